@@ -1,0 +1,59 @@
+/* Statuses, messages, and the conventions that every Keel header follows.
+ *
+ * - A call that fails returns a status, leaves a message, and changes nothing. Keel never aborts,
+ *   prints or installs a signal handler.
+ * - Output parameters come first. A handle returned through one is the caller's to release; a
+ *   returned pointer is borrowed. Releasing NULL does nothing.
+ * - Option and statistics structs begin with `struct_size`, so that they can grow. Start each with
+ *   its KEEL_*_DEFAULTS or KEEL_*_INIT macro. An option left zero takes its default.
+ * - Each comment ends with who may call and the progress guarantee. "Lock-free" sets aside a
+ *   thread's first call, the allocator's slow path, file I/O and the host's own callbacks.
+ * - Functions that return a value and no status take a valid handle; given NULL they return zero.
+ */
+#ifndef KEEL_STATUS_H
+#define KEEL_STATUS_H
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#define KEEL_API __attribute__((visibility("default")))
+
+#ifdef __cplusplus
+#define KEEL_BEGIN_DECLS extern "C" {
+#define KEEL_END_DECLS }
+#else
+#define KEEL_BEGIN_DECLS
+#define KEEL_END_DECLS
+#endif
+
+KEEL_BEGIN_DECLS
+
+typedef enum keel_status {
+    KEEL_OK = 0,
+    KEEL_E_ARGUMENT = 1,    /* A null, malformed or mismatched argument. */
+    KEEL_E_MEMORY = 2,      /* An allocation failed. */
+    KEEL_E_FRONTIER = 3,    /* A gap or overlap, a time already sealed, a frontier moved back. */
+    KEEL_E_COMPACTED = 4,   /* A read before `since`, or through a boundary that is gone. */
+    KEEL_E_CLOSED = 5,      /* The spine or its runtime is closed. */
+    KEEL_E_WOULD_BLOCK = 6, /* The backlog is at its bound. */
+    KEEL_E_LIMIT = 7,       /* Past a stated limit, or past the allowance. */
+    KEEL_E_CHECK = 8,       /* A merge's output does not match its inputs. */
+    KEEL_E_COMPOSE = 9,     /* The host's composition failed. */
+    KEEL_E_TIMEOUT = 10,    /* A wait ran out of time. */
+    KEEL_E_NOT_FOUND = 11,  /* No such merger, spine or publication. */
+    KEEL_E_IO = 12,         /* A file or the catalog failed. */
+    KEEL_E_CORRUPT = 13,    /* Stored bytes are damaged. */
+    KEEL_E_FORMAT = 14,     /* Stored bytes need a newer Keel. */
+    KEEL_E_LOCKED = 15,     /* The store is open elsewhere. */
+    KEEL_E_SYSTEM = 16,     /* A thread could not start, or mimalloc could not be loaded. */
+} keel_status;
+
+/* The cause of this thread's latest failure, valid until its next call to Keel. Wait-free. */
+KEEL_API const char *keel_error_message(void);
+
+/* A constant name such as "would block". Any thread; wait-free. */
+KEEL_API const char *keel_status_name(keel_status status);
+
+KEEL_END_DECLS
+#endif

@@ -1,0 +1,79 @@
+/* The seams through which tests fail allocations, freeze threads and plant bugs.
+ *
+ * They exist only when KEEL_TESTING is defined; the release library compiles them out. Set
+ * `seam` before opening a runtime and leave it until everything taken from that runtime is freed.
+ * A hook that must change in between keeps its own atomic state behind `context`. */
+#ifndef KEEL_ALLOC_SEAM_H
+#define KEEL_ALLOC_SEAM_H
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+/* Places where a thread can be stopped. Those marked RCU are inside a read section: a thread
+ * stopped there holds back retired headers, and nothing else. */
+enum pause_point {
+    PAUSE_LEASE_TAKE,      /* The allowance is read; the compare-and-swap is next. */
+    PAUSE_LEASE_RETURN,    /* A block's bytes are freed; its charge is not yet returned. */
+    PAUSE_RETIRE,          /* A header is counted as retired, and not yet on the list. */
+    PAUSE_VERSION_LOADED,  /* RCU. A change has read the version that it will replace. */
+    PAUSE_VERSION_SWAPPED, /* A change is installed; what it replaced is not yet released. */
+    PAUSE_SNAPSHOT_LOADED, /* RCU. A reader has seen a list and has no reference yet. */
+    PAUSE_WALK,            /* RCU. An accounting walk has read the version. */
+    PAUSE_MERGE_PLANNED,   /* A merger is built and not yet in a version. */
+    PAUSE_SLICE_CLAIMED,   /* A slice is claimed; no row is read. */
+    PAUSE_SLICE_CHUNK,     /* Inside a slice, after each chunk of output. */
+    PAUSE_SLICE_BUILT,     /* A slice's output is whole and not yet in its slot. */
+    PAUSE_SLICE_FILLED,    /* It is in its slot, or discarded. */
+    PAUSE_MERGE_CHECKED,   /* The output batch is built and checked; the swap is next. */
+    PAUSE_MERGE_ENDED,     /* The swap is done, and this thread has let go of the inputs. */
+    PAUSE_WORK_CLEARED,    /* A spine's ready bit is cleared; the second look is next. */
+    PAUSE_WORKER_PARK,     /* A worker found no work and is about to sleep. */
+    PAUSE_POINTS
+};
+
+/* Planted bugs. */
+enum mutant {
+    MUTANT_NONE,
+    MUTANT_DROP_UPDATE,     /* A merge loses a row. */
+    MUTANT_ALTER_VALUE,     /* A merge changes an integer value. */
+    MUTANT_SWAP_DIFFS,      /* A merge exchanges two unequal built-in diffs. */
+    MUTANT_DROP_PAIR,       /* A merge loses a +1 and a -1 on different keys. */
+    MUTANT_EARLY_FREE,      /* Headers are freed with no grace period. */
+    MUTANT_RELAXED_PUBLISH, /* A version is installed with relaxed ordering. */
+    MUTANT_DOUBLE_RETURN,   /* A lease is returned twice. */
+    MUTANT_SKIP_SYNC,       /* A file is sealed without being synced. */
+    MUTANT_LOST_WAKEUP,     /* A worker sleeps through work that arrives as it parks. */
+};
+
+#ifdef KEEL_TESTING
+#include <stdatomic.h>
+
+struct seam {
+    /* If set, every byte that Keel allocates comes from here, aligned to 16. `allocate` returns
+     * NULL to fail, and sets `*capacity` to at least `size`. */
+    void *(*allocate)(void *context, size_t size, size_t *capacity);
+    void (*deallocate)(void *context, void *memory);
+    void (*pause)(void *context, enum pause_point point);
+    void *context;
+    /* May change at any time. */
+    _Atomic enum mutant mutant;
+    /* If not zero, these shrink the units of work, so that small tests reach every path. */
+    uint32_t chunk_rows;
+    uint32_t window_rows;
+    uint32_t slice_rows;
+    size_t stage_bytes;
+};
+
+extern struct seam seam;
+
+#define SEAM_PAUSE(point) (seam.pause ? seam.pause(seam.context, point) : (void)0)
+#define SEAM_MUTANT(which) (atomic_load_explicit(&seam.mutant, memory_order_relaxed) == (which))
+#define SEAM_LIMIT(name, standard) (seam.name ? seam.name : (standard))
+#else
+#define SEAM_PAUSE(point) ((void)0)
+#define SEAM_MUTANT(which) false
+#define SEAM_LIMIT(name, standard) (standard)
+#endif
+
+#endif

@@ -1,0 +1,15 @@
+/* Keel: a multithreaded merge runtime. Start with <keel/status.h> for the conventions. */
+#ifndef KEEL_KEEL_H
+#define KEEL_KEEL_H
+
+#include <keel/batch.h>
+#include <keel/data.h>
+#include <keel/event.h>
+#include <keel/memory.h>
+#include <keel/read.h>
+#include <keel/runtime.h>
+#include <keel/spine.h>
+#include <keel/status.h>
+#include <keel/store.h>
+
+#endif

@@ -1,0 +1,166 @@
+/* The runtime: workers, one allowance and optionally a store, shared by any number of spines.
+ *
+ * A runtime does not survive fork(). */
+#ifndef KEEL_RUNTIME_H
+#define KEEL_RUNTIME_H
+
+#include <keel/event.h>
+#include <keel/spine.h>
+
+KEEL_BEGIN_DECLS
+
+#define KEEL_MAX_WORKERS 1024
+#define KEEL_MAX_SPINES ((size_t)1 << 20) /* Open at once in one runtime. */
+#define KEEL_FOREVER UINT64_MAX           /* As a timeout, or as fuel. */
+
+typedef struct keel_runtime keel_runtime;
+
+/* An option for which zero is a value: `.allowance = KEEL_BYTE_LIMIT(0)`. */
+typedef struct keel_byte_limit {
+    bool set;
+    size_t bytes;
+} keel_byte_limit;
+
+/* clang-format off */
+#define KEEL_BYTE_LIMIT(bytes) {true, (bytes)}
+/* clang-format on */
+
+typedef struct keel_runtime_options {
+    size_t struct_size;
+    /* Threads that merge. With none, inserts pay for merges, and the same calls always give the
+     * same batches. One more thread, which frees retired headers, runs in either case. */
+    unsigned workers;
+    /* Uses the portable kernels, which give the same bytes. So does KEEL_KERNEL=scalar in the
+     * environment. */
+    bool scalar_kernels;
+    /* The limit on batches in memory: by default 8 MiB with a store, and none without. Without a
+     * store, an insert that does not fit gets KEEL_E_LIMIT, and merges may overdraw. */
+    keel_byte_limit allowance;
+    /* With a store, the most that one output keeps in memory. Default 128 KiB. If this or the
+     * allowance is zero, every output goes to a file. */
+    keel_byte_limit output_ceiling;
+    /* A directory, made if absent, for files and publications. See <keel/store.h>. */
+    const char *store;
+    unsigned keep_publications; /* Earlier publications kept beside the last. Default none. */
+    uint64_t open_publication;  /* The kept publication to start from. Default the last. */
+    /* Each optional. `on_worker_start` runs first on each worker. */
+    void (*on_worker_start)(void *context, unsigned worker);
+    keel_event_fn *on_event;
+    void *context;
+} keel_runtime_options;
+
+#define KEEL_RUNTIME_DEFAULTS .struct_size = sizeof(keel_runtime_options)
+
+/* `options` may be NULL. May block. */
+KEEL_API keel_status keel_runtime_open(keel_runtime **runtime, const keel_runtime_options *options);
+
+/* Stops merging, wakes waiters, joins every thread it started, and frees the handle. Calls on its
+ * spines may overlap with this and follow it: they can still be read and must still be freed, and
+ * inserts, work and waits return KEEL_E_CLOSED. Not from a callback. Blocks. */
+KEEL_API void keel_runtime_close(keel_runtime *runtime);
+
+typedef struct keel_spine_options {
+    size_t struct_size;
+    const char *name; /* With a store, a named spine can be published and comes back by name. */
+    keel_shape shape;
+    /* The most batches, not counting those behind a hold, at which an insert goes straight in.
+     * Default 64; at least 4. */
+    size_t backlog_limit;
+    /* Each swap also compares the sum of hash(key, val) * diff, and checks order and time bounds.
+     * Needs built-in diffs or a digest. */
+    bool strong_check;
+    /* Spends time to save memory: columns may be bit-packed, Elias-Fano or dictionary coded. */
+    bool compact_encoding;
+    void *context; /* For keel_spine_context(). */
+} keel_spine_options;
+
+#define KEEL_SPINE_DEFAULTS .struct_size = sizeof(keel_spine_options)
+
+/* `options` may be NULL. Any thread; may block. */
+KEEL_API keel_status keel_spine_open(keel_spine **spine, keel_runtime *runtime,
+                                     const keel_spine_options *options);
+
+/* Ends the spine's input: its upper frontier becomes empty, and inserts get KEEL_E_CLOSED. Reads
+ * and merges go on. Closing twice is harmless. Any thread; lock-free. */
+KEEL_API keel_status keel_spine_close(keel_spine *spine);
+
+/* Drops the spine's batches and merges, and frees the handle, which no other call may be using.
+ * Snapshots, batches, cursors, batchers and holds may be released later. May block. */
+KEEL_API void keel_spine_free(keel_spine *spine);
+
+/* Appends `batch`, whose lower frontier must equal the spine's upper. On success the spine takes
+ * the caller's reference; a refused batch stays the caller's. A batch of another spine with the
+ * same shape is copied.
+ *
+ * With no workers an insert pays fuel in proportion to its size. At the backlog's bound,
+ * keel_spine_insert() merges until there is room, and keel_spine_try_insert() returns
+ * KEEL_E_WOULD_BLOCK, to be followed by KEEL_EVENT_ROOM. Any thread; lock-free. */
+KEEL_API keel_status keel_spine_insert(keel_spine *spine, keel_batch *batch);
+KEEL_API keel_status keel_spine_try_insert(keel_spine *spine, keel_batch *batch);
+
+typedef enum keel_effort {
+    KEEL_WORK_OWED = 0, /* Merges that keep the batches few. */
+    KEEL_WORK_IDLE = 1, /* Also those worth doing when there is nothing else to do. */
+} keel_effort;
+
+typedef struct keel_work {
+    uint64_t spent; /* Fuel used: input updates merged, and at least 1 for each step. */
+    bool more;      /* The fuel ran out before the work did. */
+} keel_work;
+
+/* Merges until `fuel` input updates are spent, overrunning by less than one slice. `done` may be
+ * NULL. keel_runtime_work() takes the spines in turn, and stops at the first error. Any thread;
+ * lock-free. */
+KEEL_API keel_status keel_spine_work(keel_work *done, keel_spine *spine, uint64_t fuel,
+                                     keel_effort effort);
+KEEL_API keel_status keel_runtime_work(keel_work *done, keel_runtime *runtime, uint64_t fuel,
+                                       keel_effort effort);
+
+/* Returns once no merge is running, owed or worth doing while idle; the batches not behind a hold
+ * then have at most 12 runs. The caller helps, so this needs no worker. Any thread; lock-free. */
+KEEL_API keel_status keel_spine_settle(keel_spine *spine, uint64_t timeout_ns);
+
+/* Merges the batches that are not behind a hold into one, with times advanced as far as the holds
+ * allow, and returns when that is done. Any thread; lock-free. */
+KEEL_API keel_status keel_spine_compact(keel_spine *spine);
+
+/* Waits until `time` is no longer beyond the upper frontier, so that its updates are all in. Any
+ * thread; blocks. */
+KEEL_API keel_status keel_spine_wait(keel_spine *spine, keel_time time, uint64_t timeout_ns);
+
+/* A failed merge swaps nothing, and inserts, work and waits return its error until this call lets
+ * merging start again. Reads go on throughout. Any thread; lock-free. */
+KEEL_API keel_status keel_spine_retry(keel_spine *spine);
+
+/* Calls `on_spine` for each open spine. The spine is borrowed; the callback may call Keel. Any
+ * thread; lock-free. */
+typedef void keel_spine_fn(void *context, keel_spine *spine);
+KEEL_API keel_status keel_runtime_map_spines(keel_runtime *runtime, keel_spine_fn *on_spine,
+                                             void *context);
+
+typedef struct keel_runtime_stats {
+    size_t struct_size;
+    uint64_t spines;
+    uint64_t workers;
+    const char *kernels; /* "avx2" or "scalar". */
+    keel_footprint peak; /* Of the total in keel_runtime_usage(), without `cached`. */
+    uint64_t worker_parks;
+    uint64_t lease_retries; /* Compare-and-swaps on the allowance lost to another thread. */
+    uint64_t outputs_retained;
+    uint64_t outputs_spilled;
+    uint64_t publications;
+    uint64_t poison; /* The keel_status of the store's first failure. */
+} keel_runtime_stats;
+
+#define KEEL_RUNTIME_STATS_INIT .struct_size = sizeof(keel_runtime_stats)
+
+/* Figures for the whole runtime. Any thread; lock-free. */
+KEEL_API keel_status keel_runtime_get_stats(keel_runtime_stats *stats, keel_runtime *runtime);
+KEEL_API keel_status keel_runtime_usage(keel_usage *usage, keel_runtime *runtime);
+KEEL_API keel_status keel_runtime_allowance(keel_allowance *allowance, keel_runtime *runtime);
+
+/* The allowance that `batch` draws on, also after its runtime has closed. Any thread; wait-free. */
+KEEL_API keel_status keel_batch_allowance(keel_allowance *allowance, const keel_batch *batch);
+
+KEEL_END_DECLS
+#endif
