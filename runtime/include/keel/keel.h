@@ -4,6 +4,7 @@
 
 #include <keel/batch.h>
 #include <keel/data.h>
+#include <keel/encode.h>
 #include <keel/event.h>
 #include <keel/memory.h>
 #include <keel/read.h>

@@ -1,0 +1,33 @@
+# Each *_test.c is one cmocka program: spine/hold_test.c builds bin/spine_hold_test, which ctest
+# knows as spine/hold. A subdirectory that needs more has a CMakeLists.txt of its own.
+
+pkg_check_modules(cmocka REQUIRED IMPORTED_TARGET cmocka)
+
+add_library(keel_test_support INTERFACE)
+target_link_libraries(keel_test_support INTERFACE keel_testing PkgConfig::cmocka)
+target_compile_definitions(keel_test_support INTERFACE
+    KEEL_SOURCE_DIR="${PROJECT_SOURCE_DIR}" KEEL_BIN_DIR="${CMAKE_RUNTIME_OUTPUT_DIRECTORY}")
+
+file(GLOB support_sources CONFIGURE_DEPENDS support/*.c)
+if(support_sources)
+    add_library(keel_test_helpers STATIC ${support_sources})
+    target_link_libraries(keel_test_helpers PUBLIC keel_test_support)
+    set(support keel_test_helpers)
+else()
+    set(support keel_test_support)
+endif()
+
+# Builds all that ctest runs.
+add_custom_target(tests)
+
+file(GLOB_RECURSE test_sources CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} *_test.c)
+foreach(source ${test_sources})
+    string(REGEX REPLACE "_test\\.c$" "" name ${source})
+    string(REPLACE / _ program ${name}_test)
+    add_executable(${program} ${source})
+    target_link_libraries(${program} PRIVATE ${support})
+    add_dependencies(tests ${program})
+    add_test(NAME ${name} COMMAND ${program})
+endforeach()
+
+keel_add_present(examples store)
