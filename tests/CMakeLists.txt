@@ -3,19 +3,15 @@
 
 pkg_check_modules(cmocka REQUIRED IMPORTED_TARGET cmocka)
 
+# The model, the gates and the counting allocator. They need no cmocka, so stress suites link them.
+file(GLOB kit_sources CONFIGURE_DEPENDS support/*.c)
+add_library(keel_test_kit STATIC ${kit_sources})
+target_link_libraries(keel_test_kit PUBLIC keel_testing)
+
 add_library(keel_test_support INTERFACE)
-target_link_libraries(keel_test_support INTERFACE keel_testing PkgConfig::cmocka)
+target_link_libraries(keel_test_support INTERFACE keel_test_kit PkgConfig::cmocka)
 target_compile_definitions(keel_test_support INTERFACE
     KEEL_SOURCE_DIR="${PROJECT_SOURCE_DIR}" KEEL_BIN_DIR="${CMAKE_RUNTIME_OUTPUT_DIRECTORY}")
-
-file(GLOB support_sources CONFIGURE_DEPENDS support/*.c)
-if(support_sources)
-    add_library(keel_test_helpers STATIC ${support_sources})
-    target_link_libraries(keel_test_helpers PUBLIC keel_test_support)
-    set(support keel_test_helpers)
-else()
-    set(support keel_test_support)
-endif()
 
 # Builds all that ctest runs.
 add_custom_target(tests)
@@ -25,7 +21,7 @@ foreach(source ${test_sources})
     string(REGEX REPLACE "_test\\.c$" "" name ${source})
     string(REPLACE / _ program ${name}_test)
     add_executable(${program} ${source})
-    target_link_libraries(${program} PRIVATE ${support})
+    target_link_libraries(${program} PRIVATE keel_test_support)
     add_dependencies(tests ${program})
     add_test(NAME ${name} COMMAND ${program})
 endforeach()

@@ -1,0 +1,420 @@
+/* The model's driver: it opens a spine, picks operations by the seed, and unwinds on failure. */
+#include "heap.h"
+#include "model_state.h"
+
+#include "alloc/seam.h"
+
+#include <inttypes.h>
+#include <stdarg.h>
+#include <stdio.h>
+
+enum {
+    KEY_KINDS = 3,
+    VAL_KINDS = 4,
+    ORDERED_DIFFS = DIFF_KINDS - DIFF_LAST, /* These come last, and take one coordinate only. */
+    TIME_AND_DIFF_KINDS = DIFF_KINDS + (KEEL_MAX_TIME_DIMS - 1) * (DIFF_KINDS - ORDERED_DIFFS),
+};
+
+size_t model_shapes(void)
+{
+    return (size_t)KEY_KINDS * VAL_KINDS * TIME_AND_DIFF_KINDS;
+}
+
+struct model_config model_config_for(size_t shape, uint64_t seed)
+{
+    struct model_config config = {.seed = seed, .shrink = true, .time_dims = 1};
+    config.key = (keel_kind)(shape % KEY_KINDS);
+    config.val = (keel_kind)(shape / KEY_KINDS % VAL_KINDS);
+    size_t diff = shape / KEY_KINDS / VAL_KINDS % TIME_AND_DIFF_KINDS;
+    for (size_t kinds = DIFF_KINDS; diff >= kinds; kinds = DIFF_KINDS - ORDERED_DIFFS) {
+        diff -= kinds;
+        config.time_dims++;
+    }
+    config.diff = (enum diff_kind)diff;
+
+    struct rng rng = {~seed};
+    config.pattern = (enum key_pattern)rng_below(&rng, KEY_PATTERNS);
+    config.writers = rng_one_in(&rng, 2) ? 1 : (unsigned)rng_between(&rng, 2, MODEL_MAX_WRITERS);
+    config.strong_check = diff_allows_strong_check(config.diff) && !rng_one_in(&rng, 3);
+    config.compact_encoding = rng_one_in(&rng, 3);
+    config.scalar_kernels = rng_one_in(&rng, 4);
+    return config;
+}
+
+void model_fail(struct model *model, const char *format, ...)
+{
+    char cause[600];
+    va_list arguments;
+    va_start(arguments, format);
+    (void)vsnprintf(cause, sizeof cause, format, arguments);
+    va_end(arguments);
+
+    const struct model_config *c = &model->config;
+    (void)snprintf(model->report->message, sizeof model->report->message,
+                   "seed %" PRIu64 " (key %d, val %d, %u dims, %s diffs, pattern %d, %u workers, "
+                   "%u writers%s%s%s%s%s), step %" PRIu64 ", in %s: %s",
+                   c->seed, c->key, c->val, c->time_dims, diff_name(c->diff), c->pattern,
+                   c->workers, c->writers, c->shrink ? ", shrunk" : "",
+                   c->strong_check ? ", strong" : "", c->compact_encoding ? ", compact" : "",
+                   c->scalar_kernels ? ", scalar" : "", c->store ? ", store" : "",
+                   model->report->operations, model->doing, cause);
+    longjmp(model->unwind, 1);
+}
+
+void model_expect(struct model *model, bool holds, const char *what)
+{
+    if (!holds)
+        model_fail(model, "expected %s", what);
+}
+
+void model_expect_ok(struct model *model, keel_status status, const char *call)
+{
+    if (status != KEEL_OK) {
+        const char *message = keel_error_message();
+        model_fail(model, "%s: %s: %s", call, keel_status_name(status), message);
+    }
+}
+
+static keel_spine_stats spine_stats(struct model *model)
+{
+    keel_spine_stats stats = {KEEL_SPINE_STATS_INIT};
+    EXPECT_OK(keel_spine_get_stats(&stats, model->spine));
+    return stats;
+}
+
+static void advance_hold(struct model *model, struct model_hold *hold)
+{
+    EXPECT_OK(keel_hold_advance(hold->handle, antichain_lend(&hold->logical),
+                                antichain_lend(&model->uppers[hold->physical])));
+}
+
+static void note_logical(void *context, const keel_hold_info *hold)
+{
+    *(struct antichain *)context = antichain_from(hold->logical);
+}
+
+static void open_spine(struct model *model)
+{
+    const struct model_config *config = &model->config;
+    keel_runtime_options runtime = {
+        KEEL_RUNTIME_DEFAULTS,          .workers = config->workers,
+        .store = config->store,         .scalar_kernels = config->scalar_kernels,
+        .allowance = config->allowance, .output_ceiling = config->output_ceiling,
+    };
+    keel_spine_options spine = {
+        KEEL_SPINE_DEFAULTS,
+        .name = "model",
+        .shape = {config->key, config->val, model->keys.fixed_size, model->vals.fixed_size,
+                  config->time_dims, 0, NULL},
+        .backlog_limit = rng_one_in(&model->rng, 4) ? 4 : 0,
+        .strong_check = config->strong_check,
+        .compact_encoding = config->compact_encoding,
+    };
+    diff_set_shape(&spine.shape, config->diff);
+    EXPECT_OK(keel_runtime_open(&model->runtime, &runtime));
+    EXPECT_OK(keel_spine_open(&model->spine, model->runtime, &spine));
+    for (unsigned i = 0; i < config->writers; i++)
+        EXPECT_OK(keel_batcher_open(&model->batchers[i], model->spine));
+
+    struct model_hold *hold = &model->holds[0];
+    EXPECT_OK(keel_hold_open(&hold->handle, model->spine, "first"));
+    EXPECT_OK(keel_spine_map_holds(model->spine, note_logical, &hold->logical));
+    hold->physical = model->epoch;
+    advance_hold(model, hold);
+}
+
+/* Leaves the snapshots, which outlive their spine and runtime. */
+static void close_spine(struct model *model)
+{
+    keel_spine_stats stats = {KEEL_SPINE_STATS_INIT};
+    if (model->spine && keel_spine_get_stats(&stats, model->spine) == KEEL_OK) {
+        model->report->merges += stats.merges;
+        model->report->chunks_moved += stats.chunks_moved;
+        model->report->outputs_spilled += stats.outputs_spilled;
+    }
+    bool runtime_first = rng_one_in(&model->rng, 2);
+    if (runtime_first)
+        keel_runtime_close(model->runtime);
+    keel_spine_free(model->spine);
+    if (!runtime_first)
+        keel_runtime_close(model->runtime);
+    model->runtime = NULL;
+    model->spine = NULL;
+    for (int i = 0; i < MODEL_MAX_WRITERS; i++) {
+        keel_batcher_free(model->batchers[i]);
+        model->batchers[i] = NULL;
+    }
+    for (int i = 0; i < MODEL_HOLDS; i++) {
+        keel_hold_close(model->holds[i].handle);
+        model->holds[i].handle = NULL;
+    }
+}
+
+static void release_snapshot(struct model_snapshot *snapshot)
+{
+    keel_snapshot_release(snapshot->handle);
+    snapshot->handle = NULL;
+}
+
+static void release_snapshots(struct model *model)
+{
+    release_snapshot(&model->current);
+    for (int i = 0; i < MODEL_OLD_SNAPSHOTS; i++)
+        release_snapshot(&model->old[i]);
+}
+
+static void step_write(struct model *model)
+{
+    for (uint64_t pushes = rng_below(&model->rng, 4); pushes > 0; pushes--)
+        model_push(model);
+    model_insert(model);
+}
+
+/* The logical frontier follows the uppers loosely: it may lag, lead, or be incomparable. */
+static void step_move_hold(struct model *model)
+{
+    struct rng *rng = &model->rng;
+    struct model_hold *hold = &model->holds[rng_below(rng, MODEL_HOLDS)];
+    if (!hold->handle)
+        hold = &model->holds[0];
+    hold->physical =
+        rng_one_in(rng, 2) ? model->epoch : rng_between(rng, hold->physical, model->epoch);
+    if (!rng_one_in(rng, 3)) {
+        struct antichain target = model->uppers[rng_between(rng, model->epoch / 2, model->epoch)];
+        if (rng_one_in(rng, 3))
+            target = model_frontier_past(model, &target);
+        struct antichain logical = {0};
+        for (size_t i = 0; i < target.count; i++) {
+            keel_time floor = hold->logical.at[rng_below(rng, hold->logical.count)];
+            antichain_insert(&logical, time_join(target.at[i], floor));
+        }
+        hold->logical = logical;
+    }
+    advance_hold(model, hold);
+}
+
+static void step_toggle_hold(struct model *model)
+{
+    struct model_hold *hold = &model->holds[1];
+    if (hold->handle) {
+        keel_hold_close(hold->handle);
+        hold->handle = NULL;
+        return;
+    }
+    hold->logical = model->holds[0].logical;
+    hold->physical = model->holds[0].physical;
+    EXPECT_OK(keel_hold_open_at(&hold->handle, model->spine, "second",
+                                antichain_lend(&hold->logical),
+                                antichain_lend(&model->uppers[hold->physical])));
+}
+
+static void step_work(struct model *model)
+{
+    struct rng *rng = &model->rng;
+    uint64_t fuel = rng_between(rng, 1, model->config.batch_rows);
+    keel_effort effort = rng_one_in(rng, 2) ? KEEL_WORK_OWED : KEEL_WORK_IDLE;
+    keel_work done;
+    if (rng_one_in(rng, 4))
+        EXPECT_OK(keel_runtime_work(&done, model->runtime, fuel, effort));
+    else
+        EXPECT_OK(keel_spine_work(&done, model->spine, fuel, effort));
+    model_check_mergers(model);
+}
+
+static void step_settle(struct model *model)
+{
+    EXPECT_OK(keel_spine_settle(model->spine, KEEL_FOREVER));
+    EXPECT(model->config.workers > 0 || spine_stats(model).mergers == 0);
+}
+
+static void step_compact(struct model *model)
+{
+    EXPECT_OK(keel_spine_compact(model->spine));
+    EXPECT(spine_stats(model).backlog <= 1);
+}
+
+static void step_read(struct model *model)
+{
+    struct rng *rng = &model->rng;
+    model_take_snapshot(model);
+    struct model_snapshot *old = &model->old[rng_below(rng, MODEL_OLD_SNAPSHOTS)];
+    const struct model_snapshot *read = old->handle && rng_one_in(rng, 3) ? old : &model->current;
+    size_t batches = keel_snapshot_batch_count(read->handle);
+    uint64_t choice = rng_below(rng, 6);
+    if (choice == 0 || batches == 0)
+        model_check_contents(model, read);
+    else if (choice == 1)
+        model_check_batch(model, keel_snapshot_batch(read->handle, rng_below(rng, batches)));
+    else
+        model_check_query(model, read);
+
+    if (rng_one_in(rng, 4)) {
+        release_snapshot(old);
+        *old = model->current;
+        keel_snapshot_retain(old->handle);
+    }
+    if (rng_one_in(rng, 2))
+        release_snapshot(&model->current);
+}
+
+static void step_publish(struct model *model)
+{
+    model_take_snapshot(model);
+    uint64_t previous = model->publication;
+    model->published_epoch = model->epoch;
+    keel_datum blob = keel_bytes(&model->published_epoch, sizeof model->published_epoch);
+    EXPECT_OK(
+        keel_runtime_publish(&model->publication, model->runtime, &model->current.handle, 1, blob));
+    EXPECT(model->publication > previous);
+    model->report->publications++;
+}
+
+/* What was not published is lost, and so is what the batchers kept. */
+static void step_reopen(struct model *model)
+{
+    release_snapshots(model);
+    close_spine(model);
+    model->epoch = model->published_epoch;
+    struct rows all = model->history;
+    model->history = (struct rows){0};
+    for (size_t i = 0; i < all.count; i++) {
+        if (!antichain_beyond(&model->uppers[model->epoch], all.at[i].time))
+            rows_add(&model->history, all.at[i], rows_diff(&all, i));
+    }
+    rows_free(&all);
+
+    open_spine(model);
+    uint64_t id = 0;
+    keel_datum blob;
+    EXPECT_OK(keel_runtime_recovered(&id, &blob, model->runtime));
+    EXPECT(id == model->publication);
+    EXPECT(bytes_compare(blob, keel_bytes(&model->epoch, id ? sizeof model->epoch : 0)) == 0);
+    model_take_snapshot(model);
+    model_check_contents(model, &model->current);
+    model->report->reopenings++;
+}
+
+static void step(struct model *model)
+{
+    static const struct {
+        const char *name;
+        void (*run)(struct model *model);
+        unsigned weight;
+        bool needs_store;
+    } steps[] = {
+        {"an insert", step_write, 36, false},
+        {"moving a hold", step_move_hold, 16, false},
+        {"opening or closing a hold", step_toggle_hold, 3, false},
+        {"work", step_work, 16, false},
+        {"settling", step_settle, 2, false},
+        {"compacting", step_compact, 2, false},
+        {"a read", step_read, 20, false},
+        {"publishing", step_publish, 6, true},
+        {"reopening", step_reopen, 2, true},
+    };
+    unsigned total = 0;
+    for (size_t i = 0; i < sizeof steps / sizeof *steps; i++)
+        total += model->config.store || !steps[i].needs_store ? steps[i].weight : 0;
+    size_t chosen = 0;
+    for (uint64_t draw = rng_below(&model->rng, total); draw >= steps[chosen].weight; chosen++)
+        draw -= steps[chosen].weight;
+    model->doing = steps[chosen].name;
+    steps[chosen].run(model);
+    model->report->operations++;
+}
+
+/* Lets everything merge, and reads the result after the spine and runtime are gone. */
+static void finish(struct model *model)
+{
+    model->doing = "the last compaction";
+    if (model->holds[1].handle)
+        step_toggle_hold(model);
+    model->holds[0].physical = model->epoch;
+    advance_hold(model, &model->holds[0]);
+    step_compact(model);
+
+    keel_spine_stats stats = spine_stats(model);
+    EXPECT(stats.batches <= 1);
+    EXPECT(stats.checks_failed == 0);
+    EXPECT(stats.checks_passed + stats.checks_skipped >= stats.merges);
+    EXPECT(stats.checks_skipped == 0 || !diff_has_sums(model->config.diff));
+    model_take_snapshot(model);
+    close_spine(model);
+    model_check_contents(model, &model->current);
+}
+
+static void draw_world(struct model *model)
+{
+    struct rng *rng = &model->rng;
+    const struct model_config *config = &model->config;
+    if (config->shrink) {
+        seam.chunk_rows = (uint32_t)rng_between(rng, 2, 24);
+        seam.window_rows = (uint32_t)rng_between(rng, 4, 96);
+        seam.slice_rows = (uint32_t)rng_between(rng, 8, 96);
+        seam.stage_bytes = rng_one_in(rng, 3) ? 0 : rng_between(rng, 512, 8192);
+    }
+    size_t rows = (size_t)config->steps * config->batch_rows / 4;
+    domain_make(&model->keys, config->key, config->pattern, 8 + (rows >> rng_below(rng, 5)), rng);
+    enum key_pattern vals =
+        rng_one_in(rng, 3) ? KEYS_FEW : (enum key_pattern)rng_below(rng, KEY_PATTERNS);
+    domain_make(&model->vals, config->val, vals, 8 + (rows >> rng_below(rng, 8)), rng);
+    model->time_stride = rng_one_in(rng, 2) ? 1 : (uint64_t)1 << rng_below(rng, 40);
+    model->uppers = heap_zeroed(config->steps + 2, sizeof *model->uppers);
+    model->uppers[0].count = 1;
+}
+
+static bool drive(struct model *model)
+{
+    if (setjmp(model->unwind))
+        return false;
+    model->doing = "opening";
+    open_spine(model);
+    while (model->report->operations < model->config.steps)
+        step(model);
+    finish(model);
+    return true;
+}
+
+static void free_model(struct model *model)
+{
+    keel_cursor_free(model->cursor);
+    keel_batch_release(model->batch);
+    for (int i = 0; i < MODEL_MAX_WRITERS; i++)
+        keel_batch_release(model->parts[i]);
+    close_spine(model);
+    release_snapshots(model);
+    for (size_t i = 0; i < sizeof model->columns / sizeof *model->columns; i++) {
+        free(model->columns[i].datums);
+        free(model->columns[i].packed);
+    }
+    rows_free(&model->history);
+    rows_free(&model->expected);
+    rows_free(&model->scanned);
+    rows_free(&model->scratch);
+    domain_free(&model->keys);
+    domain_free(&model->vals);
+    free(model->uppers);
+    free(model);
+}
+
+bool model_run(struct model_report *report, const struct model_config *config)
+{
+    *report = (struct model_report){0};
+    struct model *model = heap_zeroed(1, sizeof *model);
+    model->report = report;
+    model->rng.state = config->seed;
+    model->config = *config;
+    model->config.time_dims = config->time_dims ? config->time_dims : 1;
+    model->config.steps = config->steps ? config->steps : 60;
+    model->config.batch_rows = config->batch_rows ? config->batch_rows : 40;
+    model->config.writers = config->writers ? config->writers : 1;
+
+    draw_world(model);
+    bool agreed = drive(model);
+    free_model(model);
+    if (config->shrink) {
+        seam.chunk_rows = seam.window_rows = seam.slice_rows = 0;
+        seam.stage_bytes = 0;
+    }
+    return agreed;
+}

@@ -1,0 +1,113 @@
+/* What the parts of the model share. It owns every handle, so a failure can unwind from anywhere.
+ */
+#ifndef KEEL_TESTS_MODEL_STATE_H
+#define KEEL_TESTS_MODEL_STATE_H
+
+#include "model.h"
+#include "rows.h"
+
+#include <keel/keel.h>
+
+#include <setjmp.h>
+
+enum {
+    MODEL_HOLDS = 2,
+    MODEL_OLD_SNAPSHOTS = 3,
+};
+
+/* `epoch` and `physical` index the model's `uppers`. */
+struct model_snapshot {
+    keel_snapshot *handle;
+    size_t epoch;
+    size_t physical; /* Boundaries from this one on were held when it was taken. */
+};
+
+struct model_hold {
+    keel_hold *handle;
+    struct antichain logical;
+    size_t physical;
+};
+
+/* Room for one column that is passed to Keel. */
+struct model_column {
+    keel_datum *datums;
+    unsigned char *packed;
+    size_t datum_capacity;
+    size_t packed_capacity;
+};
+
+struct model {
+    struct model_config config;
+    struct model_report *report;
+    struct rng rng;
+    jmp_buf unwind;
+    const char *doing;
+
+    struct domain keys;
+    struct domain vals;
+    uint64_t time_stride;
+    struct rows history;      /* Every update pushed, at its original time. */
+    struct antichain *uppers; /* Every upper frontier that the spine has had. */
+    size_t epoch;             /* The index of the current one. */
+    size_t published_epoch;
+    uint64_t publication;
+
+    keel_runtime *runtime;
+    keel_spine *spine;
+    keel_batcher *batchers[MODEL_MAX_WRITERS];
+    keel_batch *parts[MODEL_MAX_WRITERS];
+    keel_batch *batch;
+    keel_cursor *cursor;
+    struct model_hold holds[MODEL_HOLDS];
+    struct model_snapshot current;
+    struct model_snapshot old[MODEL_OLD_SNAPSHOTS];
+
+    struct rows expected; /* What the model says of the read being checked. */
+    struct rows scanned;  /* What Keel's scan of it gave. */
+    struct rows scratch;
+    struct model_column columns[4];
+};
+
+/* Ends the run with a message. */
+_Noreturn void model_fail(struct model *model, const char *format, ...)
+    __attribute__((format(printf, 2, 3)));
+void model_expect(struct model *model, bool holds, const char *what);
+void model_expect_ok(struct model *model, keel_status status, const char *call);
+
+#define EXPECT(condition) model_expect(model, condition, #condition)
+#define EXPECT_OK(call) model_expect_ok(model, call, #call)
+
+/* model_write.c */
+
+/* A time beyond `frontier`, and a frontier strictly past it. */
+keel_time model_time_beyond(struct model *model, const struct antichain *frontier);
+struct antichain model_frontier_past(struct model *model, const struct antichain *frontier);
+
+/* Space for `count` datums, and then those datums as a column of `domain`'s kind. */
+keel_datum *model_column_begin(struct model_column *column, size_t count);
+keel_column model_column_end(struct model *model, struct model_column *column,
+                             const struct domain *domain, size_t count);
+
+void model_push(struct model *model);
+void model_insert(struct model *model);
+
+/* model_cursor.c: these read `model->cursor`, or look up in a snapshot or else a batch. */
+
+void model_scan(struct model *model);
+void model_check_moves(struct model *model, const struct antichain *since, const keel_time *as_of);
+void model_check_lookups(struct model *model, keel_snapshot *snapshot, keel_batch *batch,
+                         const keel_query *query);
+
+/* Fails unless `got` is exactly rows [first, end) of `wanted`. */
+void model_compare(struct model *model, const struct rows *got, const struct rows *wanted,
+                   size_t first, size_t end);
+
+/* model_read.c */
+
+void model_take_snapshot(struct model *model);
+void model_check_contents(struct model *model, const struct model_snapshot *snapshot);
+void model_check_query(struct model *model, const struct model_snapshot *snapshot);
+void model_check_batch(struct model *model, keel_batch *batch);
+void model_check_mergers(struct model *model);
+
+#endif
