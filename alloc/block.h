@@ -1,0 +1,136 @@
+/* Blocks, and the accounts and arena that they are charged to.
+ *
+ * Every allocation is a struct that begins with a `struct block`: the shared owner of its bytes and
+ * of their lease. A block keeps its account alive and an account its arena, so the last reference
+ * can drop on any thread, at any time.
+ *
+ *     arena.total    = the sum of its accounts' totals
+ *     account.total  = its live blocks, the account's own among them
+ *     account.in[s]  = those of them in state s
+ */
+#ifndef KEEL_ALLOC_BLOCK_H
+#define KEEL_ALLOC_BLOCK_H
+
+#include "alloc/allowance.h"
+#include "alloc/error.h"
+#include "alloc/frames.h"
+#include "alloc/ledger.h"
+
+/* What a block is for, where a walk of the spine's version cannot tell. */
+enum block_state {
+    BLOCK_BATCHER,
+    BLOCK_WORKSPACE,
+    BLOCK_RETIRED,
+    BLOCK_SETTLED, /* Reachable from a version, or pinned by the host. */
+};
+
+enum lease {
+    LEASE_NONE,
+    LEASE_HELD,
+    LEASE_OVERDRAWN,
+};
+
+struct block {
+    _Atomic uint32_t references;
+    _Atomic uint8_t state;
+    _Atomic uint8_t lease;
+    bool in_frame;
+    struct account *account;
+    size_t size;
+    size_t capacity;
+    union {
+        struct frame *frame;
+        struct stack_entry retired;
+    };
+};
+
+/* The blocks of one spine, or the runtime's own. It lives in a block charged to itself: free that
+ * like any other, and its bytes stay until the account's last block is gone. */
+struct account {
+    struct block block;
+    struct arena *arena;
+    struct ledger total;
+    struct ledger in[BLOCK_SETTLED];
+    void (*finalize)(struct account *account); /* Optional; runs just before the bytes go. */
+};
+
+/* What one runtime's accounts share. */
+struct arena {
+    struct account account;
+    struct ledger total;
+    struct allowance allowance;
+    struct frames frames;
+    struct stack retired;
+    _Atomic size_t retiring; /* See rcu.c. */
+    struct bell retire_bell;
+};
+
+/* Where new blocks are charged. */
+struct payer {
+    struct account *account;
+    enum block_state state;
+};
+
+/* Each returns `size` zeroed bytes that begin with the struct named, or NULL with a message. An
+ * arena is let go by freeing its account's block, after system_load() has succeeded. */
+struct arena *arena_new(size_t size, size_t allowance_bytes);
+struct account *account_new(struct arena *arena, size_t size);
+
+/* Each returns `size` bytes that begin with a block holding one reference, or NULL with a message.
+ * The rest is not initialised. block_new_bulk() may use a frame, so its blocks cannot be retired. */
+void *block_new(struct payer payer, size_t size);
+void *block_new_bulk(struct payer payer, size_t size);
+
+/* Frees the bytes, and then returns their lease. */
+void block_free(struct block *block);
+
+/* Takes a lease for the block's capacity, unless it has one. Returns whether it has one now. */
+bool block_lease(struct block *block);
+
+/* The same, but a refusal is recorded as overdraft. */
+bool block_lease_or_overdraw(struct block *block);
+
+/* Gives the block a lease out of bytes already taken from the allowance, unless it has one.
+ * Returns the bytes used. */
+size_t block_grant(struct block *block);
+
+/* Ends the block's lease or overdraft ahead of its bytes. */
+void block_end_lease(struct block *block);
+
+void block_set_state(struct block *block, enum block_state state);
+
+static inline bool block_is_leased(const struct block *block)
+{
+    return RELAXED_LOAD(&block->lease) == LEASE_HELD;
+}
+
+static inline keel_footprint block_footprint(const struct block *block)
+{
+    return (keel_footprint){block->size, block->capacity, 1};
+}
+
+static inline void block_retain(struct block *block)
+{
+    RELAXED_ADD(&block->references, 1);
+}
+
+/* For a block found inside a read section: takes a reference unless the last one has gone.
+ * Relaxed, since the load that found the block already acquired its contents. */
+static inline bool block_try_retain(struct block *block)
+{
+    uint32_t seen = RELAXED_LOAD(&block->references);
+    while (seen != 0)
+        if (atomic_compare_exchange_weak_explicit(&block->references, &seen, seen + 1,
+                                                  memory_order_relaxed, memory_order_relaxed))
+            return true;
+    return false;
+}
+
+/* Drops a reference and returns whether it was the last. */
+static inline bool block_drop(struct block *block)
+{
+    /* Acquire-release: pairs with itself, so the last owner has seen every other owner's use. */
+    return atomic_fetch_sub_explicit(&block->references, 1, memory_order_acq_rel) == 1;
+}
+
+#endif

@@ -1,0 +1,29 @@
+/* Read sections, and the retirement of the headers that they traverse.
+ *
+ * A *root* is a block that readers reach from a shared pointer, such as a version. The thread that
+ * unlinks one passes it to rcu_retire(), and only then drops the references that the root held. A
+ * header that readers reach through a root goes to rcu_free() when its last reference drops. */
+#ifndef KEEL_ALLOC_RCU_H
+#define KEEL_ALLOC_RCU_H
+
+#include "alloc/block.h"
+
+/* Sections nest. `account` is the one whose headers were read. Wait-free, after a thread's first. */
+void rcu_enter(void);
+void rcu_leave(struct account *account);
+
+/* Frees a root after a grace period. Not inside a section: once the arena is closed, this waits for
+ * the grace period itself. */
+void rcu_retire(struct block *root);
+
+/* Frees a header once no reader can see it. Never blocks, and never wakes a thread. */
+void rcu_free(struct block *header);
+
+/* For the one thread that reclaims. `retire_bell` rings when rcu_pending() becomes true, and at
+ * rcu_close(). After that, the thread must go on until nothing is pending. */
+bool rcu_pending(struct arena *arena);
+void rcu_reclaim(struct arena *arena);
+void rcu_close(struct arena *arena);
+bool rcu_closed(struct arena *arena);
+
+#endif

@@ -1,0 +1,118 @@
+/* The fields of a spine's updates, and how their cells compare.
+ *
+ * An update is a row of fields: key, value, each time coordinate, then each diff lane or the host's
+ * diff. A field holds integers or bytes, and nothing below this file knows more of it than that. A
+ * spine without values has the integer 0, which a column stores once. */
+#ifndef KEEL_SPINE_BATCH_SHAPE_H
+#define KEEL_SPINE_BATCH_SHAPE_H
+
+#include "alloc/util.h"
+
+#include <keel/data.h>
+
+#include <endian.h>
+#include <string.h>
+
+enum {
+    FIELD_KEY,
+    FIELD_VAL,
+    FIELD_TIME,
+    MAX_FIELDS = FIELD_TIME + KEEL_MAX_TIME_DIMS + KEEL_MAX_DIFF_LANES,
+};
+
+struct shape {
+    keel_shape stated; /* With defaults filled in; `diff_lanes` is 0 with a host's diff. */
+    const struct kernels *kernels;
+    uint16_t bytes_fields; /* One bit for each field that holds bytes. */
+    uint8_t fields;
+    uint8_t first_diff;
+    bool ordered; /* Composition is not commutative. */
+    bool strong;
+    bool compact;
+};
+
+/* Checks `stated` and fills in `shape`. A host's diff type is copied to `*type`, which must live as
+ * long as the shape; its name is still the host's. */
+keel_status shape_init(struct shape *shape, keel_diff_type *type, const keel_shape *stated);
+
+/* Whether rows of one can be read as rows of the other. */
+bool shape_equal(const struct shape *a, const struct shape *b);
+
+/* Checks a name of the host's, which may be NULL. */
+keel_status name_check(const char *name, const char *what);
+
+/* Checks a key or value to search for. Bytes of any size will do. */
+keel_status shape_check_datum(const struct shape *shape, unsigned field, keel_datum datum);
+
+/* Checks that the host set the right member of a column, and reads a cell of such a column. */
+keel_status shape_check_column(const struct shape *shape, unsigned field, keel_column column,
+                               size_t count);
+keel_datum shape_column_cell(const struct shape *shape, unsigned field, keel_column column,
+                             size_t index);
+
+static inline bool shape_is_bytes(const struct shape *shape, unsigned field)
+{
+    return (shape->bytes_fields >> field) & 1U;
+}
+
+static inline keel_datum datum_int(uint64_t value)
+{
+    return (keel_datum){.u64 = value};
+}
+
+static inline keel_datum datum_bytes(const void *data, size_t size)
+{
+    return (keel_datum){.data = data, .size = size};
+}
+
+static inline int bytes_compare(keel_datum a, keel_datum b)
+{
+    size_t common = min_size(a.size, b.size);
+    int order = common ? memcmp(a.data, b.data, common) : 0;
+    return order ? order : compare_u64(a.size, b.size);
+}
+
+static inline bool bytes_equal(keel_datum a, keel_datum b)
+{
+    return a.size == b.size && (a.size == 0 || memcmp(a.data, b.data, a.size) == 0);
+}
+
+static inline int datum_compare(const struct shape *shape, unsigned field, keel_datum a,
+                                keel_datum b)
+{
+    return shape_is_bytes(shape, field) ? bytes_compare(a, b) : compare_u64(a.u64, b.u64);
+}
+
+/* The eight bytes after the first `skip`, padded with zeros, as an integer that sorts as they do. */
+static inline uint64_t bytes_head(keel_datum datum, size_t skip)
+{
+    const unsigned char *bytes = datum.data;
+    uint64_t head = 0;
+    if (datum.size >= skip + sizeof head) {
+        memcpy(&head, bytes + skip, sizeof head);
+        return be64toh(head);
+    }
+    if (datum.size <= skip)
+        return 0;
+    if (datum.size >= sizeof head) {
+        memcpy(&head, bytes + datum.size - sizeof head, sizeof head);
+        return be64toh(head) << (8 * (skip + sizeof head - datum.size));
+    }
+    for (size_t i = skip; i < datum.size; i++)
+        head |= (uint64_t)bytes[i] << (56 - 8 * (i - skip));
+    return head;
+}
+
+struct pair {
+    keel_datum key;
+    keel_datum val;
+};
+
+static inline int pair_compare(const struct shape *shape, const struct pair *a,
+                               const struct pair *b)
+{
+    int order = datum_compare(shape, FIELD_KEY, a->key, b->key);
+    return order ? order : datum_compare(shape, FIELD_VAL, a->val, b->val);
+}
+
+#endif
