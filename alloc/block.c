@@ -6,7 +6,9 @@
 #include <string.h>
 
 /* mimalloc would round anything larger up to a frame's size anyway. */
-enum { SMALLEST_FRAMED_BYTES = FRAME_BYTES / 8 * 7 + 1 };
+enum {
+    SMALLEST_FRAMED_BYTES = FRAME_BYTES / 8 * 7 + 1
+};
 
 static void *refuse(size_t size)
 {

@@ -77,7 +77,8 @@ struct arena *arena_new(size_t size, size_t allowance_bytes);
 struct account *account_new(struct arena *arena, size_t size);
 
 /* Each returns `size` bytes that begin with a block holding one reference, or NULL with a message.
- * The rest is not initialised. block_new_bulk() may use a frame, so its blocks cannot be retired. */
+ * The rest is not initialised. block_new_bulk() may use a frame, so its blocks cannot be retired.
+ */
 void *block_new(struct payer payer, size_t size);
 void *block_new_bulk(struct payer payer, size_t size);
 

@@ -6,7 +6,9 @@
 #include <stdio.h>
 #include <string.h>
 
-enum { LARGEST_STRUCT_BYTES = 4096 };
+enum {
+    LARGEST_STRUCT_BYTES = 4096
+};
 
 static _Thread_local char message[MESSAGE_BYTES];
 

@@ -4,7 +4,9 @@
 
 #include <keel/status.h>
 
-enum { MESSAGE_BYTES = 1024 };
+enum {
+    MESSAGE_BYTES = 1024
+};
 
 /* Sets this thread's message. The arguments may include keel_error_message(). */
 __attribute__((cold, format(printf, 1, 2))) void error_set(const char *format, ...);

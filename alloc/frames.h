@@ -10,7 +10,9 @@
 #include "alloc/kit.h"
 #include "alloc/util.h"
 
-enum { FRAME_BYTES = 64 * 1024 };
+enum {
+    FRAME_BYTES = 64 * 1024
+};
 
 struct frame {
     struct stack_entry link;

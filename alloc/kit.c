@@ -17,7 +17,10 @@
 #include <ck_ec.h>
 #include <ck_stack.h>
 
-enum { NS_PER_SECOND = 1000000000, WORD_BITS = CK_BITMAP_BLOCK };
+enum {
+    NS_PER_SECOND = 1000000000,
+    WORD_BITS = CK_BITMAP_BLOCK
+};
 
 _Static_assert(sizeof(struct stack) == sizeof(ck_stack_t), "a stack is a ck_stack");
 _Static_assert(sizeof(struct stack_entry) == sizeof(ck_stack_entry_t), "and so are its entries");

@@ -39,7 +39,9 @@ struct stack_entry *stack_pop_all(struct stack *stack);
 
 /* A set of small numbers. Each call is a full barrier on the side that its protocol needs: adding
  * follows all earlier accesses, and removing precedes all later ones. */
-enum { BITSET_BITS = 1024 };
+enum {
+    BITSET_BITS = 1024
+};
 
 struct bitset {
     unsigned words[1 + BITSET_BITS / (8 * sizeof(unsigned))];

@@ -1,6 +1,9 @@
 #include "alloc/pile.h"
 
-enum { SMALLEST_BYTES = 1024, LARGEST_STEP_BYTES = FRAME_BYTES };
+enum {
+    SMALLEST_BYTES = 1024,
+    LARGEST_STEP_BYTES = FRAME_BYTES
+};
 
 struct pile_block {
     struct block block;

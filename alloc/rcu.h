@@ -8,7 +8,8 @@
 
 #include "alloc/block.h"
 
-/* Sections nest. `account` is the one whose headers were read. Wait-free, after a thread's first. */
+/* Sections nest. `account` is the one whose headers were read. Wait-free, after a thread's first.
+ */
 void rcu_enter(void);
 void rcu_leave(struct account *account);
 

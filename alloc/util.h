@@ -21,7 +21,9 @@
 #define RELAXED_ADD(object, value) atomic_fetch_add_explicit(object, value, memory_order_relaxed)
 #define RELAXED_SUB(object, value) atomic_fetch_sub_explicit(object, value, memory_order_relaxed)
 
-enum { CACHE_LINE = 64 };
+enum {
+    CACHE_LINE = 64
+};
 
 static inline size_t min_size(size_t a, size_t b)
 {

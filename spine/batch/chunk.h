@@ -10,7 +10,10 @@
 #include "spine/batch/diff.h"
 #include "spine/batch/file.h"
 
-enum { CHUNK_MAX_ROWS = 16384, FENCE_WORDS = 4 };
+enum {
+    CHUNK_MAX_ROWS = 16384,
+    FENCE_WORDS = 4
+};
 
 struct chunk_summary {
     uint32_t rows;        /* At least one. */

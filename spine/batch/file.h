@@ -26,7 +26,8 @@ struct file_ops {
     /* Completes the file as the home of `batch`, all of whose chunks are in it. Racing threads may
      * each call this, with the same batch. */
     keel_status (*seal)(struct file *file, const keel_batch *batch);
-    /* Lends an appended image, its checksum verified, for the life of the file. Also before `seal`. */
+    /* Lends an appended image, its checksum verified, for the life of the file. Also before `seal`.
+     */
     keel_status (*load)(const void **image, struct file *file, struct extent extent, size_t size);
     /* For messages. Borrowed. */
     const char *(*name)(const struct file *file);

@@ -83,7 +83,8 @@ static inline int datum_compare(const struct shape *shape, unsigned field, keel_
     return shape_is_bytes(shape, field) ? bytes_compare(a, b) : compare_u64(a.u64, b.u64);
 }
 
-/* The eight bytes after the first `skip`, padded with zeros, as an integer that sorts as they do. */
+/* The eight bytes after the first `skip`, padded with zeros, as an integer that sorts as they do.
+ */
 static inline uint64_t bytes_head(keel_datum datum, size_t skip)
 {
     const unsigned char *bytes = datum.data;
