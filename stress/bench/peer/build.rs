@@ -1,0 +1,10 @@
+//! Compiles the harness that Keel's own program uses.
+
+fn main() {
+    let sources = ["digest", "input", "rows", "session", "system"];
+    cc::Build::new()
+        .files(sources.map(|name| format!("../harness/{name}.c")))
+        .opt_level(2)
+        .compile("harness");
+    println!("cargo::rerun-if-changed=../harness");
+}

@@ -1,0 +1,221 @@
+"""The table: what each row runs, what it is compared with, and its target."""
+
+import math
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Launch:
+    """One process. Figures that have the same launch come from the same run."""
+
+    program: str
+    load: str  # Names the setup, as harness/rows.c has it.
+    before: tuple[str, ...] = ()  # Arguments on each side of the figures' names.
+    after: tuple[str, ...] = ()
+    environment: tuple[tuple[str, str], ...] = ()
+    scale: float = 1
+
+
+@dataclass(frozen=True)
+class Probe:
+    """One side of a row: a figure that a launch prints, times a factor."""
+
+    label: str
+    launch: Launch
+    figure: str
+    factor: float = 1
+    field: str = "value"
+
+
+@dataclass(frozen=True)
+class Row:
+    name: str
+    target: float | None  # The least ratio.
+    keel: Probe
+    peers: tuple[Probe, ...]  # The best of them counts.
+    group: str = ""  # Rows of a group run together, and share launches.
+    limit: float | None = None  # The most that Keel's own figure may be.
+    threads: bool = False  # Keel has a second thread, so CPU time is shown.
+    slow: bool = False
+    pairs: int | None = None  # Set only where nothing is timed.
+
+
+def keel(
+    figure: str,
+    load: str = "",
+    label: str = "Keel",
+    scale: float = 1,
+    factor: float = 1,
+) -> Probe:
+    launch = Launch("keel-bench", load or figure, scale=scale)
+    return Probe(label, launch, figure, factor)
+
+
+def baseline(figure: str, label: str) -> tuple[Probe, ...]:
+    """What Keel's program reports beside its own figure."""
+    return (Probe(label, keel(figure).launch, figure, field="baseline"),)
+
+
+def differential(
+    figure: str,
+    load: str = "",
+    traces: tuple[str, ...] = ("OrdValSpine", "VecChunk"),
+    allocators: tuple[str, ...] = ("glibc", "mimalloc"),
+) -> tuple[Probe, ...]:
+    keep_freed_pages = (("MIMALLOC_PURGE_DELAY", "-1"),)
+    return tuple(
+        Probe(
+            f"{trace}, {allocator}",
+            Launch(f"peer-{allocator}", load or figure, (trace,), (), keep_freed_pages),
+            figure,
+        )
+        for trace in traces
+        for allocator in allocators
+    )
+
+
+def plain(name: str, target: float) -> Row:
+    return Row(name, target, keel(name), differential(name), group=name)
+
+
+def byte_keys(name: str, target: float) -> Row:
+    peers = differential(name, traces=("OrdValSpine",))
+    return Row(name, target, keel(name), peers, group=name)
+
+
+def after_ingest(name: str, target: float) -> Row:
+    peers = differential(name, "ingest")
+    return Row(name, target, keel(name, "ingest"), peers, group="ingest")
+
+
+def with_worker(name: str, target: float, peer_figure: str) -> Row:
+    peers = differential(peer_figure, "ingest")
+    return Row(name, target, keel(name, "worker"), peers, "ingest", threads=True)
+
+
+def host(name: str, target: float) -> Row:
+    def probe(label: str, trace: str, *environment: tuple[str, str]) -> Probe:
+        return Probe(label, Launch("host_bench", name, (), (trace,), environment), name)
+
+    peers = (
+        probe("stock trace, glibc", "stock"),
+        probe("stock trace, mimalloc", "stock", ("LD_PRELOAD", "libmimalloc.so.2")),
+    )
+    return Row(name, target, probe("Keel", "keel"), peers)
+
+
+def against_plain(name: str, figure: str, plain_figure: str) -> Row:
+    peers = (keel(plain_figure, "plain", "plain encoding"),)
+    return Row(name, None, keel(figure, "compact"), peers, group="graph")
+
+
+ROCKSDB = tuple(
+    Probe(f"RocksDB, {mode}", Launch("rocksdb-bench", "store", (mode,)), "store-ingest")
+    for mode in ("log", "flush")
+)
+LOG_GROWTH = math.log(100e6) / math.log(1e6)
+
+ROWS = (
+    plain("merge", 6),
+    plain("merge-cancel", 6),
+    byte_keys("merge-bytes", 6),
+    after_ingest("ingest", 5),
+    with_worker("ingest-worker", 8, "ingest"),
+    plain("ingest-tiny", 3),
+    plain("ingest-sorted", 10),
+    plain("ingest-skewed", 4),
+    plain("churn", 4),
+    with_worker("round-p999", 8, "round-p999-alone"),
+    after_ingest("lookup-hit", 8),
+    after_ingest("lookup-miss", 12),
+    after_ingest("lookup-many", 10),
+    after_ingest("scan", 8),
+    after_ingest("peak-memory", 2),
+    Row(
+        "graph-memory",
+        3,
+        keel("graph-memory", "compact"),
+        # VecChunk's rows take 32 bytes each; the allocator does not change what is asked of it.
+        differential("graph-memory", traces=("OrdValSpine",), allocators=("glibc",)),
+        group="graph",
+    ),
+    Row(
+        "merge-limit",
+        0.5,
+        keel("merge"),
+        (keel("merge-memcpy", label="memcpy"),),
+        "merge",
+    ),
+    Row(
+        "merge-parallel",
+        1.5,
+        keel("merge-parallel"),
+        (keel("merge-bytes", label="one thread"),),
+        group="merge-bytes",
+        threads=True,
+    ),
+    Row(
+        "merge-peak",
+        0.83,
+        keel("merge-peak"),
+        baseline("merge-peak", "size before or after"),
+    ),
+    Row(
+        "read-contended",
+        3,
+        keel("read-contended"),
+        (keel("read-locked", label="one mutex"),),
+    ),
+    Row("store-ingest", 5, keel("store-ingest"), ROCKSDB, threads=True),
+    host("host-arrange", 3),
+    host("host-join", 2),
+    plain("worst-few-keys", 1),
+    plain("worst-clustered", 1),
+    byte_keys("worst-prefix", 1),
+    plain("worst-descending", 1),
+    Row(
+        "churn-space",
+        None,
+        keel("churn-space", "churn"),
+        differential("churn-space", "churn"),
+        group="churn",
+        limit=1.4,
+    ),
+    Row(
+        "strong-check",
+        None,
+        keel("strong-check"),
+        (keel("ingest", label="sum check"),),
+        "ingest",
+    ),
+    against_plain("compact-memory", "graph-memory", "plain-memory"),
+    against_plain("compact-lookup", "compact-lookup", "plain-lookup"),
+    Row(
+        "compact-merge",
+        None,
+        keel("compact-merge"),
+        (keel("plain-merge", label="plain encoding"),),
+    ),
+    Row(
+        "ingest-growth",
+        1,
+        keel("ingest", scale=10),
+        (
+            keel(
+                "ingest",
+                label="1M updates, grown by log n",
+                scale=0.1,
+                factor=LOG_GROWTH,
+            ),
+        ),
+        slow=True,
+    ),
+    Row(
+        "store-memory",
+        1,
+        keel("store-memory"),
+        baseline("store-memory", "the limit"),
+        slow=True,
+        pairs=1,
+    ),
+)
