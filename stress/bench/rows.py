@@ -97,9 +97,12 @@ def host(name: str, target: float) -> Row:
     def probe(label: str, trace: str, *environment: tuple[str, str]) -> Probe:
         return Probe(label, Launch("host_bench", name, (), (trace,), environment), name)
 
+    preload = ("LD_PRELOAD", "libmimalloc.so.2")
     peers = (
-        probe("stock trace, glibc", "stock"),
-        probe("stock trace, mimalloc", "stock", ("LD_PRELOAD", "libmimalloc.so.2")),
+        probe("OrdValSpine, glibc", "stock"),
+        probe("OrdValSpine, mimalloc", "stock", preload),
+        probe("VecChunk, glibc", "stock-chunks"),
+        probe("VecChunk, mimalloc", "stock-chunks", preload),
     )
     return Row(name, target, probe("Keel", "keel"), peers)
 
