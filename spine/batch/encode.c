@@ -1,4 +1,10 @@
-/* Order-preserving encodings. They reach stores, so they never change. */
+/* Order-preserving encodings. They reach stores, so they never change.
+ *
+ * In a tuple, a field of bytes has each zero written as 00 FF, and ends with 00 00. So the end
+ * sorts before any byte, and no field's encoding begins another's. Given that, inverting every bit
+ * of a descending field reverses its order exactly. */
+#include "alloc/error.h"
+
 #include <keel/encode.h>
 
 #include <math.h>
@@ -6,6 +12,11 @@
 
 #define SIGN_BIT (UINT64_C(1) << 63)
 #define QUIET_NAN_BITS UINT64_C(0x7ff8000000000000)
+
+enum {
+    AFTER_ZERO = 0xff,
+    AT_END = 0x00
+};
 
 uint64_t keel_encode_i64(int64_t value)
 {
@@ -34,4 +45,160 @@ double keel_decode_f64(uint64_t code)
     double value;
     memcpy(&value, &bits, sizeof value);
     return value;
+}
+
+/* Counts what it is given, and stores it unless `bytes` is NULL. */
+struct output {
+    unsigned char *bytes;
+    size_t size;
+};
+
+struct input {
+    const unsigned char *bytes;
+    size_t left;
+};
+
+static void put(struct output *out, uint64_t byte)
+{
+    if (out->bytes)
+        out->bytes[out->size] = (unsigned char)byte;
+    out->size++;
+}
+
+static unsigned char inversion(const keel_field *field)
+{
+    return field->descending ? 0xff : 0;
+}
+
+static void encode_field(struct output *out, const keel_field *field)
+{
+    unsigned char invert = inversion(field);
+    if (field->kind != KEEL_FIELD_BYTES) {
+        uint64_t code = field->kind == KEEL_FIELD_I64   ? keel_encode_i64(field->i64)
+                        : field->kind == KEEL_FIELD_F64 ? keel_encode_f64(field->f64)
+                                                        : field->u64;
+        for (int shift = 56; shift >= 0; shift -= 8)
+            put(out, code >> shift ^ invert);
+        return;
+    }
+    const unsigned char *bytes = field->bytes.data;
+    for (size_t i = 0; i < field->bytes.size; i++) {
+        put(out, bytes[i] ^ invert);
+        if (bytes[i] == 0)
+            put(out, AFTER_ZERO ^ invert);
+    }
+    put(out, invert);
+    put(out, AT_END ^ invert);
+}
+
+static keel_status check_kind(const keel_field *fields, size_t index)
+{
+    if ((unsigned)fields[index].kind > KEEL_FIELD_BYTES)
+        return FAIL(KEEL_E_ARGUMENT, "field %zu has the unknown kind %u", index,
+                    (unsigned)fields[index].kind);
+    return KEEL_OK;
+}
+
+static keel_status check_room(size_t size, const void *buffer, size_t capacity)
+{
+    if (size > capacity)
+        return FAIL(KEEL_E_LIMIT, "the tuple needs a buffer of %zu bytes, not %zu", size, capacity);
+    if (size > 0 && !buffer)
+        return FAIL(KEEL_E_ARGUMENT, "the buffer for the tuple is null");
+    return KEEL_OK;
+}
+
+keel_status keel_encode_tuple(keel_datum *tuple, void *buffer, size_t capacity,
+                              const keel_field *fields, size_t count)
+{
+    REQUIRE(tuple);
+    if (count > 0)
+        REQUIRE(fields);
+    struct output out = {0};
+    for (size_t i = 0; i < count; i++) {
+        TRY(check_kind(fields, i));
+        if (fields[i].kind == KEEL_FIELD_BYTES && !fields[i].bytes.data && fields[i].bytes.size > 0)
+            return FAIL(KEEL_E_ARGUMENT, "field %zu has a size and no bytes", i);
+        encode_field(&out, &fields[i]);
+    }
+    if (out.size > capacity)
+        *tuple = (keel_datum){.size = out.size};
+    TRY(check_room(out.size, buffer, capacity));
+
+    out = (struct output){.bytes = buffer};
+    for (size_t i = 0; i < count; i++)
+        encode_field(&out, &fields[i]);
+    *tuple = (keel_datum){.data = buffer, .size = out.size};
+    return KEEL_OK;
+}
+
+static unsigned char take(struct input *in, const keel_field *field)
+{
+    in->left--;
+    return *in->bytes++ ^ inversion(field);
+}
+
+static bool decode_number(keel_field *field, struct input *in)
+{
+    uint64_t code = 0;
+    if (in->left < sizeof code)
+        return false;
+    for (size_t i = 0; i < sizeof code; i++)
+        code = code << 8 | take(in, field);
+    if (field->kind == KEEL_FIELD_I64)
+        field->i64 = keel_decode_i64(code);
+    else if (field->kind == KEEL_FIELD_F64)
+        field->f64 = keel_decode_f64(code);
+    else
+        field->u64 = code;
+    return true;
+}
+
+static bool decode_bytes(keel_field *field, struct output *out, struct input *in)
+{
+    size_t start = out->size;
+    while (in->left >= 2) {
+        unsigned char byte = take(in, field);
+        unsigned char mark = byte == 0 ? take(in, field) : AFTER_ZERO;
+        if (mark != AFTER_ZERO) {
+            field->bytes.data = out->bytes ? out->bytes + start : (const void *)"";
+            field->bytes.size = out->size - start;
+            return mark == AT_END;
+        }
+        put(out, byte);
+    }
+    return false;
+}
+
+static bool decode_field(keel_field *field, struct output *out, struct input *in)
+{
+    return field->kind == KEEL_FIELD_BYTES ? decode_bytes(field, out, in)
+                                           : decode_number(field, in);
+}
+
+keel_status keel_decode_tuple(keel_field *fields, size_t count, void *buffer, size_t capacity,
+                              keel_datum tuple)
+{
+    if (count == 0)
+        return KEEL_OK;
+    REQUIRE(fields);
+    REQUIRE(tuple.data);
+
+    /* A first pass that stores nothing, so that a failure changes nothing. */
+    struct input in = {tuple.data, tuple.size};
+    struct output out = {0};
+    for (size_t i = 0; i < count; i++) {
+        TRY(check_kind(fields, i));
+        keel_field trial = fields[i];
+        if (!decode_field(&trial, &out, &in))
+            return FAIL(KEEL_E_ARGUMENT, "field %zu of the tuple is cut short, or of another kind",
+                        i);
+    }
+    TRY(check_room(out.size, buffer, capacity));
+
+    in = (struct input){tuple.data, tuple.size};
+    out = (struct output){.bytes = buffer};
+    for (size_t i = 0; i < count; i++)
+        decode_field(&fields[i], &out, &in);
+    return KEEL_OK;
 }

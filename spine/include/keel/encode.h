@@ -15,5 +15,40 @@ KEEL_API uint64_t keel_encode_f64(double value);
 KEEL_API int64_t keel_decode_i64(uint64_t code);
 KEEL_API double keel_decode_f64(uint64_t code);
 
+typedef enum keel_field_kind {
+    KEEL_FIELD_U64 = 0,
+    KEEL_FIELD_I64 = 1,
+    KEEL_FIELD_F64 = 2,
+    KEEL_FIELD_BYTES = 3,
+} keel_field_kind;
+
+/* One field of a tuple: `{KEEL_FIELD_I64, .i64 = -3}`. */
+typedef struct keel_field {
+    keel_field_kind kind;
+    bool descending; /* Greater values sort first. */
+    union {
+        uint64_t u64;
+        int64_t i64;
+        double f64;
+        keel_datum bytes;
+    };
+} keel_field;
+
+/* Writes `fields` into `buffer`, as bytes for KEEL_BYTES or KEEL_FIXED, and points `*tuple` at
+ * them. Tuples with the same kinds and directions sort as their fields do, first field first. A
+ * tuple starts with the encoding of its leading fields, and no other does, so that is a
+ * `key_prefix`.
+ *
+ * A number takes 8 bytes, big-endian. Bytes take their size, 1 for each zero, and 2. If `capacity`
+ * is too small the status is KEEL_E_LIMIT, and `*tuple` has no data and the size that is needed. */
+KEEL_API keel_status keel_encode_tuple(keel_datum *tuple, void *buffer, size_t capacity,
+                                       const keel_field *fields, size_t count);
+
+/* Reads the first `count` fields of `tuple`. A tuple does not describe itself: set each `kind` and
+ * `descending` as they were for encoding. Fields of bytes are written into `buffer`, for which the
+ * size of the tuple is always enough; without such fields it may be NULL. */
+KEEL_API keel_status keel_decode_tuple(keel_field *fields, size_t count, void *buffer,
+                                       size_t capacity, keel_datum tuple);
+
 KEEL_END_DECLS
 #endif
