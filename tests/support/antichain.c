@@ -2,7 +2,7 @@
 
 #include <stdlib.h>
 
-bool time_at_most(keel_time left, keel_time right)
+bool time_le(keel_time left, keel_time right)
 {
     for (int dim = 0; dim < KEEL_MAX_TIME_DIMS; dim++) {
         if (left.at[dim] > right.at[dim])
@@ -45,7 +45,7 @@ keel_time time_advance(keel_time time, const struct antichain *since)
 bool antichain_beyond(const struct antichain *frontier, keel_time time)
 {
     for (size_t i = 0; i < frontier->count; i++) {
-        if (time_at_most(frontier->at[i], time))
+        if (time_le(frontier->at[i], time))
             return true;
     }
     return false;
@@ -65,13 +65,13 @@ bool antichain_equal(const struct antichain *left, const struct antichain *right
     return antichain_at_most(left, right) && antichain_at_most(right, left);
 }
 
-void antichain_insert(struct antichain *frontier, keel_time time)
+void antichain_add(struct antichain *frontier, keel_time time)
 {
     if (antichain_beyond(frontier, time))
         return;
     size_t kept = 0;
     for (size_t i = 0; i < frontier->count; i++) {
-        if (!time_at_most(time, frontier->at[i]))
+        if (!time_le(time, frontier->at[i]))
             frontier->at[kept++] = frontier->at[i];
     }
     if (kept == ANTICHAIN_MAX)
@@ -84,7 +84,7 @@ struct antichain antichain_from(keel_frontier frontier)
 {
     struct antichain copy = {0};
     for (size_t i = 0; i < frontier.count; i++)
-        antichain_insert(&copy, frontier.times ? frontier.times[i] : frontier.first);
+        antichain_add(&copy, frontier.times ? frontier.times[i] : frontier.first);
     return copy;
 }
 

@@ -12,7 +12,7 @@ struct antichain {
 };
 
 /* The product order, and the lexicographic order in which rows are sorted. */
-bool time_at_most(keel_time left, keel_time right);
+bool time_le(keel_time left, keel_time right);
 int time_compare(keel_time left, keel_time right);
 keel_time time_join(keel_time left, keel_time right);
 
@@ -26,7 +26,7 @@ bool antichain_at_most(const struct antichain *earlier, const struct antichain *
 bool antichain_equal(const struct antichain *left, const struct antichain *right);
 
 /* Adds `time` unless it is dominated, and drops what it dominates. There must be room. */
-void antichain_insert(struct antichain *frontier, keel_time time);
+void antichain_add(struct antichain *frontier, keel_time time);
 
 /* The first copies; the second borrows. */
 struct antichain antichain_from(keel_frontier frontier);

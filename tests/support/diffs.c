@@ -91,7 +91,7 @@ static bool compose(void *context, keel_diff_writer *out, keel_datum older, keel
 
 static bool is_zero(void *context, keel_datum diff)
 {
-    return diff_is_zero(diff, (enum diff_kind)((struct kind *)context - kinds));
+    return diff_vanishes(diff, (enum diff_kind)((struct kind *)context - kinds));
 }
 
 /* Reads whole words, so that UBSan sees a diff that is lent without its promised alignment. */
@@ -189,14 +189,14 @@ size_t diff_fold(unsigned char *older, size_t size, keel_datum newer, enum diff_
         older[size] = 0;
     if (kind == DIFF_FLOAT)
         float_store(older, float_load(older) + float_load(added));
-    if (kind == DIFF_LAST && !diff_is_zero(newer, kind))
+    if (kind == DIFF_LAST && !diff_vanishes(newer, kind))
         copy(older, newer);
     for (size_t at = 0; lane > 0 && at < newer.size; at += lane)
         lane_store(older + at, lane, lane_load(older + at, lane) + lane_load(added + at, lane));
     return trimmed_size(older, size, kind);
 }
 
-bool diff_is_zero(keel_datum diff, enum diff_kind kind)
+bool diff_vanishes(keel_datum diff, enum diff_kind kind)
 {
     const unsigned char *bytes = diff.data;
     for (size_t at = 0; at < diff.size; at++) {

@@ -43,6 +43,6 @@ void diff_negate(unsigned char *diff, size_t size, enum diff_kind kind);
  * size of the result. */
 size_t diff_fold(unsigned char *older, size_t size, keel_datum newer, enum diff_kind kind);
 
-bool diff_is_zero(keel_datum diff, enum diff_kind kind);
+bool diff_vanishes(keel_datum diff, enum diff_kind kind);
 
 #endif

@@ -11,7 +11,7 @@ enum {
     EDGES = 6,
 };
 
-int bytes_compare(keel_datum left, keel_datum right)
+int byte_order(keel_datum left, keel_datum right)
 {
     size_t shared = left.size < right.size ? left.size : right.size;
     int order = shared ? memcmp(left.data, right.data, shared) : 0;
@@ -27,7 +27,7 @@ static int compare_integers(const void *left, const void *right)
 
 static int compare_bytes(const void *left, const void *right)
 {
-    return bytes_compare(*(const keel_datum *)left, *(const keel_datum *)right);
+    return byte_order(*(const keel_datum *)left, *(const keel_datum *)right);
 }
 
 static bool has_bytes(const struct domain *domain)

@@ -44,6 +44,6 @@ size_t domain_find(const struct domain *domain, keel_datum datum);
 keel_datum domain_datum(const struct domain *domain, keel_column column, size_t index);
 
 /* Byte strings in memcmp order, a prefix first. */
-int bytes_compare(keel_datum left, keel_datum right);
+int byte_order(keel_datum left, keel_datum right);
 
 #endif

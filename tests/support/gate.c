@@ -92,15 +92,27 @@ bool gate_await(enum pause_point point, unsigned threads)
     return gate_await_for(point, threads, 60 * NS_PER_SECOND);
 }
 
+static void thaw(struct gate *gate)
+{
+    gate->frozen = 0;
+    gate->openings++;
+    pthread_cond_broadcast(&changed);
+}
+
+void gate_step(enum pause_point point)
+{
+    pthread_mutex_lock(&lock);
+    thaw(&gates[point]);
+    pthread_mutex_unlock(&lock);
+}
+
 void gate_open(enum pause_point point)
 {
     struct gate *gate = &gates[point];
     pthread_mutex_lock(&lock);
     atomic_store(&gate->closed, false);
     gate->wanted = 0;
-    gate->frozen = 0;
-    gate->openings++;
-    pthread_cond_broadcast(&changed);
+    thaw(gate);
     pthread_mutex_unlock(&lock);
 }
 

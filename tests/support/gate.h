@@ -29,6 +29,9 @@ bool gate_await(enum pause_point point, unsigned threads);
 /* The same with a timeout, for a point that might not be reached. */
 bool gate_await_for(enum pause_point point, unsigned threads, uint64_t timeout_ns);
 
+/* Lets the frozen threads go on, and freezes as many again. */
+void gate_step(enum pause_point point);
+
 /* Lets the frozen threads go on, and later ones pass. */
 void gate_open(enum pause_point point);
 void gate_open_all(void);

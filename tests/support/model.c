@@ -186,7 +186,7 @@ static void step_move_hold(struct model *model)
         struct antichain logical = {0};
         for (size_t i = 0; i < target.count; i++) {
             keel_time floor = hold->logical.at[rng_below(rng, hold->logical.count)];
-            antichain_insert(&logical, time_join(target.at[i], floor));
+            antichain_add(&logical, time_join(target.at[i], floor));
         }
         hold->logical = logical;
     }
@@ -288,7 +288,7 @@ static void step_reopen(struct model *model)
     keel_datum blob;
     EXPECT_OK(keel_runtime_recovered(&id, &blob, model->runtime));
     EXPECT(id == model->publication);
-    EXPECT(bytes_compare(blob, keel_bytes(&model->epoch, id ? sizeof model->epoch : 0)) == 0);
+    EXPECT(byte_order(blob, keel_bytes(&model->epoch, id ? sizeof model->epoch : 0)) == 0);
     model_take_snapshot(model);
     model_check_contents(model, &model->current);
     model->report->reopenings++;

@@ -54,7 +54,7 @@ void model_compare(struct model *model, const struct rows *got, const struct row
     size_t i = 0;
     while (i < got->count && first + i < end &&
            row_compare(&got->at[i], &wanted->at[first + i]) == 0 &&
-           bytes_compare(rows_diff(got, i), rows_diff(wanted, first + i)) == 0)
+           byte_order(rows_diff(got, i), rows_diff(wanted, first + i)) == 0)
         i++;
     model->report->rows_compared += i;
     if (i < got->count || first + i < end) {
@@ -86,7 +86,7 @@ void model_scan(struct model *model)
 
     for (size_t i = 0; i < rows->count; i++) {
         EXPECT(i == 0 || row_compare(&rows->at[i - 1], &rows->at[i]) < 0);
-        EXPECT(!diff_is_zero(rows_diff(rows, i), model->config.diff));
+        EXPECT(!diff_vanishes(rows_diff(rows, i), model->config.diff));
     }
 }
 
@@ -214,7 +214,7 @@ static void check_sum(struct model *model, struct place place, keel_time time)
     struct rows *total = &model->scratch;
     rows_clear(total);
     for (size_t i = place.pair, end = pair_end(rows, place); i < end; i++) {
-        if (time_at_most(rows->at[i].time, time))
+        if (time_le(rows->at[i].time, time))
             rows_add(total, (struct row){0}, rows_diff(rows, i));
     }
     rows_consolidate(total, model->config.diff);
@@ -222,7 +222,7 @@ static void check_sum(struct model *model, struct place place, keel_time time)
     keel_datum sum;
     EXPECT_OK(keel_cursor_sum(&sum, model->cursor, time));
     EXPECT((sum.data == NULL) == (total->count == 0));
-    EXPECT(!sum.data || bytes_compare(sum, rows_diff(total, 0)) == 0);
+    EXPECT(!sum.data || byte_order(sum, rows_diff(total, 0)) == 0);
     if (!diff_type(model->config.diff)) {
         int64_t wanted = sum.data ? *(const int64_t *)sum.data : 0;
         int64_t count = 0;

@@ -28,7 +28,7 @@ static keel_batch_info describe(struct model *model, const keel_batch *batch)
 static bool frontier_has(const keel_frontier *frontier, keel_time time)
 {
     for (size_t i = 0; i < frontier->count; i++) {
-        if (time_at_most(frontier->times[i], time))
+        if (time_le(frontier->times[i], time))
             return true;
     }
     return false;
@@ -39,7 +39,7 @@ static bool query_has_key(const struct domain *keys, const keel_query *query, si
     if (query->key_prefix) {
         keel_datum head = keys->at[key];
         head.size = head.size < query->key_prefix->size ? head.size : query->key_prefix->size;
-        if (bytes_compare(head, *query->key_prefix) != 0)
+        if (byte_order(head, *query->key_prefix) != 0)
             return false;
     }
     /* The bounds point into the domain, which is sorted. */
@@ -52,7 +52,7 @@ static bool query_has_time(const keel_query *query, keel_time time)
     return !(query->through && frontier_has(query->through, time)) &&
            !(query->from && !frontier_has(query->from, time)) &&
            !(query->to && frontier_has(query->to, time)) &&
-           !(query->as_of && !time_at_most(time, *query->as_of));
+           !(query->as_of && !time_le(time, *query->as_of));
 }
 
 /* The whole of the model: filter, advance, consolidate. */
@@ -261,7 +261,7 @@ static void narrow_changes(struct model *model, struct trial *trial,
         const struct antichain *upper = &model->uppers[snapshot->epoch];
         trial->inner_to = model_frontier_past(model, to);
         for (size_t i = 0; i < upper->count; i++)
-            antichain_insert(&trial->inner_to, upper->at[i]);
+            antichain_add(&trial->inner_to, upper->at[i]);
         to = &trial->inner_to;
     }
     if (!rng_one_in(rng, 4)) {
@@ -327,7 +327,7 @@ static void check_batch_sum(struct model *model, const keel_batch_info *info)
         digest = diff_type(kind)->digest(NULL, wanted);
         wanted = keel_bytes(&digest, digest ? sizeof digest : 0);
     }
-    EXPECT(bytes_compare(keel_bytes(info->sum.bytes, info->sum.size), wanted) == 0);
+    EXPECT(byte_order(keel_bytes(info->sum.bytes, info->sum.size), wanted) == 0);
 }
 
 void model_check_batch(struct model *model, keel_batch *batch)

@@ -24,7 +24,7 @@ struct antichain model_frontier_past(struct model *model, const struct antichain
     for (uint64_t n = rng_between(&model->rng, 1, WIDEST_FRONTIER); n > 0; n--) {
         keel_time time = model_time_beyond(model, frontier);
         time.at[rng_below(&model->rng, model->config.time_dims)] += model->time_stride;
-        antichain_insert(&past, time);
+        antichain_add(&past, time);
     }
     return past;
 }

@@ -85,7 +85,7 @@ void rows_consolidate(struct rows *rows, enum diff_kind kind)
         rows_add(&out, *first, rows_diff(rows, i));
         for (i++; i < rows->count && row_compare(first, &rows->at[i]) == 0; i++)
             fold_into_last(&out, rows_diff(rows, i), kind);
-        if (diff_is_zero(rows_diff(&out, out.count - 1), kind))
+        if (diff_vanishes(rows_diff(&out, out.count - 1), kind))
             out.count--;
     }
     rows_free(rows);
