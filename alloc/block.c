@@ -16,6 +16,13 @@ static void *refuse(size_t size)
     return NULL;
 }
 
+static void add_live(struct ledger *live, const struct tally *retired, keel_footprint footprint)
+{
+    keel_footprint total = tally_add(&live->now, footprint);
+    footprint_add(&total, tally_read(retired));
+    tally_raise(&live->peak, total);
+}
+
 static struct block *enter(struct block *block, struct payer payer, size_t size, size_t capacity)
 {
     *block = (struct block){.references = 1,
@@ -24,8 +31,8 @@ static struct block *enter(struct block *block, struct payer payer, size_t size,
                             .size = size,
                             .capacity = capacity};
     keel_footprint footprint = block_footprint(block);
-    ledger_add(&payer.account->arena->total, footprint);
-    ledger_add(&payer.account->total, footprint);
+    add_live(&payer.account->arena->live, &payer.account->arena->retired, footprint);
+    add_live(&payer.account->live, &payer.account->in[BLOCK_RETIRED].now, footprint);
     if (payer.state != BLOCK_SETTLED)
         ledger_add(&payer.account->in[payer.state], footprint);
     return block;
@@ -40,6 +47,7 @@ static struct account *open_account(struct arena *arena, size_t size)
         return refuse(size);
     memset(account, 0, size);
     account->arena = arena ? arena : (struct arena *)(void *)account;
+    RELAXED_ADD(&account->arena->accounts, 1);
     enter(&account->block, (struct payer){account, BLOCK_SETTLED}, size, capacity);
     return account;
 }
@@ -78,17 +86,9 @@ void *block_new_bulk(struct payer payer, size_t size)
     return block;
 }
 
-static void arena_leave(struct arena *arena, keel_footprint footprint)
+static void account_release(struct account *account)
 {
-    if (!ledger_subtract(&arena->total, footprint))
-        return;
-    frames_destroy(&arena->frames);
-    system_free(arena);
-}
-
-static void account_leave(struct account *account, keel_footprint footprint)
-{
-    if (!ledger_subtract(&account->total, footprint))
+    if (!block_drop(&account->block))
         return;
     struct arena *arena = account->arena;
     keel_footprint own = block_footprint(&account->block);
@@ -96,7 +96,18 @@ static void account_leave(struct account *account, keel_footprint footprint)
         account->finalize(account);
     if (account != &arena->account)
         system_free(account);
-    arena_leave(arena, own);
+    tally_subtract(&arena->live.now, own);
+    /* Acquire-release: as in block_drop(). */
+    if (atomic_fetch_sub_explicit(&arena->accounts, 1, memory_order_acq_rel) == 1) {
+        frames_destroy(&arena->frames);
+        system_free(arena);
+    }
+}
+
+static void leave_live(struct account *account, keel_footprint footprint)
+{
+    if (tally_subtract(&account->live.now, footprint))
+        account_release(account);
 }
 
 static void end_lease(struct allowance *allowance, enum lease lease, size_t capacity)
@@ -112,22 +123,43 @@ void block_free(struct block *block)
     struct account *account = block->account;
     struct arena *arena = account->arena;
     keel_footprint footprint = block_footprint(block);
+    if (block == &account->block) {
+        leave_live(account, footprint);
+        return;
+    }
     enum lease lease = RELAXED_LOAD(&block->lease);
     enum block_state state = RELAXED_LOAD(&block->state);
+    if (block->in_frame)
+        frames_give(&arena->frames, block->frame);
+    else
+        system_free(block);
     if (state != BLOCK_SETTLED)
-        ledger_subtract(&account->in[state], footprint);
-    if (block != &account->block) {
-        if (block->in_frame)
-            frames_give(&arena->frames, block->frame);
-        else
-            system_free(block);
-        /* The account's own block is still in the arena's total, so this is never the last. */
-        ledger_subtract(&arena->total, footprint);
-        if (lease != LEASE_NONE)
-            SEAM_PAUSE(PAUSE_LEASE_RETURN);
-        end_lease(&arena->allowance, lease, footprint.capacity);
+        tally_subtract(&account->in[state].now, footprint);
+    if (state == BLOCK_RETIRED) {
+        tally_subtract(&arena->retired, footprint);
+        account_release(account);
+        return;
     }
-    account_leave(account, footprint);
+    tally_subtract(&arena->live.now, footprint);
+    if (lease != LEASE_NONE)
+        SEAM_PAUSE(PAUSE_LEASE_RETURN);
+    end_lease(&arena->allowance, lease, footprint.capacity);
+    leave_live(account, footprint);
+}
+
+void block_mark_retired(struct block *block)
+{
+    struct account *account = block->account;
+    struct arena *arena = account->arena;
+    keel_footprint footprint = block_footprint(block);
+    if (block == &account->block)
+        return; /* Its bytes stay, and stay live, until the account's last block is gone. */
+    end_lease(&arena->allowance, RELAXED_LOAD(&block->lease), footprint.capacity);
+    block_set_state(block, BLOCK_RETIRED);
+    block_retain(&account->block);
+    tally_add(&arena->retired, footprint);
+    tally_subtract(&arena->live.now, footprint);
+    leave_live(account, footprint);
 }
 
 size_t block_grant(struct block *block)
@@ -166,12 +198,6 @@ bool block_lease_or_overdraw(struct block *block)
     return before == LEASE_HELD;
 }
 
-void block_end_lease(struct block *block)
-{
-    end_lease(&block->account->arena->allowance, RELAXED_LOAD(&block->lease), block->capacity);
-    RELAXED_STORE(&block->lease, LEASE_NONE);
-}
-
 void block_set_state(struct block *block, enum block_state state)
 {
     if (RELAXED_LOAD(&block->state) == state)
@@ -179,7 +205,7 @@ void block_set_state(struct block *block, enum block_state state)
     enum block_state before =
         atomic_exchange_explicit(&block->state, (uint8_t)state, memory_order_relaxed);
     if (before != BLOCK_SETTLED)
-        ledger_subtract(&block->account->in[before], block_footprint(block));
+        tally_subtract(&block->account->in[before].now, block_footprint(block));
     if (state != BLOCK_SETTLED)
         ledger_add(&block->account->in[state], block_footprint(block));
 }

@@ -4,9 +4,11 @@
  * of their lease. A block keeps its account alive and an account its arena, so the last reference
  * can drop on any thread, at any time.
  *
- *     arena.total    = the sum of its accounts' totals
- *     account.total  = its live blocks, the account's own among them
- *     account.in[s]  = those of them in state s
+ *     account.live    = its blocks that are not retired, the account's own among them
+ *     account.in[s]   = its blocks in state s
+ *     arena.live      = the sum of its accounts' `live`, and likewise arena.retired
+ *
+ * Retired blocks are kept out of `live` so that the thread which frees them never disturbs it.
  */
 #ifndef KEEL_ALLOC_BLOCK_H
 #define KEEL_ALLOC_BLOCK_H
@@ -47,9 +49,9 @@ struct block {
 /* The blocks of one spine, or the runtime's own. It lives in a block charged to itself: free that
  * like any other, and its bytes stay until the account's last block is gone. */
 struct account {
-    struct block block;
+    struct block block; /* Has a reference for each retired block, and one for all live ones. */
     struct arena *arena;
-    struct ledger total;
+    struct ledger live; /* Its peak counts retired blocks too. */
     struct ledger in[BLOCK_SETTLED];
     void (*finalize)(struct account *account); /* Optional; runs just before the bytes go. */
 };
@@ -57,10 +59,12 @@ struct account {
 /* What one runtime's accounts share. */
 struct arena {
     struct account account;
-    struct ledger total;
+    _Atomic size_t accounts;
+    struct ledger live;
+    struct tally retired;
     struct allowance allowance;
     struct frames frames;
-    struct stack retired;
+    struct stack retire_list;
     _Atomic size_t retiring; /* See rcu.c. */
     struct bell retire_bell;
 };
@@ -95,9 +99,10 @@ bool block_lease_or_overdraw(struct block *block);
  * Returns the bytes used. */
 size_t block_grant(struct block *block);
 
-/* Ends the block's lease or overdraft ahead of its bytes. */
-void block_end_lease(struct block *block);
+/* Counts a block as retired, and ends its lease ahead of its bytes. */
+void block_mark_retired(struct block *block);
 
+/* Between the other states. */
 void block_set_state(struct block *block, enum block_state state);
 
 static inline bool block_is_leased(const struct block *block)

@@ -59,15 +59,15 @@ static inline void ledger_add(struct ledger *ledger, keel_footprint part)
     tally_raise(&ledger->peak, tally_add(&ledger->now, part));
 }
 
-/* Returns whether no allocation is left. The count of allocations doubles as the reference count
- * of the ledger's owner, so the ledger may be gone once this returns false. */
-static inline bool ledger_subtract(struct ledger *ledger, keel_footprint part)
+/* Returns whether no allocation is left. The count of allocations may double as a reference count,
+ * so the tally may be gone once this returns false. */
+static inline bool tally_subtract(struct tally *tally, keel_footprint part)
 {
-    RELAXED_SUB(&ledger->now.size, part.size);
-    RELAXED_SUB(&ledger->now.capacity, part.capacity);
+    RELAXED_SUB(&tally->size, part.size);
+    RELAXED_SUB(&tally->capacity, part.capacity);
     /* Acquire-release: pairs with itself, so whoever frees the owner has seen every other use. */
-    return atomic_fetch_sub_explicit(&ledger->now.allocations, part.allocations,
-                                     memory_order_acq_rel) == part.allocations;
+    return atomic_fetch_sub_explicit(&tally->allocations, part.allocations, memory_order_acq_rel) ==
+           part.allocations;
 }
 
 #endif

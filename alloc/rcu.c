@@ -42,11 +42,10 @@ static bool count_unless(size_t *before, struct arena *arena, size_t mask, size_
 
 static void enlist(struct arena *arena, struct block *block)
 {
-    block_end_lease(block);
-    block_set_state(block, BLOCK_RETIRED);
+    block_mark_retired(block);
     SEAM_PAUSE(PAUSE_RETIRE);
     sanitizer_release(block);
-    stack_push(&arena->retired, &block->retired);
+    stack_push(&arena->retire_list, &block->retired);
 }
 
 void rcu_retire(struct block *root)
@@ -84,7 +83,7 @@ bool rcu_pending(struct arena *arena)
 
 void rcu_reclaim(struct arena *arena)
 {
-    struct stack_entry *entry = stack_pop_all(&arena->retired);
+    struct stack_entry *entry = stack_pop_all(&arena->retire_list);
     if (!entry)
         return;
     urcu_bp_synchronize_rcu();

@@ -14,6 +14,10 @@
 struct spine_host {
     /* Gets every event, and fills in `struct_size`. Called outside read sections. */
     void (*notify)(struct spine_host *host, keel_event *event);
+    /* An insert or a hold has changed the spine, so it is not quiet. */
+    void (*stir)(struct spine_host *host, keel_spine *spine);
+    /* The last trace of one of its spines is gone. */
+    void (*release)(struct spine_host *host);
     struct sink *sink; /* NULL without a store. */
     const struct kernels *kernels;
 };
@@ -51,10 +55,10 @@ struct spine_counters {
 
 /* The runtime's part of the cell. */
 struct spine_seat {
-    _Atomic uint64_t last_seen; /* The version that the last look for quiet spines found. */
-    _Atomic uint32_t visitors;  /* Threads that found the spine through the runtime. */
+    _Atomic uint32_t visitors; /* Threads that found the spine through the runtime. */
     uint32_t slot;
     struct bell bell; /* Rings for keel_spine_wait(). */
+    _Atomic uint8_t activity;
     _Atomic bool wants_room;
 };
 
@@ -86,6 +90,8 @@ static inline struct payer spine_payer(keel_spine *spine, enum block_state state
     return (struct payer){&spine->account, state};
 }
 
+/* The host's `release` is owed from the moment this sets `*spine`, even if it then fails; in that
+ * case, call spine_free(). */
 keel_status spine_new(keel_spine **spine, struct arena *arena, struct spine_host *host,
                       const struct spine_config *config);
 
@@ -93,15 +99,18 @@ keel_status spine_new(keel_spine **spine, struct arena *arena, struct spine_host
  * from time zero. Its logical frontier becomes their greatest `since`. Takes its own references. */
 keel_status spine_restore(keel_spine *spine, keel_batch *const *batches, size_t count);
 
-/* Drops the version, and with it every batch, merger and claim. */
-void spine_stop(keel_spine *spine);
-
-/* Lets go of the cell of a stopped spine. Unless `opened`, the host's diff type is not released. */
+/* Drops every batch, merger and claim, and lets go of the cell. No thread may be merging. Unless
+ * `opened`, the host's diff type is not released. */
 void spine_free(keel_spine *spine, bool opened);
 
 /* Appends `batch` and takes the caller's reference, or returns KEEL_E_WOULD_BLOCK at the backlog's
  * bound. */
 keel_status spine_insert(keel_spine *spine, keel_batch *batch);
+
+/* Whether the backlog is under its bound, and whether `time` is no longer beyond the upper
+ * frontier. */
+bool spine_has_room(keel_spine *spine);
+bool spine_has_passed(keel_spine *spine, const keel_time *time);
 
 /* Makes the upper frontier empty. */
 keel_status spine_close(keel_spine *spine);

@@ -30,6 +30,7 @@ struct keel_batch {
     uint64_t merged_rows; /* If it is the result of a stage, the input consumed so far; else 0. */
     bool has_output;      /* Its first part is the output of those stages. */
     bool overdrawn;       /* It has rows, and was sealed without a lease for all of them. */
+    bool fresh; /* It came from a batcher, or from combining such. */
     bool view;            /* A merger's partial output. */
     uint32_t part_count;
     struct part parts[];
@@ -45,6 +46,13 @@ keel_batch *batch_new(struct payer payer, const struct description *description,
 keel_status batch_copy(keel_batch **copy, struct payer payer, const keel_batch *batch,
                        struct file *file);
 
+/* The same under another description. */
+keel_status batch_copy_as(keel_batch **copy, struct payer payer, const keel_batch *batch,
+                          const struct description *description, struct file *file);
+
+/* Leases and settles a new batch in memory that no merge made, and notes if it is overdrawn. */
+void batch_hand_over(keel_batch *batch);
+
 /* Leases every block of a batch in memory, as overdraft where that is refused. Returns whether none
  * was. */
 bool batch_lease(keel_batch *batch);
@@ -56,6 +64,11 @@ keel_status batch_repay(keel_batch *batch);
 void batch_settle(keel_batch *batch);
 
 keel_batch_info batch_info(const keel_batch *batch);
+
+static inline uint32_t batch_epochs(const keel_batch *batch)
+{
+    return batch->part_count ? batch->parts[batch->part_count - 1].epoch + 1 : 0;
+}
 
 /* A new id, for a batch or a merger. */
 uint64_t id_next(void);

@@ -18,7 +18,7 @@ enum {
 struct chunk_summary {
     uint32_t rows;        /* At least one. */
     uint32_t image_bytes; /* A multiple of 8. */
-    uint32_t repeats;     /* Rows with the same key and value as the row before. */
+    uint32_t repeats;     /* Rows with the same key and value as the next row of the run. */
     uint32_t retractions; /* Rows whose first built-in lane is negative. */
     /* The last key: an integer in word 0, or its first bytes as heads. */
     uint64_t fence[FENCE_WORDS];
@@ -91,5 +91,12 @@ static inline keel_time image_time(const struct shape *shape, const struct colum
 
 /* Writes the fence of a key. */
 void fence_of(uint64_t fence[FENCE_WORDS], const struct shape *shape, keel_datum key);
+
+/* The eight bytes of a fence that follow the first `skip`. */
+static inline uint64_t fence_head(const uint64_t fence[FENCE_WORDS], uint32_t skip)
+{
+    unsigned shift = skip % 8 * 8;
+    return shift ? fence[skip / 8] << shift | fence[skip / 8 + 1] >> (64 - shift) : fence[skip / 8];
+}
 
 #endif

@@ -35,6 +35,12 @@ static inline const void *image_at(const struct column *image, size_t offset)
     return (const char *)image + offset;
 }
 
+/* Whether an image of `size` bytes has an aligned section of `bytes` at `at`. */
+static inline bool image_holds(size_t size, uint64_t at, uint64_t bytes)
+{
+    return at % sizeof(uint64_t) == 0 && at <= size && bytes <= size - at;
+}
+
 SPECIALISED uint64_t narrow_load(const void *cells, size_t row, unsigned width)
 {
     switch (width) {
@@ -47,6 +53,15 @@ SPECIALISED uint64_t narrow_load(const void *cells, size_t row, unsigned width)
     default:
         return ((const uint64_t *)cells)[row];
     }
+}
+
+/* The first of `count` cells, at least one, whose offset is `target` or more. Branch-free. */
+SPECIALISED uint32_t narrow_search(const void *cells, uint32_t first, uint32_t count,
+                                   uint64_t target, unsigned width)
+{
+    for (uint32_t half = count / 2; half > 0; count -= half, half = count / 2)
+        first += half & (0U - (narrow_load(cells, first + half - 1, width) < target));
+    return first + (narrow_load(cells, first, width) < target);
 }
 
 keel_datum column_decode_cell(const struct column *image, const struct column *column,

@@ -47,6 +47,24 @@ void run_settle(struct run *run);
 
 void totals_add(struct totals *total, const struct totals *part);
 
+/* The chunks of a run being formed. Start with just `pile`, which also says who pays for the run. */
+struct chunks {
+    struct pile *pile;
+    struct chunk **items;
+    size_t count;
+    size_t capacity;
+};
+
+/* Takes over the reference, even if it fails. */
+keel_status chunks_push(struct chunks *chunks, struct chunk *chunk);
+
+/* Adds new references to the chunks of `run`, which may be NULL, from `first` on. */
+keel_status chunks_share(struct chunks *chunks, const struct run *run, uint32_t first);
+
+/* Empties the list: into a run if `status` is KEEL_OK and there are any chunks, else away. */
+keel_status chunks_finish(struct run **run, struct chunks *chunks, const struct shape *shape,
+                          keel_status status);
+
 static inline struct run *run_retain(struct run *run)
 {
     block_retain(&run->block);

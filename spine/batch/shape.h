@@ -23,7 +23,7 @@ enum {
 struct shape {
     keel_shape stated; /* With defaults filled in; `diff_lanes` is 0 with a host's diff. */
     const struct kernels *kernels;
-    uint16_t bytes_fields; /* One bit for each field that holds bytes. */
+    uint32_t bytes_fields; /* One bit for each field that holds bytes. */
     uint8_t fields;
     uint8_t first_diff;
     bool ordered; /* Composition is not commutative. */
@@ -44,11 +44,12 @@ keel_status name_check(const char *name, const char *what);
 /* Checks a key or value to search for. Bytes of any size will do. */
 keel_status shape_check_datum(const struct shape *shape, unsigned field, keel_datum datum);
 
-/* Checks that the host set the right member of a column, and reads a cell of such a column. */
+/* Checks that the host set the right member of a column, and that its cells are well formed. */
 keel_status shape_check_column(const struct shape *shape, unsigned field, keel_column column,
                                size_t count);
-keel_datum shape_column_cell(const struct shape *shape, unsigned field, keel_column column,
-                             size_t index);
+
+/* The size of each cell of a field of bytes, or 0 if they vary. */
+size_t shape_fixed_size(const struct shape *shape, unsigned field);
 
 static inline bool shape_is_bytes(const struct shape *shape, unsigned field)
 {
@@ -65,6 +66,18 @@ static inline keel_datum datum_bytes(const void *data, size_t size)
     return (keel_datum){.data = data, .size = size};
 }
 
+/* A cell of a checked column of keys, values or the host's diffs. */
+static inline keel_datum shape_column_cell(const struct shape *shape, unsigned field,
+                                           keel_column column, size_t index)
+{
+    if (column.u64)
+        return datum_int(column.u64[index]);
+    if (column.bytes)
+        return column.bytes[index];
+    size_t size = shape_fixed_size(shape, field);
+    return datum_bytes((const char *)column.packed + index * size, size);
+}
+
 static inline int bytes_compare(keel_datum a, keel_datum b)
 {
     size_t common = min_size(a.size, b.size);
@@ -75,6 +88,21 @@ static inline int bytes_compare(keel_datum a, keel_datum b)
 static inline bool bytes_equal(keel_datum a, keel_datum b)
 {
     return a.size == b.size && (a.size == 0 || memcmp(a.data, b.data, a.size) == 0);
+}
+
+/* Short cells, the usual case, are copied in overlapping pieces with no call. */
+static inline void bytes_copy(char *out, keel_datum cell)
+{
+    const char *in = cell.data;
+    if (cell.size >= 16 && cell.size <= 32) {
+        memcpy(out, in, 16);
+        memcpy(out + cell.size - 16, in + cell.size - 16, 16);
+    } else if (cell.size >= 8 && cell.size < 16) {
+        memcpy(out, in, 8);
+        memcpy(out + cell.size - 8, in + cell.size - 8, 8);
+    } else if (cell.size != 0) {
+        memcpy(out, in, cell.size);
+    }
 }
 
 static inline int datum_compare(const struct shape *shape, unsigned field, keel_datum a,

@@ -109,7 +109,7 @@ typedef struct keel_work {
 } keel_work;
 
 /* Merges until `fuel` input updates are spent, overrunning by less than one slice. `done` may be
- * NULL. keel_runtime_work() takes the spines in turn, and stops at the first error. Any thread;
+ * NULL. keel_runtime_work() takes the spines in turn, and goes on past one that has failed, whose error it returns. Any thread;
  * lock-free. */
 KEEL_API keel_status keel_spine_work(keel_work *done, keel_spine *spine, uint64_t fuel,
                                      keel_effort effort);

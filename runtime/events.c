@@ -1,0 +1,102 @@
+/* What follows from an event: marks, wake-ups, and the host's callback. */
+#include "runtime/runtime.h"
+
+enum { MIN_OVERDRAFT_BYTES = 1024 * 1024 };
+
+bool runtime_is_overdrawn(keel_runtime *runtime)
+{
+    struct sink *sink = runtime->host.sink;
+    if (!sink)
+        return false;
+    /* Signed, since two threads' changes to it may land in either order. */
+    ptrdiff_t unspilled = (ptrdiff_t)RELAXED_LOAD(&sink->unspilled_bytes);
+    return unspilled > 0 &&
+           (size_t)unspilled >= max_size(runtime->arena.allowance.limit, MIN_OVERDRAFT_BYTES);
+}
+
+void runtime_mark_ready(keel_spine *spine)
+{
+    keel_runtime *runtime = runtime_of(spine);
+    /* No worker sleeps while any spine is marked, so only a new mark needs the bell. */
+    if (table_mark(&runtime->table, spine->seat.slot, MARK_READY) && runtime->worker_count != 0)
+        bell_ring(&runtime->work_bell);
+}
+
+/* This exchange and the one in keel_spine_try_insert() are ordered one way or the other, and pair as
+ * acquire-release: either the writer sees the room, or this thread sees the wish. */
+static bool take_wish(_Atomic bool *wish)
+{
+    return atomic_exchange_explicit(wish, false, memory_order_acq_rel);
+}
+
+void runtime_offer_room(keel_spine *spine)
+{
+    if (take_wish(&spine->seat.wants_room))
+        spine_notify(spine, KEEL_EVENT_ROOM, 0, 0);
+}
+
+static void offer_room(void *context, keel_spine *spine)
+{
+    (void)context;
+    runtime_offer_room(spine);
+}
+
+static void wake(void *context, keel_spine *spine)
+{
+    bell_ring(&spine->seat.bell);
+    offer_room(context, spine);
+}
+
+void runtime_wake_all(keel_runtime *runtime)
+{
+    table_each(&runtime->table, MARK_OPEN, wake, NULL);
+}
+
+void runtime_offer_spill_room(keel_runtime *runtime)
+{
+    if (runtime->host.sink && !runtime_is_overdrawn(runtime) && take_wish(&runtime->wants_spills))
+        table_each(&runtime->table, MARK_OPEN, offer_room, NULL);
+}
+
+static void react(keel_runtime *runtime, const keel_event *event)
+{
+    keel_spine *spine = event->spine;
+    switch (event->kind) {
+    case KEEL_EVENT_WORK:
+        runtime_mark_ready(spine);
+        break;
+    case KEEL_EVENT_UPPER:
+        bell_ring(&spine->seat.bell);
+        break;
+    case KEEL_EVENT_MERGE_BEGUN:
+        keeper_watch(spine);
+        break;
+    case KEEL_EVENT_MERGE_ENDED:
+        if (spine_has_room(spine))
+            runtime_offer_room(spine);
+        runtime_offer_spill_room(runtime);
+        break;
+    case KEEL_EVENT_ERROR:
+        if (!spine) {
+            runtime_wake_all(runtime);
+            break;
+        }
+        table_mark(&runtime->table, spine->seat.slot, MARK_FAILED);
+        wake(NULL, spine);
+        break;
+    default:
+        break;
+    }
+}
+
+void runtime_notify(struct spine_host *host, keel_event *event)
+{
+    keel_runtime *runtime = CONTAINER_OF(host, keel_runtime, host);
+    if (runtime->on_event) {
+        event->struct_size = sizeof *event;
+        if (!event->message)
+            event->message = event->status == KEEL_OK ? "" : keel_error_message();
+        runtime->on_event(runtime->context, event);
+    }
+    react(runtime, event);
+}

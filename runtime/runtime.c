@@ -1,0 +1,201 @@
+/* Opening and closing a runtime, and its figures. */
+#include "runtime/runtime.h"
+
+#include "alloc/rcu.h"
+#include "alloc/system.h"
+#include "spine/merge/kernels.h"
+#include "spine/walk.h"
+
+#include <signal.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+enum { STORE_ALLOWANCE_BYTES = 8 * 1024 * 1024 };
+
+/* The table stays while any spine's cell does, since a hold may still mark its slot. */
+static void release(struct spine_host *host)
+{
+    keel_runtime *runtime = CONTAINER_OF(host, keel_runtime, host);
+    /* Acquire-release: as in block_drop(). */
+    if (atomic_fetch_sub_explicit(&runtime->references, 1, memory_order_acq_rel) == 1) {
+        table_clear(&runtime->table);
+        block_free(&runtime->arena.account.block);
+    }
+}
+
+static keel_status choose_kernels(const struct kernels **kernels, bool scalar)
+{
+    const char *setting = getenv("KEEL_KERNEL");
+    *kernels = scalar ? &kernels_scalar : kernels_best();
+    if (!setting || !*setting || strcmp(setting, kernels_best()->name) == 0)
+        return KEEL_OK;
+    if (strcmp(setting, kernels_scalar.name) != 0)
+        return FAIL(KEEL_E_ARGUMENT, "KEEL_KERNEL is \"%.64s\"; this machine runs \"scalar\" or \"%s\"",
+                    setting, kernels_best()->name);
+    *kernels = &kernels_scalar;
+    return KEEL_OK;
+}
+
+/* Keel's threads take none of the host's signals. */
+static keel_status start_thread(pthread_t *thread, void *(*main)(void *), void *argument,
+                                const char *name)
+{
+    sigset_t all;
+    sigset_t before;
+    (void)sigfillset(&all);
+    (void)pthread_sigmask(SIG_SETMASK, &all, &before);
+    int error = pthread_create(thread, NULL, main, argument);
+    (void)pthread_sigmask(SIG_SETMASK, &before, NULL);
+    char reason[128];
+    if (error != 0)
+        return FAIL(KEEL_E_SYSTEM, "cannot start the thread %s: %s", name,
+                    strerror_r(error, reason, sizeof reason));
+    (void)pthread_setname_np(*thread, name);
+    return KEEL_OK;
+}
+
+static void stop(keel_runtime *runtime, unsigned started_workers)
+{
+    RELAXED_STORE(&runtime->closed, true); /* The bells publish it. */
+    bell_ring(&runtime->work_bell);
+    runtime_wake_all(runtime);
+    for (unsigned i = 0; i < started_workers; i++)
+        (void)pthread_join(runtime->workers[i].thread, NULL);
+    rcu_close(&runtime->arena);
+    (void)pthread_join(runtime->keeper, NULL);
+    release(&runtime->host);
+}
+
+/* Frees the runtime if it fails. */
+static keel_status start(keel_runtime *runtime)
+{
+    keel_status status = start_thread(&runtime->keeper, keeper_main, runtime, "keel-keeper");
+    if (status != KEEL_OK) {
+        release(&runtime->host);
+        return status;
+    }
+    for (unsigned i = 0; i < runtime->worker_count; i++) {
+        char name[32];
+        (void)snprintf(name, sizeof name, i < 1000 ? "keel-worker-%u" : "keel-worker%u", i);
+        struct worker *worker = &runtime->workers[i];
+        worker->runtime = runtime;
+        status = start_thread(&worker->thread, worker_main, worker, name);
+        if (status != KEEL_OK) {
+            stop(runtime, i);
+            return status;
+        }
+    }
+    return KEEL_OK;
+}
+
+keel_status keel_runtime_open(keel_runtime **runtime, const keel_runtime_options *options)
+{
+    REQUIRE(runtime);
+    keel_runtime_options ours;
+    TRY(struct_import(&ours, sizeof ours, options, "keel_runtime_options"));
+    if (ours.workers > KEEL_MAX_WORKERS)
+        return FAIL(KEEL_E_LIMIT, "%u workers are more than the limit of %d", ours.workers,
+                    KEEL_MAX_WORKERS);
+    if (ours.store)
+        return FAIL(KEEL_E_ARGUMENT, "this build has no store");
+    const struct kernels *kernels = NULL;
+    TRY(choose_kernels(&kernels, ours.scalar_kernels));
+    TRY(system_load());
+
+    size_t allowance = ours.store ? STORE_ALLOWANCE_BYTES : SIZE_MAX;
+    struct arena *arena = arena_new(sizeof(keel_runtime) + ours.workers * sizeof(struct worker),
+                                    ours.allowance.set ? ours.allowance.bytes : allowance);
+    if (!arena)
+        return KEEL_E_MEMORY;
+    keel_runtime *opened = CONTAINER_OF(arena, keel_runtime, arena);
+    opened->table.account = &arena->account;
+    opened->host = (struct spine_host){
+        .notify = runtime_notify, .stir = keeper_stir, .release = release, .kernels = kernels};
+    opened->on_worker_start = ours.on_worker_start;
+    opened->on_event = ours.on_event;
+    opened->context = ours.context;
+    opened->worker_count = ours.workers;
+    atomic_init(&opened->references, 1);
+    TRY(start(opened));
+    *runtime = opened;
+    return KEEL_OK;
+}
+
+void keel_runtime_close(keel_runtime *runtime)
+{
+    if (runtime)
+        stop(runtime, runtime->worker_count);
+}
+
+keel_status keel_runtime_map_spines(keel_runtime *runtime, keel_spine_fn *on_spine, void *context)
+{
+    REQUIRE(runtime);
+    REQUIRE(on_spine);
+    table_each(&runtime->table, MARK_OPEN, on_spine, context);
+    return KEEL_OK;
+}
+
+static void add_outputs(void *context, keel_spine *spine)
+{
+    keel_runtime_stats *stats = context;
+    stats->outputs_retained += RELAXED_LOAD(&spine->counters.outputs_retained);
+    stats->outputs_spilled += RELAXED_LOAD(&spine->counters.outputs_spilled);
+}
+
+keel_status keel_runtime_get_stats(keel_runtime_stats *stats, keel_runtime *runtime)
+{
+    REQUIRE(runtime);
+    struct sink *sink = runtime->host.sink;
+    keel_runtime_stats ours = {
+        .spines = RELAXED_LOAD(&runtime->table.count),
+        .workers = runtime->worker_count,
+        .kernels = runtime->host.kernels->name,
+        .peak = tally_read(&runtime->arena.live.peak),
+        .worker_parks = RELAXED_LOAD(&runtime->parks),
+        .lease_retries = RELAXED_LOAD(&runtime->arena.allowance.retries),
+        .outputs_retained = RELAXED_LOAD(&runtime->outputs_retained),
+        .outputs_spilled = RELAXED_LOAD(&runtime->outputs_spilled),
+        .poison = sink ? sink->health(sink) : KEEL_OK,
+    };
+    table_each(&runtime->table, MARK_OPEN, add_outputs, &ours);
+    return struct_export(stats, &ours, sizeof ours, "keel_runtime_stats");
+}
+
+static void add_usage(void *context, keel_spine *spine)
+{
+    keel_usage *total = context;
+    keel_usage part = spine_usage(spine);
+    footprint_add(&total->batches, part.batches);
+    footprint_add(&total->mergers, part.mergers);
+    footprint_add(&total->batchers, part.batchers);
+    footprint_add(&total->workspace, part.workspace);
+    footprint_add(&total->overhead, part.overhead);
+}
+
+keel_status keel_runtime_usage(keel_usage *usage, keel_runtime *runtime)
+{
+    REQUIRE(runtime);
+    struct arena *arena = &runtime->arena;
+    size_t frames = RELAXED_LOAD(&arena->frames.warm_count);
+    keel_usage ours = {.overhead = tally_read(&arena->account.live.now),
+                       .retired = tally_read(&arena->retired),
+                       .cached = {0, frames * FRAME_BYTES, frames}};
+    table_each(&runtime->table, MARK_OPEN, add_usage, &ours);
+    ours.total = tally_read(&arena->live.now);
+    footprint_add(&ours.total, ours.retired);
+    footprint_add(&ours.total, ours.cached);
+    usage_balance(&ours);
+    return struct_export(usage, &ours, sizeof ours, "keel_usage");
+}
+
+keel_status keel_runtime_allowance(keel_allowance *allowance, keel_runtime *runtime)
+{
+    REQUIRE(runtime);
+    return allowance_report(allowance, &runtime->arena.allowance);
+}
+
+keel_status keel_batch_allowance(keel_allowance *allowance, const keel_batch *batch)
+{
+    REQUIRE(batch);
+    return allowance_report(allowance, &batch->block.account->arena->allowance);
+}

@@ -1,0 +1,54 @@
+/* A runtime's spines, by slot, and the sets of slots that need attention.
+ *
+ * A spine with work is a bit in a set, not an item in a queue: no thread owns it, so any number can
+ * work on it at once, and a stopped thread hides it from nobody. Marking costs no allocation, and
+ * unmarked spines cost no time. */
+#ifndef KEEL_RUNTIME_TABLE_H
+#define KEEL_RUNTIME_TABLE_H
+
+#include "spine/spine.h"
+
+#include <keel/runtime.h>
+
+enum mark {
+    MARK_OPEN,
+    MARK_READY,    /* It may have work. */
+    MARK_RESTLESS, /* It has not yet gone quiet, or is merging. */
+    MARK_FAILED,   /* It may have an error. */
+    MARKS
+};
+
+#define NO_SLOT UINT32_MAX
+
+struct table {
+    struct account *account;
+    struct bell departures; /* Rings when the last visitor leaves a spine that is being removed. */
+    _Atomic size_t count;
+    _Atomic(struct table_page *) pages[KEEL_MAX_SPINES / BITSET_BITS];
+};
+
+keel_status table_add(struct table *table, keel_spine *spine);
+
+/* Returns once no thread is visiting the spine, and none can begin to. Blocks. */
+void table_remove(struct table *table, keel_spine *spine);
+
+/* Frees the pages; no spine is left. */
+void table_clear(struct table *table);
+
+/* As for a bitset: marking follows all earlier accesses, and returns whether the mark is new;
+ * unmarking precedes all later ones. */
+bool table_mark(struct table *table, uint32_t slot, enum mark mark);
+void table_unmark(struct table *table, uint32_t slot, enum mark mark);
+
+/* The first marked slot from `from` on, or NO_SLOT. */
+uint32_t table_next(struct table *table, uint32_t from, enum mark mark);
+
+/* Keeps the spine in `slot` from being freed until table_leave(). If there is none, it returns NULL
+ * and takes `mark` off the slot. */
+keel_spine *table_visit(struct table *table, uint32_t slot, enum mark mark);
+void table_leave(struct table *table, keel_spine *spine);
+
+/* Visits each marked spine, and returns whether there was any. */
+bool table_each(struct table *table, enum mark mark, keel_spine_fn *visit, void *context);
+
+#endif

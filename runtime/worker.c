@@ -1,0 +1,80 @@
+/* Workers take the marked spines in turn, and sleep when there is none.
+ *
+ * No wake-up is lost. A producer changes the spine, marks it, and rings if the mark is new. A worker
+ * reads the bell before it looks for marks, so a ring after that look ends its sleep; and it looks at
+ * a spine once more after unmarking it, so work whose producer found the old mark is still seen. */
+#include "runtime/runtime.h"
+
+#include "alloc/seam.h"
+#include "alloc/system.h"
+
+enum { COLLECT_AFTER_NS = 200 * 1000 * 1000 };
+
+struct effort worker_effort(keel_spine *spine)
+{
+    return (struct effort){.idle = runtime_of(spine)->worker_count != 0 &&
+                                   RELAXED_LOAD(&spine->seat.activity) == ACTIVITY_QUIET};
+}
+
+static void unmark(keel_spine *spine)
+{
+    table_unmark(&runtime_of(spine)->table, spine->seat.slot, MARK_READY);
+    SEAM_PAUSE(PAUSE_WORK_CLEARED);
+    if (spine_has_work(spine, worker_effort(spine)))
+        runtime_mark_ready(spine);
+}
+
+keel_status runtime_spend(keel_work *done, keel_spine *spine, uint64_t fuel, struct effort effort)
+{
+    for (uint64_t total = 0; total < fuel;) {
+        TRY(runtime_check_open(runtime_of(spine)));
+        uint64_t spent = 0;
+        keel_status status = spine_step(&spent, spine, effort);
+        total += spent;
+        done->spent += spent;
+        if (spent == 0 || status != KEEL_OK) {
+            unmark(spine);
+            return status;
+        }
+    }
+    done->more |= spine_has_work(spine, effort);
+    return KEEL_OK;
+}
+
+static void park(keel_runtime *runtime, uint32_t rung)
+{
+    SEAM_PAUSE(PAUSE_WORKER_PARK);
+    if (SEAM_MUTANT(MUTANT_LOST_WAKEUP))
+        rung = bell_read(&runtime->work_bell);
+    RELAXED_ADD(&runtime->parks, 1);
+    if (runtime_is_closed(runtime) ||
+        bell_wait(&runtime->work_bell, rung, clock_ns() + COLLECT_AFTER_NS))
+        return;
+    system_collect();
+    bell_wait(&runtime->work_bell, rung, UINT64_MAX);
+}
+
+void *worker_main(void *worker)
+{
+    keel_runtime *runtime = ((struct worker *)worker)->runtime;
+    struct table *table = &runtime->table;
+    if (runtime->on_worker_start)
+        runtime->on_worker_start(runtime->context,
+                                 (unsigned)((struct worker *)worker - runtime->workers));
+    for (uint32_t slot = 0;; slot++) {
+        uint32_t rung = bell_read(&runtime->work_bell);
+        if (runtime_is_closed(runtime))
+            return NULL;
+        slot = table_next(table, slot, MARK_READY);
+        if (slot == NO_SLOT)
+            slot = table_next(table, 0, MARK_READY);
+        keel_spine *spine = slot == NO_SLOT ? NULL : table_visit(table, slot, MARK_READY);
+        if (spine) {
+            /* A failure is now the spine's error. */
+            (void)runtime_spend(&(keel_work){0}, spine, TURN_FUEL, worker_effort(spine));
+            table_leave(table, spine);
+        } else if (slot == NO_SLOT) {
+            park(runtime, rung);
+        }
+    }
+}

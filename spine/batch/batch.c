@@ -1,0 +1,234 @@
+#include "spine/batch/batch.h"
+
+#include "alloc/rcu.h"
+#include "spine/spine.h"
+
+uint64_t id_next(void)
+{
+    static _Atomic uint64_t last;
+    return RELAXED_ADD(&last, 1) + 1;
+}
+
+keel_batch *batch_new(struct payer payer, const struct description *description,
+                      const struct part *parts, size_t count)
+{
+    keel_batch *batch =
+        block_new(payer, sizeof *batch + count * sizeof *parts + description_bytes(description));
+    if (!batch)
+        return NULL;
+    memset(&batch->id, 0, sizeof *batch - offsetof(keel_batch, id));
+    batch->id = id_next();
+    batch->description = description_copy((keel_time *)&batch->parts[count], description);
+    batch->totals.memory = block_footprint(&batch->block);
+    batch->sum = SUM_ZERO;
+    batch->span = 1;
+    batch->part_count = (uint32_t)count;
+    const struct shape *shape = &spine_of(&batch->block)->shape;
+    for (size_t i = 0; i < count; i++) {
+        struct run *run = run_retain(parts[i].run);
+        batch->parts[i] = parts[i];
+        totals_add(&batch->totals, &run->totals);
+        for (uint32_t chunk = 0; chunk < run->count; chunk++)
+            sum_add(shape, &batch->sum, &run->entries[chunk].chunk->summary.sum);
+    }
+    return batch;
+}
+
+keel_batch *keel_batch_retain(keel_batch *batch)
+{
+    if (batch)
+        block_retain(&batch->block);
+    return batch;
+}
+
+void keel_batch_release(keel_batch *batch)
+{
+    if (!batch || !block_drop(&batch->block))
+        return;
+    for (uint32_t i = 0; i < batch->part_count; i++)
+        run_release(batch->parts[i].run);
+    file_release(RELAXED_LOAD(&batch->file));
+    rcu_free(&batch->block);
+}
+
+static keel_status copy_chunks(struct chunks *chunks, const struct shape *shape,
+                               const struct run *run, struct file *file)
+{
+    for (uint32_t i = 0; i < run->count; i++) {
+        struct chunk *chunk = run->entries[i].chunk;
+        if (file && chunk->file == file)
+            chunk_retain(chunk);
+        else
+            TRY(chunk_copy(&chunk, chunks->pile->payer, shape, chunk, file));
+        TRY(chunks_push(chunks, chunk));
+    }
+    return KEEL_OK;
+}
+
+keel_status batch_copy_as(keel_batch **copy, struct payer payer, const keel_batch *batch,
+                          const struct description *description, struct file *file)
+{
+    const struct shape *shape = &spine_of(&batch->block)->shape;
+    struct pile pile;
+    pile_init(&pile, payer, NULL, 0);
+    struct part *parts = pile_take(&pile, batch->part_count * sizeof *parts);
+    keel_status status = parts ? KEEL_OK : KEEL_E_MEMORY;
+    struct chunks chunks = {.pile = &pile};
+    uint32_t count = 0;
+    for (; status == KEEL_OK && count < batch->part_count; count++) {
+        parts[count].epoch = batch->parts[count].epoch;
+        status = copy_chunks(&chunks, shape, batch->parts[count].run, file);
+        status = chunks_finish(&parts[count].run, &chunks, shape, status);
+    }
+    *copy = status == KEEL_OK ? batch_new(payer, description, parts, count) : NULL;
+    for (uint32_t i = 0; i < count; i++)
+        run_release(parts[i].run);
+    pile_clear(&pile);
+    TRY(status);
+    if (!*copy)
+        return KEEL_E_MEMORY;
+    if (file && count != 0)
+        atomic_init(&(*copy)->file, file_retain(file));
+    return KEEL_OK;
+}
+
+keel_status batch_copy(keel_batch **copy, struct payer payer, const keel_batch *batch,
+                       struct file *file)
+{
+    return batch_copy_as(copy, payer, batch, &batch->description, file);
+}
+
+/* Adds up what `visit` returns for each block. */
+SPECIALISED size_t visit_blocks(keel_batch *batch, size_t (*visit)(struct block *))
+{
+    size_t total = 0;
+    for (uint32_t i = 0; i < batch->part_count; i++) {
+        struct run *run = batch->parts[i].run;
+        for (uint32_t chunk = 0; chunk < run->count; chunk++)
+            total += visit(&run->entries[chunk].chunk->block);
+        total += visit(&run->block);
+    }
+    return total + visit(&batch->block);
+}
+
+static size_t refused_lease(struct block *block)
+{
+    return !block_lease_or_overdraw(block);
+}
+
+static size_t unleased_bytes(struct block *block)
+{
+    return block_is_leased(block) ? 0 : block->capacity;
+}
+
+bool batch_lease(keel_batch *batch)
+{
+    return visit_blocks(batch, refused_lease) == 0;
+}
+
+keel_status batch_repay(keel_batch *batch)
+{
+    struct allowance *allowance = &batch->block.account->arena->allowance;
+    size_t needed = visit_blocks(batch, unleased_bytes);
+    if (!allowance_take(allowance, needed))
+        return FAIL(KEEL_E_LIMIT, "the batch needs %zu more bytes; %zu of the allowance's %zu are used",
+                    needed, RELAXED_LOAD(&allowance->charge), allowance->limit);
+    size_t granted = visit_blocks(batch, block_grant);
+    if (granted < needed) /* Another owner leased some meanwhile. */
+        allowance_return(allowance, needed - granted);
+    return KEEL_OK;
+}
+
+void batch_settle(keel_batch *batch)
+{
+    for (uint32_t i = 0; i < batch->part_count; i++)
+        run_settle(batch->parts[i].run);
+    block_set_state(&batch->block, BLOCK_SETTLED);
+}
+
+keel_batch_info batch_info(const keel_batch *batch)
+{
+    return (keel_batch_info){
+        KEEL_BATCH_INFO_INIT,
+        .id = batch->id,
+        .description = description_export(&batch->description),
+        .updates = batch->totals.rows,
+        .runs = batch->part_count,
+        .memory = batch->totals.memory,
+        .file_bytes = batch->totals.file_bytes,
+        .sum = sum_export(&batch->sum),
+    };
+}
+
+keel_status keel_batch_describe(keel_batch_info *info, const keel_batch *batch)
+{
+    REQUIRE(batch);
+    keel_batch_info ours = batch_info(batch);
+    return struct_export(info, &ours, sizeof ours, "keel_batch_info");
+}
+
+void batch_hand_over(keel_batch *batch)
+{
+    batch->overdrawn = !batch_lease(batch) && batch->totals.rows != 0;
+    batch_settle(batch);
+}
+
+static keel_status check_part(const keel_batch *part, const keel_batch *first, size_t index)
+{
+    if (!part)
+        return FAIL(KEEL_E_ARGUMENT, "part %zu is null", index);
+    if (part->block.account != first->block.account)
+        return FAIL(KEEL_E_ARGUMENT, "part %zu belongs to another spine than part 0", index);
+    if (!part->fresh)
+        return FAIL(KEEL_E_ARGUMENT, "part %zu did not come from a batcher", index);
+    const struct description *ours = &part->description;
+    const struct description *theirs = &first->description;
+    unsigned dims = spine_of(&part->block)->shape.stated.time_dims;
+    if (!frontier_equal(ours->lower, theirs->lower) || !frontier_equal(ours->upper, theirs->upper))
+        return FAIL(KEEL_E_FRONTIER, "part %zu covers %s to %s, but part 0 covers %s to %s", index,
+                    frontier_text(ours->lower, dims).text, frontier_text(ours->upper, dims).text,
+                    frontier_text(theirs->lower, dims).text,
+                    frontier_text(theirs->upper, dims).text);
+    return KEEL_OK;
+}
+
+/* A run that came twice would be counted twice, and freed once. */
+static keel_status gather_parts(struct part *all, keel_batch *const *parts, size_t count)
+{
+    size_t total = 0;
+    for (size_t i = 0; i < count; i++) {
+        for (uint32_t j = 0; j < parts[i]->part_count; j++) {
+            for (size_t seen = 0; seen < total; seen++)
+                if (all[seen].run == parts[i]->parts[j].run)
+                    return FAIL(KEEL_E_ARGUMENT, "part %zu repeats an earlier one", i);
+            all[total++] = parts[i]->parts[j];
+        }
+    }
+    return KEEL_OK;
+}
+
+keel_status keel_batch_combine(keel_batch **batch, keel_batch *const *parts, size_t count)
+{
+    REQUIRE(batch);
+    REQUIRE(parts);
+    if (count == 0)
+        return FAIL(KEEL_E_ARGUMENT, "there are no parts to combine");
+    size_t runs = 0;
+    for (size_t i = 0; i < count; i++) {
+        TRY(check_part(parts[i], parts[0], i));
+        runs += parts[i]->part_count;
+    }
+    if (runs > KEEL_MAX_WRITERS)
+        return FAIL(KEEL_E_LIMIT, "%zu writers have updates; the limit is %d", runs,
+                    KEEL_MAX_WRITERS);
+    struct part all[KEEL_MAX_WRITERS];
+    TRY(gather_parts(all, parts, count));
+    keel_batch *combined = batch_new((struct payer){parts[0]->block.account, BLOCK_SETTLED},
+                                     &parts[0]->description, all, runs);
+    if (!combined)
+        return KEEL_E_MEMORY;
+    combined->fresh = true;
+    batch_hand_over(combined);
+    *batch = combined;
+    return KEEL_OK;
+}

@@ -1,0 +1,34 @@
+/* Cuts a stream of sorted, consolidated rows into chunks. It does not know where they end up. */
+#ifndef KEEL_SPINE_BATCH_ENCODER_H
+#define KEEL_SPINE_BATCH_ENCODER_H
+
+#include "spine/batch/rows.h"
+#include "spine/batch/run.h"
+
+/* A run of fewer rows stays in cache, and is soon merged again: it gets no filters. */
+enum { FILTER_MIN_RUN_ROWS = 4096 };
+
+struct encoder {
+    struct rows rows; /* The caller appends here. */
+    struct chunks chunks;
+    bool filters;
+    bool overshot;    /* `chunk_rows` was too many for this chunk, and may not grow again. */
+    size_t chunk_rows; /* The best guess at how many fill a chunk. */
+    /* Optional: sees each finished chunk, and may put an equal one in its place. The reference at
+     * `*chunk` stays the encoder's, also after a failure. */
+    keel_status (*place)(struct chunk **chunk, void *context);
+    void *context;
+};
+
+/* `run_rows` bounds the rows of the whole run. Chunks are charged as `pile` is. End with
+ * chunks_finish() on `chunks`. */
+void encoder_init(struct encoder *encoder, const struct shape *shape, struct pile *pile,
+                  uint64_t run_rows);
+
+/* Makes chunks while the rows fill them, or of all the rows if `flush`. */
+keel_status encoder_drain(struct encoder *encoder, bool flush);
+
+/* Adds a finished chunk after the rows so far, with a new reference. */
+keel_status encoder_reuse(struct encoder *encoder, struct chunk *chunk);
+
+#endif

@@ -1,0 +1,123 @@
+#include "spine/batch/index.h"
+
+#include <xxhash.h>
+
+enum {
+    MIN_STRIDE_LOG = 4,
+    TAG_BITS = 16,
+    FILTER_BITS_PER_KEY = 12, /* About 1.5% of absent keys get through. */
+    COMPACT_FILTER_BITS_PER_KEY = 8,
+};
+
+uint64_t hash_bytes(keel_datum key)
+{
+    return XXH3_64bits(key.data, key.size);
+}
+
+uint32_t index_filter_words(const struct shape *shape, size_t keys)
+{
+    size_t bits = keys * (shape->compact ? COMPACT_FILTER_BITS_PER_KEY : FILTER_BITS_PER_KEY);
+    return (uint32_t)((bits + 63) / 64);
+}
+
+static unsigned stride_log_for(uint32_t rows)
+{
+    return (unsigned)max_size(MIN_STRIDE_LOG, bit_width((rows - 1) / INDEX_MAX_SAMPLES));
+}
+
+static uint32_t samples_for(uint32_t rows)
+{
+    return ((rows - 1) >> stride_log_for(rows)) + 1;
+}
+
+size_t index_head_bytes(uint32_t rows)
+{
+    if (rows < INDEX_MIN_ROWS)
+        return 0;
+    return round_up(sizeof(struct index) + samples_for(rows) * sizeof(uint16_t), sizeof(uint64_t));
+}
+
+static uint64_t head_of(const struct shape *shape, const struct index *index, keel_datum key)
+{
+    return shape_is_bytes(shape, FIELD_KEY) ? bytes_head(key, index->skip) : key.u64;
+}
+
+static uint32_t common_prefix(keel_datum a, keel_datum b)
+{
+    uint32_t size = 0;
+    while (size < a.size && size < b.size &&
+           ((const char *)a.data)[size] == ((const char *)b.data)[size])
+        size++;
+    return size;
+}
+
+static void write_filter(uint64_t *filter, uint32_t words, const struct rows *rows, size_t first,
+                         uint32_t count)
+{
+    const struct cells *keys = &rows->field[FIELD_KEY];
+    memset(filter, 0, words * sizeof *filter);
+    if (!keys->constant && !shape_is_bytes(rows->shape, FIELD_KEY)) {
+        rows->shape->kernels->filter(filter, words, keys->ints + first, count);
+        return;
+    }
+    for (size_t row = first; row < first + (keys->constant ? 1 : count); row++) {
+        uint64_t hash = hash_cell(rows->shape, FIELD_KEY, rows_cell(rows, FIELD_KEY, row));
+        filter[filter_word(hash, words)] |= filter_bits(hash);
+    }
+}
+
+void index_write(struct column *image, size_t filter_at, uint32_t filter_words,
+                 const struct rows *rows, size_t first, uint32_t count)
+{
+    if (count < INDEX_MIN_ROWS)
+        return;
+    const struct shape *shape = rows->shape;
+    struct index *index = memset(&image[shape->fields], 0, index_head_bytes(count));
+    keel_datum least = rows_cell(rows, FIELD_KEY, first);
+    keel_datum greatest = rows_cell(rows, FIELD_KEY, first + count - 1);
+    if (shape_is_bytes(shape, FIELD_KEY))
+        index->skip = common_prefix(least, greatest);
+    index->base = head_of(shape, index, least);
+    unsigned bits = bit_width(head_of(shape, index, greatest) - index->base);
+    index->shift = (uint8_t)(bits > TAG_BITS ? bits - TAG_BITS : 0);
+    index->stride_log = (uint8_t)stride_log_for(count);
+    index->samples = (uint16_t)samples_for(count);
+    const struct index fixed = *index;
+    for (size_t i = 0; i < fixed.samples; i++) {
+        keel_datum key = rows_cell(rows, FIELD_KEY, first + (i << fixed.stride_log));
+        index->tags[i] = (uint16_t)((head_of(shape, &fixed, key) - fixed.base) >> fixed.shift);
+    }
+    index->filter_at = (uint32_t)filter_at;
+    index->filter_words = filter_words;
+    if (filter_words != 0)
+        write_filter((uint64_t *)(void *)((char *)image + filter_at), filter_words, rows, first,
+                     count);
+}
+
+struct row_range index_range(const struct shape *shape, const struct column *image, uint32_t rows,
+                             keel_datum key)
+{
+    const struct index *index = index_of(shape, image, rows);
+    if (!index)
+        return (struct row_range){0, rows};
+    uint64_t head = head_of(shape, index, key);
+    if (head < index->base)
+        return (struct row_range){0, 0};
+    uint64_t tag = min_u64((head - index->base) >> index->shift, UINT16_MAX);
+    uint32_t less = narrow_search(index->tags, 0, index->samples, tag, sizeof *index->tags);
+    uint32_t at_most = less;
+    while (at_most < index->samples && index->tags[at_most] == tag)
+        at_most++;
+    return (struct row_range){less ? ((less - 1) << index->stride_log) + 1 : 0,
+                              (uint32_t)min_size(at_most << index->stride_log, rows)};
+}
+
+bool index_valid(const struct shape *shape, const struct column *image, size_t size, uint32_t rows)
+{
+    const struct index *index = index_of(shape, image, rows);
+    if (shape->fields * sizeof *image + index_head_bytes(rows) > size)
+        return false;
+    return !index || (index->shift < 64 && index->stride_log == stride_log_for(rows) &&
+                      index->samples == samples_for(rows) &&
+                      image_holds(size, index->filter_at, index->filter_words * sizeof(uint64_t)));
+}

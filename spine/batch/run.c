@@ -1,0 +1,115 @@
+#include "spine/batch/run.h"
+
+#include "spine/batch/index.h"
+
+void totals_add(struct totals *total, const struct totals *part)
+{
+    total->rows += part->rows;
+    total->repeats += part->repeats;
+    total->retractions += part->retractions;
+    total->file_bytes += part->file_bytes;
+    footprint_add(&total->memory, part->memory);
+}
+
+/* Leaves a whole head inside the fence. */
+static uint32_t shared_bytes(const uint64_t *a, const uint64_t *b)
+{
+    for (uint32_t word = 0; word < FENCE_WORDS - 1; word++)
+        if (a[word] != b[word])
+            return word * 8 + (uint32_t)__builtin_clzll(a[word] ^ b[word]) / 8;
+    return (FENCE_WORDS - 1) * 8;
+}
+
+static struct run_entry entry_of(const struct shape *shape, struct chunk *chunk, uint64_t before)
+{
+    struct run_entry entry = {.chunk = chunk, .rows_before = before, .rows = chunk->summary.rows};
+    const struct column *image = (const struct column *)chunk->tail;
+    const struct index *index = chunk->file ? NULL : index_of(shape, image, entry.rows);
+    if (index && index->filter_words != 0) {
+        entry.filter = image_at(image, index->filter_at);
+        entry.filter_words = index->filter_words;
+    }
+    return entry;
+}
+
+struct run *run_new(struct payer payer, const struct shape *shape, struct chunk *const *chunks,
+                    size_t count)
+{
+    struct run *run =
+        block_new(payer, sizeof *run + count * (sizeof *run->entries + sizeof *run->heads));
+    if (!run)
+        return NULL;
+    run->count = (uint32_t)count;
+    run->skip = shape_is_bytes(shape, FIELD_KEY)
+                    ? shared_bytes(chunks[0]->summary.fence, chunks[count - 1]->summary.fence)
+                    : 0;
+    run->heads = (uint64_t *)&run->entries[count];
+    struct totals totals = {.memory = block_footprint(&run->block)};
+    for (size_t i = 0; i < count; i++) {
+        const struct chunk_summary *summary = &chunks[i]->summary;
+        run->entries[i] = entry_of(shape, chunks[i], totals.rows);
+        run->heads[i] = fence_head(summary->fence, run->skip);
+        totals_add(&totals, &(struct totals){summary->rows, summary->repeats, summary->retractions,
+                                             chunks[i]->file ? summary->image_bytes : 0,
+                                             block_footprint(&chunks[i]->block)});
+    }
+    run->totals = totals;
+    return run;
+}
+
+void run_release(struct run *run)
+{
+    if (!run || !block_drop(&run->block))
+        return;
+    for (uint32_t i = 0; i < run->count; i++)
+        chunk_release(run->entries[i].chunk);
+    block_free(&run->block);
+}
+
+void run_settle(struct run *run)
+{
+    if (RELAXED_LOAD(&run->block.state) == BLOCK_SETTLED)
+        return;
+    for (uint32_t i = 0; i < run->count; i++)
+        block_set_state(&run->entries[i].chunk->block, BLOCK_SETTLED);
+    block_set_state(&run->block, BLOCK_SETTLED);
+}
+
+keel_status chunks_push(struct chunks *chunks, struct chunk *chunk)
+{
+    if (chunks->count == chunks->capacity) {
+        size_t capacity = max_size(2 * chunks->capacity, 8);
+        struct chunk **items = pile_take(chunks->pile, capacity * sizeof(struct chunk *));
+        if (!items) {
+            chunk_release(chunk);
+            return KEEL_E_MEMORY;
+        }
+        if (chunks->count != 0)
+            memcpy(items, chunks->items, chunks->count * sizeof(struct chunk *));
+        chunks->items = items;
+        chunks->capacity = capacity;
+    }
+    chunks->items[chunks->count++] = chunk;
+    return KEEL_OK;
+}
+
+keel_status chunks_share(struct chunks *chunks, const struct run *run, uint32_t first)
+{
+    for (uint32_t i = first; run && i < run->count; i++)
+        TRY(chunks_push(chunks, chunk_retain(run->entries[i].chunk)));
+    return KEEL_OK;
+}
+
+keel_status chunks_finish(struct run **run, struct chunks *chunks, const struct shape *shape,
+                          keel_status status)
+{
+    *run = NULL;
+    if (status == KEEL_OK && chunks->count != 0) {
+        *run = run_new(chunks->pile->payer, shape, chunks->items, chunks->count);
+        status = *run ? KEEL_OK : KEEL_E_MEMORY;
+    }
+    for (size_t i = 0; !*run && i < chunks->count; i++)
+        chunk_release(chunks->items[i]);
+    chunks->count = 0;
+    return status;
+}

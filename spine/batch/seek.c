@@ -1,0 +1,83 @@
+#include "spine/batch/seek.h"
+
+uint32_t image_seek(const struct shape *shape, const struct column *image, struct row_range range,
+                    const struct probe *probe)
+{
+    const struct column *keys = &image[FIELD_KEY];
+    bool bytes = shape_is_bytes(shape, FIELD_KEY);
+    keel_datum key = probe->pair.key;
+    uint32_t first = column_search(image, keys, bytes, range.first, range.end, key,
+                                   probe->whole_key && probe->after);
+    if (probe->whole_key || first == range.end ||
+        datum_compare(shape, FIELD_KEY, column_cell(image, keys, first), key) != 0)
+        return first;
+    uint32_t end = column_search(image, keys, bytes, first + 1, range.end, key, true);
+    return column_search(image, &image[FIELD_VAL], shape_is_bytes(shape, FIELD_VAL), first, end,
+                         probe->pair.val, probe->after);
+}
+
+/* The chunks whose last key the directory cannot tell from `key`. Earlier ones end before it. */
+static struct row_range tied_chunks(const struct shape *shape, const struct run *run, keel_datum key)
+{
+    uint64_t head = key.u64;
+    if (shape_is_bytes(shape, FIELD_KEY)) {
+        const uint64_t *shared = run->entries[0].chunk->summary.fence;
+        for (uint32_t at = 0; at < run->skip; at += 8) {
+            unsigned unshared_bits = 8 * (8 - (unsigned)min_size(run->skip - at, 8));
+            int order =
+                compare_u64(bytes_head(key, at) >> unshared_bits, shared[at / 8] >> unshared_bits);
+            if (order != 0)
+                return order < 0 ? (struct row_range){0, 0}
+                                 : (struct row_range){run->count, run->count};
+        }
+        head = bytes_head(key, run->skip);
+    }
+    uint32_t first = run_search_heads(run, head);
+    if (first == run->count || run->heads[first] != head)
+        return (struct row_range){first, first};
+    return (struct row_range){first,
+                              head == UINT64_MAX ? run->count : run_search_heads(run, head + 1)};
+}
+
+keel_status run_seek_chunk(uint32_t *chunk, const struct shape *shape, const struct run *run,
+                           const struct probe *probe)
+{
+    struct row_range tied = tied_chunks(shape, run, probe->pair.key);
+    while (tied.first < tied.end) {
+        uint32_t middle = tied.first + (tied.end - tied.first) / 2;
+        struct pair last;
+        TRY(run_last_pair(&last, shape, run, middle));
+        if (probe_follows(shape, probe, &last))
+            tied.first = middle + 1;
+        else
+            tied.end = middle;
+    }
+    *chunk = tied.first;
+    return KEEL_OK;
+}
+
+static bool shares_prefix(const struct index *index, const struct column *image, keel_datum key)
+{
+    if (!index || index->skip == 0)
+        return true;
+    keel_datum first = image_cell(image, FIELD_KEY, 0);
+    return key.size >= index->skip && first.size >= index->skip && key.data &&
+           memcmp(key.data, first.data, index->skip) == 0;
+}
+
+keel_status run_seek(struct place *place, const struct shape *shape, const struct run *run,
+                     const struct probe *probe)
+{
+    *place = (struct place){0, 0};
+    TRY(run_seek_chunk(&place->chunk, shape, run, probe));
+    if (place->chunk == run->count)
+        return KEEL_OK;
+    const struct run_entry *entry = &run->entries[place->chunk];
+    const struct column *image = NULL;
+    TRY(chunk_open(&image, shape, entry->chunk));
+    struct row_range range = {0, entry->rows};
+    if (shares_prefix(index_of(shape, image, entry->rows), image, probe->pair.key))
+        range = index_range(shape, image, entry->rows, probe->pair.key);
+    *place = run_place(run, place->chunk, image_seek(shape, image, range, probe));
+    return KEEL_OK;
+}

@@ -1,0 +1,57 @@
+/* Finding a key, or a key and value, in a run. */
+#ifndef KEEL_SPINE_BATCH_SEEK_H
+#define KEEL_SPINE_BATCH_SEEK_H
+
+#include "spine/batch/index.h"
+#include "spine/batch/run.h"
+
+/* A boundary between rows: just before or just after those of a key, or of one pair. */
+struct probe {
+    struct pair pair;
+    bool whole_key; /* `pair.val` is not used. */
+    bool after;
+};
+
+/* Whether `pair` lies before the boundary. */
+static inline bool probe_follows(const struct shape *shape, const struct probe *probe,
+                                 const struct pair *pair)
+{
+    int order = probe->whole_key ? datum_compare(shape, FIELD_KEY, pair->key, probe->pair.key)
+                                 : pair_compare(shape, pair, &probe->pair);
+    return order < (int)probe->after;
+}
+
+/* The first row in `range` that is past the boundary, or its end. */
+uint32_t image_seek(const struct shape *shape, const struct column *image, struct row_range range,
+                    const struct probe *probe);
+
+/* The first chunk with a row past the boundary, or the run's count. */
+keel_status run_seek_chunk(uint32_t *chunk, const struct shape *shape, const struct run *run,
+                           const struct probe *probe);
+
+/* The first row past the boundary, or the run's end. */
+keel_status run_seek(struct place *place, const struct shape *shape, const struct run *run,
+                     const struct probe *probe);
+
+static inline keel_status run_pair(struct pair *pair, const struct shape *shape,
+                                   const struct run *run, struct place place)
+{
+    const struct column *image = NULL;
+    TRY(chunk_open(&image, shape, run->entries[place.chunk].chunk));
+    *pair = image_pair(image, place.row);
+    return KEEL_OK;
+}
+
+static inline keel_status run_last_pair(struct pair *pair, const struct shape *shape,
+                                        const struct run *run, uint32_t chunk)
+{
+    return run_pair(pair, shape, run, (struct place){chunk, run->entries[chunk].rows - 1});
+}
+
+/* The first chunk whose head is at least `head`. */
+static inline uint32_t run_search_heads(const struct run *run, uint64_t head)
+{
+    return narrow_search(run->heads, 0, run->count, head, sizeof head);
+}
+
+#endif

@@ -1,0 +1,15 @@
+/* A spine's error. It lies beside the version and not in it, since a merge that failed for want of
+ * memory may be unable to build one. An RCU root. */
+#ifndef KEEL_SPINE_FAILURE_H
+#define KEEL_SPINE_FAILURE_H
+
+#include "spine/spine.h"
+
+/* Inside a read section: the error, KEEL_OK if there is none, and the bytes that record it. */
+keel_status failure_status(keel_spine *spine);
+keel_footprint failure_footprint(keel_spine *spine);
+
+/* Forgets the error, and returns whether there was one. */
+bool failure_clear(keel_spine *spine);
+
+#endif

@@ -1,0 +1,257 @@
+/* The kernels for x86-64 with AVX2. Tags are sorted by bitonic networks, eight to a register. */
+#include "spine/merge/kernels.h"
+
+#ifdef __x86_64__
+
+#define TARGET __attribute__((target("avx2,bmi,bmi2,popcnt")))
+#define KERNEL TARGET static inline
+#include "spine/merge/loops.h"
+
+#include <immintrin.h>
+
+enum { LANES = 8 };
+
+/* Sixteen tags. */
+struct step {
+    __m256i low;
+    __m256i high;
+};
+
+TARGET SPECIALISED __m256i load(const void *from)
+{
+    return _mm256_loadu_si256(from);
+}
+
+TARGET SPECIALISED struct step load_step(const uint32_t *tags)
+{
+    return (struct step){load(tags), load(tags + LANES)};
+}
+
+TARGET SPECIALISED void store_step(uint32_t *tags, struct step step)
+{
+    _mm256_storeu_si256((void *)tags, step.low);
+    _mm256_storeu_si256((void *)(tags + LANES), step.high);
+}
+
+TARGET SPECIALISED struct step exchange(__m256i a, __m256i b)
+{
+    return (struct step){_mm256_min_epu32(a, b), _mm256_max_epu32(a, b)};
+}
+
+TARGET SPECIALISED __m256i reverse(__m256i tags)
+{
+    return _mm256_permutevar8x32_epi32(tags, _mm256_setr_epi32(7, 6, 5, 4, 3, 2, 1, 0));
+}
+
+/* Three ways to interleave two registers: by halves, by pairs of tags, and by single tags. */
+TARGET SPECIALISED struct step zip_halves(__m256i a, __m256i b)
+{
+    return (struct step){_mm256_permute2x128_si256(a, b, 0x20),
+                         _mm256_permute2x128_si256(a, b, 0x31)};
+}
+
+TARGET SPECIALISED struct step zip_pairs(__m256i a, __m256i b)
+{
+    return (struct step){_mm256_unpacklo_epi64(a, b), _mm256_unpackhi_epi64(a, b)};
+}
+
+TARGET SPECIALISED struct step zip_singles(__m256i a, __m256i b)
+{
+    return (struct step){_mm256_unpacklo_epi32(a, b), _mm256_unpackhi_epi32(a, b)};
+}
+
+/* Sorts the bitonic sequence `a` then `b`. Each interleaving brings the tags of the next stage, at
+ * distance 4, 2 and then 1, into the same lane of the two registers. */
+TARGET SPECIALISED struct step sort_bitonic(__m256i a, __m256i b)
+{
+    struct step s = exchange(a, b);
+    s = zip_halves(s.low, s.high);
+    s = exchange(s.low, s.high);
+    s = zip_singles(s.low, s.high);
+    s = exchange(s.low, s.high);
+    s = zip_singles(s.low, s.high);
+    s = exchange(s.low, s.high);
+    s = zip_singles(s.low, s.high);
+    return zip_halves(s.low, s.high);
+}
+
+/* Stores the least 16 of two sorted steps, and returns the rest. */
+TARGET SPECIALISED struct step merge_steps(uint32_t *out, struct step kept, struct step next)
+{
+    struct step front = exchange(kept.low, reverse(next.high));
+    struct step back = exchange(kept.high, reverse(next.low));
+    store_step(out, sort_bitonic(front.low, back.low));
+    return sort_bitonic(front.high, back.high);
+}
+
+/* The next step comes from the run whose next tag is less, which takes no branch. */
+KERNEL void merge(uint32_t *out, const uint32_t *a, const uint32_t *b, const uint32_t *end)
+{
+    const uint32_t *a_end = b;
+    struct step kept = merge_steps(out, load_step(a), load_step(b));
+    a += TAG_STEP;
+    b += TAG_STEP;
+    out += TAG_STEP;
+    for (; a < a_end && b < end; out += TAG_STEP) {
+        size_t from_a = (size_t)0 - (*a < *b);
+        const uint32_t *next = b - ((size_t)(b - a) & from_a);
+        a += TAG_STEP & from_a;
+        b += TAG_STEP & ~from_a;
+        kept = merge_steps(out, kept, load_step(next));
+    }
+    const uint32_t *rest_end = a < a_end ? a_end : end;
+    for (const uint32_t *rest = a < a_end ? a : b; rest < rest_end; rest += TAG_STEP) {
+        kept = merge_steps(out, kept, load_step(rest));
+        out += TAG_STEP;
+    }
+    store_step(out, kept);
+}
+
+/* Applies `zip` to the registers `distance` apart. */
+TARGET SPECIALISED void zip_all(__m256i *rows, size_t distance, unsigned zip)
+{
+#pragma GCC unroll 8
+    for (size_t i = 0; i < LANES; i++) {
+        if (i & distance)
+            continue;
+        __m256i a = rows[i];
+        __m256i b = rows[i + distance];
+        struct step s = zip == 1 ? zip_singles(a, b) : (zip == 2 ? zip_pairs(a, b) : zip_halves(a, b));
+        rows[i] = s.low;
+        rows[i + distance] = s.high;
+    }
+}
+
+/* Sorts the eight columns of a block, transposes it, and merges its rows in pairs. */
+KERNEL void sort_blocks(uint32_t *tags, size_t count)
+{
+    static const uint8_t network[][2] = {{0, 2}, {1, 3}, {4, 6}, {5, 7}, {0, 4}, {1, 5}, {2, 6},
+                                         {3, 7}, {0, 1}, {2, 3}, {4, 5}, {6, 7}, {2, 4}, {3, 5},
+                                         {1, 4}, {3, 6}, {1, 2}, {3, 4}, {5, 6}};
+    for (uint32_t *block = tags; block < tags + count; block += TAG_BLOCK) {
+        __m256i rows[LANES];
+#pragma GCC unroll 8
+        for (size_t i = 0; i < LANES; i++)
+            rows[i] = load(block + i * LANES);
+#pragma GCC unroll 19
+        for (size_t i = 0; i < COUNT_OF(network); i++) {
+            struct step s = exchange(rows[network[i][0]], rows[network[i][1]]);
+            rows[network[i][0]] = s.low;
+            rows[network[i][1]] = s.high;
+        }
+        zip_all(rows, 1, 1);
+        zip_all(rows, 2, 2);
+        zip_all(rows, 4, 4);
+#pragma GCC unroll 4
+        for (size_t i = 0; i < LANES; i += 2)
+            store_step(block + i * LANES, sort_bitonic(rows[i], reverse(rows[i + 1])));
+    }
+}
+
+/* One bit for each lane where a <= b. */
+TARGET SPECIALISED unsigned lanes_at_most(__m256i a, __m256i b)
+{
+    __m256i same = _mm256_cmpeq_epi32(_mm256_min_epu32(a, b), a);
+    return (unsigned)_mm256_movemask_ps(_mm256_castsi256_ps(same));
+}
+
+/* Lists `first + lane` for each lane in `lanes`, writing eight entries whatever their number. */
+TARGET SPECIALISED size_t list_lanes(uint32_t *list, size_t first, unsigned lanes)
+{
+    static const uint32_t of_nibble[16][4] = {
+        {0},    {0},       {1},       {0, 1},    {2},    {0, 2},    {1, 2},    {0, 1, 2},
+        {3},    {0, 3},    {1, 3},    {0, 1, 3}, {2, 3}, {0, 2, 3}, {1, 2, 3}, {0, 1, 2, 3}};
+    size_t found = 0;
+    for (unsigned half = 0; half < LANES; half += 4) {
+        unsigned nibble = (lanes >> half) & 15;
+        _mm_storeu_si128((void *)(list + found),
+                         _mm_add_epi32(_mm_loadu_si128((const void *)of_nibble[nibble]),
+                                       _mm_set1_epi32((int)(first + half))));
+        found += (size_t)__builtin_popcount(nibble);
+    }
+    return found;
+}
+
+KERNEL size_t descents(uint32_t *list, const uint32_t *tags, size_t count, size_t most)
+{
+    size_t found = 0;
+    size_t i = 1;
+    for (; i + LANES <= count && found <= most; i += LANES) {
+        unsigned lanes = lanes_at_most(load(tags + i), load(tags + i - 1));
+        if (lanes)
+            found += list_lanes(list + found, i, lanes);
+    }
+    return descents_from(list, found, tags, i, count, most);
+}
+
+KERNEL size_t untag(uint32_t *order, uint32_t *ties, const uint32_t *tags, size_t count,
+                    unsigned position_bits)
+{
+    __m256i mask = _mm256_set1_epi32((int)((UINT32_C(1) << position_bits) - 1));
+    size_t found = 0;
+    size_t i = 0;
+    for (; i + 4 * LANES < count; i += 4 * LANES) {
+        uint32_t lanes = 0;
+#pragma GCC unroll 4
+        for (unsigned at = 0; at < 4 * LANES; at += LANES) {
+            __m256i here = load(tags + i + at);
+            _mm256_storeu_si256((void *)(order + i + at), _mm256_and_si256(here, mask));
+            lanes |= lanes_at_most(_mm256_xor_si256(here, load(tags + i + at + 1)), mask) << at;
+        }
+        if ((lanes & (lanes - 1)) == 0) { /* At most one, as with distinct keys. */
+            ties[found] = (uint32_t)i + _tzcnt_u32(lanes);
+            found += lanes != 0;
+            continue;
+        }
+        for (unsigned at = 0; at < 4 * LANES; at += LANES)
+            found += list_lanes(ties + found, i + at, lanes >> at);
+    }
+    return untag_from(order, ties, found, tags, i, count, position_bits);
+}
+
+/* AVX2 compares only signed 64-bit lanes, and slowly, so four chains run side by side. */
+KERNEL struct range range(const uint64_t *values, size_t count, uint64_t flip)
+{
+    enum { CHAINS = 4, STEP = 4 * CHAINS };
+    if (count < 2 * STEP)
+        return loop_range(values, count, flip);
+    __m256i bias = _mm256_set1_epi64x((long long)(flip ^ SIGN_BIT));
+    __m256i bounds[2 * CHAINS]; /* The least, then the greatest. */
+    for (size_t c = 0; c < CHAINS; c++)
+        bounds[c] = bounds[CHAINS + c] = _mm256_xor_si256(load(values + count - STEP + 4 * c), bias);
+    for (size_t i = 0; i + STEP <= count; i += STEP) {
+#pragma GCC unroll 4
+        for (size_t c = 0; c < CHAINS; c++) {
+            __m256i next = _mm256_xor_si256(load(values + i + 4 * c), bias);
+            __m256i *greatest = &bounds[CHAINS + c];
+            bounds[c] = _mm256_blendv_epi8(bounds[c], next, _mm256_cmpgt_epi64(bounds[c], next));
+            *greatest = _mm256_blendv_epi8(*greatest, next, _mm256_cmpgt_epi64(next, *greatest));
+        }
+    }
+    uint64_t finalists[2 * STEP];
+    for (size_t c = 0; c < 2 * CHAINS; c++)
+        _mm256_storeu_si256((void *)(finalists + 4 * c), _mm256_xor_si256(bounds[c], bias));
+    return loop_range(finalists, 2 * STEP, flip);
+}
+
+static const struct kernels kernels_avx2 = {
+    LOOP_KERNELS,
+    .name = "avx2",
+    .range = range,
+    .descents = descents,
+    .sort_blocks = sort_blocks,
+    .merge = merge,
+    .untag = untag,
+};
+
+#endif
+
+const struct kernels *kernels_best(void)
+{
+#ifdef __x86_64__
+    if (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("bmi") &&
+        __builtin_cpu_supports("bmi2") && __builtin_cpu_supports("popcnt"))
+        return &kernels_avx2;
+#endif
+    return &kernels_scalar;
+}

@@ -1,0 +1,30 @@
+#include "spine/merge/check.h"
+
+#include "spine/batch/audit.h"
+
+#include <inttypes.h>
+
+keel_status check_swap(enum check_result *result, const struct shape *shape,
+                       keel_batch *const *inputs, size_t count, const keel_batch *output,
+                       const struct run *merged, uint32_t first_new)
+{
+    struct sum before = SUM_ZERO;
+    for (size_t i = 0; i < count; i++)
+        sum_add(shape, &before, &inputs[i]->sum);
+    const struct sum *after = &output->sum;
+    *result = before.known && after->known ? CHECK_PASSED : CHECK_SKIPPED;
+    if (*result == CHECK_PASSED &&
+        (before.size != after->size || memcmp(before.lanes, after->lanes, sizeof before.lanes) != 0))
+        return FAIL(KEEL_E_CHECK, "a merge was refused: its inputs sum to %s, its output to %s",
+                    sum_text(shape, &before).text, sum_text(shape, after).text);
+    if (!shape->strong)
+        return KEEL_OK;
+    if (before.weighed && after->weighed && before.weight != after->weight)
+        return FAIL(KEEL_E_CHECK,
+                    "a merge was refused: weighted by key and value, its inputs sum to %#" PRIx64
+                    ", its output to %#" PRIx64,
+                    before.weight, after->weight);
+    keel_status status = merged ? run_audit(shape, merged, first_new, &output->description) : KEEL_OK;
+    return status == KEEL_E_CHECK ? FAIL(status, "a merge was refused: %s", keel_error_message())
+                                  : status;
+}

@@ -1,0 +1,85 @@
+/* Loading rows of a chunk into a window: decoded, selected by time, and advanced. A chunk's time
+ * bounds usually settle all of that without a look at its times. */
+#include "spine/merge/weave.h"
+
+enum { GROUP_ROWS = 256 }; /* Selected at a time. */
+
+static void decode_field(struct rows *out, unsigned field, const struct column *image,
+                         const struct column *column, uint32_t first, uint32_t count)
+{
+    const struct kernels *kernels = out->shape->kernels;
+    if (column->form == FORM_CONSTANT)
+        rows_append_constant(out, field, count, column->base);
+    else if (shape_is_bytes(out->shape, field))
+        column_read_bytes(out->field[field].bytes + out->count, kernels, image, column, first,
+                          count);
+    else
+        column_read_ints(rows_append_ints(out, field), kernels, image, column, first, count);
+}
+
+static void decode_time(struct rows *out, unsigned field, const struct column *image,
+                        const struct chunk_summary *summary, uint64_t floor, uint32_t first,
+                        uint32_t count)
+{
+    uint64_t least = max_u64(summary->least.at[field - FIELD_TIME], floor);
+    if (summary->greatest.at[field - FIELD_TIME] <= least) {
+        rows_append_constant(out, field, count, least);
+        return;
+    }
+    uint64_t *times = rows_append_ints(out, field);
+    column_read_ints(times, out->shape->kernels, image, &image[field], first, count);
+    if (least == floor)
+        out->shape->kernels->raise(times, count, floor);
+}
+
+/* Gives every field its new cells, and leaves `count` to the caller. */
+static void decode(struct rows *out, const struct weave *weave, const struct source *source,
+                   const struct column *image, const struct chunk_summary *summary, uint32_t first,
+                   uint32_t count)
+{
+    const struct shape *shape = weave->shape;
+    for (unsigned field = 0; field < shape->fields; field++) {
+        if (field >= FIELD_TIME && field < shape->first_diff)
+            decode_time(out, field, image, summary, weave->selection->floor.at[field - FIELD_TIME],
+                        first, count);
+        else
+            decode_field(out, field, image, &image[field], first, count);
+    }
+    if (out->fields > shape->fields) {
+        rows_append_constant(out, shape->fields + EXTRA_EPOCH, count, source->epoch);
+        decode_field(out, shape->fields + EXTRA_STORED_TIME, image, &image[FIELD_TIME], first, count);
+    }
+}
+
+keel_status weave_load(struct rows *out, struct weave *weave, const struct source *source,
+                       uint32_t chunk, struct row_range range)
+{
+    const struct chunk_summary *summary = &source->run->entries[chunk].chunk->summary;
+    /* With the bounds exchanged, this asks whether any time between them could be selected. */
+    if (!selection_takes(weave->selection, source, &summary->greatest, &summary->least))
+        return KEEL_OK;
+    const struct column *image = NULL;
+    TRY(chunk_open(&image, weave->shape, source->run->entries[chunk].chunk));
+    if (selection_takes(weave->selection, source, &summary->least, &summary->greatest)) {
+        decode(out, weave, source, image, summary, range.first, range.end - range.first);
+        out->count += range.end - range.first;
+        return KEEL_OK;
+    }
+    for (uint32_t first = range.first; first < range.end; first += GROUP_ROWS) {
+        uint32_t count = (uint32_t)min_size(range.end - first, GROUP_ROWS);
+        uint32_t kept[GROUP_ROWS];
+        size_t kept_count = 0;
+        for (uint32_t i = 0; i < count; i++) {
+            keel_time time = image_time(weave->shape, image, first + i);
+            kept[kept_count] = i;
+            kept_count += selection_takes(weave->selection, source, &time, &time);
+        }
+        if (kept_count == 0)
+            continue;
+        decode(out, weave, source, image, summary, first, count);
+        for (unsigned field = 0; field < out->fields; field++)
+            rows_keep(out, field, out->count, kept, kept_count);
+        out->count += kept_count;
+    }
+    return KEEL_OK;
+}

@@ -1,0 +1,63 @@
+/* The inner loops, chosen once for the CPU. Every set gives the same results. */
+#ifndef KEEL_SPINE_MERGE_KERNELS_H
+#define KEEL_SPINE_MERGE_KERNELS_H
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#define SIGN_BIT (UINT64_C(1) << 63)
+
+/* Runs of tags are padded with UINT32_MAX to a multiple of TAG_STEP. */
+enum { TAG_STEP = 16, TAG_BLOCK = 64 };
+
+struct range {
+    uint64_t least;
+    uint64_t greatest;
+};
+
+/* Bits of a tag that come from one field: (value - base) >> down << up. */
+struct tag_bits {
+    uint64_t base;
+    unsigned down;
+    unsigned up;
+};
+
+struct kernels {
+    const char *name;
+
+    /* Columns. `width` is 1, 2, 4 or 8 bytes. gather() may work in place if `order` ascends. */
+    void (*fill)(uint64_t *out, size_t count, uint64_t value);
+    void (*widen)(uint64_t *out, const void *cells, size_t count, unsigned width, uint64_t base);
+    void (*narrow)(void *cells, const uint64_t *in, size_t count, unsigned width, uint64_t base);
+    void (*gather)(uint64_t *out, const uint64_t *in, const uint32_t *order, size_t count);
+    void (*raise)(uint64_t *values, size_t count, uint64_t floor);
+    /* Of at least one value, compared after an exclusive or with `flip`. */
+    struct range (*range)(const uint64_t *values, size_t count, uint64_t flip);
+    /* How many values equal the one before, and how many are negative. */
+    size_t (*count_repeats)(const uint64_t *values, size_t count);
+    size_t (*count_negative)(const uint64_t *values, size_t count);
+    void (*filter)(uint64_t *filter, uint32_t words, const uint64_t *keys, size_t count);
+
+    /* Tags; see order.c. tag() adds bits to each, which starts as its position if `first`. */
+    void (*tag)(uint32_t *tags, const uint64_t *values, size_t count, struct tag_bits bits,
+                bool first);
+    /* Lists where a tag is less than the one before, stopping once there are more than `most`. The
+     * list has room for `most + TAG_STEP`. */
+    size_t (*descents)(uint32_t *list, const uint32_t *tags, size_t count, size_t most);
+    /* Turns each TAG_BLOCK of tags into sorted runs of TAG_STEP. */
+    void (*sort_blocks)(uint32_t *tags, size_t count);
+    /* Merges the padded runs [a, b) and [b, end). */
+    void (*merge)(uint32_t *out, const uint32_t *a, const uint32_t *b, const uint32_t *end);
+    /* Writes each tag's low bits to `order`, and lists the tags whose other bits equal those of the
+     * next. The list has room for `count + TAG_STEP`. */
+    size_t (*untag)(uint32_t *order, uint32_t *ties, const uint32_t *tags, size_t count,
+                    unsigned position_bits);
+};
+
+extern const struct kernels kernels_scalar;
+
+/* The fastest set that this CPU runs. */
+const struct kernels *kernels_best(void);
+
+#endif

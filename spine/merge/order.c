@@ -1,0 +1,326 @@
+/* One sort serves the batcher, merges of any width, and reads, for every kind of key.
+ *
+ * Each row gets a 32-bit *tag*: its position in the low bits, and above that as many leading bits
+ * of its fields as fit, counted from the least value present. Only tags are sorted, eight to a
+ * register, by a merge sort that starts from whatever runs it finds. Tags are distinct, so the sort
+ * is stable and every kernel gives the same answer.
+ *
+ * Rows whose tags differ only in position are *tied*. Most ties turn out to be in order already, or
+ * equal, which a pass over each field shows without a branch. A group that is not is sorted again in
+ * the same way, over its own narrower range. So nothing depends on how keys are spread, and input
+ * built to defeat even that ends in a plain comparison sort. */
+#include "spine/merge/order.h"
+
+enum {
+    INSERTION_ROWS = 6,
+    MAX_TAGGED_ROWS = 1 << 26,
+    MAX_NESTING = 24,
+    ROWS_PER_RUN = 32, /* Shorter runs than this, on average, are not worth keeping. */
+    HEAD_BYTES = 7,
+};
+
+enum verdict { VERDICT_LESS, VERDICT_EQUAL, VERDICT_GREATER };
+
+/* The fields that order some rows; constant ones are left out. */
+struct criteria {
+    struct sorter *sorter;
+    const struct kernels *kernels;
+    struct criterion {
+        const uint64_t *ints; /* One of these two. */
+        const keel_datum *bytes;
+    } by[FIELD_TIME + KEEL_MAX_TIME_DIMS + EXTRA_FIELDS];
+    unsigned count;
+    unsigned own_count; /* Without the extra fields. */
+};
+
+/* How far some rows are known to agree: in all criteria before `criterion`, and `skip` bytes of it. */
+struct level {
+    unsigned criterion;
+    size_t skip;
+};
+
+keel_status sorter_reserve(struct sorter *sorter, struct pile *pile, size_t rows)
+{
+    if (rows <= sorter->capacity)
+        return KEEL_OK;
+    size_t capacity = round_up(max_size(rows, 2 * sorter->capacity), TAG_STEP);
+    size_t listed = capacity + TAG_STEP;
+    size_t padded = capacity + (capacity / ROWS_PER_RUN + 2) * TAG_STEP + TAG_BLOCK;
+    size_t bounds = capacity / TAG_STEP + 2 * TAG_STEP;
+    uint64_t *heads = pile_take(pile, capacity * (sizeof *heads + 1) +
+                                          (4 * listed + 2 * padded + bounds) * sizeof(uint32_t));
+    if (!heads)
+        return KEEL_E_MEMORY;
+    uint32_t *next = (uint32_t *)(heads + capacity);
+    *sorter = (struct sorter){
+        .capacity = capacity,
+        .heads = heads,
+        .order = next,
+        .equal = next + listed,
+        .list = next + 2 * listed,
+        .tags = next + 3 * listed,
+        .runs = {next + 4 * listed, next + 4 * listed + padded},
+        .bounds = next + 4 * listed + 2 * padded,
+        .verdicts = (uint8_t *)(next + 4 * listed + 2 * padded + bounds),
+    };
+    return KEEL_OK;
+}
+
+static uint32_t copy_padded(uint32_t *out, const uint32_t *tags, size_t count, size_t unit)
+{
+    size_t padded = round_up(count, unit);
+    memset(out + padded - unit, 0xff, unit * sizeof *out);
+    memcpy(out, tags, count * sizeof *out);
+    return (uint32_t)padded;
+}
+
+/* Returns the sorted tags, which may be `tags` itself. */
+static const uint32_t *sort_tags(const struct criteria *criteria, const uint32_t *tags, size_t count)
+{
+    const struct kernels *kernels = criteria->kernels;
+    uint32_t *from = criteria->sorter->runs[0];
+    uint32_t *to = criteria->sorter->runs[1];
+    uint32_t *bounds = criteria->sorter->bounds;
+    size_t most = count / ROWS_PER_RUN + 1;
+    size_t runs = kernels->descents(bounds + 1, tags, count, most) + 1;
+    if (runs == 1)
+        return tags;
+    bounds[0] = 0;
+    if (runs <= most + 1) {
+        bounds[runs] = (uint32_t)count;
+        for (size_t run = 0, start = 0; run < runs; run++) {
+            size_t end = bounds[run + 1];
+            bounds[run + 1] =
+                bounds[run] + copy_padded(from + bounds[run], tags + start, end - start, TAG_STEP);
+            start = end;
+        }
+    } else {
+        runs = copy_padded(from, tags, count, TAG_BLOCK) / TAG_STEP;
+        kernels->sort_blocks(from, runs * TAG_STEP);
+        for (uint32_t run = 1; run <= runs; run++)
+            bounds[run] = run * TAG_STEP;
+    }
+    for (; runs > 1; runs = (runs + 1) / 2) {
+        for (size_t run = 0; run < runs; run += 2) {
+            uint32_t start = bounds[run];
+            uint32_t end = bounds[min_size(run + 2, runs)];
+            if (run + 1 < runs)
+                kernels->merge(to + start, from + start, from + bounds[run + 1], from + end);
+            else
+                memcpy(to + start, from + start, (end - start) * sizeof *to);
+            bounds[run / 2 + 1] = end;
+        }
+        uint32_t *merged = to;
+        to = from;
+        from = merged;
+    }
+    return from;
+}
+
+/* One integer for each row that sorts as its criterion does. For bytes, that is the next seven and
+ * then how many are left, up to eight. A NULL `order` means the rows as they lie. */
+static const uint64_t *heads_of(const struct criteria *criteria, struct level level,
+                                const uint32_t *order, size_t count)
+{
+    const struct criterion *by = &criteria->by[level.criterion];
+    uint64_t *heads = criteria->sorter->heads;
+    if (by->ints && !order)
+        return by->ints;
+    if (by->ints) {
+        criteria->kernels->gather(heads, by->ints, order, count);
+        return heads;
+    }
+    for (size_t i = 0; i < count; i++) {
+        keel_datum cell = by->bytes[order ? order[i] : i];
+        heads[i] = (bytes_head(cell, level.skip) & ~UINT64_C(0xff)) |
+                   min_u64(cell.size - level.skip, HEAD_BYTES + 1);
+    }
+    return heads;
+}
+
+/* Tags the rows, and moves `level` past all that tied tags will share. Returns false if the rows are
+ * all equal. */
+static bool make_tags(uint32_t *tags, struct level *level, const struct criteria *criteria,
+                      const uint32_t *order, size_t count)
+{
+    unsigned position_bits = bit_width(count - 1);
+    unsigned room = 32 - position_bits;
+    bool tagged = false;
+    while (room > 0 && level->criterion < criteria->count) {
+        bool bytes = criteria->by[level->criterion].bytes != NULL;
+        const uint64_t *heads = heads_of(criteria, *level, order, count);
+        struct range range = criteria->kernels->range(heads, count, 0);
+        unsigned needed = bit_width(range.greatest - range.least);
+        if (needed != 0) {
+            unsigned taken = needed < room ? needed : room;
+            room -= taken;
+            struct tag_bits bits = {range.least, needed - taken, position_bits + room};
+            criteria->kernels->tag(tags, heads, count, bits, !tagged);
+            tagged = true;
+            if (bytes || taken < needed)
+                break;
+        }
+        if (bytes && (range.least & 0xff) > HEAD_BYTES)
+            level->skip += HEAD_BYTES;
+        else
+            *level = (struct level){level->criterion + 1, 0};
+    }
+    return tagged;
+}
+
+static inline int compare_by(const struct criterion *by, uint32_t a, uint32_t b)
+{
+    return by->ints ? compare_u64(by->ints[a], by->ints[b])
+                    : bytes_compare(by->bytes[a], by->bytes[b]);
+}
+
+static inline bool row_less(const struct criteria *criteria, unsigned first, uint32_t a, uint32_t b)
+{
+    for (unsigned i = first; i < criteria->count; i++) {
+        int order = compare_by(&criteria->by[i], a, b);
+        if (order != 0)
+            return order < 0;
+    }
+    return false;
+}
+
+/* Insertion sort, under a merge sort for many rows. */
+static void sort_by_comparing(const struct criteria *criteria, unsigned first, uint32_t *order,
+                              size_t count)
+{
+    if (count <= INSERTION_ROWS) {
+        for (size_t i = 1; i < count; i++) {
+            uint32_t row = order[i];
+            size_t at = i;
+            for (; at > 0 && row_less(criteria, first, row, order[at - 1]); at--)
+                order[at] = order[at - 1];
+            order[at] = row;
+        }
+        return;
+    }
+    size_t half = count / 2;
+    sort_by_comparing(criteria, first, order, half);
+    sort_by_comparing(criteria, first, order + half, count - half);
+    uint32_t *left = memcpy(criteria->sorter->runs[0], order, half * sizeof *order);
+    for (size_t a = 0, b = half, out = 0; a < half; out++)
+        order[out] =
+            b < count && row_less(criteria, first, order[b], left[a]) ? order[b++] : left[a++];
+}
+
+/* Sorts the positions [first, first + count), whose rows agree up to `level`. */
+static void sort_group(const struct criteria *criteria, struct level level, size_t first,
+                       size_t count, unsigned nesting)
+{
+    uint32_t *order = criteria->sorter->order + first;
+    uint32_t *tags = criteria->sorter->tags + first;
+    if (count <= INSERTION_ROWS || count > MAX_TAGGED_ROWS || nesting > MAX_NESTING) {
+        sort_by_comparing(criteria, level.criterion, order, count);
+        return;
+    }
+    if (!make_tags(tags, &level, criteria, order, count))
+        return;
+    memmove(tags, sort_tags(criteria, tags, count), count * sizeof *tags);
+    uint32_t mask = (UINT32_C(1) << bit_width(count - 1)) - 1;
+    const uint32_t *before = memcpy(criteria->sorter->runs[0], order, count * sizeof *order);
+    for (size_t i = 0; i < count; i++)
+        order[i] = before[tags[i] & mask];
+    for (size_t start = 0, end = 1; level.criterion < criteria->count && end < count; start = end++) {
+        while (end < count && (tags[start] ^ tags[end]) <= mask)
+            end++;
+        if (end - start > 1)
+            sort_group(criteria, level, first + start, end - start, nesting + 1);
+    }
+}
+
+/* Gives a verdict on each of the ties whose numbers are in `open`, which it uses up. Each field
+ * decides some and leaves the rest open. Rows that differ only in extra fields count as equal, if
+ * those are in order. */
+static void judge(const struct criteria *criteria, unsigned first, uint32_t *open, size_t count)
+{
+    const uint32_t *order = criteria->sorter->order;
+    const uint32_t *ties = criteria->sorter->equal;
+    uint8_t *verdicts = criteria->sorter->verdicts;
+    for (size_t i = 0; i < count; i++)
+        verdicts[open[i]] = VERDICT_EQUAL;
+    for (unsigned criterion = first; criterion < criteria->count; criterion++) {
+        const struct criterion by = criteria->by[criterion];
+        int least = criterion < criteria->own_count ? VERDICT_LESS : VERDICT_EQUAL;
+        size_t still = 0;
+        for (size_t i = 0; i < count; i++) {
+            uint32_t tie = open[i];
+            int verdict = VERDICT_EQUAL + compare_by(&by, order[ties[tie]], order[ties[tie] + 1]);
+            if (by.bytes)
+                verdict = (verdict >= VERDICT_EQUAL) + (verdict > VERDICT_EQUAL);
+            verdicts[tie] = (uint8_t)(verdict > least ? verdict : least);
+            open[still] = tie;
+            still += verdict == VERDICT_EQUAL;
+        }
+        count = still;
+    }
+}
+
+/* `sorter->equal` lists `count` ties; leaves in it only those that are equal once all is in order. */
+static size_t resolve_ties(const struct criteria *criteria, struct level level, size_t count)
+{
+    uint32_t *ties = criteria->sorter->equal;
+    uint32_t *open = criteria->sorter->list;
+    const uint8_t *verdicts = criteria->sorter->verdicts;
+    for (uint32_t i = 0; i < count; i++)
+        open[i] = i;
+    judge(criteria, level.criterion, open, count);
+    size_t reopened = 0;
+    const uint8_t *wrong = NULL;
+    for (size_t end = 0; (wrong = memchr(verdicts + end, VERDICT_GREATER, count - end));) {
+        size_t start = (size_t)(wrong - verdicts);
+        for (end = start + 1; end < count && ties[end] == ties[end - 1] + 1;)
+            end++;
+        while (start > 0 && ties[start - 1] + 1 == ties[start])
+            start--;
+        sort_group(criteria, level, ties[start], end - start + 1, 1);
+        for (size_t i = start; i < end; i++)
+            open[reopened++] = (uint32_t)i;
+    }
+    judge(criteria, level.criterion, open, reopened);
+    size_t equal = 0;
+    for (size_t i = 0; i < count; i++) {
+        ties[equal] = ties[i];
+        equal += verdicts[i] == VERDICT_EQUAL;
+    }
+    return equal;
+}
+
+static void add_criteria(struct criteria *criteria, const struct rows *rows, unsigned first,
+                         unsigned end)
+{
+    for (unsigned field = first; field < end; field++) {
+        const struct cells *cells = &rows->field[field];
+        if (shape_is_bytes(rows->shape, field))
+            criteria->by[criteria->count++] = (struct criterion){.bytes = cells->bytes};
+        else if (!cells->constant)
+            criteria->by[criteria->count++] = (struct criterion){.ints = cells->ints};
+    }
+}
+
+void sorter_order(struct sorter *sorter, const struct rows *rows)
+{
+    const struct shape *shape = rows->shape;
+    struct criteria criteria = {.sorter = sorter, .kernels = shape->kernels};
+    add_criteria(&criteria, rows, 0, shape->first_diff);
+    criteria.own_count = criteria.count; /* Tags stop here, so that equal rows always tie. */
+
+    size_t count = rows->count;
+    struct level level = {0, 0};
+    size_t ties = count - 1;
+    if (count > 1 && count <= MAX_TAGGED_ROWS &&
+        make_tags(sorter->tags, &level, &criteria, NULL, count)) {
+        ties = shape->kernels->untag(sorter->order, sorter->equal,
+                                     sort_tags(&criteria, sorter->tags, count), count,
+                                     bit_width(count - 1));
+    } else {
+        for (uint32_t i = 0; i < count; i++)
+            sorter->order[i] = sorter->equal[i] = i;
+    }
+    add_criteria(&criteria, rows, shape->fields, rows->fields);
+    sorter->equal_count =
+        ties != 0 && level.criterion < criteria.count ? resolve_ties(&criteria, level, ties) : ties;
+}

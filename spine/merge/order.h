@@ -1,0 +1,26 @@
+/* Putting rows in order, whether they come as sorted runs or in no order at all. */
+#ifndef KEEL_SPINE_MERGE_ORDER_H
+#define KEEL_SPINE_MERGE_ORDER_H
+
+#include "spine/batch/rows.h"
+
+/* Scratch arrays; all zero is empty. */
+struct sorter {
+    size_t capacity;
+    uint32_t *order; /* The result: the rows, least first. */
+    uint32_t *equal; /* And each position whose row has the same key, value and time as the next. */
+    size_t equal_count;
+    uint32_t *list;  /* Free for the caller between sorts. */
+    uint64_t *heads; /* Likewise. */
+    uint32_t *tags;
+    uint32_t *runs[2];
+    uint32_t *bounds;
+    uint8_t *verdicts;
+};
+
+keel_status sorter_reserve(struct sorter *sorter, struct pile *pile, size_t rows);
+
+/* Orders `rows`, for which room is reserved, by key, value, time and any extra fields. Stable. */
+void sorter_order(struct sorter *sorter, const struct rows *rows);
+
+#endif

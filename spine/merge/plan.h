@@ -1,0 +1,34 @@
+/* Cutting a merge into slices of bounded input, from the inputs' chunk bounds alone. */
+#ifndef KEEL_SPINE_MERGE_PLAN_H
+#define KEEL_SPINE_MERGE_PLAN_H
+
+#include "spine/batch/batch.h"
+#include "spine/merge/weave.h"
+
+/* A slice ends once this much lies in chunks that end inside it. It may also hold a part of one more
+ * chunk from each run, and the rest of its last pair's history. */
+#define SLICE_ROWS ((uint64_t)SEAM_LIMIT(slice_rows, 32768))
+enum { SLICE_BYTES = 1024 * 1024 };
+
+/* Just after the last pair of a chunk. */
+struct cut {
+    uint32_t source;
+    uint32_t chunk;
+};
+
+struct plan {
+    struct cut *cuts; /* Where each slice ends. */
+    size_t count;
+    bool whole; /* The last slice runs to the end, and its cut means nothing. */
+};
+
+/* Plans the first `stage_bytes` or so of the sources. */
+keel_status plan_slices(struct plan *plan, const struct shape *shape, struct pile *pile,
+                        const struct part *sources, size_t count, uint64_t stage_bytes);
+
+static inline uint64_t totals_bytes(const struct totals *totals)
+{
+    return totals->memory.size + totals->file_bytes;
+}
+
+#endif

@@ -1,0 +1,260 @@
+/* Choosing windows. decode.c loads them. */
+#include "spine/merge/weave.h"
+
+keel_status weave_init(struct weave *weave, const struct shape *shape, struct pile *pile,
+                       const struct selection *selection, size_t capacity)
+{
+    weave->shape = shape;
+    weave->selection = selection;
+    weave->heap_count = 0;
+    weave->capacity = capacity;
+    weave->rows_left = 0;
+    weave->reuse = false;
+    rows_init(&weave->window, shape, shape->ordered ? EXTRA_FIELDS : 0);
+    consolidator_init(&weave->consolidator, pile);
+    weave->heap = pile_take(pile, 2 * capacity * sizeof *weave->heap);
+    return weave->heap ? KEEL_OK : KEEL_E_MEMORY;
+}
+
+void weave_clear(struct weave *weave)
+{
+    pile_clear(&weave->consolidator.composed);
+}
+
+static bool heap_less(const struct weave *weave, uint32_t a, uint32_t b)
+{
+    int order = pair_compare(weave->shape, &weave->sources[a].head, &weave->sources[b].head);
+    return order != 0 ? order < 0 : a < b;
+}
+
+static uint32_t heap_pop(struct weave *weave)
+{
+    uint32_t *heap = weave->heap;
+    uint32_t least = heap[0];
+    uint32_t moved = heap[--weave->heap_count];
+    size_t at = 0;
+    for (size_t child = 1; child < weave->heap_count; at = child, child = 2 * at + 1) {
+        child += child + 1 < weave->heap_count && heap_less(weave, heap[child + 1], heap[child]);
+        if (!heap_less(weave, heap[child], moved))
+            break;
+        heap[at] = heap[child];
+    }
+    heap[at] = moved;
+    return least;
+}
+
+/* Does nothing for a source with no rows left. */
+static keel_status heap_push(struct weave *weave, uint32_t index)
+{
+    struct source *source = &weave->sources[index];
+    if (!place_before(source->at, source->end))
+        return KEEL_OK;
+    TRY(run_pair(&source->head, weave->shape, source->run, source->at));
+    size_t at = weave->heap_count++;
+    for (; at > 0 && heap_less(weave, index, weave->heap[(at - 1) / 2]); at = (at - 1) / 2)
+        weave->heap[at] = weave->heap[(at - 1) / 2];
+    weave->heap[at] = index;
+    return KEEL_OK;
+}
+
+keel_status weave_start(struct weave *weave, struct source *sources, size_t count)
+{
+    weave->sources = sources;
+    weave->heap_count = 0;
+    weave->rows_left = 0;
+    for (uint32_t i = 0; i < count; i++) {
+        if (place_before(sources[i].at, sources[i].end))
+            weave->rows_left += source_rows(&sources[i], sources[i].end);
+        TRY(heap_push(weave, i));
+    }
+    return KEEL_OK;
+}
+
+/* Where the source's rows end in one of its chunks. */
+static uint32_t end_row(const struct source *source, uint32_t chunk)
+{
+    return chunk == source->end.chunk ? source->end.row : source->run->entries[chunk].rows;
+}
+
+/* Whether a chunk, read alone, is already sorted and consolidated at the advanced times. */
+static bool stands_alone(const struct weave *weave, const struct chunk_summary *summary)
+{
+    return summary->repeats == 0 || time_at_most(&weave->selection->floor, &summary->least);
+}
+
+/* Whether the source is at a whole chunk that is worth keeping, if nothing overlaps it. */
+static bool at_reusable_chunk(const struct weave *weave, const struct source *source)
+{
+    if (source->at.row != 0 || source->at.chunk == source->end.chunk)
+        return false;
+    const struct chunk_summary *summary = &source->run->entries[source->at.chunk].chunk->summary;
+    return (summary->image_bytes >= CHUNK_IMAGE_BYTES / 2 ||
+            summary->rows >= SEAM_LIMIT(chunk_rows, CHUNK_MAX_ROWS) / 2) &&
+           stands_alone(weave, summary);
+}
+
+/* Whether every other source starts after `pair`. */
+static bool others_follow(const struct weave *weave, const struct pair *pair)
+{
+    for (size_t child = 1; child <= 2 && child < weave->heap_count; child++)
+        if (pair_compare(weave->shape, &weave->sources[weave->heap[child]].head, pair) <= 0)
+            return false;
+    return true;
+}
+
+keel_status weave_reuse(struct chunk **chunk, struct weave *weave)
+{
+    *chunk = NULL;
+    struct source *source = &weave->sources[weave->heap[0]];
+    if (!at_reusable_chunk(weave, source))
+        return KEEL_OK;
+    struct pair last;
+    TRY(run_last_pair(&last, weave->shape, source->run, source->at.chunk));
+    if (!others_follow(weave, &last))
+        return KEEL_OK;
+    struct place next = {source->at.chunk + 1, 0};
+    if (place_before(next, source->end)) {
+        struct pair first;
+        TRY(run_pair(&first, weave->shape, source->run, next));
+        if (pair_compare(weave->shape, &first, &last) == 0)
+            return KEEL_OK;
+    }
+    *chunk = source->run->entries[source->at.chunk].chunk;
+    weave->rows_left -= source_rows(source, next);
+    source->at = next;
+    return heap_push(weave, heap_pop(weave));
+}
+
+/* A window being chosen: the rows of `members` up to `pivot`, or all their rows if it is unbounded. */
+struct choice {
+    uint32_t *members;
+    size_t count;
+    size_t rows_wanted;
+    size_t rows_offered;
+    bool bounded;
+    struct pair pivot;
+    struct pair reach; /* While unbounded, the greatest pair that members offer. */
+};
+
+/* The least source offers its share of the window, from its current chunk. Unless that is all it
+ * has, the window cannot pass the last row offered. */
+static keel_status admit(struct choice *choice, struct weave *weave)
+{
+    const struct shape *shape = weave->shape;
+    struct source *source = &weave->sources[weave->heap[0]];
+    uint32_t chunk = source->at.chunk;
+    size_t in_chunk = end_row(source, chunk) - source->at.row;
+    size_t offer = min_size(in_chunk, choice->rows_wanted);
+    struct pair last;
+    bool alone = false;
+    if (choice->count == 0 && others_follow(weave, &source->head)) {
+        TRY(run_pair(&last, shape, source->run,
+                     (struct place){chunk, source->at.row + (uint32_t)offer - 1}));
+        alone = others_follow(weave, &last);
+    }
+    if (!alone) {
+        double share = (double)source_rows(source, source->end) / (double)weave->rows_left;
+        size_t fair = (size_t)(share * (double)choice->rows_wanted) + 1;
+        offer = min_size(offer, max_size(fair, choice->rows_wanted / 64 + 1));
+        TRY(run_pair(&last, shape, source->run,
+                     (struct place){chunk, source->at.row + (uint32_t)offer - 1}));
+    }
+    source->stop = (struct place){chunk, source->at.row + (uint32_t)offer};
+    bool all = !place_before(run_place(source->run, chunk, source->stop.row), source->end);
+    choice->rows_offered += offer;
+    if (choice->rows_offered > 2 * choice->rows_wanted) { /* Full: admit only ties from now on. */
+        last = source->head;
+        all = false;
+    }
+    if (!all && (!choice->bounded || pair_compare(shape, &last, &choice->pivot) < 0)) {
+        choice->pivot = last;
+        choice->bounded = true;
+    }
+    if (!choice->bounded && (choice->count == 0 || pair_compare(shape, &last, &choice->reach) > 0))
+        choice->reach = last;
+
+    uint32_t index = heap_pop(weave);
+    size_t at = choice->count++;
+    for (; at > 0 && choice->members[at - 1] > index; at--)
+        choice->members[at] = choice->members[at - 1];
+    choice->members[at] = index;
+    return KEEL_OK;
+}
+
+static bool admits_next(const struct choice *choice, const struct weave *weave)
+{
+    const struct pair *next = weave_peek(weave);
+    if (!next)
+        return false;
+    if (choice->bounded)
+        return pair_compare(weave->shape, next, &choice->pivot) <= 0;
+    return !weave->reuse || !at_reusable_chunk(weave, &weave->sources[weave->heap[0]]) ||
+           pair_compare(weave->shape, next, &choice->reach) <= 0;
+}
+
+/* Moves `stop` from the end of the source's offer to its first row past `pivot`. Its first row is
+ * known not to be, so every window makes progress. */
+static keel_status find_stop(struct source *source, const struct shape *shape,
+                             const struct pair *pivot)
+{
+    const struct probe probe = {*pivot, .after = true};
+    uint32_t chunk = source->at.chunk;
+    struct row_range range = {source->at.row + 1, source->stop.row};
+    for (;;) {
+        const struct column *image = NULL;
+        TRY(chunk_open(&image, shape, source->run->entries[chunk].chunk));
+        uint32_t row = image_seek(shape, image, range, &probe);
+        source->stop = run_place(source->run, chunk, row);
+        if (row < range.end || !place_before(source->stop, source->end))
+            return KEEL_OK;
+        struct pair next; /* The pivot's history may go on past the offer. */
+        TRY(run_pair(&next, shape, source->run, source->stop));
+        if (!probe_follows(shape, &probe, &next))
+            return KEEL_OK;
+        chunk = source->stop.chunk;
+        range = (struct row_range){source->stop.row + 1, end_row(source, chunk)};
+    }
+}
+
+static keel_status load_source(struct rows *out, struct weave *weave, struct source *source)
+{
+    while (place_before(source->at, source->stop)) {
+        uint32_t chunk = source->at.chunk;
+        uint32_t end = chunk == source->stop.chunk ? source->stop.row : end_row(source, chunk);
+        TRY(weave_load(out, weave, source, chunk, (struct row_range){source->at.row, end}));
+        source->at = run_place(source->run, chunk, end);
+    }
+    return KEEL_OK;
+}
+
+keel_status weave_next(struct weave *weave, struct rows *out, size_t rows)
+{
+    struct choice choice = {.members = weave->heap + weave->capacity, .rows_wanted = rows};
+    do
+        TRY(admit(&choice, weave));
+    while (admits_next(&choice, weave));
+
+    size_t total = 0;
+    for (size_t i = 0; i < choice.count; i++) {
+        struct source *source = &weave->sources[choice.members[i]];
+        if (choice.bounded)
+            TRY(find_stop(source, weave->shape, &choice.pivot));
+        else
+            source->stop = source->end;
+        total += source_rows(source, source->stop);
+    }
+    weave->rows_left -= total;
+
+    const struct source *first = &weave->sources[choice.members[0]];
+    const struct run_entry *entry = &first->run->entries[first->at.chunk];
+    bool direct = choice.count == 1 && first->at.row + total <= entry->rows &&
+                  (total == 1 || stands_alone(weave, &entry->chunk->summary));
+    struct rows *into = direct ? out : &weave->window;
+    weave->window.count = 0;
+    TRY(rows_reserve(into, weave->consolidator.pile, total));
+    for (size_t i = 0; i < choice.count; i++) {
+        TRY(load_source(into, weave, &weave->sources[choice.members[i]]));
+        TRY(heap_push(weave, choice.members[i]));
+    }
+    return consolidate(out, &weave->consolidator, &weave->window, false);
+}

@@ -1,0 +1,254 @@
+/* A pass over the data costs about the same whether it merges two batches or eight, so merges are
+ * wide: batches fall into tiers by powers of eight, and eight of a tier make one of the next. An
+ * update is rewritten log8(n) times, and a spine has at most seven batches in each tier.
+ *
+ * Where that would leave too many, the merge chosen is the one that does the most ordering for each
+ * row it moves: the entropy of its inputs' sizes. Where retractions promise that a third of the
+ * spine will cancel, all of it is merged. */
+#include "spine/policy.h"
+
+#include "spine/merge/merger.h"
+
+#include <math.h>
+
+enum {
+    TIER_BITS = 3,
+    TIER_BATCHES = 1 << TIER_BITS,
+    TIERS = 64 / TIER_BITS + 1,
+    VIEW_BATCHES = 2 * MAX_INPUTS, /* A longer backlog is worked through from its oldest end. */
+    CROWDED_INPUTS = 16,
+    MIN_CHURN_ROWS = 256,
+    FILE_REWRITE_RATIO = 16, /* A file is rewritten while idle only to drop this part of it. */
+};
+
+struct view {
+    const struct version *version;
+    const keel_spine *spine;
+    size_t count;
+    keel_batch *batches[VIEW_BATCHES];
+    bool busy[VIEW_BATCHES];
+};
+
+static const struct span no_merge = {0, 0};
+
+static void view_init(struct view *view, const struct version *version)
+{
+    keel_spine *spine = spine_of(&version->block);
+    view->version = version;
+    view->spine = spine;
+    view->count = min_size(version->backlog, VIEW_BATCHES);
+    list_read(view->batches, version->list, 0, view->count);
+    memset(view->busy, 0, sizeof view->busy);
+    for (size_t i = 0; i < version->merger_count; i++) {
+        struct span inputs = version->mergers[i].inputs;
+        for (size_t at = inputs.first; at < inputs.first + inputs.count && at < view->count; at++)
+            view->busy[at] = true;
+    }
+    RELAXED_ADD(&spine->counters.list_steps, view->count);
+}
+
+/* A batch that was refused its lease goes to a file alone, so it needs no hold's consent. */
+static struct span pick_overdrawn(const struct version *version)
+{
+    for (struct span batch = {0, 1};; batch.first++) {
+        batch.first = list_find_overdrawn(version->list, batch.first);
+        if (batch.first >= version->list->totals.batches)
+            return no_merge;
+        if (!mergers_use(version->mergers, version->merger_count, batch))
+            return batch;
+    }
+}
+
+static struct span pick_next_stage(const struct view *view)
+{
+    for (size_t i = 0; i < view->count; i++)
+        if (view->batches[i]->merged_rows != 0 && !view->busy[i])
+            return (struct span){i, 1};
+    return no_merge;
+}
+
+/* Whether the logical frontier has reached the batch, so that its times can meet earlier ones. */
+static bool reached(const struct view *view, const keel_batch *batch)
+{
+    keel_time floor = frontier_floor(view->version->holds->logical);
+    keel_time earliest = frontier_floor(batch->description.lower);
+    for (unsigned d = 0; d < KEEL_MAX_TIME_DIMS; d++)
+        if (floor.at[d] != 0 && floor.at[d] >= earliest.at[d])
+            return true;
+    return false;
+}
+
+/* The oldest batches up to the first that is busy, and what merging them might drop. */
+struct prospect {
+    struct span span;
+    uint64_t rows;
+    uint64_t file_bytes;
+    uint64_t newer_rows; /* In reached batches after the first. */
+    uint64_t cancelling; /* Rows that those batches might cancel, their own included. */
+};
+
+static struct prospect prospect_of(const struct view *view)
+{
+    struct prospect prospect = {0};
+    bool reaching = true;
+    for (size_t i = 0; i < view->count && i < MAX_INPUTS && !view->busy[i]; i++) {
+        const struct totals *totals = &view->batches[i]->totals;
+        prospect.span.count++;
+        prospect.rows += totals->rows;
+        prospect.file_bytes += totals->file_bytes;
+        if (i == 0 || !reaching)
+            continue;
+        prospect.newer_rows += totals->rows;
+        /* Nothing says which of the host's diffs replace others: guess that most do. */
+        uint64_t cancelling =
+            view->spine->shape.stated.diff ? totals->rows - totals->rows / 3 : 2 * totals->retractions;
+        if (cancelling != 0 && (reaching = reached(view, view->batches[i])))
+            prospect.cancelling += cancelling;
+    }
+    return prospect;
+}
+
+static struct span pick_cancelling(const struct view *view)
+{
+    struct prospect prospect = prospect_of(view);
+    return prospect.rows >= MIN_CHURN_ROWS && 3 * prospect.cancelling >= prospect.rows
+               ? prospect.span
+               : no_merge;
+}
+
+/* Smaller batches that lie between those of a tier are merged along with them. */
+static struct span pick_in_tier(const struct view *view, const uint8_t *tiers, unsigned tier)
+{
+    size_t first = 0;
+    size_t members = 0;
+    for (size_t i = 0; i < view->count; i++) {
+        if (view->busy[i] || tiers[i] > tier) {
+            members = 0;
+        } else if (tiers[i] == tier) {
+            first = members++ == 0 ? i : first;
+            if (members == TIER_BATCHES)
+                return (struct span){first, min_size(i + 1 - first, MAX_INPUTS)};
+        }
+    }
+    return no_merge;
+}
+
+static struct span pick_tier(const struct view *view)
+{
+    uint8_t tiers[VIEW_BATCHES];
+    uint8_t members[TIERS] = {0};
+    uint32_t full = 0;
+    for (size_t i = 0; i < view->count; i++) {
+        tiers[i] = (uint8_t)((bit_width(view->batches[i]->totals.rows | 1) - 1) / TIER_BITS);
+        members[tiers[i]] += !view->busy[i];
+        full |= (uint32_t)(members[tiers[i]] >= TIER_BATCHES) << tiers[i];
+    }
+    struct span span = no_merge;
+    for (; full != 0 && span.count == 0; full &= full - 1)
+        span = pick_in_tier(view, tiers, (unsigned)__builtin_ctz(full));
+    return span;
+}
+
+static struct span pick_most_even(const struct view *view)
+{
+    struct span best = no_merge;
+    double best_entropy = 0;
+    for (size_t first = 0; first < view->count; first++) {
+        double total = 0;
+        double weighted = 0;
+        for (size_t i = first; i < view->count && i < first + CROWDED_INPUTS && !view->busy[i]; i++) {
+            double size = (double)view->batches[i]->totals.rows + 1;
+            total += size;
+            weighted += size * log2(size);
+            double entropy = log2(total) - weighted / total;
+            if (i > first && (best.count == 0 || entropy > best_entropy)) {
+                best = (struct span){first, i + 1 - first};
+                best_entropy = entropy;
+            }
+        }
+    }
+    return best;
+}
+
+static bool is_crowded(const struct version *version, size_t limit)
+{
+    size_t after_merges = version->backlog;
+    for (size_t i = 0; i < version->merger_count; i++)
+        after_merges -= version->mergers[i].inputs.count - 1;
+    return after_merges > limit - (limit + 3) / 4;
+}
+
+struct span policy_owed(const struct version *version)
+{
+    const keel_spine *spine = spine_of(&version->block);
+    if (version->merger_count == MAX_MERGERS)
+        return no_merge;
+    struct span span = spine->host->sink ? pick_overdrawn(version) : no_merge;
+    if (span.count != 0 || version->backlog == 0)
+        return span;
+    struct view view;
+    view_init(&view, version);
+    span = pick_next_stage(&view);
+    if (span.count == 0)
+        span = pick_cancelling(&view);
+    if (span.count == 0)
+        span = pick_tier(&view);
+    if (span.count == 0 && is_crowded(version, spine->backlog_limit))
+        span = pick_most_even(&view);
+    return span;
+}
+
+/* Rows of a batch that a later `since`, or its own writers, might consolidate. */
+static uint64_t loose_rows(const struct view *view, const keel_batch *batch)
+{
+    const struct shape *shape = &view->spine->shape;
+    const struct description *description = &batch->description;
+    if (batch->part_count > 1 && (shape->stated.diff || batch->totals.retractions != 0))
+        return batch->totals.rows;
+    bool flat =
+        shape->stated.time_dims == 1 && frontier_at_most(description->upper, description->since);
+    return !flat && batch->horizon < view->version->holds->horizon && reached(view, batch)
+               ? batch->totals.repeats
+               : 0;
+}
+
+/* In memory, chunks that nothing overlaps move by reference, so even one retraction is worth it. */
+static struct span pick_idle_cancelling(const struct view *view)
+{
+    struct prospect prospect = prospect_of(view);
+    uint64_t promise = prospect.cancelling;
+    if (prospect.span.count > 1 && reached(view, view->batches[1]))
+        promise += min_u64(view->batches[0]->totals.retractions, prospect.newer_rows);
+    for (size_t i = 0; i < prospect.span.count; i++)
+        promise += loose_rows(view, view->batches[i]);
+    bool worth = prospect.file_bytes != 0 ? promise * FILE_REWRITE_RATIO >= prospect.rows : promise != 0;
+    return worth || (prospect.rows == 0 && prospect.span.count > 1) ? prospect.span : no_merge;
+}
+
+struct span policy_idle(const struct version *version)
+{
+    if (version->merger_count != 0 || version->backlog == 0)
+        return no_merge;
+    struct view view;
+    view_init(&view, version);
+    struct span span = pick_idle_cancelling(&view);
+    if (span.count != 0)
+        return span;
+    size_t runs = version->backlog - view.count;
+    for (size_t i = 0; i < view.count; i++) {
+        runs += view.batches[i]->part_count;
+        if (view.batches[i]->part_count > 1)
+            span = (struct span){i, 1};
+    }
+    if (runs <= SETTLED_RUNS)
+        return no_merge;
+    return span.count != 0 ? span : pick_most_even(&view);
+}
+
+bool version_has_work(const struct version *version)
+{
+    bool work = version->owed.count != 0;
+    for (size_t i = 0; i < version->merger_count; i++)
+        work |= merger_has_unclaimed(version->mergers[i].merger);
+    return work;
+}

@@ -1,0 +1,398 @@
+/* A cursor steps through a window of consolidated rows, which the merge kernels refill. The window
+ * is small after a seek and doubles as the cursor goes on, so a seek costs little and a scan has no
+ * heap step for each row. */
+#include "spine/read/query.h"
+#include "spine/read/window.h"
+
+enum { SEEK_ROWS = 16, INLINE_WORDS = 768 };
+
+struct keel_cursor {
+    struct block block;
+    struct subject subject;
+    struct reading reading;
+    struct place *starts; /* Of each source's range. */
+    struct window window;
+    size_t window_size;
+    size_t seeks_served; /* By this window. */
+    bool opens_key;      /* Its first row is the first of that key. */
+
+    size_t at; /* The current pair's first row; with no value, the next pair's. */
+    keel_datum key;
+    bool has_key;
+    bool has_val;
+    keel_status failure;
+
+    uint64_t lanes[KEEL_MAX_DIFF_LANES]; /* The last sum, or where it was composed. */
+    struct pile sums;
+    struct pile pile;
+    uint64_t first_pile[INLINE_WORDS];
+};
+
+static bool same_cell(const keel_cursor *cursor, unsigned field, size_t row, keel_datum cell)
+{
+    return datum_compare(cursor->reading.shape, field, rows_cell(&cursor->window.rows, field, row),
+                         cell) == 0;
+}
+
+static bool row_precedes(const keel_cursor *cursor, size_t row, const struct probe *probe)
+{
+    struct pair pair = rows_pair(&cursor->window.rows, row);
+    return probe_follows(cursor->reading.shape, probe, &pair);
+}
+
+/* The first row from `first` on that is past the boundary. Gallops, since it is usually near. */
+static size_t search_window(const keel_cursor *cursor, size_t first, const struct probe *probe)
+{
+    size_t end = cursor->window.rows.count;
+    for (size_t step = 1; first + step <= end; first += step, step *= 2) {
+        if (!row_precedes(cursor, first + step - 1, probe)) {
+            end = first + step - 1;
+            break;
+        }
+    }
+    while (first < end) {
+        size_t middle = first + (end - first) / 2;
+        if (row_precedes(cursor, middle, probe))
+            first = middle + 1;
+        else
+            end = middle;
+    }
+    return first;
+}
+
+static size_t pair_end(const keel_cursor *cursor)
+{
+    struct probe probe = {rows_pair(&cursor->window.rows, cursor->at), .after = true};
+    return search_window(cursor, cursor->at + 1, &probe);
+}
+
+/* If `at` has left the window, fills the next. */
+static keel_status refill(keel_cursor *cursor)
+{
+    const struct rows *rows = &cursor->window.rows;
+    if (cursor->at < rows->count || !weave_peek(&cursor->window.weave))
+        return KEEL_OK;
+    bool follows = rows->count != 0;
+    keel_datum last = follows ? rows_cell(rows, FIELD_KEY, rows->count - 1) : datum_int(0);
+    cursor->at = 0;
+    cursor->seeks_served = 0;
+    TRY(window_fill(&cursor->window, &cursor->window_size));
+    if (follows && rows->count != 0)
+        cursor->opens_key = !same_cell(cursor, FIELD_KEY, 0, last);
+    return KEEL_OK;
+}
+
+/* Starts the weave again at a boundary, or at the start if that is NULL. Going `forward`, sources
+ * that are already past it stay where they are. */
+static keel_status restart(keel_cursor *cursor, const struct probe *probe, bool forward)
+{
+    const struct reading *reading = &cursor->reading;
+    if (cursor->seeks_served < 2)
+        cursor->window_size = SEEK_ROWS;
+    cursor->window.rows.count = 0;
+    cursor->at = 0;
+    cursor->opens_key = !probe || probe->whole_key;
+    for (size_t i = 0; i < reading->count; i++) {
+        struct source *source = &reading->sources[i];
+        if (forward && (!place_before(source->at, source->end) ||
+                        !probe_follows(reading->shape, probe, &source->head)))
+            continue;
+        source->at = cursor->starts[i];
+        struct place place = source->at;
+        if (probe)
+            TRY(run_seek(&place, reading->shape, source->run, probe));
+        if (place_before(source->at, place))
+            source->at = place;
+    }
+    TRY(weave_start(&cursor->window.weave, reading->sources, reading->count));
+    return refill(cursor);
+}
+
+/* Moves `at` to the first row past a boundary. */
+static keel_status seek(keel_cursor *cursor, const struct probe *probe)
+{
+    size_t count = cursor->window.rows.count;
+    bool reachable =
+        count != 0 && (row_precedes(cursor, 0, probe) ||
+                       (cursor->opens_key && same_cell(cursor, FIELD_KEY, 0, probe->pair.key)));
+    if (!reachable)
+        return restart(cursor, probe, false);
+    bool ahead = cursor->at < count && row_precedes(cursor, cursor->at, probe);
+    cursor->at = search_window(cursor, ahead ? cursor->at + 1 : 0, probe);
+    cursor->seeks_served += cursor->at < count;
+    const struct pair *next = weave_peek(&cursor->window.weave);
+    if (cursor->at == count && next && probe_follows(cursor->reading.shape, probe, next))
+        return restart(cursor, probe, true);
+    return refill(cursor);
+}
+
+static bool note_failure(keel_cursor *cursor, keel_status status)
+{
+    cursor->failure = status;
+    if (status != KEEL_OK) {
+        cursor->has_key = cursor->has_val = false;
+        cursor->window.rows.count = 0;
+    }
+    return status != KEEL_OK;
+}
+
+/* Ends a move that may have changed the key. */
+static keel_status land_on_key(keel_cursor *cursor, keel_status status)
+{
+    if (note_failure(cursor, status))
+        return status;
+    cursor->has_key = cursor->has_val = cursor->at < cursor->window.rows.count;
+    if (cursor->has_key)
+        cursor->key = rows_cell(&cursor->window.rows, FIELD_KEY, cursor->at);
+    return KEEL_OK;
+}
+
+/* Ends a move among the key's values. */
+static keel_status land_on_val(keel_cursor *cursor, keel_status status)
+{
+    if (note_failure(cursor, status))
+        return status;
+    cursor->has_val = cursor->at < cursor->window.rows.count &&
+                      same_cell(cursor, FIELD_KEY, cursor->at, cursor->key);
+    return KEEL_OK;
+}
+
+/* So that a failure is never taken for the end of the data. */
+static keel_status earlier_failure(const keel_cursor *cursor)
+{
+    if (cursor->failure == KEEL_OK)
+        return KEEL_OK;
+    return FAIL(cursor->failure, "the cursor's last move failed (%s); seek or rewind it",
+                keel_status_name(cursor->failure));
+}
+
+keel_status keel_cursor_rewind(keel_cursor *cursor)
+{
+    REQUIRE(cursor);
+    return land_on_key(cursor, restart(cursor, NULL, false));
+}
+
+keel_status keel_cursor_seek_key(keel_cursor *cursor, keel_datum key)
+{
+    REQUIRE(cursor);
+    TRY(shape_check_datum(cursor->reading.shape, FIELD_KEY, key));
+    return land_on_key(cursor, seek(cursor, &(struct probe){.pair.key = key, .whole_key = true}));
+}
+
+keel_status keel_cursor_step_key(keel_cursor *cursor)
+{
+    REQUIRE(cursor);
+    if (!cursor->has_key)
+        return earlier_failure(cursor);
+    if (!cursor->has_val)
+        return land_on_key(cursor, KEEL_OK);
+    if (cursor->at + 1 < cursor->window.rows.count &&
+        !same_cell(cursor, FIELD_KEY, cursor->at + 1, cursor->key)) {
+        cursor->at++;
+        return land_on_key(cursor, KEEL_OK);
+    }
+    struct probe probe = {.pair.key = cursor->key, .whole_key = true, .after = true};
+    return land_on_key(cursor, seek(cursor, &probe));
+}
+
+keel_status keel_cursor_step_val(keel_cursor *cursor)
+{
+    REQUIRE(cursor);
+    if (!cursor->has_val)
+        return earlier_failure(cursor);
+    cursor->at = pair_end(cursor);
+    return land_on_val(cursor, refill(cursor));
+}
+
+keel_status keel_cursor_seek_val(keel_cursor *cursor, keel_datum val)
+{
+    REQUIRE(cursor);
+    TRY(shape_check_datum(cursor->reading.shape, FIELD_VAL, val));
+    if (!cursor->has_key)
+        return earlier_failure(cursor);
+    return land_on_val(cursor, seek(cursor, &(struct probe){.pair = {cursor->key, val}}));
+}
+
+keel_status keel_cursor_rewind_vals(keel_cursor *cursor)
+{
+    REQUIRE(cursor);
+    if (!cursor->has_key)
+        return earlier_failure(cursor);
+    return keel_cursor_seek_key(cursor, cursor->key);
+}
+
+bool keel_cursor_has_key(const keel_cursor *cursor)
+{
+    return cursor && cursor->has_key;
+}
+
+bool keel_cursor_has_val(const keel_cursor *cursor)
+{
+    return cursor && cursor->has_val;
+}
+
+keel_datum keel_cursor_key(const keel_cursor *cursor)
+{
+    return keel_cursor_has_key(cursor) ? cursor->key : datum_int(0);
+}
+
+keel_datum keel_cursor_val(const keel_cursor *cursor)
+{
+    return keel_cursor_has_val(cursor) ? rows_cell(&cursor->window.rows, FIELD_VAL, cursor->at)
+                                       : datum_int(0);
+}
+
+static keel_status lend(keel_updates *updates, keel_cursor *cursor, size_t end)
+{
+    if (end == cursor->at) {
+        *updates = (keel_updates){0};
+        return KEEL_OK;
+    }
+    TRY(window_lend(&cursor->window));
+    *updates =
+        updates_slice(cursor->reading.shape, &cursor->window.lent, cursor->at, end - cursor->at);
+    return KEEL_OK;
+}
+
+keel_status keel_cursor_updates(keel_updates *updates, keel_cursor *cursor)
+{
+    REQUIRE(updates);
+    REQUIRE(cursor);
+    TRY(earlier_failure(cursor));
+    return lend(updates, cursor, cursor->has_val ? pair_end(cursor) : cursor->at);
+}
+
+keel_status keel_cursor_read(keel_updates *updates, keel_cursor *cursor)
+{
+    REQUIRE(updates);
+    REQUIRE(cursor);
+    TRY(earlier_failure(cursor));
+    if (note_failure(cursor, refill(cursor)))
+        return cursor->failure;
+    TRY(lend(updates, cursor, cursor->window.rows.count));
+    cursor->at = cursor->window.rows.count;
+    cursor->has_key = cursor->has_val = false;
+    return KEEL_OK;
+}
+
+static bool row_counts(const keel_cursor *cursor, size_t row, const keel_time *time)
+{
+    keel_time stored = rows_time(&cursor->window.rows, row);
+    return time_at_most(&stored, time);
+}
+
+static keel_datum sum_lanes(keel_cursor *cursor, size_t end, const keel_time *time)
+{
+    const struct shape *shape = cursor->reading.shape;
+    unsigned lanes = shape->stated.diff_lanes;
+    uint64_t any = 0;
+    for (unsigned lane = 0; lane < lanes; lane++) {
+        uint64_t sum = 0;
+        for (size_t row = cursor->at; row < end; row++)
+            if (row_counts(cursor, row, time))
+                sum += rows_cell(&cursor->window.rows, shape->first_diff + lane, row).u64;
+        any |= cursor->lanes[lane] = sum;
+    }
+    return any ? datum_bytes(cursor->lanes, lanes * sizeof *cursor->lanes) : datum_int(0);
+}
+
+static keel_status sum_host_diffs(keel_datum *sum, keel_cursor *cursor, size_t end,
+                                  const keel_time *time)
+{
+    const struct shape *shape = cursor->reading.shape;
+    pile_clear(&cursor->sums);
+    pile_init(&cursor->sums, cursor->pile.payer, cursor->lanes, sizeof cursor->lanes);
+    keel_datum *diffs = pile_take(&cursor->sums, (end - cursor->at) * sizeof *diffs);
+    if (!diffs)
+        return KEEL_E_MEMORY;
+    size_t count = 0;
+    for (size_t row = cursor->at; row < end; row++)
+        if (row_counts(cursor, row, time))
+            diffs[count++] = rows_cell(&cursor->window.rows, shape->first_diff, row);
+    TRY(diffs_compose(shape, &cursor->sums, diffs, count));
+    *sum = count == 0 || diff_is_zero(shape, diffs[0]) ? datum_int(0) : diffs[0];
+    return KEEL_OK;
+}
+
+keel_status keel_cursor_sum(keel_datum *sum, keel_cursor *cursor, keel_time time)
+{
+    REQUIRE(sum);
+    REQUIRE(cursor);
+    TRY(earlier_failure(cursor));
+    TRY(reading_check_time(&cursor->reading, &time));
+    size_t end = cursor->has_val ? pair_end(cursor) : cursor->at;
+    if (cursor->reading.shape->stated.diff)
+        return sum_host_diffs(sum, cursor, end, &time);
+    *sum = sum_lanes(cursor, end, &time);
+    return KEEL_OK;
+}
+
+keel_status keel_cursor_count(int64_t *count, keel_cursor *cursor, keel_time time)
+{
+    REQUIRE(count);
+    REQUIRE(cursor);
+    if (cursor->reading.shape->stated.diff)
+        return FAIL(KEEL_E_ARGUMENT, "the host's own diffs have no count; use keel_cursor_sum()");
+    keel_datum sum;
+    TRY(keel_cursor_sum(&sum, cursor, time));
+    *count = (int64_t)cursor->lanes[0];
+    return KEEL_OK;
+}
+
+static keel_status start(keel_cursor *cursor, const keel_query *query)
+{
+    struct reading *reading = &cursor->reading;
+    TRY(reading_init(reading, &cursor->pile, cursor->subject, query));
+    cursor->starts = pile_take(&cursor->pile, reading->count * sizeof *cursor->starts);
+    if (!cursor->starts)
+        return KEEL_E_MEMORY;
+    for (size_t i = 0; i < reading->count; i++)
+        cursor->starts[i] = reading->sources[i].at;
+    TRY(window_init(&cursor->window, reading->shape, &cursor->pile, &reading->selection,
+                    reading->count));
+    return keel_cursor_rewind(cursor);
+}
+
+static keel_status open_cursor(keel_cursor **cursor, struct subject subject, const keel_query *query)
+{
+    struct payer payer = spine_payer(subject_spine(subject), BLOCK_SETTLED);
+    keel_cursor *opened = block_new(payer, sizeof *opened);
+    if (!opened)
+        return KEEL_E_MEMORY;
+    memset(&opened->subject, 0, offsetof(keel_cursor, first_pile) - offsetof(keel_cursor, subject));
+    opened->subject =
+        (struct subject){keel_snapshot_retain(subject.snapshot), keel_batch_retain(subject.batch)};
+    pile_init(&opened->pile, payer, opened->first_pile, sizeof opened->first_pile);
+    keel_status status = start(opened, query);
+    if (status == KEEL_OK)
+        *cursor = opened;
+    else
+        keel_cursor_free(opened);
+    return status;
+}
+
+keel_status keel_cursor_open(keel_cursor **cursor, keel_snapshot *snapshot, const keel_query *query)
+{
+    REQUIRE(cursor);
+    REQUIRE(snapshot);
+    return open_cursor(cursor, (struct subject){.snapshot = snapshot}, query);
+}
+
+keel_status keel_cursor_open_batch(keel_cursor **cursor, keel_batch *batch, const keel_query *query)
+{
+    REQUIRE(cursor);
+    REQUIRE(batch);
+    return open_cursor(cursor, (struct subject){.batch = batch}, query);
+}
+
+void keel_cursor_free(keel_cursor *cursor)
+{
+    if (!cursor)
+        return;
+    weave_clear(&cursor->window.weave);
+    pile_clear(&cursor->sums);
+    pile_clear(&cursor->pile);
+    keel_snapshot_release(cursor->subject.snapshot);
+    keel_batch_release(cursor->subject.batch);
+    block_free(&cursor->block);
+}

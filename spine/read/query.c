@@ -1,0 +1,190 @@
+#include "spine/read/query.h"
+
+/* A query's frontiers; absent ones have no effect. */
+struct limits {
+    struct frontier through;
+    struct frontier from;
+    struct frontier to;
+    bool any;
+};
+
+static keel_status keep_frontier(struct frontier *kept, struct pile *pile,
+                                 const keel_frontier *theirs, unsigned dims, const char *what)
+{
+    if (!theirs)
+        return KEEL_OK;
+    struct frontier frontier;
+    TRY(frontier_import(&frontier, theirs, dims, what));
+    keel_time *storage = pile_take(pile, frontier_bytes(frontier));
+    if (!storage)
+        return KEEL_E_MEMORY;
+    *kept = frontier_copy(&storage, frontier);
+    return KEEL_OK;
+}
+
+static keel_status refuse_cut(const char *what, struct frontier cut, const keel_batch *batch)
+{
+    unsigned dims = spine_of(&batch->block)->shape.stated.time_dims;
+    const struct description *description = &batch->description;
+    return FAIL(KEEL_E_COMPACTED, "cannot read %s %s: it is inside the batch from %s to %s, since %s",
+                what, frontier_text(cut, dims).text, frontier_text(description->lower, dims).text,
+                frontier_text(description->upper, dims).text,
+                frontier_text(description->since, dims).text);
+}
+
+/* Says whether the query reads the batch, and sets the clipping for its sources. */
+static keel_status place_batch(bool *read, struct source *clip, const struct limits *limits,
+                               const keel_batch *batch)
+{
+    const struct description *in = &batch->description;
+    *read = false;
+    if (!frontier_at_most(in->upper, limits->through)) {
+        bool clean = frontier_at_most(limits->through, in->lower) ||
+                     (batch->totals.rows == 0 && frontier_separates(limits->through, in->since));
+        return clean ? KEEL_OK : refuse_cut("through", limits->through, batch);
+    }
+    if (frontier_at_most(in->upper, limits->from) || frontier_at_most(limits->to, in->lower))
+        return KEEL_OK;
+    clip->clip_from = !frontier_at_most(limits->from, in->lower);
+    clip->clip_to = !frontier_at_most(in->upper, limits->to);
+    if (clip->clip_from && !frontier_separates(limits->from, in->since))
+        return refuse_cut("from", limits->from, batch);
+    if (clip->clip_to && !frontier_separates(limits->to, in->since))
+        return refuse_cut("to", limits->to, batch);
+    *read = true;
+    return KEEL_OK;
+}
+
+static keel_status add_sources(struct reading *reading, struct subject subject,
+                               const struct limits *limits)
+{
+    size_t count = subject.snapshot ? subject.snapshot->totals.batches : 1;
+    uint64_t horizon = 0;
+    uint32_t epoch = 0;
+    for (size_t i = 0; i < count; i++) {
+        const keel_batch *batch = subject.snapshot ? list_at(subject.snapshot, i) : subject.batch;
+        struct source clip;
+        clip.clip_from = clip.clip_to = false;
+        bool read = true;
+        if (limits->any)
+            TRY(place_batch(&read, &clip, limits, batch));
+        if (!read)
+            continue;
+        if (batch->horizon >= horizon) {
+            horizon = batch->horizon;
+            reading->since = batch->description.since;
+        }
+        for (uint32_t j = 0; j < batch->part_count; j++) {
+            struct source *source = &reading->sources[reading->count++];
+            source->run = batch->parts[j].run;
+            source->at = (struct place){0, 0};
+            source->end = run_end(source->run);
+            source->epoch = epoch + batch->parts[j].epoch;
+            source->clip_from = clip.clip_from;
+            source->clip_to = clip.clip_to;
+        }
+        epoch += batch_epochs(batch);
+    }
+    return KEEL_OK;
+}
+
+keel_status reading_check_time(const struct reading *reading, const keel_time *time)
+{
+    unsigned dims = reading->shape->stated.time_dims;
+    TRY(time_import(time, dims, "the time to read"));
+    if (!time_beyond(time, reading->since))
+        return FAIL(KEEL_E_COMPACTED, "cannot read as of %s: times are exact only beyond %s",
+                    time_text(time, dims).text, frontier_text(reading->since, dims).text);
+    return KEEL_OK;
+}
+
+/* Keeps the keys from `key` on, or those before it. */
+static keel_status bound_keys(struct reading *reading, const keel_datum *key, bool before)
+{
+    if (!key)
+        return KEEL_OK;
+    TRY(shape_check_datum(reading->shape, FIELD_KEY, *key));
+    reading->narrows_keys = true;
+    struct probe probe = {.pair.key = *key, .whole_key = true};
+    for (struct source *source = reading->sources; source < reading->sources + reading->count;
+         source++) {
+        struct place place;
+        TRY(run_seek(&place, reading->shape, source->run, &probe));
+        if (before && place_before(place, source->end))
+            source->end = place;
+        if (!before && place_before(source->at, place))
+            source->at = place;
+    }
+    return KEEL_OK;
+}
+
+/* The keys with a prefix end before the least string that is greater than all of them. */
+static keel_status bound_prefix(struct reading *reading, struct pile *pile, const keel_datum *prefix)
+{
+    if (!prefix)
+        return KEEL_OK;
+    if (!shape_is_bytes(reading->shape, FIELD_KEY))
+        return FAIL(KEEL_E_ARGUMENT, "integer keys have no prefixes; use a range");
+    TRY(bound_keys(reading, prefix, false));
+    size_t size = prefix->size;
+    while (size > 0 && ((const unsigned char *)prefix->data)[size - 1] == UINT8_MAX)
+        size--;
+    if (size == 0)
+        return KEEL_OK;
+    unsigned char *successor = pile_take(pile, size);
+    if (!successor)
+        return KEEL_E_MEMORY;
+    memcpy(successor, prefix->data, size);
+    successor[size - 1]++;
+    return bound_keys(reading, &(keel_datum){.data = successor, .size = size}, true);
+}
+
+static keel_status import_limits(struct limits *limits, struct pile *pile, struct subject subject,
+                                 const keel_query *query)
+{
+    unsigned dims = subject_spine(subject)->shape.stated.time_dims;
+    limits->any = query->through || query->from || query->to;
+    TRY(keep_frontier(&limits->through, pile, query->through, dims, "`through`"));
+    TRY(keep_frontier(&limits->from, pile, query->from, dims, "`from`"));
+    TRY(keep_frontier(&limits->to, pile, query->to, dims, "`to`"));
+    struct frontier upper =
+        subject.snapshot ? list_upper(subject.snapshot) : subject.batch->description.upper;
+    if (limits->through.count != 0 && !frontier_at_most(limits->through, upper))
+        return FAIL(KEEL_E_FRONTIER, "cannot read through %s: the batches end at %s",
+                    frontier_text(limits->through, dims).text, frontier_text(upper, dims).text);
+    return KEEL_OK;
+}
+
+static keel_status narrow(struct reading *reading, struct pile *pile, const keel_query *query)
+{
+    if (query->as_of) {
+        TRY(reading_check_time(reading, query->as_of));
+        reading->selection.floor = *query->as_of;
+        reading->selection.up_to_floor = true;
+        reading->since = (struct frontier){&reading->selection.floor, 1};
+    }
+    TRY(bound_keys(reading, query->key_from, false));
+    TRY(bound_keys(reading, query->key_before, true));
+    return bound_prefix(reading, pile, query->key_prefix);
+}
+
+keel_status reading_init(struct reading *reading, struct pile *pile, struct subject subject,
+                         const keel_query *query)
+{
+    size_t runs = subject.snapshot ? subject.snapshot->totals.runs : subject.batch->part_count;
+    *reading = (struct reading){.shape = &subject_spine(subject)->shape,
+                                .since = frontier_start,
+                                .sources = pile_take(pile, runs * sizeof *reading->sources)};
+    if (!reading->sources)
+        return KEEL_E_MEMORY;
+    struct limits limits = {.from = frontier_start};
+    keel_query ours;
+    if (query) {
+        TRY(struct_import(&ours, sizeof ours, query, "keel_query"));
+        TRY(import_limits(&limits, pile, subject, &ours));
+    }
+    TRY(add_sources(reading, subject, &limits));
+    reading->selection =
+        (struct selection){frontier_floor(reading->since), false, limits.from, limits.to};
+    return query ? narrow(reading, pile, &ours) : KEEL_OK;
+}

@@ -1,0 +1,227 @@
+#include "spine/version.h"
+
+#include "alloc/seam.h"
+#include "spine/merge/merger.h"
+#include "spine/policy.h"
+
+bool mergers_use(const struct merging *mergers, size_t count, struct span batches)
+{
+    for (size_t i = 0; i < count; i++)
+        if (mergers[i].inputs.first < batches.first + batches.count &&
+            batches.first < mergers[i].inputs.first + mergers[i].inputs.count)
+            return true;
+    return false;
+}
+
+bool draft_pin(struct draft *draft, struct block *header)
+{
+    draft->stale |= !block_try_retain(header);
+    return !draft->stale;
+}
+
+static void extend_backlog(struct draft *draft)
+{
+    while (draft->backlog < draft->list->totals.batches &&
+           frontier_at_most(list_at(draft->list, draft->backlog)->description.upper,
+                            draft->holds->physical))
+        draft->backlog++;
+}
+
+keel_status draft_splice(struct draft *draft, struct span replaced, keel_batch *batch)
+{
+    keel_snapshot *old = draft->list;
+    if (!draft_pin(draft, &old->block))
+        return KEEL_OK;
+    keel_snapshot *list = list_splice(old, replaced.first, replaced.count, batch);
+    keel_snapshot_release(old);
+    if (!list)
+        return KEEL_E_MEMORY;
+    draft->list = list;
+    draft->changed = true;
+    for (size_t i = 0; i < draft->merger_count; i++)
+        if (draft->mergers[i].inputs.first > replaced.first)
+            draft->mergers[i].inputs.first -= replaced.count - 1;
+    if (draft->backlog > replaced.first + replaced.count)
+        draft->backlog -= replaced.count - 1;
+    else
+        draft->backlog = min_size(draft->backlog, replaced.first);
+    extend_backlog(draft);
+    return KEEL_OK;
+}
+
+keel_status draft_set_holds(struct draft *draft, struct holds *holds)
+{
+    if (!holds)
+        return KEEL_E_MEMORY;
+    draft->holds = holds;
+    draft->changed = true;
+    extend_backlog(draft);
+    return KEEL_OK;
+}
+
+void draft_begin_merger(struct draft *draft, struct merger *merger, struct span inputs)
+{
+    draft->mergers[draft->merger_count++] = (struct merging){merger, inputs};
+    draft->changed = true;
+}
+
+struct span draft_end_merger(struct draft *draft, struct merger *merger)
+{
+    for (size_t i = 0; i < draft->merger_count; i++) {
+        if (draft->mergers[i].merger != merger)
+            continue;
+        struct span inputs = draft->mergers[i].inputs;
+        memmove(&draft->mergers[i], &draft->mergers[i + 1],
+                (--draft->merger_count - i) * sizeof *draft->mergers);
+        draft->ended = merger;
+        draft->changed = true;
+        return inputs;
+    }
+    return (struct span){0, 0};
+}
+
+/* An insert behind a hold, the commonest change, gives the policy nothing new to weigh. */
+static bool owes_the_same(const struct draft *draft)
+{
+    const struct version *old = draft->old;
+    return old && draft->backlog == old->backlog && draft->merger_count == old->merger_count &&
+           draft->holds == old->holds && draft->list->totals.overdrawn_bytes == 0;
+}
+
+static struct version *version_of(keel_spine *spine, const struct draft *draft)
+{
+    size_t mergers_bytes = draft->merger_count * sizeof *draft->mergers;
+    struct version *version =
+        block_new(spine_payer(spine, BLOCK_SETTLED), sizeof *version + mergers_bytes);
+    if (!version)
+        return NULL;
+    version->list = draft->list;
+    version->holds = draft->holds;
+    version->backlog = draft->backlog;
+    version->merger_count = draft->merger_count;
+    memcpy(version->mergers, draft->mergers, mergers_bytes);
+    version->owed = owes_the_same(draft) ? draft->old->owed : policy_owed(version);
+    return version;
+}
+
+/* Keeps the figures that follow from the list. */
+static void note_list(keel_spine *spine, const keel_snapshot *old, const keel_snapshot *list)
+{
+    size_t before = old ? old->totals.overdrawn_bytes : 0;
+    size_t after = list ? list->totals.overdrawn_bytes : 0;
+    if (spine->host->sink && before != after)
+        RELAXED_ADD(&spine->host->sink->unspilled_bytes, after - before);
+    if (list)
+        tally_raise(&spine->peak_batches, list->totals.memory);
+}
+
+static bool install(keel_spine *spine, const struct version *old, struct version *version)
+{
+    struct version *expected = (struct version *)old;
+    if (SEAM_MUTANT(MUTANT_RELAXED_PUBLISH))
+        return atomic_compare_exchange_strong_explicit(&spine->version, &expected, version,
+                                                       memory_order_relaxed, memory_order_relaxed);
+    /* Release: pairs with the acquire in version_enter(). */
+    return atomic_compare_exchange_strong_explicit(&spine->version, &expected, version,
+                                                   memory_order_release, memory_order_relaxed);
+}
+
+/* What an attempt leaves to be done outside its read section. */
+struct outcome {
+    struct version *retired;
+    keel_snapshot *list;
+    struct holds *holds;
+    struct merger *merger;
+    bool has_work;
+    bool again;
+};
+
+static keel_status attempt(struct outcome *outcome, keel_spine *spine, const struct version *old,
+                           edit_fn *edit, void *context)
+{
+    SEAM_PAUSE(PAUSE_VERSION_LOADED);
+    struct draft draft;
+    draft.list = old->list;
+    draft.holds = old->holds;
+    draft.backlog = old->backlog;
+    draft.merger_count = old->merger_count;
+    memcpy(draft.mergers, old->mergers, old->merger_count * sizeof *old->mergers);
+    draft.old = old;
+    draft.ended = NULL;
+    draft.changed = draft.stale = false;
+
+    keel_status status = edit(&draft, context);
+    struct version *version = NULL;
+    if (status == KEEL_OK && draft.changed && !draft.stale && !(version = version_of(spine, &draft)))
+        status = KEEL_E_MEMORY;
+    bool won = version && install(spine, old, version);
+    if (draft.list != old->list)
+        outcome->list = won ? old->list : draft.list;
+    if (draft.holds != old->holds)
+        outcome->holds = won ? old->holds : draft.holds;
+    if (won) {
+        outcome->retired = (struct version *)old;
+        outcome->merger = draft.ended;
+        outcome->has_work = version_has_work(version);
+        if (draft.list != old->list)
+            note_list(spine, old->list, draft.list);
+    } else if (version) {
+        block_free(&version->block);
+    }
+    outcome->again = draft.stale || (version && !won);
+    return status;
+}
+
+keel_status version_change(keel_spine *spine, edit_fn *edit, void *context)
+{
+    for (;;) {
+        struct outcome outcome = {0};
+        const struct version *old = version_enter(spine);
+        keel_status status = old ? attempt(&outcome, spine, old, edit, context) : version_gone();
+        version_leave(spine);
+        if (outcome.retired) {
+            SEAM_PAUSE(PAUSE_VERSION_SWAPPED);
+            rcu_retire(&outcome.retired->block);
+        }
+        keel_snapshot_release(outcome.list);
+        holds_release(outcome.holds);
+        merger_release(outcome.merger);
+        if (outcome.has_work)
+            spine_notify(spine, KEEL_EVENT_WORK, 0, 0);
+        if (!outcome.again)
+            return status;
+        RELAXED_ADD(&spine->counters.version_retries, 1);
+    }
+}
+
+keel_status version_start(keel_spine *spine, keel_snapshot *list, struct holds *holds)
+{
+    struct draft draft = {.list = list, .holds = holds};
+    struct version *version = list && holds ? version_of(spine, &draft) : NULL;
+    if (!version) {
+        keel_snapshot_release(list);
+        holds_release(holds);
+        return KEEL_E_MEMORY;
+    }
+    version_stop(spine);
+    note_list(spine, NULL, list);
+    install(spine, NULL, version);
+    return KEEL_OK;
+}
+
+void version_stop(keel_spine *spine)
+{
+    /* Acquire: pairs with the release in install(), as a reader's load does. */
+    struct version *version = atomic_exchange_explicit(&spine->version, NULL, memory_order_acquire);
+    if (!version)
+        return;
+    struct draft last = {.list = version->list, .holds = version->holds};
+    for (; last.merger_count < version->merger_count; last.merger_count++)
+        last.mergers[last.merger_count] = version->mergers[last.merger_count];
+    note_list(spine, last.list, NULL);
+    rcu_retire(&version->block);
+    keel_snapshot_release(last.list);
+    holds_release(last.holds);
+    for (size_t i = 0; i < last.merger_count; i++)
+        merger_release(last.mergers[i].merger);
+}

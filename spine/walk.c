@@ -1,0 +1,169 @@
+#include "spine/walk.h"
+
+#include "spine/failure.h"
+#include "spine/merge/merger.h"
+
+keel_status keel_spine_walk(keel_spine *spine, keel_batch_fn *on_batch, keel_merger_fn *on_merger,
+                            void *context)
+{
+    REQUIRE(spine);
+    const struct version *version = version_enter(spine);
+    SEAM_PAUSE(PAUSE_WALK);
+    for (size_t i = 0; version && on_batch && i < version->list->totals.batches; i++) {
+        keel_batch_info info = batch_info(list_at(version->list, i));
+        on_batch(context, &info);
+    }
+    for (size_t i = 0; version && on_merger && i < version->merger_count; i++) {
+        keel_merger_info info = merger_info(version->mergers[i].merger);
+        on_merger(context, &info);
+    }
+    version_leave(spine);
+    return version ? KEEL_OK : version_gone();
+}
+
+keel_status keel_spine_map_batches(keel_spine *spine, keel_batch_fn *on_batch, void *context)
+{
+    REQUIRE(on_batch);
+    return keel_spine_walk(spine, on_batch, NULL, context);
+}
+
+keel_status keel_spine_map_mergers(keel_spine *spine, keel_merger_fn *on_merger, void *context)
+{
+    REQUIRE(on_merger);
+    return keel_spine_walk(spine, NULL, on_merger, context);
+}
+
+keel_status keel_spine_map_holds(keel_spine *spine, keel_hold_fn *on_hold, void *context)
+{
+    REQUIRE(spine);
+    REQUIRE(on_hold);
+    const struct version *version = version_enter(spine);
+    for (size_t i = 0; version && i < version->holds->count; i++) {
+        const struct claim *claim = &version->holds->claims[i];
+        on_hold(context, &(keel_hold_info){sizeof(keel_hold_info), claim->hold->name,
+                                           frontier_export(claim->logical),
+                                           frontier_export(claim->physical)});
+    }
+    version_leave(spine);
+    return version ? KEEL_OK : version_gone();
+}
+
+keel_status keel_spine_view_merger(keel_batch **view, keel_spine *spine, uint64_t id)
+{
+    REQUIRE(view);
+    REQUIRE(spine);
+    struct merger *found = NULL;
+    const struct version *version = version_enter(spine);
+    for (size_t i = 0; version && i < version->merger_count; i++) {
+        struct merger *merger = version->mergers[i].merger;
+        if (merger->id == id && block_try_retain(&merger->block))
+            found = merger;
+    }
+    version_leave(spine);
+    if (!found)
+        return FAIL(KEEL_E_NOT_FOUND, "spine \"%s\" is not running merger %llu", spine->name,
+                    (unsigned long long)id);
+    keel_status status = merger_view(view, found);
+    merger_release(found);
+    return status;
+}
+
+void usage_balance(keel_usage *usage)
+{
+    const keel_footprint parts[] = {usage->batches, usage->mergers,  usage->batchers, usage->workspace,
+                                    usage->retired, usage->overhead, usage->cached};
+    keel_footprint known = {0};
+    for (size_t i = 0; i < COUNT_OF(parts); i++)
+        footprint_add(&known, parts[i]);
+    usage->pinned = usage->total;
+    footprint_subtract(&usage->pinned, known);
+    usage->total = known;
+    footprint_add(&usage->total, usage->pinned);
+}
+
+keel_usage spine_usage(keel_spine *spine)
+{
+    const struct account *account = &spine->account;
+    keel_usage usage = {KEEL_USAGE_INIT, .overhead = block_footprint(&account->block)};
+    const struct version *version = version_enter(spine);
+    if (version) {
+        usage.batches = version->list->totals.memory;
+        for (size_t i = 0; i < version->merger_count; i++)
+            footprint_add(&usage.mergers, tally_read(&version->mergers[i].merger->memory));
+        footprint_add(&usage.overhead, block_footprint(&version->block));
+        footprint_add(&usage.overhead, version->list->totals.nodes);
+        footprint_add(&usage.overhead, holds_footprint(version->holds));
+        footprint_add(&usage.overhead, failure_footprint(spine));
+    }
+    version_leave(spine);
+    usage.batchers = tally_read(&account->in[BLOCK_BATCHER].now);
+    usage.workspace = tally_read(&account->in[BLOCK_WORKSPACE].now);
+    usage.retired = tally_read(&account->in[BLOCK_RETIRED].now);
+    usage.total = tally_read(&account->live.now);
+    footprint_add(&usage.total, usage.retired);
+    usage_balance(&usage);
+    return usage;
+}
+
+keel_status keel_spine_usage(keel_usage *usage, keel_spine *spine)
+{
+    REQUIRE(spine);
+    keel_usage ours = spine_usage(spine);
+    tally_raise(&spine->peak_pinned, ours.pinned);
+    tally_raise(&spine->peak_overhead, ours.overhead);
+    return struct_export(usage, &ours, sizeof ours, "keel_usage");
+}
+
+keel_status keel_spine_peaks(keel_usage *peaks, keel_spine *spine)
+{
+    REQUIRE(spine);
+    const struct account *account = &spine->account;
+    keel_usage ours = {
+        .total = tally_read(&account->live.peak),
+        .batches = tally_read(&spine->peak_batches),
+        .mergers = tally_read(&spine->peak_mergers),
+        .batchers = tally_read(&account->in[BLOCK_BATCHER].peak),
+        .workspace = tally_read(&account->in[BLOCK_WORKSPACE].peak),
+        .pinned = tally_read(&spine->peak_pinned),
+        .retired = tally_read(&account->in[BLOCK_RETIRED].peak),
+        .overhead = tally_read(&spine->peak_overhead),
+    };
+    return struct_export(peaks, &ours, sizeof ours, "keel_usage");
+}
+
+static void describe_version(keel_spine_stats *stats, const struct version *version)
+{
+    const struct list_totals *totals = &version->list->totals;
+    stats->updates = totals->rows;
+    stats->batches = totals->batches;
+    stats->runs = totals->runs;
+    stats->file_bytes = totals->file_bytes;
+    stats->mergers = version->merger_count;
+    stats->holds = version->holds->count;
+    stats->backlog = version->backlog;
+    for (size_t i = 0; i < version->merger_count; i++)
+        stats->merge_debt += merger_rows_left(version->mergers[i].merger);
+    for (size_t i = 0; i < version->owed.count; i++)
+        stats->merge_debt += list_at(version->list, version->owed.first + i)->totals.rows;
+}
+
+keel_status keel_spine_get_stats(keel_spine_stats *stats, keel_spine *spine)
+{
+    REQUIRE(spine);
+#define COUNTER(name) .name = RELAXED_LOAD(&spine->counters.name)
+    keel_spine_stats ours = {
+        COUNTER(inserted_batches), COUNTER(inserted_updates),  COUNTER(merges),
+        COUNTER(merged_updates),   COUNTER(merge_nanoseconds), COUNTER(chunks_moved),
+        COUNTER(stalls),           COUNTER(checks_passed),     COUNTER(checks_skipped),
+        COUNTER(checks_failed),    COUNTER(diff_wraps),        COUNTER(outputs_retained),
+        COUNTER(outputs_spilled),  COUNTER(version_retries),   COUNTER(reference_retries),
+        COUNTER(slices_helped),    COUNTER(slices_discarded),  COUNTER(list_steps),
+    };
+#undef COUNTER
+    const struct version *version = version_enter(spine);
+    if (version)
+        describe_version(&ours, version);
+    ours.error = failure_status(spine);
+    version_leave(spine);
+    return struct_export(stats, &ours, sizeof ours, "keel_spine_stats");
+}

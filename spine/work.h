@@ -1,0 +1,33 @@
+/* One step of merging: begin the merge that is due, or advance the one with least left to do. So
+ * small merges run between the slices of a large one. */
+#ifndef KEEL_SPINE_WORK_H
+#define KEEL_SPINE_WORK_H
+
+#include "spine/spine.h"
+
+/* Where a compaction ends: one run that covers `span` inserts, merged at `horizon` or later. */
+struct compaction {
+    uint64_t span;
+    uint64_t horizon;
+};
+
+struct effort {
+    bool idle; /* Also begin merges that are not owed. */
+    bool redo; /* With nothing else to do, repeat another thread's work without waiting for it. */
+    const struct compaction *compaction; /* If set, work toward this alone. */
+};
+
+/* Sets `*spent` to the fuel used, which is 0 only if there was nothing to do. Returns the spine's
+ * error, old or new. */
+keel_status spine_step(uint64_t *spent, keel_spine *spine, struct effort effort);
+
+/* Whether spine_step() would do something. */
+bool spine_has_work(keel_spine *spine, struct effort effort);
+
+bool spine_is_merging(keel_spine *spine);
+bool spine_is_overdrawn(keel_spine *spine);
+
+/* The compaction of all that is not behind a hold now. */
+struct compaction spine_compaction(keel_spine *spine);
+
+#endif
