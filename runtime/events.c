@@ -1,7 +1,9 @@
 /* What follows from an event: marks, wake-ups, and the host's callback. */
 #include "runtime/runtime.h"
 
-enum { MIN_OVERDRAFT_BYTES = 1024 * 1024 };
+enum {
+    MIN_OVERDRAFT_BYTES = 1024 * 1024
+};
 
 bool runtime_is_overdrawn(keel_runtime *runtime)
 {
@@ -22,8 +24,8 @@ void runtime_mark_ready(keel_spine *spine)
         bell_ring(&runtime->work_bell);
 }
 
-/* This exchange and the one in keel_spine_try_insert() are ordered one way or the other, and pair as
- * acquire-release: either the writer sees the room, or this thread sees the wish. */
+/* This exchange and the one in keel_spine_try_insert() are ordered one way or the other, and pair
+ * as acquire-release: either the writer sees the room, or this thread sees the wish. */
 static bool take_wish(_Atomic bool *wish)
 {
     return atomic_exchange_explicit(wish, false, memory_order_acq_rel);

@@ -21,8 +21,8 @@ void keeper_watch(keel_spine *spine)
         bell_ring(&runtime->arena.retire_bell);
 }
 
-/* A spine is quiet once a whole tick passes with no stir. Activity is only a hint, so it is relaxed:
- * a stir that finds the spine busy comes at least a tick before it is judged quiet. */
+/* A spine is quiet once a whole tick passes with no stir. Activity is only a hint, so it is
+ * relaxed: a stir that finds the spine busy comes at least a tick before it is judged quiet. */
 void keeper_stir(struct spine_host *host, keel_spine *spine)
 {
     (void)host;

@@ -10,7 +10,9 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-enum { STORE_ALLOWANCE_BYTES = 8 * 1024 * 1024 };
+enum {
+    STORE_ALLOWANCE_BYTES = 8 * 1024 * 1024
+};
 
 /* The table stays while any spine's cell does, since a hold may still mark its slot. */
 static void release(struct spine_host *host)
@@ -30,8 +32,9 @@ static keel_status choose_kernels(const struct kernels **kernels, bool scalar)
     if (!setting || !*setting || strcmp(setting, kernels_best()->name) == 0)
         return KEEL_OK;
     if (strcmp(setting, kernels_scalar.name) != 0)
-        return FAIL(KEEL_E_ARGUMENT, "KEEL_KERNEL is \"%.64s\"; this machine runs \"scalar\" or \"%s\"",
-                    setting, kernels_best()->name);
+        return FAIL(KEEL_E_ARGUMENT,
+                    "KEEL_KERNEL is \"%.64s\"; this machine runs \"scalar\" or \"%s\"", setting,
+                    kernels_best()->name);
     *kernels = &kernels_scalar;
     return KEEL_OK;
 }

@@ -8,10 +8,16 @@
 #include <pthread.h>
 
 /* How lately a spine was inserted into, or had a hold moved; see keeper.c. */
-enum activity { ACTIVITY_QUIET, ACTIVITY_COOLING, ACTIVITY_BUSY };
+enum activity {
+    ACTIVITY_QUIET,
+    ACTIVITY_COOLING,
+    ACTIVITY_BUSY
+};
 
 /* The fuel that one spine gets before the next has its turn. */
-enum { TURN_FUEL = 32768 };
+enum {
+    TURN_FUEL = 32768
+};
 
 struct worker {
     keel_runtime *runtime;

@@ -3,7 +3,10 @@
 
 /* With no workers, an insert pays for this many passes over its rows. Merging an update takes one
  * for each tier and three for churn, so this keeps up with any spine that fits a machine. */
-enum { FUEL_PER_ROW = 16, FUEL_PER_BATCH = 256 };
+enum {
+    FUEL_PER_ROW = 16,
+    FUEL_PER_BATCH = 256
+};
 
 keel_status keel_spine_open(keel_spine **spine, keel_runtime *runtime,
                             const keel_spine_options *options)
@@ -12,8 +15,9 @@ keel_status keel_spine_open(keel_spine **spine, keel_runtime *runtime,
     REQUIRE(runtime);
     keel_spine_options ours;
     TRY(struct_import(&ours, sizeof ours, options, "keel_spine_options"));
-    struct spine_config config = {ours.name,         ours.shape,            ours.backlog_limit,
-                                  ours.strong_check, ours.compact_encoding, ours.context};
+    struct spine_config config = {
+        ours.name,   ours.shape, ours.backlog_limit, ours.strong_check, ours.compact_encoding,
+        ours.context};
     keel_spine *opened = NULL;
     keel_status status = spine_new(&opened, &runtime->arena, &runtime->host, &config);
     if (!opened)
@@ -100,7 +104,8 @@ static keel_status insert_within_bounds(keel_spine *spine, keel_batch *batch)
         return try_insert(spine, batch);
     TRY(runtime_check_open(runtime));
     TRY(spine_health(spine));
-    return FAIL(KEEL_E_WOULD_BLOCK, "the batch does not fit the allowance, and others wait to spill");
+    return FAIL(KEEL_E_WOULD_BLOCK,
+                "the batch does not fit the allowance, and others wait to spill");
 }
 
 keel_status keel_spine_try_insert(keel_spine *spine, keel_batch *batch)

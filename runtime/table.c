@@ -25,7 +25,8 @@ static struct table_page *make_page(struct table *table, size_t index)
     struct table_page *page = page_at(table, index);
     if (page)
         return page;
-    struct table_page *ours = block_new((struct payer){table->account, BLOCK_SETTLED}, sizeof *ours);
+    struct table_page *ours =
+        block_new((struct payer){table->account, BLOCK_SETTLED}, sizeof *ours);
     if (!ours)
         return NULL;
     memset(ours->marks, 0, sizeof *ours - offsetof(struct table_page, marks));

@@ -1,14 +1,17 @@
 /* Workers take the marked spines in turn, and sleep when there is none.
  *
- * No wake-up is lost. A producer changes the spine, marks it, and rings if the mark is new. A worker
- * reads the bell before it looks for marks, so a ring after that look ends its sleep; and it looks at
- * a spine once more after unmarking it, so work whose producer found the old mark is still seen. */
+ * No wake-up is lost. A producer changes the spine, marks it, and rings if the mark is new. A
+ * worker reads the bell before it looks for marks, so a ring after that look ends its sleep; and it
+ * looks at a spine once more after unmarking it, so work whose producer found the old mark is still
+ * seen. */
 #include "runtime/runtime.h"
 
 #include "alloc/seam.h"
 #include "alloc/system.h"
 
-enum { COLLECT_AFTER_NS = 200 * 1000 * 1000 };
+enum {
+    COLLECT_AFTER_NS = 200 * 1000 * 1000
+};
 
 struct effort worker_effort(keel_spine *spine)
 {

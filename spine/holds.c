@@ -108,7 +108,12 @@ static struct holds *holds_after(const struct holds *old, const struct claim *ch
 }
 
 struct request {
-    enum { OPEN_HERE, OPEN_AT, ADVANCE, CLOSE } kind;
+    enum {
+        OPEN_HERE,
+        OPEN_AT,
+        ADVANCE,
+        CLOSE
+    } kind;
     struct claim claim;
 };
 
@@ -121,9 +126,11 @@ static keel_status check_forward(const struct request *request, struct frontier 
     unsigned dims = spine_of(&hold->block)->shape.stated.time_dims;
     if (request->kind == ADVANCE)
         return FAIL(KEEL_E_FRONTIER, "hold \"%s\" cannot move its %s frontier back from %s to %s",
-                    hold->name, which, frontier_text(from, dims).text, frontier_text(to, dims).text);
-    return FAIL(KEEL_E_COMPACTED, "hold \"%s\" cannot open at the %s frontier %s: the spine's is %s",
-                hold->name, which, frontier_text(to, dims).text, frontier_text(from, dims).text);
+                    hold->name, which, frontier_text(from, dims).text,
+                    frontier_text(to, dims).text);
+    return FAIL(KEEL_E_COMPACTED,
+                "hold \"%s\" cannot open at the %s frontier %s: the spine's is %s", hold->name,
+                which, frontier_text(to, dims).text, frontier_text(from, dims).text);
 }
 
 static keel_status edit_holds(struct draft *draft, void *context)

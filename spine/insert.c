@@ -44,7 +44,8 @@ static keel_status append_empty(struct draft *draft, struct insertion *insertion
     size_t count = draft->list->totals.batches;
     const keel_batch *last = count ? list_at(draft->list, count - 1) : NULL;
     struct span replaced = {count - 1, 1};
-    if (!last || !never_had_rows(last) || mergers_use(draft->mergers, draft->merger_count, replaced)) {
+    if (!last || !never_had_rows(last) ||
+        mergers_use(draft->mergers, draft->merger_count, replaced)) {
         last = NULL;
         replaced = (struct span){count, 0};
     }
@@ -125,9 +126,10 @@ static keel_status adopt(keel_batch **copy, keel_spine *spine, const keel_batch 
     unsigned dims = spine->shape.stated.time_dims;
     keel_status status = KEEL_OK;
     if (!frontier_at_most(description.since, holds->logical))
-        status = FAIL(KEEL_E_COMPACTED, "the batch is compacted to %s, but spine \"%s\" is held at %s",
-                      frontier_text(description.since, dims).text, spine->name,
-                      frontier_text(holds->logical, dims).text);
+        status =
+            FAIL(KEEL_E_COMPACTED, "the batch is compacted to %s, but spine \"%s\" is held at %s",
+                 frontier_text(description.since, dims).text, spine->name,
+                 frontier_text(holds->logical, dims).text);
     if (compacted)
         description.since = holds->logical;
     if (status == KEEL_OK)
@@ -165,8 +167,8 @@ keel_status spine_insert(keel_spine *spine, keel_batch *batch)
 bool spine_has_room(keel_spine *spine)
 {
     const struct version *version = version_enter(spine);
-    bool room = !version || version->backlog < spine->backlog_limit ||
-                list_upper(version->list).count == 0;
+    bool room =
+        !version || version->backlog < spine->backlog_limit || list_upper(version->list).count == 0;
     version_leave(spine);
     return room;
 }

@@ -9,7 +9,9 @@
 
 #include <keel/read.h>
 
-enum { LIST_FANOUT = 64 };
+enum {
+    LIST_FANOUT = 64
+};
 
 struct list_totals {
     size_t batches;

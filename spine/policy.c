@@ -100,8 +100,8 @@ static struct prospect prospect_of(const struct view *view)
             continue;
         prospect.newer_rows += totals->rows;
         /* Nothing says which of the host's diffs replace others: guess that most do. */
-        uint64_t cancelling =
-            view->spine->shape.stated.diff ? totals->rows - totals->rows / 3 : 2 * totals->retractions;
+        uint64_t cancelling = view->spine->shape.stated.diff ? totals->rows - totals->rows / 3
+                                                             : 2 * totals->retractions;
         if (cancelling != 0 && (reaching = reached(view, view->batches[i])))
             prospect.cancelling += cancelling;
     }
@@ -156,7 +156,8 @@ static struct span pick_most_even(const struct view *view)
     for (size_t first = 0; first < view->count; first++) {
         double total = 0;
         double weighted = 0;
-        for (size_t i = first; i < view->count && i < first + CROWDED_INPUTS && !view->busy[i]; i++) {
+        for (size_t i = first; i < view->count && i < first + CROWDED_INPUTS && !view->busy[i];
+             i++) {
             double size = (double)view->batches[i]->totals.rows + 1;
             total += size;
             weighted += size * log2(size);
@@ -221,7 +222,8 @@ static struct span pick_idle_cancelling(const struct view *view)
         promise += min_u64(view->batches[0]->totals.retractions, prospect.newer_rows);
     for (size_t i = 0; i < prospect.span.count; i++)
         promise += loose_rows(view, view->batches[i]);
-    bool worth = prospect.file_bytes != 0 ? promise * FILE_REWRITE_RATIO >= prospect.rows : promise != 0;
+    bool worth =
+        prospect.file_bytes != 0 ? promise * FILE_REWRITE_RATIO >= prospect.rows : promise != 0;
     return worth || (prospect.rows == 0 && prospect.span.count > 1) ? prospect.span : no_merge;
 }
 

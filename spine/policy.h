@@ -4,7 +4,9 @@
 
 #include "spine/version.h"
 
-enum { SETTLED_RUNS = 12 };
+enum {
+    SETTLED_RUNS = 12
+};
 
 /* The merge that keeps the batches few. There is one whenever the backlog is at its bound and no
  * merge is running. */

@@ -4,7 +4,10 @@
 #include "spine/failure.h"
 #include "spine/version.h"
 
-enum { DEFAULT_BACKLOG = 64, MIN_BACKLOG = 4 };
+enum {
+    DEFAULT_BACKLOG = 64,
+    MIN_BACKLOG = 4
+};
 
 const char *keel_spine_name(const keel_spine *spine)
 {

@@ -152,7 +152,8 @@ static keel_status attempt(struct outcome *outcome, keel_spine *spine, const str
 
     keel_status status = edit(&draft, context);
     struct version *version = NULL;
-    if (status == KEEL_OK && draft.changed && !draft.stale && !(version = version_of(spine, &draft)))
+    if (status == KEEL_OK && draft.changed && !draft.stale &&
+        !(version = version_of(spine, &draft)))
         status = KEEL_E_MEMORY;
     bool won = version && install(spine, old, version);
     if (draft.list != old->list)

@@ -12,7 +12,10 @@
 #include "spine/holds.h"
 #include "spine/list.h"
 
-enum { MAX_MERGERS = 16, MAX_INPUTS = 64 };
+enum {
+    MAX_MERGERS = 16,
+    MAX_INPUTS = 64
+};
 
 /* Adjacent batches, by position in the list. */
 struct span {
@@ -51,8 +54,8 @@ struct draft {
 /* Runs inside a read section, once for each attempt. */
 typedef keel_status edit_fn(struct draft *draft, void *context);
 
-/* Applies `edit` atomically; if it edits nothing, nothing is installed. KEEL_E_CLOSED once the spine
- * is freed. */
+/* Applies `edit` atomically; if it edits nothing, nothing is installed. KEEL_E_CLOSED once the
+ * spine is freed. */
 keel_status version_change(keel_spine *spine, edit_fn *edit, void *context);
 
 /* Takes a reference to a header of the old version. If this fails, return KEEL_OK: the edit will be

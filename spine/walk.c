@@ -70,8 +70,9 @@ keel_status keel_spine_view_merger(keel_batch **view, keel_spine *spine, uint64_
 
 void usage_balance(keel_usage *usage)
 {
-    const keel_footprint parts[] = {usage->batches, usage->mergers,  usage->batchers, usage->workspace,
-                                    usage->retired, usage->overhead, usage->cached};
+    const keel_footprint parts[] = {usage->batches,   usage->mergers, usage->batchers,
+                                    usage->workspace, usage->retired, usage->overhead,
+                                    usage->cached};
     keel_footprint known = {0};
     for (size_t i = 0; i < COUNT_OF(parts); i++)
         footprint_add(&known, parts[i]);

@@ -6,7 +6,9 @@
 
 /* A slice takes well under a millisecond. One claimed this long ago is redone even by a thread that
  * could wait, so that a stopped thread cannot keep garbage alive. */
-enum { STALL_NS = 100 * 1000 * 1000 };
+enum {
+    STALL_NS = 100 * 1000 * 1000
+};
 
 /* One of the two, or neither. */
 struct task {
@@ -32,7 +34,8 @@ static struct task running_task(const struct version *version, struct span batch
             smallest = merger;
         }
     }
-    if (stalest && ((redo && !smallest) || RELAXED_LOAD(&stalest->claimed_at_ns) + STALL_NS < clock_ns()))
+    if (stalest &&
+        ((redo && !smallest) || RELAXED_LOAD(&stalest->claimed_at_ns) + STALL_NS < clock_ns()))
         return (struct task){.merger = stalest, .redo = true};
     return (struct task){.merger = smallest};
 }
@@ -42,8 +45,8 @@ static struct task compaction_task(const struct version *version, const struct c
     if (version->backlog == 0 || goal->span == 0)
         return (struct task){0};
     struct span batches = {0, 0};
-    for (uint64_t span = 0; span < goal->span && batches.count < version->backlog &&
-                            batches.count <= MAX_INPUTS;)
+    for (uint64_t span = 0;
+         span < goal->span && batches.count < version->backlog && batches.count <= MAX_INPUTS;)
         span += list_at(version->list, batches.count++)->span;
     const keel_batch *first = list_at(version->list, 0);
     if (batches.count == 1 && first->part_count <= 1 && first->merged_rows == 0 &&

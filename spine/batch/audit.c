@@ -4,7 +4,9 @@
 
 #include <inttypes.h>
 
-enum { GROUP_ROWS = 256 };
+enum {
+    GROUP_ROWS = 256
+};
 
 union group {
     uint64_t ints[GROUP_ROWS];
@@ -93,7 +95,8 @@ static int rows_compare(const struct shape *shape, const struct column *a, uint3
 {
     int order = 0;
     for (unsigned field = 0; order == 0 && field < shape->first_diff; field++)
-        order = datum_compare(shape, field, image_cell(a, field, a_row), image_cell(b, field, b_row));
+        order =
+            datum_compare(shape, field, image_cell(a, field, a_row), image_cell(b, field, b_row));
     return order;
 }
 
@@ -142,7 +145,8 @@ keel_status run_audit(const struct shape *shape, const struct run *run, uint32_t
             if (!time_allowed(time, &floor, description))
                 return FAIL(KEEL_E_CHECK,
                             "update %" PRIu64 " of a run is at time %s, outside its description",
-                            entry->rows_before + row, time_text(&time, shape->stated.time_dims).text);
+                            entry->rows_before + row,
+                            time_text(&time, shape->stated.time_dims).text);
         }
     }
     return KEEL_OK;

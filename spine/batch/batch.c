@@ -131,8 +131,9 @@ keel_status batch_repay(keel_batch *batch)
     struct allowance *allowance = &batch->block.account->arena->allowance;
     size_t needed = visit_blocks(batch, unleased_bytes);
     if (!allowance_take(allowance, needed))
-        return FAIL(KEEL_E_LIMIT, "the batch needs %zu more bytes; %zu of the allowance's %zu are used",
-                    needed, RELAXED_LOAD(&allowance->charge), allowance->limit);
+        return FAIL(KEEL_E_LIMIT,
+                    "the batch needs %zu more bytes; %zu of the allowance's %zu are used", needed,
+                    RELAXED_LOAD(&allowance->charge), allowance->limit);
     size_t granted = visit_blocks(batch, block_grant);
     if (granted < needed) /* Another owner leased some meanwhile. */
         allowance_return(allowance, needed - granted);

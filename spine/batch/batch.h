@@ -30,7 +30,7 @@ struct keel_batch {
     uint64_t merged_rows; /* If it is the result of a stage, the input consumed so far; else 0. */
     bool has_output;      /* Its first part is the output of those stages. */
     bool overdrawn;       /* It has rows, and was sealed without a lease for all of them. */
-    bool fresh; /* It came from a batcher, or from combining such. */
+    bool fresh;           /* It came from a batcher, or from combining such. */
     bool view;            /* A merger's partial output. */
     uint32_t part_count;
     struct part parts[];

@@ -105,7 +105,11 @@ static keel_status sort_pending(struct run **run, keel_batcher *batcher)
 }
 
 /* Which of some runs' rows to take, by their side of a frontier. */
-enum side { SIDE_BOTH, SIDE_BEFORE, SIDE_BEYOND };
+enum side {
+    SIDE_BOTH,
+    SIDE_BEFORE,
+    SIDE_BEYOND
+};
 
 static keel_status merge_runs(struct run **run, keel_batcher *batcher, struct run *const *runs,
                               size_t count, enum side side, struct frontier frontier)

@@ -4,7 +4,9 @@
 #include "spine/batch/compact.h"
 #include "spine/merge/kernels.h"
 
-enum { GROUP_ROWS = 128 }; /* Decoded at a time, for forms that refer to other columns. */
+enum {
+    GROUP_ROWS = 128
+}; /* Decoded at a time, for forms that refer to other columns. */
 
 static const struct column *inner_of(const struct column *image, const struct column *column)
 {
@@ -15,7 +17,8 @@ keel_datum column_decode_cell(const struct column *image, const struct column *c
 {
     switch (column->form) {
     case FORM_PACKED:
-        return datum_int(column->base + packed_get(image_at(image, column->at), column->width, row));
+        return datum_int(column->base +
+                         packed_get(image_at(image, column->at), column->width, row));
     case FORM_ELIAS_FANO:
         return datum_int(elias_fano_get(image, column, row));
     case FORM_STRIDED:

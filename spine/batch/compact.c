@@ -9,7 +9,10 @@
  * count. */
 #include "spine/batch/compact.h"
 
-enum { WORD_BITS = 64, ROWS_PER_MARK = 64 };
+enum {
+    WORD_BITS = 64,
+    ROWS_PER_MARK = 64
+};
 
 void packed_read(uint64_t *out, const void *cells, unsigned bits, uint32_t first, uint32_t count,
                  uint64_t base)
@@ -117,8 +120,8 @@ static uint64_t seek_bit(size_t *index, const struct sections *sections, uint32_
         counts = running_counts(word);
     }
     /* The top bit of a byte survives where its running count is more than `skip`. */
-    uint64_t past = (counts + (0x7f - skip) * UINT64_C(0x0101010101010101)) &
-                    UINT64_C(0x8080808080808080);
+    uint64_t past =
+        (counts + (0x7f - skip) * UINT64_C(0x0101010101010101)) & UINT64_C(0x8080808080808080);
     unsigned shift = (unsigned)__builtin_ctzll(past) - 7;
     skip -= (unsigned)((counts << 8) >> shift) & 0xff;
     word &= UINT64_MAX << shift;

@@ -6,7 +6,9 @@
 
 /* A packed cell is read with one unaligned 8-byte load, so it has at most 56 bits, and the cells
  * are followed by padding. */
-enum { PACKED_MAX_BITS = 56 };
+enum {
+    PACKED_MAX_BITS = 56
+};
 
 static inline size_t packed_bytes(unsigned bits, size_t rows)
 {

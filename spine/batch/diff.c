@@ -18,8 +18,9 @@ void *keel_diff_reserve(keel_diff_writer *out, size_t size)
     if (!out->pile) {
         room = size <= KEEL_MAX_SUM_BYTES ? out->sum : NULL;
     } else if (size > KEEL_MAX_RECORD_BYTES) {
-        out->status = FAIL(KEEL_E_LIMIT, "a composed diff has %zu bytes; a record holds at most %zu",
-                           size, KEEL_MAX_RECORD_BYTES);
+        out->status =
+            FAIL(KEEL_E_LIMIT, "a composed diff has %zu bytes; a record holds at most %zu", size,
+                 KEEL_MAX_RECORD_BYTES);
     } else {
         room = pile_take(out->pile, size);
         out->status = room ? KEEL_OK : KEEL_E_MEMORY;

@@ -6,8 +6,8 @@
 #include "spine/batch/layout.h"
 
 enum {
-    FIRST_GUESS_ROWS = 3584,              /* What fills a chunk with 64-bit keys and values. */
-    SLACK_BYTES = 256,                    /* Aimed under the limit, so that a guess seldom fails. */
+    FIRST_GUESS_ROWS = 3584, /* What fills a chunk with 64-bit keys and values. */
+    SLACK_BYTES = 256,       /* Aimed under the limit, so that a guess seldom fails. */
     FULL_BYTES = FRAME_BYTES / 32 * 31,
 };
 
@@ -87,7 +87,8 @@ static uint32_t count_key_repeats(const struct rows *rows, size_t first, uint32_
     return repeats;
 }
 
-static keel_status draft_chunk(struct draft *draft, const struct encoder *encoder, struct pile *pile)
+static keel_status draft_chunk(struct draft *draft, const struct encoder *encoder,
+                               struct pile *pile)
 {
     const struct rows *rows = &encoder->rows;
     const struct shape *shape = rows->shape;

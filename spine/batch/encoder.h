@@ -6,13 +6,15 @@
 #include "spine/batch/run.h"
 
 /* A run of fewer rows stays in cache, and is soon merged again: it gets no filters. */
-enum { FILTER_MIN_RUN_ROWS = 4096 };
+enum {
+    FILTER_MIN_RUN_ROWS = 4096
+};
 
 struct encoder {
     struct rows rows; /* The caller appends here. */
     struct chunks chunks;
     bool filters;
-    bool overshot;    /* `chunk_rows` was too many for this chunk, and may not grow again. */
+    bool overshot;     /* `chunk_rows` was too many for this chunk, and may not grow again. */
     size_t chunk_rows; /* The best guess at how many fill a chunk. */
     /* Optional: sees each finished chunk, and may put an equal one in its place. The reference at
      * `*chunk` stays the encoder's, also after a failure. */

@@ -22,15 +22,16 @@ static keel_status check_times(const struct shape *shape, const keel_updates *up
         for (unsigned d = 0; updates->times && d < dims; d++)
             time.at[d] = updates->times[i * dims + d];
         if (!time_beyond(&time, lower))
-            return FAIL(KEEL_E_FRONTIER, "update %zu is at time %s, before the sealed frontier %s", i,
-                        time_text(&time, dims).text, frontier_text(lower, dims).text);
+            return FAIL(KEEL_E_FRONTIER, "update %zu is at time %s, before the sealed frontier %s",
+                        i, time_text(&time, dims).text, frontier_text(lower, dims).text);
     }
     return KEEL_OK;
 }
 
 static keel_column column_of(const keel_updates *updates, unsigned field)
 {
-    return field == FIELD_KEY ? updates->keys : (field == FIELD_VAL ? updates->vals : updates->diffs);
+    return field == FIELD_KEY ? updates->keys
+                              : (field == FIELD_VAL ? updates->vals : updates->diffs);
 }
 
 static keel_status check_sizes(const struct shape *shape, const keel_updates *updates)
@@ -42,8 +43,8 @@ static keel_status check_sizes(const struct shape *shape, const keel_updates *up
             if (shape_is_bytes(shape, fields[f]))
                 size += shape_column_cell(shape, fields[f], column_of(updates, fields[f]), i).size;
         if (size > KEEL_MAX_RECORD_BYTES)
-            return FAIL(KEEL_E_LIMIT, "update %zu has %zu bytes; a record holds at most %zu", i, size,
-                        KEEL_MAX_RECORD_BYTES);
+            return FAIL(KEEL_E_LIMIT, "update %zu has %zu bytes; a record holds at most %zu", i,
+                        size, KEEL_MAX_RECORD_BYTES);
     }
     return KEEL_OK;
 }

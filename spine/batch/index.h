@@ -10,7 +10,10 @@
 #include "spine/batch/rows.h"
 
 /* A chunk with fewer rows has no index. */
-enum { INDEX_MIN_ROWS = 33, INDEX_MAX_SAMPLES = 256 };
+enum {
+    INDEX_MIN_ROWS = 33,
+    INDEX_MAX_SAMPLES = 256
+};
 
 struct index {
     uint64_t base; /* The head of the first key. */

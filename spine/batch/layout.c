@@ -54,8 +54,8 @@ static void choose_ints(struct layout *layout, const struct chooser *chooser, co
 {
     struct range range = range_of(chooser, ints, count, order);
     unsigned bits = bit_width(range.greatest - range.least);
-    *layout = (struct layout){{.base = range.least, .form = FORM_CONSTANT}, .count = count,
-                              .ints = ints};
+    *layout =
+        (struct layout){{.base = range.least, .form = FORM_CONSTANT}, .count = count, .ints = ints};
     if (bits == 0)
         return;
     uint8_t width = bits > 32 ? 8 : (bits > 16 ? 4 : (bits > 8 ? 2 : 1));

@@ -111,7 +111,8 @@ size_t rows_lend_words(const struct shape *shape)
 }
 
 /* Returns `width` adjacent integer fields row by row; more than one are written at `*spare`. */
-static const uint64_t *lend_ints(struct rows *rows, unsigned first, unsigned width, uint64_t **spare)
+static const uint64_t *lend_ints(struct rows *rows, unsigned first, unsigned width,
+                                 uint64_t **spare)
 {
     if (width == 1) {
         struct cells *cells = &rows->field[first];

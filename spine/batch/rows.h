@@ -10,7 +10,11 @@
 #include "spine/merge/kernels.h"
 
 /* After the shape's own fields, rows may have these to order the composition of equal updates. */
-enum { EXTRA_EPOCH, EXTRA_STORED_TIME, EXTRA_FIELDS };
+enum {
+    EXTRA_EPOCH,
+    EXTRA_STORED_TIME,
+    EXTRA_FIELDS
+};
 
 struct cells {
     union {

@@ -47,7 +47,8 @@ void run_settle(struct run *run);
 
 void totals_add(struct totals *total, const struct totals *part);
 
-/* The chunks of a run being formed. Start with just `pile`, which also says who pays for the run. */
+/* The chunks of a run being formed. Start with just `pile`, which also says who pays for the run.
+ */
 struct chunks {
     struct pile *pile;
     struct chunk **items;

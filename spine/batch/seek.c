@@ -17,7 +17,8 @@ uint32_t image_seek(const struct shape *shape, const struct column *image, struc
 }
 
 /* The chunks whose last key the directory cannot tell from `key`. Earlier ones end before it. */
-static struct row_range tied_chunks(const struct shape *shape, const struct run *run, keel_datum key)
+static struct row_range tied_chunks(const struct shape *shape, const struct run *run,
+                                    keel_datum key)
 {
     uint64_t head = key.u64;
     if (shape_is_bytes(shape, FIELD_KEY)) {

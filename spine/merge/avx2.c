@@ -9,7 +9,9 @@
 
 #include <immintrin.h>
 
-enum { LANES = 8 };
+enum {
+    LANES = 8
+};
 
 /* Sixteen tags. */
 struct step {
@@ -116,7 +118,8 @@ TARGET SPECIALISED void zip_all(__m256i *rows, size_t distance, unsigned zip)
             continue;
         __m256i a = rows[i];
         __m256i b = rows[i + distance];
-        struct step s = zip == 1 ? zip_singles(a, b) : (zip == 2 ? zip_pairs(a, b) : zip_halves(a, b));
+        struct step s =
+            zip == 1 ? zip_singles(a, b) : (zip == 2 ? zip_pairs(a, b) : zip_halves(a, b));
         rows[i] = s.low;
         rows[i + distance] = s.high;
     }
@@ -159,8 +162,8 @@ TARGET SPECIALISED unsigned lanes_at_most(__m256i a, __m256i b)
 TARGET SPECIALISED size_t list_lanes(uint32_t *list, size_t first, unsigned lanes)
 {
     static const uint32_t of_nibble[16][4] = {
-        {0},    {0},       {1},       {0, 1},    {2},    {0, 2},    {1, 2},    {0, 1, 2},
-        {3},    {0, 3},    {1, 3},    {0, 1, 3}, {2, 3}, {0, 2, 3}, {1, 2, 3}, {0, 1, 2, 3}};
+        {0}, {0},    {1},    {0, 1},    {2},    {0, 2},    {1, 2},    {0, 1, 2},
+        {3}, {0, 3}, {1, 3}, {0, 1, 3}, {2, 3}, {0, 2, 3}, {1, 2, 3}, {0, 1, 2, 3}};
     size_t found = 0;
     for (unsigned half = 0; half < LANES; half += 4) {
         unsigned nibble = (lanes >> half) & 15;
@@ -212,13 +215,17 @@ KERNEL size_t untag(uint32_t *order, uint32_t *ties, const uint32_t *tags, size_
 /* AVX2 compares only signed 64-bit lanes, and slowly, so four chains run side by side. */
 KERNEL struct range range(const uint64_t *values, size_t count, uint64_t flip)
 {
-    enum { CHAINS = 4, STEP = 4 * CHAINS };
+    enum {
+        CHAINS = 4,
+        STEP = 4 * CHAINS
+    };
     if (count < 2 * STEP)
         return loop_range(values, count, flip);
     __m256i bias = _mm256_set1_epi64x((long long)(flip ^ SIGN_BIT));
     __m256i bounds[2 * CHAINS]; /* The least, then the greatest. */
     for (size_t c = 0; c < CHAINS; c++)
-        bounds[c] = bounds[CHAINS + c] = _mm256_xor_si256(load(values + count - STEP + 4 * c), bias);
+        bounds[c] = bounds[CHAINS + c] =
+            _mm256_xor_si256(load(values + count - STEP + 4 * c), bias);
     for (size_t i = 0; i + STEP <= count; i += STEP) {
 #pragma GCC unroll 4
         for (size_t c = 0; c < CHAINS; c++) {

@@ -13,8 +13,8 @@ keel_status check_swap(enum check_result *result, const struct shape *shape,
         sum_add(shape, &before, &inputs[i]->sum);
     const struct sum *after = &output->sum;
     *result = before.known && after->known ? CHECK_PASSED : CHECK_SKIPPED;
-    if (*result == CHECK_PASSED &&
-        (before.size != after->size || memcmp(before.lanes, after->lanes, sizeof before.lanes) != 0))
+    if (*result == CHECK_PASSED && (before.size != after->size ||
+                                    memcmp(before.lanes, after->lanes, sizeof before.lanes) != 0))
         return FAIL(KEEL_E_CHECK, "a merge was refused: its inputs sum to %s, its output to %s",
                     sum_text(shape, &before).text, sum_text(shape, after).text);
     if (!shape->strong)
@@ -24,7 +24,8 @@ keel_status check_swap(enum check_result *result, const struct shape *shape,
                     "a merge was refused: weighted by key and value, its inputs sum to %#" PRIx64
                     ", its output to %#" PRIx64,
                     before.weight, after->weight);
-    keel_status status = merged ? run_audit(shape, merged, first_new, &output->description) : KEEL_OK;
+    keel_status status =
+        merged ? run_audit(shape, merged, first_new, &output->description) : KEEL_OK;
     return status == KEEL_E_CHECK ? FAIL(status, "a merge was refused: %s", keel_error_message())
                                   : status;
 }

@@ -4,7 +4,10 @@
 
 #include "spine/batch/batch.h"
 
-enum check_result { CHECK_PASSED, CHECK_SKIPPED };
+enum check_result {
+    CHECK_PASSED,
+    CHECK_SKIPPED
+};
 
 /* Fails with KEEL_E_CHECK unless what enters a version adds up to what leaves it. The inputs' sums
  * were recorded when they were sealed; the output's come from the bytes written. The strong check

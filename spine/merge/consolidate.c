@@ -8,8 +8,8 @@ void consolidator_init(struct consolidator *consolidator, struct pile *pile)
     pile_init(&consolidator->composed, pile->payer, NULL, 0);
 }
 
-/* Each of these folds the sorted diffs that follow `out`'s rows, lists the survivors in the sorter's
- * `list`, and counts them. A group of equal rows survives in its last. */
+/* Each of these folds the sorted diffs that follow `out`'s rows, lists the survivors in the
+ * sorter's `list`, and counts them. A group of equal rows survives in its last. */
 
 static size_t fold_lanes(struct rows *out, struct consolidator *consolidator, size_t count)
 {

@@ -2,7 +2,9 @@
  * bounds usually settle all of that without a look at its times. */
 #include "spine/merge/weave.h"
 
-enum { GROUP_ROWS = 256 }; /* Selected at a time. */
+enum {
+    GROUP_ROWS = 256
+}; /* Selected at a time. */
 
 static void decode_field(struct rows *out, unsigned field, const struct column *image,
                          const struct column *column, uint32_t first, uint32_t count)
@@ -47,7 +49,8 @@ static void decode(struct rows *out, const struct weave *weave, const struct sou
     }
     if (out->fields > shape->fields) {
         rows_append_constant(out, shape->fields + EXTRA_EPOCH, count, source->epoch);
-        decode_field(out, shape->fields + EXTRA_STORED_TIME, image, &image[FIELD_TIME], first, count);
+        decode_field(out, shape->fields + EXTRA_STORED_TIME, image, &image[FIELD_TIME], first,
+                     count);
     }
 }
 

@@ -8,7 +8,9 @@
 #include "spine/merge/merger.h"
 #include "spine/merge/rewrite.h"
 
-enum { SCRATCH_WORDS = 256 };
+enum {
+    SCRATCH_WORDS = 256
+};
 
 /* Joins `earlier`, which may be NULL, and the filled slots. */
 static keel_status join_slots(struct run **run, struct merger *merger, const struct run *earlier,
@@ -119,8 +121,8 @@ static keel_status check_and_place(keel_batch **batch, enum check_result *check,
                                    struct merger *merger, const struct parts *parts)
 {
     keel_spine *spine = spine_of(&merger->block);
-    keel_status status = check_swap(check, &spine->shape, merger->inputs, merger->input_count, *batch,
-                                    parts->has_output ? parts->items[0].run : NULL,
+    keel_status status = check_swap(check, &spine->shape, merger->inputs, merger->input_count,
+                                    *batch, parts->has_output ? parts->items[0].run : NULL,
                                     merger->earlier ? merger->earlier->count : 0);
     if (status == KEEL_E_CHECK)
         RELAXED_ADD(&spine->counters.checks_failed, 1);
@@ -158,9 +160,9 @@ static keel_status build_result(struct merger *merger)
     pile_clear(&pile);
     keel_batch *none = NULL;
     /* Release: pairs with the acquire in result_of(). */
-    if (status == KEEL_OK && atomic_compare_exchange_strong_explicit(
-                                 &merger->result, &none, batch, memory_order_release,
-                                 memory_order_relaxed))
+    if (status == KEEL_OK &&
+        atomic_compare_exchange_strong_explicit(&merger->result, &none, batch, memory_order_release,
+                                                memory_order_relaxed))
         RELAXED_ADD(check == CHECK_PASSED ? &spine->counters.checks_passed
                                           : &spine->counters.checks_skipped,
                     1);

@@ -9,7 +9,10 @@
 #define SIGN_BIT (UINT64_C(1) << 63)
 
 /* Runs of tags are padded with UINT32_MAX to a multiple of TAG_STEP. */
-enum { TAG_STEP = 16, TAG_BLOCK = 64 };
+enum {
+    TAG_STEP = 16,
+    TAG_BLOCK = 64
+};
 
 struct range {
     uint64_t least;

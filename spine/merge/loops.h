@@ -23,7 +23,8 @@ SPECIALISED void widen_as(uint64_t *restrict out, const void *restrict cells, si
         out[i] = base + narrow_load(cells, i, width);
 }
 
-KERNEL void loop_widen(uint64_t *out, const void *cells, size_t count, unsigned width, uint64_t base)
+KERNEL void loop_widen(uint64_t *out, const void *cells, size_t count, unsigned width,
+                       uint64_t base)
 {
     if (width == 8)
         widen_as(out, cells, count, 8, base);
@@ -51,7 +52,8 @@ SPECIALISED void narrow_as(void *restrict cells, const uint64_t *restrict in, si
     }
 }
 
-KERNEL void loop_narrow(void *cells, const uint64_t *in, size_t count, unsigned width, uint64_t base)
+KERNEL void loop_narrow(void *cells, const uint64_t *in, size_t count, unsigned width,
+                        uint64_t base)
 {
     if (width == 8)
         narrow_as(cells, in, count, 8, base);

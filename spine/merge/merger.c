@@ -194,8 +194,8 @@ static bool fill_slot(struct merger *merger, size_t slice, struct run *run)
     struct run *empty = NULL;
     /* Release: pairs with the acquire in merger_slot(). */
     return atomic_compare_exchange_strong_explicit(&merger->slices[slice].slot, &empty,
-                                                   run ? run : no_rows(merger), memory_order_release,
-                                                   memory_order_relaxed);
+                                                   run ? run : no_rows(merger),
+                                                   memory_order_release, memory_order_relaxed);
 }
 
 static void note_peak(keel_spine *spine)
@@ -298,8 +298,8 @@ static keel_status edit_remove(struct draft *draft, void *context)
     return KEEL_OK;
 }
 
-/* If memory is too short even to remove the merger, it stays, and after a retry it is redone like one
- * whose thread has stalled. */
+/* If memory is too short even to remove the merger, it stays, and after a retry it is redone like
+ * one whose thread has stalled. */
 static void fail(struct merger *merger, keel_status status)
 {
     keel_spine *spine = spine_of(&merger->block);

@@ -1,10 +1,10 @@
 /* A merge in progress: an array of slices that any number of threads advance.
  *
- * A slice is a pure function from a range of the inputs to a run. A thread claims one with an atomic
- * add, and fills its slot with a compare-and-swap. No thread ever waits for another: one that needs
- * the merge done redoes a missing slice, or the final steps, and whoever comes second discards. A
- * filled slot never changes, and lives as long as the merger, so the output so far can be counted
- * and read at any time. The merger is an RCU header. */
+ * A slice is a pure function from a range of the inputs to a run. A thread claims one with an
+ * atomic add, and fills its slot with a compare-and-swap. No thread ever waits for another: one
+ * that needs the merge done redoes a missing slice, or the final steps, and whoever comes second
+ * discards. A filled slot never changes, and lives as long as the merger, so the output so far can
+ * be counted and read at any time. The merger is an RCU header. */
 #ifndef KEEL_SPINE_MERGE_MERGER_H
 #define KEEL_SPINE_MERGE_MERGER_H
 
@@ -26,10 +26,10 @@ struct merger {
     size_t input_count;
     struct part *sources; /* The runs to merge; borrowed from the inputs, like `earlier`. */
     size_t source_count;
-    struct run *earlier;    /* The output of earlier stages, or NULL. */
-    uint64_t earlier_rows;  /* The input that they consumed. */
-    uint64_t source_rows;   /* The input for this stage and any later ones. */
-    uint64_t first_input;   /* For walks, which may not follow `inputs`. */
+    struct run *earlier;   /* The output of earlier stages, or NULL. */
+    uint64_t earlier_rows; /* The input that they consumed. */
+    uint64_t source_rows;  /* The input for this stage and any later ones. */
+    uint64_t first_input;  /* For walks, which may not follow `inputs`. */
     bool last_stage;
     struct output output;
 
@@ -53,9 +53,9 @@ keel_status merger_new(struct merger **merger, keel_batch *const *inputs, size_t
                        struct frontier since, uint64_t horizon);
 void merger_release(struct merger *merger);
 
-/* Merges an unclaimed slice. If there is none and `redo`, repeats the first thing that another thread
- * has not finished. Whoever finds every slot filled ends the merge. Returns the fuel spent. A failure
- * ends the merge, and becomes the spine's error. */
+/* Merges an unclaimed slice. If there is none and `redo`, repeats the first thing that another
+ * thread has not finished. Whoever finds every slot filled ends the merge. Returns the fuel spent.
+ * A failure ends the merge, and becomes the spine's error. */
 uint64_t merger_advance(struct merger *merger, bool redo);
 
 /* Checks the output and swaps it in. Every slot is filled. In finish.c. */

@@ -6,9 +6,9 @@
  * is stable and every kernel gives the same answer.
  *
  * Rows whose tags differ only in position are *tied*. Most ties turn out to be in order already, or
- * equal, which a pass over each field shows without a branch. A group that is not is sorted again in
- * the same way, over its own narrower range. So nothing depends on how keys are spread, and input
- * built to defeat even that ends in a plain comparison sort. */
+ * equal, which a pass over each field shows without a branch. A group that is not is sorted again
+ * in the same way, over its own narrower range. So nothing depends on how keys are spread, and
+ * input built to defeat even that ends in a plain comparison sort. */
 #include "spine/merge/order.h"
 
 enum {
@@ -19,7 +19,11 @@ enum {
     HEAD_BYTES = 7,
 };
 
-enum verdict { VERDICT_LESS, VERDICT_EQUAL, VERDICT_GREATER };
+enum verdict {
+    VERDICT_LESS,
+    VERDICT_EQUAL,
+    VERDICT_GREATER
+};
 
 /* The fields that order some rows; constant ones are left out. */
 struct criteria {
@@ -33,7 +37,8 @@ struct criteria {
     unsigned own_count; /* Without the extra fields. */
 };
 
-/* How far some rows are known to agree: in all criteria before `criterion`, and `skip` bytes of it. */
+/* How far some rows are known to agree: in all criteria before `criterion`, and `skip` bytes of it.
+ */
 struct level {
     unsigned criterion;
     size_t skip;
@@ -75,7 +80,8 @@ static uint32_t copy_padded(uint32_t *out, const uint32_t *tags, size_t count, s
 }
 
 /* Returns the sorted tags, which may be `tags` itself. */
-static const uint32_t *sort_tags(const struct criteria *criteria, const uint32_t *tags, size_t count)
+static const uint32_t *sort_tags(const struct criteria *criteria, const uint32_t *tags,
+                                 size_t count)
 {
     const struct kernels *kernels = criteria->kernels;
     uint32_t *from = criteria->sorter->runs[0];
@@ -138,8 +144,8 @@ static const uint64_t *heads_of(const struct criteria *criteria, struct level le
     return heads;
 }
 
-/* Tags the rows, and moves `level` past all that tied tags will share. Returns false if the rows are
- * all equal. */
+/* Tags the rows, and moves `level` past all that tied tags will share. Returns false if the rows
+ * are all equal. */
 static bool make_tags(uint32_t *tags, struct level *level, const struct criteria *criteria,
                       const uint32_t *order, size_t count)
 {
@@ -224,7 +230,8 @@ static void sort_group(const struct criteria *criteria, struct level level, size
     const uint32_t *before = memcpy(criteria->sorter->runs[0], order, count * sizeof *order);
     for (size_t i = 0; i < count; i++)
         order[i] = before[tags[i] & mask];
-    for (size_t start = 0, end = 1; level.criterion < criteria->count && end < count; start = end++) {
+    for (size_t start = 0, end = 1; level.criterion < criteria->count && end < count;
+         start = end++) {
         while (end < count && (tags[start] ^ tags[end]) <= mask)
             end++;
         if (end - start > 1)
@@ -259,7 +266,8 @@ static void judge(const struct criteria *criteria, unsigned first, uint32_t *ope
     }
 }
 
-/* `sorter->equal` lists `count` ties; leaves in it only those that are equal once all is in order. */
+/* `sorter->equal` lists `count` ties; leaves in it only those that are equal once all is in order.
+ */
 static size_t resolve_ties(const struct criteria *criteria, struct level level, size_t count)
 {
     uint32_t *ties = criteria->sorter->equal;

@@ -34,7 +34,8 @@ void output_clear(struct output *output);
 keel_status output_place(struct chunk **chunk, void *placement);
 void output_undo(const struct placement *placement);
 
-/* Leases the finished batch, or replaces it with one wholly in the file, which is yet to be sealed. */
+/* Leases the finished batch, or replaces it with one wholly in the file, which is yet to be sealed.
+ */
 keel_status output_place_batch(keel_batch **batch, struct output *output);
 
 #endif

@@ -5,10 +5,12 @@
 #include "spine/batch/batch.h"
 #include "spine/merge/weave.h"
 
-/* A slice ends once this much lies in chunks that end inside it. It may also hold a part of one more
- * chunk from each run, and the rest of its last pair's history. */
+/* A slice ends once this much lies in chunks that end inside it. It may also hold a part of one
+ * more chunk from each run, and the rest of its last pair's history. */
 #define SLICE_ROWS ((uint64_t)SEAM_LIMIT(slice_rows, 32768))
-enum { SLICE_BYTES = 1024 * 1024 };
+enum {
+    SLICE_BYTES = 1024 * 1024
+};
 
 /* Just after the last pair of a chunk. */
 struct cut {

@@ -1,7 +1,9 @@
 #include "spine/merge/rewrite.h"
 
 /* Past this, the rows that refer to composed diffs are written out, so that those can be freed. */
-enum { COMPOSED_BYTES = 1024 * 1024 };
+enum {
+    COMPOSED_BYTES = 1024 * 1024
+};
 
 #ifdef KEEL_TESTING
 static void drop_row(struct rows *rows, size_t row)

@@ -43,11 +43,7 @@ static size_t untag(uint32_t *order, uint32_t *ties, const uint32_t *tags, size_
 }
 
 const struct kernels kernels_scalar = {
-    LOOP_KERNELS,
-    .name = "scalar",
-    .range = loop_range,
-    .descents = descents,
-    .sort_blocks = sort_blocks,
-    .merge = merge,
+    LOOP_KERNELS,         .name = "scalar",           .range = loop_range,
+    .descents = descents, .sort_blocks = sort_blocks, .merge = merge,
     .untag = untag,
 };

@@ -125,7 +125,8 @@ keel_status weave_reuse(struct chunk **chunk, struct weave *weave)
     return heap_push(weave, heap_pop(weave));
 }
 
-/* A window being chosen: the rows of `members` up to `pivot`, or all their rows if it is unbounded. */
+/* A window being chosen: the rows of `members` up to `pivot`, or all their rows if it is unbounded.
+ */
 struct choice {
     uint32_t *members;
     size_t count;

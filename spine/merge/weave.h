@@ -70,7 +70,7 @@ keel_status weave_load(struct rows *out, struct weave *weave, const struct sourc
 
 /* Whether every time from `earliest` to `latest` is selected. */
 static inline bool selection_takes(const struct selection *selection, const struct source *source,
-                    const keel_time *earliest, const keel_time *latest)
+                                   const keel_time *earliest, const keel_time *latest)
 {
     return (!selection->up_to_floor || time_at_most(latest, &selection->floor)) &&
            (!source->clip_from || time_beyond(earliest, selection->from)) &&

@@ -4,7 +4,10 @@
 #include "spine/read/query.h"
 #include "spine/read/window.h"
 
-enum { SEEK_ROWS = 16, INLINE_WORDS = 768 };
+enum {
+    SEEK_ROWS = 16,
+    INLINE_WORDS = 768
+};
 
 struct keel_cursor {
     struct block block;
@@ -353,7 +356,8 @@ static keel_status start(keel_cursor *cursor, const keel_query *query)
     return keel_cursor_rewind(cursor);
 }
 
-static keel_status open_cursor(keel_cursor **cursor, struct subject subject, const keel_query *query)
+static keel_status open_cursor(keel_cursor **cursor, struct subject subject,
+                               const keel_query *query)
 {
     struct payer payer = spine_payer(subject_spine(subject), BLOCK_SETTLED);
     keel_cursor *opened = block_new(payer, sizeof *opened);

@@ -4,7 +4,12 @@
 #include "spine/read/query.h"
 #include "spine/read/window.h"
 
-enum { GROUP_KEYS = 32, GROUP_LEADS = 192, PREFETCH_ROWS = 64, SCRATCH_WORDS = 3072 };
+enum {
+    GROUP_KEYS = 32,
+    GROUP_LEADS = 192,
+    PREFETCH_ROWS = 64,
+    SCRATCH_WORDS = 3072
+};
 
 /* A chunk that may hold a key. */
 struct lead {
@@ -68,7 +73,8 @@ SPECIALISED keel_status find_chunks(struct lookup *lookup, uint32_t key, bool by
 
 static void apply_filters(struct lookup *lookup)
 {
-    size_t head_bytes = sizeof(struct chunk) + lookup->reading.shape->fields * sizeof(struct column);
+    size_t head_bytes =
+        sizeof(struct chunk) + lookup->reading.shape->fields * sizeof(struct column);
     size_t kept = 0;
     for (size_t i = 0; i < lookup->lead_count; i++) {
         const struct lead *lead = &lookup->leads[i];
@@ -122,7 +128,8 @@ static void find_rows(struct lookup *lookup)
         keel_datum key = lookup->keys[lead.key];
         uint32_t end = lead.range.end;
         uint32_t row = column_search(lead.image, keys, bytes, lead.range.first, end, key, false);
-        if (row == end || datum_compare(shape, FIELD_KEY, column_cell(lead.image, keys, row), key) != 0)
+        if (row == end ||
+            datum_compare(shape, FIELD_KEY, column_cell(lead.image, keys, row), key) != 0)
             continue;
         lead.range = (struct row_range){row, row + 1};
         if (row + 1 < end &&
@@ -159,7 +166,8 @@ static void deliver_row(const struct lookup *lookup, const struct lead *lead)
     int64_t lanes[KEEL_MAX_DIFF_LANES] = {(int64_t)diff.u64};
     for (unsigned lane = 1; lane < shape->stated.diff_lanes; lane++)
         lanes[lane] = (int64_t)image_cell(lead->image, shape->first_diff + lane, row).u64;
-    updates.diffs = shape->stated.diff ? (keel_column){.bytes = &diff} : (keel_column){.i64 = lanes};
+    updates.diffs =
+        shape->stated.diff ? (keel_column){.bytes = &diff} : (keel_column){.i64 = lanes};
     lookup->on_updates(lookup->context, lookup->first_key + lead->key, &updates);
 }
 
@@ -269,7 +277,8 @@ keel_status keel_snapshot_lookup(keel_snapshot *snapshot, keel_column keys, size
 {
     REQUIRE(snapshot);
     REQUIRE(on_updates);
-    return run_lookup((struct subject){.snapshot = snapshot}, keys, count, query, on_updates, context);
+    return run_lookup((struct subject){.snapshot = snapshot}, keys, count, query, on_updates,
+                      context);
 }
 
 keel_status keel_batch_lookup(keel_batch *batch, keel_column keys, size_t count,

@@ -26,10 +26,10 @@ static keel_status refuse_cut(const char *what, struct frontier cut, const keel_
 {
     unsigned dims = spine_of(&batch->block)->shape.stated.time_dims;
     const struct description *description = &batch->description;
-    return FAIL(KEEL_E_COMPACTED, "cannot read %s %s: it is inside the batch from %s to %s, since %s",
-                what, frontier_text(cut, dims).text, frontier_text(description->lower, dims).text,
-                frontier_text(description->upper, dims).text,
-                frontier_text(description->since, dims).text);
+    return FAIL(
+        KEEL_E_COMPACTED, "cannot read %s %s: it is inside the batch from %s to %s, since %s", what,
+        frontier_text(cut, dims).text, frontier_text(description->lower, dims).text,
+        frontier_text(description->upper, dims).text, frontier_text(description->since, dims).text);
 }
 
 /* Says whether the query reads the batch, and sets the clipping for its sources. */
@@ -119,7 +119,8 @@ static keel_status bound_keys(struct reading *reading, const keel_datum *key, bo
 }
 
 /* The keys with a prefix end before the least string that is greater than all of them. */
-static keel_status bound_prefix(struct reading *reading, struct pile *pile, const keel_datum *prefix)
+static keel_status bound_prefix(struct reading *reading, struct pile *pile,
+                                const keel_datum *prefix)
 {
     if (!prefix)
         return KEEL_OK;

@@ -44,8 +44,8 @@ keel_description keel_snapshot_description(const keel_snapshot *snapshot)
     if (!snapshot)
         return (keel_description){0};
     const keel_batch *most = snapshot->most_compacted;
-    return description_export(&(struct description){frontier_start, list_upper(snapshot),
-                                                    most ? most->description.since : frontier_start});
+    return description_export(&(struct description){
+        frontier_start, list_upper(snapshot), most ? most->description.since : frontier_start});
 }
 
 size_t keel_snapshot_batch_count(const keel_snapshot *snapshot)

@@ -16,7 +16,8 @@ struct window {
 keel_status window_init(struct window *window, const struct shape *shape, struct pile *pile,
                         const struct selection *selection, size_t sources);
 
-/* Replaces the rows with the next that there are, or with none at the end or on failure. Reads about
+/* Replaces the rows with the next that there are, or with none at the end or on failure. Reads
+ * about
  * `*size` input rows at a time, and raises that for the next time. */
 keel_status window_fill(struct window *window, size_t *size);
 

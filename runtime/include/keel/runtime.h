@@ -109,8 +109,8 @@ typedef struct keel_work {
 } keel_work;
 
 /* Merges until `fuel` input updates are spent, overrunning by less than one slice. `done` may be
- * NULL. keel_runtime_work() takes the spines in turn, and goes on past one that has failed, whose error it returns. Any thread;
- * lock-free. */
+ * NULL. keel_runtime_work() takes the spines in turn, and goes on past one that has failed, whose
+ * error it returns. Any thread; lock-free. */
 KEEL_API keel_status keel_spine_work(keel_work *done, keel_spine *spine, uint64_t fuel,
                                      keel_effort effort);
 KEEL_API keel_status keel_runtime_work(keel_work *done, keel_runtime *runtime, uint64_t fuel,

@@ -8,9 +8,9 @@ KEEL_BEGIN_DECLS
 
 #define KEEL_MAX_TIME_DIMS 4
 #define KEEL_MAX_DIFF_LANES 8
-#define KEEL_MAX_FRONTIER 1024                  /* Elements of one antichain. */
-#define KEEL_MAX_WRITERS 1024 /* Parts with updates in one keel_batch_combine(). */
-#define KEEL_MAX_NAME 255                       /* Bytes in the name of a spine, hold or type. */
+#define KEEL_MAX_FRONTIER 1024 /* Elements of one antichain. */
+#define KEEL_MAX_WRITERS 1024  /* Parts with updates in one keel_batch_combine(). */
+#define KEEL_MAX_NAME 255      /* Bytes in the name of a spine, hold or type. */
 #define KEEL_MAX_RECORD_BYTES ((size_t)1 << 30) /* One update's key, value and diff together. */
 #define KEEL_MAX_SUM_BYTES 64
 
