@@ -3,15 +3,16 @@
 
 #include "alloc/rcu.h"
 #include "alloc/system.h"
+#include "runtime/thread.h"
 #include "spine/merge/kernels.h"
 #include "spine/walk.h"
 
-#include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 
 enum {
-    STORE_ALLOWANCE_BYTES = 8 * 1024 * 1024
+    STORE_ALLOWANCE_BYTES = 8 * 1024 * 1024,
+    OUTPUT_CEILING_BYTES = 128 * 1024,
 };
 
 /* The table stays while any spine's cell does, since a hold may still mark its slot. */
@@ -39,24 +40,6 @@ static keel_status choose_kernels(const struct kernels **kernels, bool scalar)
     return KEEL_OK;
 }
 
-/* Keel's threads take none of the host's signals. */
-static keel_status start_thread(pthread_t *thread, void *(*main)(void *), void *argument,
-                                const char *name)
-{
-    sigset_t all;
-    sigset_t before;
-    (void)sigfillset(&all);
-    (void)pthread_sigmask(SIG_SETMASK, &all, &before);
-    int error = pthread_create(thread, NULL, main, argument);
-    (void)pthread_sigmask(SIG_SETMASK, &before, NULL);
-    char reason[128];
-    if (error != 0)
-        return FAIL(KEEL_E_SYSTEM, "cannot start the thread %s: %s", name,
-                    strerror_r(error, reason, sizeof reason));
-    (void)pthread_setname_np(*thread, name);
-    return KEEL_OK;
-}
-
 static void stop(keel_runtime *runtime, unsigned started_workers)
 {
     RELAXED_STORE(&runtime->closed, true); /* The bells publish it. */
@@ -64,17 +47,50 @@ static void stop(keel_runtime *runtime, unsigned started_workers)
     runtime_wake_all(runtime);
     for (unsigned i = 0; i < started_workers; i++)
         (void)pthread_join(runtime->workers[i].thread, NULL);
+    if (runtime->host.sink)
+        store_close(&runtime->store);
     rcu_close(&runtime->arena);
     (void)pthread_join(runtime->keeper, NULL);
     release(&runtime->host);
 }
 
-/* Frees the runtime if it fails. */
-static keel_status start(keel_runtime *runtime)
+static keel_status open_store(keel_runtime *runtime, const keel_runtime_options *options)
 {
-    keel_status status = start_thread(&runtime->keeper, keeper_main, runtime, "keel-keeper");
+    if (!options->store)
+        return options->open_publication
+                   ? FAIL(KEEL_E_ARGUMENT, "open_publication is set, but there is no store")
+                   : KEEL_OK;
+    keel_byte_limit ceiling = options->output_ceiling;
+    struct store_options ours = {.path = options->store,
+                                 .ceiling_bytes =
+                                     ceiling.set ? ceiling.bytes : OUTPUT_CEILING_BYTES,
+                                 .keep_publications = options->keep_publications,
+                                 .open_publication = options->open_publication};
+    TRY(store_open(&runtime->store, &runtime->arena.account, &runtime->host, &ours));
+    runtime->host.sink = &runtime->store.sink;
+    return KEEL_OK;
+}
+
+keel_status runtime_store(struct store **store, keel_runtime *runtime, const char *call)
+{
+    if (!runtime || !runtime->host.sink)
+        return FAIL(KEEL_E_ARGUMENT, "%s: %s", call,
+                    runtime ? "the runtime has no store" : "`runtime` is null");
+    *store = &runtime->store;
+    return KEEL_OK;
+}
+
+/* Frees the runtime if it fails. */
+static keel_status start(keel_runtime *runtime, const keel_runtime_options *options)
+{
+    keel_status status = thread_start(&runtime->keeper, keeper_main, runtime, "keel-keeper");
     if (status != KEEL_OK) {
         release(&runtime->host);
+        return status;
+    }
+    status = open_store(runtime, options);
+    if (status != KEEL_OK) {
+        stop(runtime, 0);
         return status;
     }
     for (unsigned i = 0; i < runtime->worker_count; i++) {
@@ -82,7 +98,7 @@ static keel_status start(keel_runtime *runtime)
         (void)snprintf(name, sizeof name, i < 1000 ? "keel-worker-%u" : "keel-worker%u", i);
         struct worker *worker = &runtime->workers[i];
         worker->runtime = runtime;
-        status = start_thread(&worker->thread, worker_main, worker, name);
+        status = thread_start(&worker->thread, worker_main, worker, name);
         if (status != KEEL_OK) {
             stop(runtime, i);
             return status;
@@ -99,8 +115,6 @@ keel_status keel_runtime_open(keel_runtime **runtime, const keel_runtime_options
     if (ours.workers > KEEL_MAX_WORKERS)
         return FAIL(KEEL_E_LIMIT, "%u workers are more than the limit of %d", ours.workers,
                     KEEL_MAX_WORKERS);
-    if (ours.store)
-        return FAIL(KEEL_E_ARGUMENT, "this build has no store");
     const struct kernels *kernels = NULL;
     TRY(choose_kernels(&kernels, ours.scalar_kernels));
     TRY(system_load());
@@ -119,7 +133,7 @@ keel_status keel_runtime_open(keel_runtime **runtime, const keel_runtime_options
     opened->context = ours.context;
     opened->worker_count = ours.workers;
     atomic_init(&opened->references, 1);
-    TRY(start(opened));
+    TRY(start(opened, &ours));
     *runtime = opened;
     return KEEL_OK;
 }
@@ -158,6 +172,7 @@ keel_status keel_runtime_get_stats(keel_runtime_stats *stats, keel_runtime *runt
         .lease_retries = RELAXED_LOAD(&runtime->arena.allowance.retries),
         .outputs_retained = RELAXED_LOAD(&runtime->outputs_retained),
         .outputs_spilled = RELAXED_LOAD(&runtime->outputs_spilled),
+        .publications = RELAXED_LOAD(&runtime->store.publications),
         .poison = sink ? sink->health(sink) : KEEL_OK,
     };
     table_each(&runtime->table, MARK_OPEN, add_outputs, &ours);

@@ -2,6 +2,7 @@
 #ifndef KEEL_RUNTIME_RUNTIME_H
 #define KEEL_RUNTIME_RUNTIME_H
 
+#include "runtime/store/store.h"
 #include "runtime/table.h"
 #include "spine/work.h"
 
@@ -40,6 +41,7 @@ struct keel_runtime {
     _Atomic uint64_t outputs_retained; /* By spines that have been freed. */
     _Atomic uint64_t outputs_spilled;
     struct bell work_bell;
+    struct store store; /* In use if `host.sink` is set. */
     pthread_t keeper;
     struct worker workers[];
 };
@@ -58,6 +60,9 @@ static inline keel_status runtime_check_open(keel_runtime *runtime)
 {
     return runtime_is_closed(runtime) ? FAIL(KEEL_E_CLOSED, "the runtime is closed") : KEEL_OK;
 }
+
+/* The store for the public function `call`, which needs one. */
+keel_status runtime_store(struct store **store, keel_runtime *runtime, const char *call);
 
 /* Tells the host of an event, and wakes whoever waits for it. `event->message` may be left NULL. */
 void runtime_notify(struct spine_host *host, keel_event *event);

@@ -23,8 +23,13 @@ keel_status keel_spine_open(keel_spine **spine, keel_runtime *runtime,
     if (!opened)
         return status;
     RELAXED_ADD(&runtime->references, 1);
-    if (status == KEEL_OK)
+    if (status == KEEL_OK && runtime->host.sink)
+        status = store_adopt(&runtime->store, opened);
+    if (status == KEEL_OK) {
         status = table_add(&runtime->table, opened);
+        if (status != KEEL_OK && runtime->host.sink)
+            store_disown(&runtime->store, opened);
+    }
     if (status == KEEL_OK)
         *spine = opened;
     else
@@ -38,6 +43,8 @@ void keel_spine_free(keel_spine *spine)
         return;
     keel_runtime *runtime = runtime_of(spine);
     table_remove(&runtime->table, spine);
+    if (runtime->host.sink)
+        store_disown(&runtime->store, spine);
     RELAXED_ADD(&runtime->outputs_retained, RELAXED_LOAD(&spine->counters.outputs_retained));
     RELAXED_ADD(&runtime->outputs_spilled, RELAXED_LOAD(&spine->counters.outputs_spilled));
     RELAXED_ADD(&runtime->references, 1);

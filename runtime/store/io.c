@@ -158,6 +158,16 @@ keel_status io_size(uint64_t *size, struct io_file file)
     return KEEL_OK;
 }
 
+keel_status io_size_by_name(uint64_t *size, struct io_file directory, const char *name)
+{
+    struct io_file file;
+    *size = 0;
+    TRY(io_open(&file, directory, name, O_RDONLY));
+    keel_status status = file.fd < 0 ? KEEL_OK : io_size(size, file);
+    io_discard(file);
+    return status;
+}
+
 keel_status io_read(size_t *got, struct io_file file, void *into, size_t size, uint64_t offset)
 {
     int64_t step = 1;

@@ -28,6 +28,9 @@ keel_status io_apply(enum io_op op, struct io_file file);
 
 keel_status io_size(uint64_t *size, struct io_file file);
 
+/* Zero for a file that is not there. */
+keel_status io_size_by_name(uint64_t *size, struct io_file directory, const char *name);
+
 /* Reads until `size` bytes or the end of the file. */
 keel_status io_read(size_t *got, struct io_file file, void *into, size_t size, uint64_t offset);
 keel_status io_write(struct io_file file, const void *from, size_t size, uint64_t offset);

@@ -1,0 +1,2 @@
+add_executable(keelctl main.c dump.c inspect.c print.c stat.c verify.c)
+target_link_libraries(keelctl PRIVATE keel_objects)

@@ -1,0 +1,60 @@
+#include "runtime/keelctl/keelctl.h"
+
+struct holder {
+    struct arena arena;
+    struct store store;
+};
+
+keel_status inspection_open(struct inspection *inspection)
+{
+    TRY(keel_runtime_open(&inspection->runtime, NULL));
+    inspection->arena = arena_new(sizeof(struct holder), SIZE_MAX);
+    if (!inspection->arena)
+        return KEEL_E_MEMORY;
+    struct store *store = &CONTAINER_OF(inspection->arena, struct holder, arena)->store;
+    TRY(store_open(store, &inspection->arena->account, NULL,
+                   &(struct store_options){.path = inspection->path,
+                                           .open_publication = inspection->publication,
+                                           .read_only = true}));
+    inspection->store = store;
+    return KEEL_OK;
+}
+
+void inspection_close(struct inspection *inspection)
+{
+    keel_runtime_close(inspection->runtime);
+    if (inspection->store)
+        store_close(inspection->store);
+    if (inspection->arena)
+        block_free(&inspection->arena->account.block);
+}
+
+static bool cannot_compose(void *context, keel_diff_writer *out, keel_datum older, keel_datum newer)
+{
+    (void)context, (void)out, (void)older, (void)newer;
+    return false;
+}
+
+static bool never_zero(void *context, keel_datum diff)
+{
+    (void)context, (void)diff;
+    return false;
+}
+
+static uint64_t no_digest(void *context, keel_datum diff)
+{
+    (void)context, (void)diff;
+    return 0;
+}
+
+keel_status inspection_open_spine(keel_spine **spine, const struct inspection *inspection,
+                                  const struct manifest_spine *published)
+{
+    keel_diff_type type;
+    keel_spine_options options = {KEEL_SPINE_DEFAULTS, .name = published->name,
+                                  .shape = shape_record_export(&type, &published->shape)};
+    type.compose = cannot_compose;
+    type.is_zero = never_zero;
+    type.digest = published->shape.words[SHAPE_DIFF_TRAITS] & TRAIT_DIGEST ? no_digest : NULL;
+    return keel_spine_open(spine, inspection->runtime, &options);
+}

@@ -1,0 +1,31 @@
+/* keelctl looks into a store, and changes nothing in it. */
+#ifndef KEEL_RUNTIME_KEELCTL_KEELCTL_H
+#define KEEL_RUNTIME_KEELCTL_KEELCTL_H
+
+#include "runtime/store/needs.h"
+#include "runtime/store/store.h"
+
+struct inspection {
+    const char *path;
+    const char *spine_name; /* For dump. */
+    uint64_t publication;   /* 0 unless one was asked for. */
+    bool json;
+    struct arena *arena;
+    struct store *store;
+    keel_runtime *runtime; /* Has no store. Its spines give shapes to the store's batches. */
+    uint64_t faults;       /* Reported so far. */
+};
+
+/* The commands. One that goes on after damage counts it in `faults` and returns KEEL_OK. */
+keel_status run_stat(struct inspection *inspection);
+keel_status run_verify(struct inspection *inspection);
+keel_status run_dump(struct inspection *inspection);
+
+keel_status inspection_open(struct inspection *inspection);
+void inspection_close(struct inspection *inspection);
+
+/* Opens an empty spine with the shape of `published`. A host's diffs cannot be composed in it. */
+keel_status inspection_open_spine(keel_spine **spine, const struct inspection *inspection,
+                                  const struct manifest_spine *published);
+
+#endif

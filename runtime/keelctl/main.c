@@ -1,0 +1,113 @@
+#include "runtime/keelctl/keelctl.h"
+#include "runtime/keelctl/print.h"
+
+#include <errno.h>
+#include <getopt.h>
+#include <stdlib.h>
+
+enum {
+    EXIT_DAMAGED = 1,
+    EXIT_TROUBLE = 2,
+};
+
+static const char help[] =
+    "Usage: keelctl stat   [OPTION...] STORE\n"
+    "       keelctl verify [OPTION...] STORE\n"
+    "       keelctl dump   [OPTION...] STORE [SPINE]\n"
+    "\n"
+    "Looks into a Keel store that no runtime has open. It only reads.\n"
+    "\n"
+    "  stat     Shows the kept publications, with their spines, batches and bytes.\n"
+    "  verify   Checks the catalog, and every published checksum, diff sum and row order.\n"
+    "  dump     Prints a spine's updates as key, value, time and diff, with tabs between and\n"
+    "           bytes escaped. SPINE may be left out if there is only one.\n"
+    "\n"
+    "  -p, --publication ID   Only this publication. By default dump takes the last, and the\n"
+    "                         others take all.\n"
+    "  -j, --json             Prints one JSON object, or with dump, one for each update.\n"
+    "  -h, --help             Prints this.\n"
+    "\n"
+    "The exit status is 1 if the store is damaged, and 2 after any other error.\n";
+
+static const struct command {
+    const char *name;
+    keel_status (*run)(struct inspection *inspection);
+    int most_operands;
+} commands[] = {{"stat", run_stat, 1}, {"verify", run_verify, 1}, {"dump", run_dump, 2}};
+
+static keel_status parse_options(struct inspection *inspection, bool *wants_help, int argc,
+                                 char **argv)
+{
+    static const struct option options[] = {{"publication", required_argument, NULL, 'p'},
+                                            {"json", no_argument, NULL, 'j'},
+                                            {"help", no_argument, NULL, 'h'},
+                                            {0}};
+    for (int option; (option = getopt_long(argc, argv, ":p:jh", options, NULL)) != -1;) {
+        if (option == '?' || option == ':')
+            return FAIL(KEEL_E_ARGUMENT, "the option '%.100s' %s", argv[optind - 1],
+                        option == '?' ? "is unknown" : "needs a value");
+        inspection->json |= option == 'j';
+        *wants_help |= option == 'h';
+        if (option != 'p')
+            continue;
+        errno = 0;
+        inspection->publication = strtoull(optarg, NULL, 10);
+        if (optarg[strspn(optarg, "0123456789")] || errno || inspection->publication == 0)
+            return FAIL(KEEL_E_ARGUMENT, "'%.100s' is not the id of a publication", optarg);
+    }
+    return KEEL_OK;
+}
+
+static keel_status parse_operands(const struct command **command, struct inspection *inspection,
+                                  int count, char **words)
+{
+    if (count == 0)
+        return FAIL(KEEL_E_ARGUMENT, "give a command");
+    for (size_t i = 0; i < COUNT_OF(commands); i++)
+        if (strcmp(words[0], commands[i].name) == 0)
+            *command = &commands[i];
+    if (!*command)
+        return FAIL(KEEL_E_ARGUMENT, "'%.100s' is not a command", words[0]);
+    if (count == 1)
+        return FAIL(KEEL_E_ARGUMENT, "%s needs the directory of a store", words[0]);
+    if (count - 1 > (*command)->most_operands)
+        return FAIL(KEEL_E_ARGUMENT, "%s has no use for '%.100s'", words[0], words[count - 1]);
+    inspection->path = words[1];
+    inspection->spine_name = count > 2 ? words[2] : NULL;
+    return KEEL_OK;
+}
+
+static keel_status run(struct inspection *inspection, int argc, char **argv)
+{
+    bool wants_help = false;
+    TRY(parse_options(inspection, &wants_help, argc, argv));
+    if (wants_help) {
+        fputs(help, stdout);
+        return KEEL_OK;
+    }
+    const struct command *command = NULL;
+    TRY(parse_operands(&command, inspection, argc - optind, argv + optind));
+    TRY(inspection_open(inspection));
+    return command->run(inspection);
+}
+
+int main(int argc, char **argv)
+{
+    struct inspection inspection = {0};
+    keel_status status = run(&inspection, argc, argv);
+    if (status != KEEL_OK && inspection.json) {
+        fputs("{\"ok\":false,\"errors\":[", stdout);
+        print_text(keel_error_message(), true);
+        fputs("]}\n", stdout);
+    }
+    if ((fflush(stdout) != 0 || ferror(stdout)) && status == KEEL_OK)
+        status = FAIL(KEEL_E_IO, "cannot write the output: %s", strerror(errno));
+    if (status != KEEL_OK)
+        print_line(stderr, "keelctl: ", keel_error_message());
+    if (status == KEEL_E_ARGUMENT)
+        fputs("Try `keelctl --help`.\n", stderr);
+    inspection_close(&inspection);
+    if (status == KEEL_E_CORRUPT || inspection.faults)
+        return EXIT_DAMAGED;
+    return status == KEEL_OK ? EXIT_SUCCESS : EXIT_TROUBLE;
+}

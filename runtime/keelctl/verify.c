@@ -1,0 +1,122 @@
+/* keelctl verify: reads every published chunk, and goes on after damage to report all of it. */
+#include "runtime/keelctl/keelctl.h"
+#include "runtime/keelctl/print.h"
+#include "spine/batch/audit.h"
+
+#include <inttypes.h>
+
+struct verifier {
+    struct inspection *inspection;
+    struct progress progress;
+    uint64_t chunks;
+    uint64_t bytes;
+    uint64_t sums_checked;
+    uint64_t sums_skipped; /* Unknown, or of a type that only the host can add. */
+};
+
+static void report(struct verifier *verifier)
+{
+    progress_erase(&verifier->progress);
+    if (verifier->inspection->json) {
+        fputs(verifier->inspection->faults ? "," : "", stdout);
+        print_text(keel_error_message(), true);
+    } else {
+        print_line(stdout, "error: ", keel_error_message());
+    }
+    verifier->inspection->faults++;
+}
+
+static keel_status verify_sum(struct verifier *verifier, const struct shape *shape,
+                              const struct column *image, const struct chunk_summary *summary)
+{
+    const struct sum *recorded = &summary->sum;
+    if (!recorded->known || shape->stated.diff) {
+        verifier->sums_skipped++;
+        return KEEL_OK;
+    }
+    struct shape weighing = *shape;
+    weighing.strong = recorded->weighed;
+    struct sum sum = image_sum(&weighing, image, summary->rows);
+    verifier->sums_checked++;
+    if (memcmp(sum.lanes, recorded->lanes, sizeof sum.lanes) != 0)
+        return FAIL(KEEL_E_CHECK, "a chunk's diffs sum to %s, but %s is recorded",
+                    sum_text(shape, &sum).text, sum_text(shape, recorded).text);
+    if (recorded->weighed && sum.weight != recorded->weight)
+        return FAIL(KEEL_E_CHECK, "a chunk's rows do not have the weight that is recorded");
+    return KEEL_OK;
+}
+
+static keel_status verify_chunk(struct verifier *verifier, const struct shape *shape,
+                                struct chunk *chunk)
+{
+    const struct chunk_summary *summary = &chunk->summary;
+    const struct column *image = NULL;
+    TRY(chunk_open(&image, shape, chunk));
+    verifier->chunks++;
+    verifier->bytes += summary->image_bytes;
+    progress_add(&verifier->progress, summary->rows);
+    uint64_t fence[FENCE_WORDS];
+    fence_of(fence, shape, image_cell(image, FIELD_KEY, summary->rows - 1));
+    if (memcmp(fence, summary->fence, sizeof fence) != 0)
+        return FAIL(KEEL_E_CHECK, "a chunk does not end with the key that is recorded");
+    return verify_sum(verifier, shape, image, summary);
+}
+
+static keel_status verify_batch(struct verifier *verifier, const struct shape *shape,
+                                const keel_batch *batch)
+{
+    for (uint32_t p = 0; p < batch->part_count; p++) {
+        const struct run *run = batch->parts[p].run;
+        for (uint32_t c = 0; c < run->count; c++)
+            TRY(verify_chunk(verifier, shape, run->entries[c].chunk));
+        TRY(run_audit(shape, run, 0, &batch->description));
+    }
+    return KEEL_OK;
+}
+
+static keel_status verify_need(struct verifier *verifier, const struct need *need)
+{
+    keel_spine *spine = NULL;
+    TRY(inspection_open_spine(&spine, verifier->inspection, need->spine));
+    keel_batch *batch = NULL;
+    keel_status status = manifest_load_batch(&batch, spine, need->batch);
+    if (status == KEEL_OK) {
+        status = verify_batch(verifier, &spine->shape, batch);
+        keel_batch_release(batch);
+    }
+    keel_spine_free(spine);
+    if (status == KEEL_E_CHECK)
+        error_set("%s is damaged: %s", disk_name(need->batch->seal.disk), keel_error_message());
+    return status;
+}
+
+keel_status run_verify(struct inspection *inspection)
+{
+    struct needs needs;
+    TRY(needs_list(&needs, inspection->store, inspection->publication));
+    struct verifier verifier = {inspection, progress_start("verifying", 0), .chunks = 0};
+    for (size_t i = 0; i < needs.count; i++)
+        verifier.progress.total += needs.items[i].batch->updates;
+    fputs(inspection->json ? "{\"errors\":[" : "", stdout);
+    if (catalog_check(&inspection->store->catalog) != KEEL_OK)
+        report(&verifier);
+    for (size_t i = 0; i < needs.count; i++) {
+        if (verify_need(&verifier, &needs.items[i]) != KEEL_OK) {
+            error_set("spine '%s': %s", needs.items[i].spine->name, keel_error_message());
+            report(&verifier);
+        }
+    }
+    progress_erase(&verifier.progress);
+    if (inspection->json)
+        printf("],\"ok\":%s,", inspection->faults ? "false" : "true");
+    else
+        fputs(inspection->faults ? "damaged: " : "ok: ", stdout);
+    printf(inspection->json ? "\"batches\":%zu,\"chunks\":%" PRIu64 ",\"bytes\":%" PRIu64
+                              ",\"sums_checked\":%" PRIu64 ",\"sums_skipped\":%" PRIu64 "}\n"
+                            : "%zu batches, %" PRIu64 " chunks, %" PRIu64 " bytes; %" PRIu64
+                              " sums checked, %" PRIu64 " skipped\n",
+           needs.count, verifier.chunks, verifier.bytes, verifier.sums_checked,
+           verifier.sums_skipped);
+    needs_free(&needs);
+    return KEEL_OK;
+}

@@ -1,0 +1,243 @@
+/* A barrier costs as much as writing hundreds of kilobytes, so batches share them. A large spill is
+ * sealed in place, by adding a header and footer. Everything else is copied to a shared file. All
+ * these files are written back together, then synced and renamed, and the directory is synced once.
+ *
+ * A batch gets its seal only when the file is synced and renamed, so running out of memory at any
+ * point leaves nothing that the next attempt cannot do again. */
+#include "runtime/store/seal.h"
+
+#include "alloc/seam.h"
+#include "runtime/store/store.h"
+
+#include <fcntl.h>
+
+enum {
+    /* A shared file lasts while any of its batches is needed, so this also bounds the waste. */
+    SHARED_BYTES = 1 << 20,
+    MOST_PENDING = 16, /* Each holds a descriptor. */
+};
+
+struct member {
+    struct member *next;
+    keel_batch *batch;
+    struct extent *extents;
+    uint64_t at;
+};
+
+/* A file on its way to being sealed. */
+struct pending {
+    struct disk_file *disk;
+    struct member *members;
+    int fd;
+};
+
+struct sealer {
+    struct store *store;
+    struct pile pile;
+    struct pending shared; /* Still taking batches. */
+    struct pending written[MOST_PENDING];
+    size_t written_count;
+};
+
+static void let_go(struct pending *pending)
+{
+    if (pending->disk)
+        io_discard((struct io_file){pending->fd, disk_name(pending->disk)});
+    disk_release(pending->disk);
+    *pending = (struct pending){.fd = -1};
+}
+
+static keel_status sync_and_rename(struct store *store, struct pending *pending)
+{
+    struct disk_file *disk = pending->disk;
+    struct io_file file = {pending->fd, disk->temporary_name};
+    if (!SEAM_MUTANT(MUTANT_SKIP_SYNC))
+        TRY(io_apply(IO_SYNC, file));
+    pending->fd = -1;
+    TRY(io_apply(IO_CLOSE, file));
+    TRY(io_run(NULL, &(struct io_call){IO_RENAME, store->directory.fd, .name = file.name,
+                                       .new_name = disk->sealed_name}));
+    store->names_unsynced = true;
+    RELAXED_STORE(&disk->sealed, true);
+    for (const struct member *member = pending->members; member; member = member->next)
+        home_of(member->batch)->seal = (struct seal){disk_retain(disk), member->at};
+    return KEEL_OK;
+}
+
+static keel_status sync_written(struct sealer *sealer)
+{
+    for (size_t i = 0; i < sealer->written_count; i++) {
+        TRY(store_poison(sealer->store, sync_and_rename(sealer->store, &sealer->written[i])));
+        let_go(&sealer->written[i]);
+    }
+    sealer->written_count = 0;
+    return KEEL_OK;
+}
+
+/* Writes `footer`, which has room for the trailer, and the header. */
+static keel_status write_metadata(struct pending *pending, char *footer, size_t size)
+{
+    struct disk_file *disk = pending->disk;
+    struct file_header header = {
+        .version = FORMAT_VERSION, .store = disk->store->identity, .file = disk->id};
+    struct file_trailer trailer = {.footer_offset = disk_end(disk),
+                                   .footer_checksum = format_checksum(footer, size)};
+    memcpy(header.magic, FORMAT_MAGIC, sizeof header.magic);
+    memcpy(trailer.magic, FORMAT_MAGIC, sizeof trailer.magic);
+    memcpy(footer + size, &trailer, sizeof trailer);
+    disk->bytes = trailer.footer_offset + size + sizeof trailer;
+    disk->checksum = trailer.footer_checksum;
+
+    /* A spill's mapping has kept its inode, so a sync through a new descriptor still reports a
+     * failure to write its pages back. */
+    struct io_file file;
+    TRY(io_open(&file, disk->store->directory, disk->temporary_name, O_WRONLY));
+    if (file.fd < 0)
+        return FAIL(KEEL_E_IO, "%s was deleted while the store was open", file.name);
+    pending->fd = file.fd;
+    TRY(io_write(file, &header, sizeof header, 0));
+    TRY(io_write(file, footer, size + sizeof trailer, trailer.footer_offset));
+    return io_apply(IO_START_WRITEBACK, file);
+}
+
+/* Takes over a finished file, and writes the rest of it. */
+static keel_status write_footer(struct sealer *sealer, struct pending *from)
+{
+    struct pending *pending = &sealer->written[sealer->written_count++];
+    *pending = *from;
+    *from = (struct pending){.fd = -1};
+    size_t size = 0;
+    for (struct member *member = pending->members; member; member = member->next) {
+        member->at = size;
+        size += footer_encode(NULL, member->batch, member->extents);
+    }
+    char *footer = pile_take(&sealer->pile, size + sizeof(struct file_trailer));
+    if (!footer)
+        return KEEL_E_MEMORY;
+    for (const struct member *member = pending->members; member; member = member->next)
+        footer_encode(footer + member->at, member->batch, member->extents);
+    TRY(store_poison(sealer->store, write_metadata(pending, footer, size)));
+    return sealer->written_count == MOST_PENDING ? sync_written(sealer) : KEEL_OK;
+}
+
+static keel_status end_shared(struct sealer *sealer)
+{
+    if (!sealer->shared.disk)
+        return KEEL_OK;
+    TRY(disk_finish(sealer->shared.disk, false));
+    return write_footer(sealer, &sealer->shared);
+}
+
+struct survey {
+    size_t chunks;
+    uint64_t bytes;
+    bool at_home; /* Every chunk is in the batch's own file. */
+};
+
+static struct survey survey_of(const keel_batch *batch, const struct home *home)
+{
+    struct survey survey = {.at_home = true};
+    for (uint32_t p = 0; p < batch->part_count; p++) {
+        const struct run *run = batch->parts[p].run;
+        survey.chunks += run->count;
+        for (uint32_t c = 0; c < run->count; c++) {
+            survey.bytes += run->entries[c].chunk->summary.image_bytes;
+            survey.at_home &= run->entries[c].chunk->file == &home->file;
+        }
+    }
+    return survey;
+}
+
+static keel_status place_chunk(struct extent *extent, struct chunk *chunk,
+                               const struct shape *shape, struct disk_file *copy)
+{
+    if (!copy) {
+        *extent = chunk_extent(chunk);
+        return KEEL_OK;
+    }
+    const struct column *image = NULL;
+    TRY(chunk_open(&image, shape, chunk));
+    return disk_append(extent, copy, image, chunk->summary.image_bytes);
+}
+
+/* Makes a member of `batch`, copying its chunks to `copy` unless that is NULL. */
+static keel_status enlist(struct member **list, struct pile *pile, keel_batch *batch, size_t chunks,
+                          struct disk_file *copy)
+{
+    struct member *member = pile_take(pile, sizeof *member);
+    struct extent *extent = member ? pile_take(pile, chunks * sizeof *extent) : NULL;
+    if (!extent)
+        return KEEL_E_MEMORY;
+    *member = (struct member){.next = *list, .batch = batch, .extents = extent};
+    *list = member;
+    const struct shape *shape = &spine_of(&batch->block)->shape;
+    for (uint32_t p = 0; p < batch->part_count; p++)
+        for (uint32_t c = 0; c < batch->parts[p].run->count; c++)
+            TRY(place_chunk(extent++, batch->parts[p].run->entries[c].chunk, shape, copy));
+    return KEEL_OK;
+}
+
+static struct home *give_home(struct store *store, keel_batch *batch)
+{
+    if (!home_of(batch)) {
+        struct home *home = home_new(store);
+        struct file *none = NULL;
+        /* Release: pairs with the acquire in home_of(). */
+        if (home &&
+            !atomic_compare_exchange_strong_explicit(&batch->file, &none, &home->file,
+                                                     memory_order_release, memory_order_relaxed))
+            file_release(&home->file);
+    }
+    return home_of(batch);
+}
+
+static keel_status add_batch(struct sealer *sealer, keel_batch *batch)
+{
+    struct home *home = give_home(sealer->store, batch);
+    if (!home)
+        return KEEL_E_MEMORY;
+    struct survey survey = survey_of(batch, home);
+    size_t shared_bytes = IO_SEAM(shared_bytes, SHARED_BYTES);
+    if (survey.at_home && survey.bytes > shared_bytes / 2) {
+        struct pending own = {.fd = -1};
+        TRY(enlist(&own.members, &sealer->pile, batch, survey.chunks, NULL));
+        own.disk = disk_retain(home->chunks);
+        return write_footer(sealer, &own);
+    }
+    struct pending *shared = &sealer->shared;
+    if (shared->disk && disk_end(shared->disk) + survey.bytes > shared_bytes)
+        TRY(end_shared(sealer));
+    if (!shared->disk) {
+        uint64_t id = 0;
+        TRY(store_identify(&id, sealer->store));
+        TRY(disk_create(&shared->disk, sealer->store, id));
+    }
+    return enlist(&shared->members, &sealer->pile, batch, survey.chunks, shared->disk);
+}
+
+static keel_status seal_all(struct sealer *sealer, keel_batch *const *batches, size_t count)
+{
+    struct store *store = sealer->store;
+    for (size_t i = 0; i < count; i++)
+        if (batches[i]->totals.rows && !seal_of(batches[i]).disk)
+            TRY(add_batch(sealer, batches[i]));
+    TRY(end_shared(sealer));
+    TRY(sync_written(sealer));
+    if (store->names_unsynced)
+        TRY(store_poison(store, io_apply(IO_SYNC_DIRECTORY, store->directory)));
+    store->names_unsynced = false;
+    return KEEL_OK;
+}
+
+keel_status seal_batches(struct store *store, keel_batch *const *batches, size_t count)
+{
+    struct sealer sealer = {.store = store, .shared.fd = -1};
+    uint64_t buffer[512];
+    pile_init(&sealer.pile, store_payer(store, BLOCK_WORKSPACE), buffer, sizeof buffer);
+    keel_status status = seal_all(&sealer, batches, count);
+    let_go(&sealer.shared);
+    for (size_t i = 0; i < sealer.written_count; i++)
+        let_go(&sealer.written[i]);
+    pile_clear(&sealer.pile);
+    return status;
+}

@@ -1,0 +1,13 @@
+/* Starting Keel's own threads. */
+#ifndef KEEL_RUNTIME_THREAD_H
+#define KEEL_RUNTIME_THREAD_H
+
+#include "alloc/error.h"
+
+#include <pthread.h>
+
+/* The thread takes none of the host's signals. */
+keel_status thread_start(pthread_t *thread, void *(*main)(void *), void *argument,
+                         const char *name);
+
+#endif
