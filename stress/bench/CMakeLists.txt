@@ -4,7 +4,7 @@ add_library(bench_harness OBJECT
     harness/digest.c harness/input.c harness/rows.c harness/session.c harness/system.c)
 target_link_libraries(bench_harness PUBLIC m)
 
-add_executable(keel-bench EXCLUDE_FROM_ALL keel_bench.c keel_engine.c)
+add_executable(keel-bench keel_bench.c keel_engine.c)
 target_link_libraries(keel-bench PRIVATE bench_harness keel::keel Threads::Threads)
 
 set(KEEL_ROCKSDB "" CACHE PATH "The prefix of a release build of RocksDB, for store-ingest")
