@@ -7,6 +7,7 @@
 #include <keel/encode.h>
 #include <keel/event.h>
 #include <keel/memory.h>
+#include <keel/metrics.h>
 #include <keel/read.h>
 #include <keel/runtime.h>
 #include <keel/spine.h>
