@@ -26,4 +26,4 @@ foreach(source ${test_sources})
     add_test(NAME ${name} COMMAND ${program})
 endforeach()
 
-keel_add_present(examples store)
+keel_add_present(examples package store)
