@@ -120,12 +120,24 @@ UNSEEN void bell_ring(struct bell *bell)
     ck_ec32_inc((struct ck_ec32 *)bell, &many_producers);
 }
 
+/* CK looks at the deadline only between sleeps, so each sleep is cut short here. */
+static int end_by_deadline(const struct ck_ec_wait_state *state, struct timespec *wake)
+{
+    const struct timespec *deadline = state->data;
+    if (deadline->tv_sec < wake->tv_sec ||
+        (deadline->tv_sec == wake->tv_sec && deadline->tv_nsec < wake->tv_nsec))
+        *wake = *deadline;
+    return 0;
+}
+
 UNSEEN bool bell_wait(struct bell *bell, uint32_t seen, uint64_t deadline_ns)
 {
     struct timespec deadline = {(time_t)(deadline_ns / NS_PER_SECOND),
                                 (long)(deadline_ns % NS_PER_SECOND)};
-    return ck_ec32_wait((struct ck_ec32 *)bell, &many_producers, seen,
-                        deadline_ns == UINT64_MAX ? NULL : &deadline) == 0;
+    bool timed = deadline_ns != UINT64_MAX;
+    return ck_ec32_wait_pred((struct ck_ec32 *)bell, &many_producers, seen,
+                             timed ? end_by_deadline : NULL, &deadline,
+                             timed ? &deadline : NULL) == 0;
 }
 
 #ifdef __clang__
