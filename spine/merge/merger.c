@@ -141,9 +141,16 @@ void merger_release(struct merger *merger)
         merger_slot(&run, merger, i);
         run_release(run);
     }
-    keel_batch_release(RELAXED_LOAD(&merger->result));
     for (size_t i = 0; i < merger->input_count; i++)
         keel_batch_release(merger->inputs[i]);
+    /* The inputs' leases go first to an output that overdrew, or inserts would take them, and each
+     * merge would raise the limit in effect. */
+    keel_batch *result = RELAXED_LOAD(&merger->result);
+    const struct account *account = merger->block.account;
+    if (result && !spine_of(&merger->block)->host->sink &&
+        RELAXED_LOAD(&account->arena->allowance.overdraft) != 0)
+        batch_lease(result);
+    keel_batch_release(result);
     output_clear(&merger->output);
     rcu_free(&merger->block);
 }
