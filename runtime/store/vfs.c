@@ -12,7 +12,7 @@ enum {
 struct vfs_file {
     sqlite3_file base;
     struct vfs *vfs;
-    struct io_file io; /* Without a descriptor, it is a log that is absent, and reads as empty. */
+    struct io_file io; /* Until it is first written, it may be absent and have no descriptor. */
     bool name_synced;
 };
 
@@ -52,6 +52,9 @@ static int file_write(sqlite3_file *base, const void *from, int size, sqlite3_in
     struct vfs_file *file = (struct vfs_file *)base;
     if (!may_write(file->vfs))
         return SQLITE_IOERR_WRITE;
+    if (file->io.fd < 0 && outcome(file->vfs, io_open(&file->io, file->vfs->directory,
+                                                      file->io.name, O_RDWR | O_CREAT)))
+        return SQLITE_IOERR_WRITE;
     return outcome(file->vfs, io_write(file->io, from, (size_t)size, (uint64_t)offset));
 }
 
@@ -60,6 +63,8 @@ static int file_truncate(sqlite3_file *base, sqlite3_int64 size)
     struct vfs_file *file = (struct vfs_file *)base;
     if (!may_write(file->vfs))
         return SQLITE_IOERR_TRUNCATE;
+    if (file->io.fd < 0)
+        return SQLITE_OK;
     struct io_call call = {IO_TRUNCATE, file->io.fd, .name = file->io.name,
                            .offset = (uint64_t)size};
     return outcome(file->vfs, io_run(NULL, &call));
@@ -73,6 +78,8 @@ static int file_sync(sqlite3_file *base, int flags)
     struct vfs_file *file = (struct vfs_file *)base;
     if (!may_write(file->vfs))
         return SQLITE_IOERR_FSYNC;
+    if (file->io.fd < 0)
+        return SQLITE_OK;
     keel_status status = io_apply(IO_SYNC, file->io);
     if (status == KEEL_OK && !file->name_synced)
         status = io_apply(IO_SYNC_DIRECTORY, file->vfs->directory);
@@ -143,7 +150,7 @@ static int vfs_open(sqlite3_vfs *base, const char *name, sqlite3_file *out, int 
     *file = (struct vfs_file){.vfs = vfs};
     if (!name || vfs->failed) /* The catalog keeps its temporary tables in memory. */
         return SQLITE_CANTOPEN;
-    int mode = may_write(vfs) && (flags & SQLITE_OPEN_READWRITE) ? O_RDWR | O_CREAT : O_RDONLY;
+    int mode = may_write(vfs) && (flags & SQLITE_OPEN_READWRITE) ? O_RDWR : O_RDONLY;
     if (outcome(vfs, io_open(&file->io, vfs->directory, name, mode)))
         return SQLITE_CANTOPEN;
     file->base.pMethods = &methods;
