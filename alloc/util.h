@@ -67,7 +67,8 @@ static inline void prefetch_range(const void *start, size_t size)
     const char *bytes = start;
     for (size_t at = 0; at < size; at += CACHE_LINE)
         __builtin_prefetch(bytes + at);
-    __builtin_prefetch(bytes + size - (size != 0));
+    if (size != 0)
+        __builtin_prefetch(bytes + size - 1);
 }
 
 static inline void peak_raise(_Atomic size_t *peak, size_t value)

@@ -93,7 +93,7 @@ keel_status chunk_load(const struct column **image, const struct shape *shape, s
         return FAIL(KEEL_E_CORRUPT, "%s: the chunk at offset %" PRIu64 " is malformed",
                     file->ops->name(file), chunk_extent(chunk).offset);
     /* Racing threads may store different mappings of the same bytes; each lasts as long as the
-     * file. Release: pairs with the acquire in chunk_open(). */
+     * file. Release: pairs with the acquire in chunk_peek(). */
     atomic_store_explicit(&chunk->image, bytes, memory_order_release);
     *image = bytes;
     return KEEL_OK;

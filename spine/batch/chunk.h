@@ -60,13 +60,19 @@ static inline struct chunk *chunk_retain(struct chunk *chunk)
 
 keel_status chunk_load(const struct column **image, const struct shape *shape, struct chunk *chunk);
 
+/* The image, or NULL if it is in a file and has not been used yet. */
+static inline const struct column *chunk_peek(const struct chunk *chunk)
+{
+    /* Acquire: pairs with the release in chunk_load(), and so follows its mapping and checks. */
+    return atomic_load_explicit(&chunk->image, memory_order_acquire);
+}
+
 /* Lends the image. The first use of one in a file checks its checksum, and that every offset in it
  * stays inside it. */
 static inline keel_status chunk_open(const struct column **image, const struct shape *shape,
                                      struct chunk *chunk)
 {
-    /* Acquire: pairs with the release in chunk_load(), and so follows its mapping and checks. */
-    *image = atomic_load_explicit(&chunk->image, memory_order_acquire);
+    *image = chunk_peek(chunk);
     return *image ? KEEL_OK : chunk_load(image, shape, chunk);
 }
 

@@ -137,8 +137,8 @@ uint32_t column_search(const struct column *image, const struct column *column, 
     return first;
 }
 
-void column_prefetch(const struct column *image, const struct column *column, uint32_t first,
-                     uint32_t count)
+struct byte_range column_extent(const struct column *image, const struct column *column,
+                                uint32_t first, uint32_t count)
 {
     size_t bits = 0;
     if (column->form == FORM_NARROW)
@@ -147,8 +147,8 @@ void column_prefetch(const struct column *image, const struct column *column, ui
         bits = column->width;
     else if (column->form == FORM_STRIDED && column->base <= CACHE_LINE)
         bits = 8 * column->base * column->width;
-    if (bits)
-        prefetch_range(image_at(image, column->at + first * bits / 8), count * bits / 8);
+    const char *start = image_at(image, bits ? column->at + first * bits / 8 : 0);
+    return (struct byte_range){start, start + count * bits / 8};
 }
 
 /* Forms nest in one order, codes over spans over integers, so no column can refer to itself. */

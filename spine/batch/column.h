@@ -6,6 +6,7 @@
 #define KEEL_SPINE_BATCH_COLUMN_H
 
 #include "spine/batch/shape.h"
+#include "spine/merge/lookahead.h"
 
 _Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "images are little-endian");
 
@@ -89,8 +90,9 @@ void column_read_bytes(keel_datum *out, const struct kernels *kernels, const str
 uint32_t column_search(const struct column *image, const struct column *column, bool bytes,
                        uint32_t first, uint32_t end, keel_datum target, bool after);
 
-void column_prefetch(const struct column *image, const struct column *column, uint32_t first,
-                     uint32_t count);
+/* Where some cells lie, for prefetching; empty if that takes a search. */
+struct byte_range column_extent(const struct column *image, const struct column *column,
+                                uint32_t first, uint32_t count);
 
 /* Whether every one of `rows` cells can be decoded without leaving an image of `size` bytes. */
 bool column_valid(const struct column *image, size_t size, const struct column *column, bool bytes,

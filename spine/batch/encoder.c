@@ -16,7 +16,7 @@ struct draft {
     size_t first;
     uint32_t count;
     uint32_t key_repeats;
-    uint32_t filter_words;
+    size_t filter_bytes;
     size_t bytes;
     struct layout layouts[MAX_FIELDS];
 };
@@ -94,11 +94,11 @@ static keel_status draft_chunk(struct draft *draft, const struct encoder *encode
     const struct shape *shape = rows->shape;
     TRY(fit_bytes(&draft->count, rows, draft->first));
     draft->key_repeats = count_key_repeats(rows, draft->first, draft->count);
-    draft->filter_words = encoder->filters && draft->count >= INDEX_MIN_ROWS
-                              ? index_filter_words(shape, draft->count - draft->key_repeats)
+    draft->filter_bytes = encoder->filters && draft->count >= INDEX_MIN_ROWS
+                              ? index_filter_bytes(shape, draft->count - draft->key_repeats)
                               : 0;
     draft->bytes = shape->fields * sizeof(struct column) + index_head_bytes(draft->count) +
-                   draft->filter_words * sizeof(uint64_t);
+                   draft->filter_bytes;
     for (unsigned field = 0; field < shape->fields; field++) {
         TRY(layout_choose(&draft->layouts[field], shape, pile, rows, field, draft->first,
                           draft->count));
@@ -155,10 +155,11 @@ static keel_status write_chunk(struct encoder *encoder, const struct draft *draf
     if (!chunk)
         return KEEL_E_MEMORY;
     struct column *image = (struct column *)chunk->tail;
+    index_write(image, draft->bytes - draft->filter_bytes, draft->filter_bytes, &encoder->rows,
+                draft->first, draft->count);
     size_t used = shape->fields * sizeof *image + index_head_bytes(draft->count);
     for (unsigned field = 0; field < shape->fields; field++)
         layout_write(&image[field], image, &used, shape->kernels, &draft->layouts[field]);
-    index_write(image, used, draft->filter_words, &encoder->rows, draft->first, draft->count);
     chunk->summary.sum = image_sum(shape, image, draft->count);
     return add_chunk(encoder, chunk);
 }

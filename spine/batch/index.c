@@ -5,7 +5,7 @@
 enum {
     MIN_STRIDE_LOG = 4,
     TAG_BITS = 16,
-    FILTER_BITS_PER_KEY = 12, /* About 1.5% of absent keys get through. */
+    FILTER_BITS_PER_KEY = 12, /* About 2.5% of absent keys get through. */
     COMPACT_FILTER_BITS_PER_KEY = 8,
 };
 
@@ -14,10 +14,10 @@ uint64_t hash_bytes(keel_datum key)
     return XXH3_64bits(key.data, key.size);
 }
 
-uint32_t index_filter_words(const struct shape *shape, size_t keys)
+size_t index_filter_bytes(const struct shape *shape, size_t keys)
 {
     size_t bits = keys * (shape->compact ? COMPACT_FILTER_BITS_PER_KEY : FILTER_BITS_PER_KEY);
-    return (uint32_t)((bits + 63) / 64);
+    return round_up(bits, 64) / 8;
 }
 
 static unsigned stride_log_for(uint32_t rows)
@@ -51,22 +51,24 @@ static uint32_t common_prefix(keel_datum a, keel_datum b)
     return size;
 }
 
-static void write_filter(uint64_t *filter, uint32_t words, const struct rows *rows, size_t first,
-                         uint32_t count)
+static void write_filter(uint32_t *filter, uint32_t words, const struct rows *rows, size_t first,
+                         uint32_t count, struct lookahead *ahead)
 {
     const struct cells *keys = &rows->field[FIELD_KEY];
     memset(filter, 0, words * sizeof *filter);
     if (!keys->constant && !shape_is_bytes(rows->shape, FIELD_KEY)) {
-        rows->shape->kernels->filter(filter, words, keys->ints + first, count);
+        rows->shape->kernels->filter(filter, words, keys->ints + first, count, ahead);
         return;
     }
     for (size_t row = first; row < first + (keys->constant ? 1 : count); row++) {
-        uint64_t hash = hash_cell(rows->shape, FIELD_KEY, rows_cell(rows, FIELD_KEY, row));
+        if (row % 8 == 0)
+            lookahead_step(ahead);
+        uint32_t hash = filter_hash(!keys->constant, rows_cell(rows, FIELD_KEY, row));
         filter[filter_word(hash, words)] |= filter_bits(hash);
     }
 }
 
-void index_write(struct column *image, size_t filter_at, uint32_t filter_words,
+void index_write(struct column *image, size_t filter_at, size_t filter_bytes,
                  const struct rows *rows, size_t first, uint32_t count)
 {
     if (count < INDEX_MIN_ROWS)
@@ -88,10 +90,14 @@ void index_write(struct column *image, size_t filter_at, uint32_t filter_words,
         index->tags[i] = (uint16_t)((head_of(shape, &fixed, key) - fixed.base) >> fixed.shift);
     }
     index->filter_at = (uint32_t)filter_at;
-    index->filter_words = filter_words;
-    if (filter_words != 0)
-        write_filter((uint64_t *)(void *)((char *)image + filter_at), filter_words, rows, first,
-                     count);
+    index->filter_words = (uint32_t)(filter_bytes / sizeof(uint32_t));
+    /* The cells are written next, and are unlikely to be in cache. */
+    struct lookahead cells;
+    cells.count = 0;
+    lookahead_add(&cells, (struct byte_range){(const char *)index, image_at(image, filter_at)});
+    if (filter_bytes != 0)
+        write_filter((uint32_t *)(void *)((char *)image + filter_at), index->filter_words, rows,
+                     first, count, &cells);
 }
 
 struct row_range index_range(const struct shape *shape, const struct column *image, uint32_t rows,
@@ -119,5 +125,5 @@ bool index_valid(const struct shape *shape, const struct column *image, size_t s
         return false;
     return !index || (index->shift < 64 && index->stride_log == stride_log_for(rows) &&
                       index->samples == samples_for(rows) &&
-                      image_holds(size, index->filter_at, index->filter_words * sizeof(uint64_t)));
+                      image_holds(size, index->filter_at, index->filter_words * sizeof(uint32_t)));
 }

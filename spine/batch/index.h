@@ -46,36 +46,50 @@ static inline uint64_t hash_int(uint64_t key)
 
 uint64_t hash_bytes(keel_datum key);
 
-static inline uint64_t hash_cell(const struct shape *shape, unsigned field, keel_datum cell)
+/* The filter's hash of an integer key uses 32-bit multiplies, so that eight fit a register. */
+#define MIX_HIGH 0x85ebca6bU
+#define MIX_BOTH 0x9e3779b1U
+#define MIX_LAST 0xc2b2ae35U
+enum {
+    MIX_SHIFT = 15
+};
+
+static inline uint32_t filter_hash_int(uint64_t key)
 {
-    return shape_is_bytes(shape, field) ? hash_bytes(cell) : hash_int(cell.u64);
+    uint32_t high = (uint32_t)(key >> 32) * MIX_HIGH;
+    uint32_t hash = ((uint32_t)key ^ high ^ (high >> MIX_SHIFT)) * MIX_BOTH;
+    return (hash ^ (hash >> MIX_SHIFT)) * MIX_LAST;
 }
 
-/* A key sets three bits of one word, so a probe costs one cache miss. */
-static inline size_t filter_word(uint64_t hash, uint32_t words)
+static inline uint32_t filter_hash(bool bytes, keel_datum key)
 {
-    return (size_t)(((hash >> 32) * words) >> 32);
+    return bytes ? (uint32_t)hash_bytes(key) : filter_hash_int(key.u64);
 }
 
-static inline uint64_t filter_bits(uint64_t hash)
+/* A key sets three bits of one 32-bit word, so a probe costs one cache miss. */
+static inline uint32_t filter_word(uint32_t hash, uint32_t words)
 {
-    return UINT64_C(1) << (hash % 64) | UINT64_C(1) << ((hash >> 6) % 64) |
-           UINT64_C(1) << ((hash >> 12) % 64);
+    return ((hash >> 16) * words) >> 16;
 }
 
-static inline bool filter_admits(const uint64_t *word, uint64_t hash)
+static inline uint32_t filter_bits(uint32_t hash)
+{
+    return 1U << (hash % 32) | 1U << ((hash >> 5) % 32) | 1U << ((hash >> 10) % 32);
+}
+
+static inline bool filter_admits(const uint32_t *word, uint32_t hash)
 {
     return (*word & filter_bits(hash)) == filter_bits(hash);
 }
 
-/* The words of a filter for `keys` distinct keys. */
-uint32_t index_filter_words(const struct shape *shape, size_t keys);
+/* The bytes of a filter for `keys` distinct keys; a multiple of 8. */
+size_t index_filter_bytes(const struct shape *shape, size_t keys);
 
 /* The bytes that follow the descriptors of `rows` rows; the filter comes last in the image. */
 size_t index_head_bytes(uint32_t rows);
 
 /* Indexes `count` keys from row `first`. */
-void index_write(struct column *image, size_t filter_at, uint32_t filter_words,
+void index_write(struct column *image, size_t filter_at, size_t filter_bytes,
                  const struct rows *rows, size_t first, uint32_t count);
 
 /* The rows that could hold `key`; earlier ones are less, and later ones greater. A byte key that

@@ -63,7 +63,7 @@ void rows_append_constant(struct rows *rows, unsigned field, size_t count, uint6
 }
 
 void rows_append_gathered(struct rows *rows, unsigned field, const struct rows *from,
-                          const uint32_t *order, size_t count)
+                          const uint32_t *order, size_t count, struct lookahead *ahead)
 {
     const struct cells *cells = &from->field[field];
     if (cells->constant) {
@@ -71,10 +71,14 @@ void rows_append_gathered(struct rows *rows, unsigned field, const struct rows *
     } else if (shape_is_bytes(rows->shape, field)) {
         keel_datum *restrict out = rows->field[field].bytes + rows->count;
         const keel_datum *restrict in = cells->bytes;
-        for (size_t i = 0; i < count; i++)
+        for (size_t i = 0; i < count; i++) {
+            if (i % 16 == 0)
+                lookahead_step(ahead);
             out[i] = in[order[i]];
+        }
     } else {
-        rows->shape->kernels->gather(rows_append_ints(rows, field), cells->ints, order, count);
+        rows->shape->kernels->gather(rows_append_ints(rows, field), cells->ints, order, count,
+                                     ahead);
     }
 }
 
@@ -86,7 +90,7 @@ void rows_keep(struct rows *rows, unsigned field, size_t first, const uint32_t *
         for (size_t i = 0; i < count; i++)
             bytes[i] = bytes[kept[i]];
     } else if (!cells->constant) {
-        rows->shape->kernels->gather(cells->ints + first, cells->ints + first, kept, count);
+        rows->shape->kernels->gather(cells->ints + first, cells->ints + first, kept, count, NULL);
     }
 }
 

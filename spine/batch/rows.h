@@ -44,7 +44,7 @@ void rows_append_constant(struct rows *rows, unsigned field, size_t count, uint6
 
 /* Appends one field of `from`'s rows `order[0..count)`. */
 void rows_append_gathered(struct rows *rows, unsigned field, const struct rows *from,
-                          const uint32_t *order, size_t count);
+                          const uint32_t *order, size_t count, struct lookahead *ahead);
 
 /* Of the rows from `first` on, leaves at the front of one field those at `first + kept[i]`, which
  * ascend. */

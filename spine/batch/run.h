@@ -17,7 +17,7 @@ struct run_entry {
     struct chunk *chunk;
     uint64_t rows_before;
     /* The chunk's filter, where it has one in memory, so that a miss touches nothing else. */
-    const uint64_t *filter;
+    const uint32_t *filter;
     uint32_t filter_words;
     uint32_t rows;
 };

@@ -14,9 +14,15 @@ enum {
 };
 
 /* Sixteen tags. */
-struct step {
+struct two {
     __m256i low;
     __m256i high;
+};
+
+/* TAG_STEP tags. */
+struct step {
+    struct two low;
+    struct two high;
 };
 
 TARGET SPECIALISED __m256i load(const void *from)
@@ -24,20 +30,20 @@ TARGET SPECIALISED __m256i load(const void *from)
     return _mm256_loadu_si256(from);
 }
 
-TARGET SPECIALISED struct step load_step(const uint32_t *tags)
+TARGET SPECIALISED struct two load_two(const uint32_t *tags)
 {
-    return (struct step){load(tags), load(tags + LANES)};
+    return (struct two){load(tags), load(tags + LANES)};
 }
 
-TARGET SPECIALISED void store_step(uint32_t *tags, struct step step)
+TARGET SPECIALISED void store_two(uint32_t *tags, struct two two)
 {
-    _mm256_storeu_si256((void *)tags, step.low);
-    _mm256_storeu_si256((void *)(tags + LANES), step.high);
+    _mm256_storeu_si256((void *)tags, two.low);
+    _mm256_storeu_si256((void *)(tags + LANES), two.high);
 }
 
-TARGET SPECIALISED struct step exchange(__m256i a, __m256i b)
+TARGET SPECIALISED struct two exchange(__m256i a, __m256i b)
 {
-    return (struct step){_mm256_min_epu32(a, b), _mm256_max_epu32(a, b)};
+    return (struct two){_mm256_min_epu32(a, b), _mm256_max_epu32(a, b)};
 }
 
 TARGET SPECIALISED __m256i reverse(__m256i tags)
@@ -46,27 +52,27 @@ TARGET SPECIALISED __m256i reverse(__m256i tags)
 }
 
 /* Three ways to interleave two registers: by halves, by pairs of tags, and by single tags. */
-TARGET SPECIALISED struct step zip_halves(__m256i a, __m256i b)
+TARGET SPECIALISED struct two zip_halves(__m256i a, __m256i b)
 {
-    return (struct step){_mm256_permute2x128_si256(a, b, 0x20),
-                         _mm256_permute2x128_si256(a, b, 0x31)};
+    return (struct two){_mm256_permute2x128_si256(a, b, 0x20),
+                        _mm256_permute2x128_si256(a, b, 0x31)};
 }
 
-TARGET SPECIALISED struct step zip_pairs(__m256i a, __m256i b)
+TARGET SPECIALISED struct two zip_pairs(__m256i a, __m256i b)
 {
-    return (struct step){_mm256_unpacklo_epi64(a, b), _mm256_unpackhi_epi64(a, b)};
+    return (struct two){_mm256_unpacklo_epi64(a, b), _mm256_unpackhi_epi64(a, b)};
 }
 
-TARGET SPECIALISED struct step zip_singles(__m256i a, __m256i b)
+TARGET SPECIALISED struct two zip_singles(__m256i a, __m256i b)
 {
-    return (struct step){_mm256_unpacklo_epi32(a, b), _mm256_unpackhi_epi32(a, b)};
+    return (struct two){_mm256_unpacklo_epi32(a, b), _mm256_unpackhi_epi32(a, b)};
 }
 
 /* Sorts the bitonic sequence `a` then `b`. Each interleaving brings the tags of the next stage, at
  * distance 4, 2 and then 1, into the same lane of the two registers. */
-TARGET SPECIALISED struct step sort_bitonic(__m256i a, __m256i b)
+TARGET SPECIALISED struct two sort_bitonic(__m256i a, __m256i b)
 {
-    struct step s = exchange(a, b);
+    struct two s = exchange(a, b);
     s = zip_halves(s.low, s.high);
     s = exchange(s.low, s.high);
     s = zip_singles(s.low, s.high);
@@ -77,17 +83,40 @@ TARGET SPECIALISED struct step sort_bitonic(__m256i a, __m256i b)
     return zip_halves(s.low, s.high);
 }
 
-/* Stores the least 16 of two sorted steps, and returns the rest. */
+TARGET SPECIALISED struct step load_step(const uint32_t *tags)
+{
+    return (struct step){load_two(tags), load_two(tags + 2 * LANES)};
+}
+
+TARGET SPECIALISED void store_step(uint32_t *tags, struct step step)
+{
+    store_two(tags, step.low);
+    store_two(tags + 2 * LANES, step.high);
+}
+
+/* Sorts the bitonic sequence of four registers. */
+TARGET SPECIALISED struct step sort_bitonic_step(__m256i a, __m256i b, __m256i c, __m256i d)
+{
+    struct two front = exchange(a, c);
+    struct two back = exchange(b, d);
+    return (struct step){sort_bitonic(front.low, back.low), sort_bitonic(front.high, back.high)};
+}
+
+/* Stores the lesser half of two sorted steps, and returns the rest. A step is this wide so that
+ * there is other work to do during each shuffle. */
 TARGET SPECIALISED struct step merge_steps(uint32_t *out, struct step kept, struct step next)
 {
-    struct step front = exchange(kept.low, reverse(next.high));
-    struct step back = exchange(kept.high, reverse(next.low));
-    store_step(out, sort_bitonic(front.low, back.low));
-    return sort_bitonic(front.high, back.high);
+    struct two a = exchange(kept.low.low, reverse(next.high.high));
+    struct two b = exchange(kept.low.high, reverse(next.high.low));
+    struct two c = exchange(kept.high.low, reverse(next.low.high));
+    struct two d = exchange(kept.high.high, reverse(next.low.low));
+    store_step(out, sort_bitonic_step(a.low, b.low, c.low, d.low));
+    return sort_bitonic_step(a.high, b.high, c.high, d.high);
 }
 
 /* The next step comes from the run whose next tag is less, which takes no branch. */
-KERNEL void merge(uint32_t *out, const uint32_t *a, const uint32_t *b, const uint32_t *end)
+KERNEL void merge(uint32_t *out, const uint32_t *a, const uint32_t *b, const uint32_t *end,
+                  struct lookahead *ahead)
 {
     const uint32_t *a_end = b;
     struct step kept = merge_steps(out, load_step(a), load_step(b));
@@ -99,6 +128,7 @@ KERNEL void merge(uint32_t *out, const uint32_t *a, const uint32_t *b, const uin
         const uint32_t *next = b - ((size_t)(b - a) & from_a);
         a += TAG_STEP & from_a;
         b += TAG_STEP & ~from_a;
+        lookahead_step(ahead);
         kept = merge_steps(out, kept, load_step(next));
     }
     const uint32_t *rest_end = a < a_end ? a_end : end;
@@ -118,14 +148,14 @@ TARGET SPECIALISED void zip_all(__m256i *rows, size_t distance, unsigned zip)
             continue;
         __m256i a = rows[i];
         __m256i b = rows[i + distance];
-        struct step s =
+        struct two s =
             zip == 1 ? zip_singles(a, b) : (zip == 2 ? zip_pairs(a, b) : zip_halves(a, b));
         rows[i] = s.low;
         rows[i + distance] = s.high;
     }
 }
 
-/* Sorts the eight columns of a block, transposes it, and merges its rows in pairs. */
+/* Sorts the eight columns of a block, transposes it, and merges its rows in fours. */
 KERNEL void sort_blocks(uint32_t *tags, size_t count)
 {
     static const uint8_t network[][2] = {{0, 2}, {1, 3}, {4, 6}, {5, 7}, {0, 4}, {1, 5}, {2, 6},
@@ -138,16 +168,20 @@ KERNEL void sort_blocks(uint32_t *tags, size_t count)
             rows[i] = load(block + i * LANES);
 #pragma GCC unroll 19
         for (size_t i = 0; i < COUNT_OF(network); i++) {
-            struct step s = exchange(rows[network[i][0]], rows[network[i][1]]);
+            struct two s = exchange(rows[network[i][0]], rows[network[i][1]]);
             rows[network[i][0]] = s.low;
             rows[network[i][1]] = s.high;
         }
         zip_all(rows, 1, 1);
         zip_all(rows, 2, 2);
         zip_all(rows, 4, 4);
-#pragma GCC unroll 4
-        for (size_t i = 0; i < LANES; i += 2)
-            store_step(block + i * LANES, sort_bitonic(rows[i], reverse(rows[i + 1])));
+#pragma GCC unroll 2
+        for (size_t i = 0; i < LANES; i += 4) {
+            struct two a = sort_bitonic(rows[i], reverse(rows[i + 1]));
+            struct two b = sort_bitonic(rows[i + 2], reverse(rows[i + 3]));
+            store_step(block + i * LANES,
+                       sort_bitonic_step(a.low, a.high, reverse(b.high), reverse(b.low)));
+        }
     }
 }
 
@@ -241,14 +275,68 @@ KERNEL struct range range(const uint64_t *values, size_t count, uint64_t flip)
     return loop_range(finalists, 2 * STEP, flip);
 }
 
+TARGET SPECIALISED __m256i times(__m256i values, uint32_t factor)
+{
+    return _mm256_mullo_epi32(values, _mm256_set1_epi32((int)factor));
+}
+
+TARGET SPECIALISED __m256i fold(__m256i values)
+{
+    return _mm256_xor_si256(values, _mm256_srli_epi32(values, MIX_SHIFT));
+}
+
+/* filter_hash_int() of eight keys, in another order. */
+TARGET SPECIALISED __m256i hash_keys(const uint64_t *keys)
+{
+    __m256 a = _mm256_castsi256_ps(load(keys));
+    __m256 b = _mm256_castsi256_ps(load(keys + 4));
+    __m256i low = _mm256_castps_si256(_mm256_shuffle_ps(a, b, 0x88));
+    __m256i high = _mm256_castps_si256(_mm256_shuffle_ps(a, b, 0xdd));
+    return times(fold(times(_mm256_xor_si256(low, fold(times(high, MIX_HIGH))), MIX_BOTH)),
+                 MIX_LAST);
+}
+
+TARGET SPECIALISED __m256i bit_at(__m256i positions)
+{
+    return _mm256_sllv_epi32(_mm256_set1_epi32(1),
+                             _mm256_and_si256(positions, _mm256_set1_epi32(31)));
+}
+
+KERNEL void fill_filter(uint32_t *filter, uint32_t words, const uint64_t *keys, size_t count,
+                        struct lookahead *ahead)
+{
+    enum {
+        GROUP = 128
+    };
+    for (; count >= GROUP; count -= GROUP, keys += GROUP) {
+        uint32_t places[GROUP];
+        uint32_t bits[GROUP];
+#pragma GCC unroll 4
+        for (size_t i = 0; i < GROUP; i += LANES) {
+            if (i % 32 == 0)
+                lookahead_step(ahead);
+            __m256i hash = hash_keys(keys + i);
+            _mm256_storeu_si256(
+                (void *)(places + i),
+                _mm256_mulhi_epu16(_mm256_srli_epi32(hash, 16), _mm256_set1_epi32((int)words)));
+            __m256i two = _mm256_or_si256(bit_at(hash), bit_at(_mm256_srli_epi32(hash, 5)));
+            _mm256_storeu_si256((void *)(bits + i),
+                                _mm256_or_si256(two, bit_at(_mm256_srli_epi32(hash, 10))));
+        }
+        for (size_t first = 0; first < GROUP; first += 32) {
+            lookahead_step(ahead);
+#pragma GCC unroll 32
+            for (size_t i = first; i < first + 32; i++)
+                filter[places[i]] |= bits[i];
+        }
+    }
+    loop_filter(filter, words, keys, count, NULL);
+}
+
 static const struct kernels kernels_avx2 = {
-    LOOP_KERNELS,
-    .name = "avx2",
-    .range = range,
-    .descents = descents,
-    .sort_blocks = sort_blocks,
-    .merge = merge,
-    .untag = untag,
+    LOOP_KERNELS,          .name = "avx2",       .range = range,
+    .filter = fill_filter, .descents = descents, .sort_blocks = sort_blocks,
+    .merge = merge,        .untag = untag,
 };
 
 #endif

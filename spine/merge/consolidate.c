@@ -68,7 +68,7 @@ static keel_status fold(size_t *kept, struct rows *out, struct consolidator *con
         if (in->field[field].constant)
             shape->kernels->fill(rows_append_ints(out, field), in->count, in->field[field].value);
         else
-            rows_append_gathered(out, field, in, sorter->order, in->count);
+            rows_append_gathered(out, field, in, sorter->order, in->count, sorter->ahead);
     }
     if (shape->stated.diff)
         TRY(fold_host_diffs(kept, out, consolidator, in->count, zeros));
@@ -103,7 +103,7 @@ keel_status consolidate(struct rows *out, struct consolidator *consolidator, con
         gathered = shape->first_diff;
     }
     for (unsigned field = 0; count != 0 && field < gathered; field++)
-        rows_append_gathered(out, field, in, sorter->order, count);
+        rows_append_gathered(out, field, in, sorter->order, count, sorter->ahead);
     out->count += count;
     return KEEL_OK;
 }

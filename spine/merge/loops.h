@@ -65,14 +65,40 @@ KERNEL void loop_narrow(void *cells, const uint64_t *in, size_t count, unsigned 
         narrow_as(cells, in, count, 1, base);
 }
 
-/* Plain loads: gather instructions are slower than these on many CPUs. */
-KERNEL void loop_gather(uint64_t *out, const uint64_t *in, const uint32_t *order, size_t count)
+/* Plain loads and stores. The empty statement keeps the compiler from making vectors of them, which
+ * like gather instructions are slower. */
+SPECIALISED void gather_four(uint64_t *out, const uint64_t *in, const uint32_t *order)
 {
+    uint64_t front = 0;
+    uint64_t back = 0;
+    memcpy(&front, order, sizeof front);
+    memcpy(&back, order + 2, sizeof back);
+    uint64_t a = in[(uint32_t)front];
+    uint64_t b = in[front >> 32];
+    uint64_t c = in[(uint32_t)back];
+    uint64_t d = in[back >> 32];
+    __asm__("" : "+r"(a), "+r"(b), "+r"(c), "+r"(d));
+    out[0] = a;
+    out[1] = b;
+    out[2] = c;
+    out[3] = d;
+}
+
+KERNEL void loop_gather(uint64_t *out, const uint64_t *in, const uint32_t *order, size_t count,
+                        struct lookahead *ahead)
+{
+    enum {
+        GROUP = 64
+    };
     size_t i = 0;
-    for (; i + 4 <= count; i += 4) {
-        uint64_t cells[4] = {in[order[i]], in[order[i + 1]], in[order[i + 2]], in[order[i + 3]]};
-        memcpy(out + i, cells, sizeof cells);
+    for (; i + GROUP <= count; i += GROUP) {
+        lookahead_step(ahead);
+#pragma GCC unroll 16
+        for (size_t at = i; at < i + GROUP; at += 4)
+            gather_four(out + at, in, order + at);
     }
+    for (; i + 4 <= count; i += 4)
+        gather_four(out + i, in, order + i);
     for (; i < count; i++)
         out[i] = in[order[i]];
 }
@@ -109,10 +135,13 @@ KERNEL size_t loop_count_negative(const uint64_t *values, size_t count)
     return negative;
 }
 
-KERNEL void loop_filter(uint64_t *filter, uint32_t words, const uint64_t *keys, size_t count)
+KERNEL void loop_filter(uint32_t *filter, uint32_t words, const uint64_t *keys, size_t count,
+                        struct lookahead *ahead)
 {
     for (size_t i = 0; i < count; i++) {
-        uint64_t hash = hash_int(keys[i]);
+        if (i % 16 == 0)
+            lookahead_step(ahead);
+        uint32_t hash = filter_hash_int(keys[i]);
         filter[filter_word(hash, words)] |= filter_bits(hash);
     }
 }
@@ -154,6 +183,6 @@ SPECIALISED size_t untag_from(uint32_t *order, uint32_t *ties, size_t found, con
 #define LOOP_KERNELS                                                                               \
     .fill = loop_fill, .widen = loop_widen, .narrow = loop_narrow, .gather = loop_gather,          \
     .raise = loop_raise, .count_repeats = loop_count_repeats,                                      \
-    .count_negative = loop_count_negative, .filter = loop_filter, .tag = loop_tag
+    .count_negative = loop_count_negative, .tag = loop_tag
 
 #endif

@@ -15,7 +15,7 @@ enum {
     INSERTION_ROWS = 6,
     MAX_TAGGED_ROWS = 1 << 26,
     MAX_NESTING = 24,
-    ROWS_PER_RUN = 32, /* Shorter runs than this, on average, are not worth keeping. */
+    ROWS_PER_RUN = 64, /* Shorter runs than this, on average, are not worth keeping. */
     HEAD_BYTES = 7,
 };
 
@@ -58,6 +58,7 @@ keel_status sorter_reserve(struct sorter *sorter, struct pile *pile, size_t rows
         return KEEL_E_MEMORY;
     uint32_t *next = (uint32_t *)(heads + capacity);
     *sorter = (struct sorter){
+        .ahead = sorter->ahead,
         .capacity = capacity,
         .heads = heads,
         .order = next,
@@ -111,7 +112,8 @@ static const uint32_t *sort_tags(const struct criteria *criteria, const uint32_t
             uint32_t start = bounds[run];
             uint32_t end = bounds[min_size(run + 2, runs)];
             if (run + 1 < runs)
-                kernels->merge(to + start, from + start, from + bounds[run + 1], from + end);
+                kernels->merge(to + start, from + start, from + bounds[run + 1], from + end,
+                               criteria->sorter->ahead);
             else
                 memcpy(to + start, from + start, (end - start) * sizeof *to);
             bounds[run / 2 + 1] = end;
@@ -133,7 +135,7 @@ static const uint64_t *heads_of(const struct criteria *criteria, struct level le
     if (by->ints && !order)
         return by->ints;
     if (by->ints) {
-        criteria->kernels->gather(heads, by->ints, order, count);
+        criteria->kernels->gather(heads, by->ints, order, count, NULL);
         return heads;
     }
     for (size_t i = 0; i < count; i++) {

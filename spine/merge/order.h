@@ -6,6 +6,7 @@
 
 /* Scratch arrays; all zero is empty. */
 struct sorter {
+    struct lookahead *ahead; /* Optional. */
     size_t capacity;
     uint32_t *order; /* The result: the rows, least first. */
     uint32_t *equal; /* And each position whose row has the same key, value and time as the next. */

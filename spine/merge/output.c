@@ -11,8 +11,7 @@ bool output_needs_file(const keel_spine *spine, const struct totals *inputs)
         return false;
     /* A sample for every 16 rows, and the filter. Dictionaries hold no more than the inputs do. */
     uint64_t bound =
-        inputs->rows / 16 * sizeof(uint16_t) +
-        index_filter_words(&spine->shape, min_u64(inputs->rows, UINT32_MAX)) * sizeof(uint64_t);
+        inputs->rows / 16 * sizeof(uint16_t) + index_filter_bytes(&spine->shape, inputs->rows);
     if (spine->shape.compact)
         bound += inputs->memory.size + inputs->file_bytes;
     return bound >= min_size(sink->ceiling_bytes, spine->account.arena->allowance.limit);

@@ -23,8 +23,10 @@ static void sort_blocks(uint32_t *tags, size_t count)
     }
 }
 
-static void merge(uint32_t *out, const uint32_t *a, const uint32_t *b, const uint32_t *end)
+static void merge(uint32_t *out, const uint32_t *a, const uint32_t *b, const uint32_t *end,
+                  struct lookahead *ahead)
 {
+    (void)ahead; /* This loop leaves the processor time to find its own way. */
     const uint32_t *a_end = b;
     while (a < a_end && b < end) {
         bool from_a = *a < *b;
@@ -43,7 +45,6 @@ static size_t untag(uint32_t *order, uint32_t *ties, const uint32_t *tags, size_
 }
 
 const struct kernels kernels_scalar = {
-    LOOP_KERNELS,         .name = "scalar",           .range = loop_range,
-    .descents = descents, .sort_blocks = sort_blocks, .merge = merge,
-    .untag = untag,
+    LOOP_KERNELS,         .name = "scalar",           .range = loop_range, .filter = loop_filter,
+    .descents = descents, .sort_blocks = sort_blocks, .merge = merge,      .untag = untag,
 };

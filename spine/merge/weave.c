@@ -1,6 +1,11 @@
 /* Choosing windows. decode.c loads them. */
 #include "spine/merge/weave.h"
 
+/* A smaller window follows a seek, and may be the last. */
+enum {
+    LOOKAHEAD_ROWS = 512
+};
+
 keel_status weave_init(struct weave *weave, const struct shape *shape, struct pile *pile,
                        const struct selection *selection, size_t capacity)
 {
@@ -12,6 +17,7 @@ keel_status weave_init(struct weave *weave, const struct shape *shape, struct pi
     weave->reuse = false;
     rows_init(&weave->window, shape, shape->ordered ? EXTRA_FIELDS : 0);
     consolidator_init(&weave->consolidator, pile);
+    weave->consolidator.sorter.ahead = &weave->ahead;
     weave->heap = pile_take(pile, 2 * capacity * sizeof *weave->heap);
     return weave->heap ? KEEL_OK : KEEL_E_MEMORY;
 }
@@ -60,11 +66,13 @@ static keel_status heap_push(struct weave *weave, uint32_t index)
 keel_status weave_start(struct weave *weave, struct source *sources, size_t count)
 {
     weave->sources = sources;
+    weave->interleaved = false;
     weave->heap_count = 0;
     weave->rows_left = 0;
     for (uint32_t i = 0; i < count; i++) {
         if (place_before(sources[i].at, sources[i].end))
             weave->rows_left += source_rows(&sources[i], sources[i].end);
+        sources[i].fetched = 0;
         TRY(heap_push(weave, i));
     }
     return KEEL_OK;
@@ -137,31 +145,51 @@ struct choice {
     struct pair reach; /* While unbounded, the greatest pair that members offer. */
 };
 
-/* The least source offers its share of the window, from its current chunk. Unless that is all it
- * has, the window cannot pass the last row offered. */
+/* A source's share of a window, so that all would end at about the same key. */
+static size_t fair_share(const struct weave *weave, const struct source *source, size_t rows)
+{
+    double share = (double)source_rows(source, source->end) / (double)(weave->rows_left + 1);
+    return max_size((size_t)(share * (double)rows), rows / 64) + 1;
+}
+
+/* Sets `stop` one past the last of up to `*rows` rows, and reads that row. An offer stays in one
+ * chunk, so that the next can be reused, unless the sources are interleaved anyway. */
+static keel_status offer_rows(struct pair *last, size_t *rows, const struct weave *weave,
+                              struct source *source)
+{
+    struct place from = source->at;
+    size_t skipped = end_row(source, from.chunk) - from.row;
+    struct place next = {from.chunk + 1, 0};
+    if (*rows > skipped && weave->interleaved && place_before(next, source->end))
+        from = next;
+    else
+        skipped = 0;
+    size_t taken = min_size(*rows - skipped, end_row(source, from.chunk) - from.row);
+    *rows = skipped + taken;
+    source->stop = (struct place){from.chunk, from.row + (uint32_t)taken};
+    return run_pair(last, weave->shape, source->run,
+                    (struct place){from.chunk, source->stop.row - 1});
+}
+
+/* The least source offers its share of the window, or all of it if no other is near. Unless that is
+ * all it has, the window cannot pass the last row offered. */
 static keel_status admit(struct choice *choice, struct weave *weave)
 {
     const struct shape *shape = weave->shape;
     struct source *source = &weave->sources[weave->heap[0]];
-    uint32_t chunk = source->at.chunk;
-    size_t in_chunk = end_row(source, chunk) - source->at.row;
-    size_t offer = min_size(in_chunk, choice->rows_wanted);
+    size_t offer = choice->rows_wanted;
     struct pair last;
-    bool alone = false;
-    if (choice->count == 0 && others_follow(weave, &source->head)) {
-        TRY(run_pair(&last, shape, source->run,
-                     (struct place){chunk, source->at.row + (uint32_t)offer - 1}));
+    bool alone = choice->count == 0 && !weave->interleaved;
+    if (alone) {
+        TRY(offer_rows(&last, &offer, weave, source));
         alone = others_follow(weave, &last);
     }
     if (!alone) {
-        double share = (double)source_rows(source, source->end) / (double)weave->rows_left;
-        size_t fair = (size_t)(share * (double)choice->rows_wanted) + 1;
-        offer = min_size(offer, max_size(fair, choice->rows_wanted / 64 + 1));
-        TRY(run_pair(&last, shape, source->run,
-                     (struct place){chunk, source->at.row + (uint32_t)offer - 1}));
+        offer = fair_share(weave, source, choice->rows_wanted);
+        TRY(offer_rows(&last, &offer, weave, source));
     }
-    source->stop = (struct place){chunk, source->at.row + (uint32_t)offer};
-    bool all = !place_before(run_place(source->run, chunk, source->stop.row), source->end);
+    bool all =
+        !place_before(run_place(source->run, source->stop.chunk, source->stop.row), source->end);
     choice->rows_offered += offer;
     if (choice->rows_offered > 2 * choice->rows_wanted) { /* Full: admit only ties from now on. */
         last = source->head;
@@ -200,7 +228,9 @@ static keel_status find_stop(struct source *source, const struct shape *shape,
 {
     const struct probe probe = {*pivot, .after = true};
     uint32_t chunk = source->at.chunk;
-    struct row_range range = {source->at.row + 1, source->stop.row};
+    struct place offered = source->stop;
+    struct row_range range = {source->at.row + 1,
+                              chunk == offered.chunk ? offered.row : end_row(source, chunk)};
     for (;;) {
         const struct column *image = NULL;
         TRY(chunk_open(&image, shape, source->run->entries[chunk].chunk));
@@ -213,7 +243,9 @@ static keel_status find_stop(struct source *source, const struct shape *shape,
         if (!probe_follows(shape, &probe, &next))
             return KEEL_OK;
         chunk = source->stop.chunk;
-        range = (struct row_range){source->stop.row + 1, end_row(source, chunk)};
+        range = (struct row_range){source->stop.row + 1, place_before(source->stop, offered)
+                                                             ? offered.row
+                                                             : end_row(source, chunk)};
     }
 }
 
@@ -228,6 +260,31 @@ static keel_status load_source(struct rows *out, struct weave *weave, struct sou
     return KEEL_OK;
 }
 
+/* Notes the rows that a source will offer next, as far as they are mapped and not yet noted. */
+static void look_ahead(struct weave *weave, struct source *source, size_t rows)
+{
+    const struct run *run = source->run;
+    uint64_t first = run_rows_before(run, source->at);
+    uint64_t end =
+        min_u64(first + fair_share(weave, source, rows) + 16, run_rows_before(run, source->end));
+    first = max_u64(first, source->fetched);
+    source->fetched = max_u64(first, end);
+    for (const struct run_entry *entry = &run->entries[source->at.chunk]; first < end; entry++) {
+        uint64_t stop = min_u64(end, entry->rows_before + entry->rows);
+        const struct column *image = chunk_peek(entry->chunk);
+        for (unsigned field = 0; image && first < stop && field < weave->shape->fields; field++) {
+            bool advanced_away =
+                field >= FIELD_TIME && field < weave->shape->first_diff &&
+                time_at_most(&entry->chunk->summary.greatest, &weave->selection->floor);
+            if (!advanced_away)
+                lookahead_add(&weave->ahead, column_extent(image, &image[field],
+                                                           (uint32_t)(first - entry->rows_before),
+                                                           (uint32_t)(stop - first)));
+        }
+        first = max_u64(first, stop);
+    }
+}
+
 keel_status weave_next(struct weave *weave, struct rows *out, size_t rows)
 {
     struct choice choice = {.members = weave->heap + weave->capacity, .rows_wanted = rows};
@@ -236,6 +293,7 @@ keel_status weave_next(struct weave *weave, struct rows *out, size_t rows)
     while (admits_next(&choice, weave));
 
     size_t total = 0;
+    size_t largest = 0;
     for (size_t i = 0; i < choice.count; i++) {
         struct source *source = &weave->sources[choice.members[i]];
         if (choice.bounded)
@@ -243,7 +301,10 @@ keel_status weave_next(struct weave *weave, struct rows *out, size_t rows)
         else
             source->stop = source->end;
         total += source_rows(source, source->stop);
+        largest = max_size(largest, source_rows(source, source->stop));
     }
+    weave->interleaved = largest < total - total / 16;
+    weave->ahead.count = 0;
     weave->rows_left -= total;
 
     const struct source *first = &weave->sources[choice.members[0]];
@@ -256,6 +317,8 @@ keel_status weave_next(struct weave *weave, struct rows *out, size_t rows)
     for (size_t i = 0; i < choice.count; i++) {
         TRY(load_source(into, weave, &weave->sources[choice.members[i]]));
         TRY(heap_push(weave, choice.members[i]));
+        if (!direct && rows >= LOOKAHEAD_ROWS)
+            look_ahead(weave, &weave->sources[choice.members[i]], rows);
     }
     return consolidate(out, &weave->consolidator, &weave->window, false);
 }

@@ -32,6 +32,7 @@ struct source {
     /* The weave's own. */
     struct place stop;
     struct pair head;
+    uint64_t fetched; /* Rows of the run that are read or prefetched. */
 };
 
 struct weave {
@@ -42,7 +43,9 @@ struct weave {
     size_t heap_count;
     size_t capacity;
     uint64_t rows_left;
-    bool reuse; /* The caller tries weave_reuse() before each window. */
+    bool reuse;       /* The caller tries weave_reuse() before each window. */
+    bool interleaved; /* No one source made up nearly all of the last window. */
+    struct lookahead ahead;
     struct rows window;
     struct consolidator consolidator;
 };

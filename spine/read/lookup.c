@@ -13,7 +13,7 @@ enum {
 
 /* A chunk that may hold a key. */
 struct lead {
-    const uint64_t *filter_word;
+    const uint32_t *filter_word;
     const struct column *image;
     uint32_t source;
     uint32_t chunk;
@@ -29,7 +29,7 @@ struct lookup {
 
     size_t first_key; /* Of the group. */
     keel_datum keys[GROUP_KEYS];
-    uint64_t hashes[GROUP_KEYS];
+    uint32_t hashes[GROUP_KEYS];
     struct lead *leads; /* In order of key, then source. */
     size_t lead_count;
 
@@ -47,7 +47,7 @@ SPECIALISED keel_status find_chunks(struct lookup *lookup, uint32_t key, bool by
     const struct reading *reading = &lookup->reading;
     struct lead *lead = &lookup->leads[lookup->lead_count];
     struct probe probe = {.pair.key = lookup->keys[key], .whole_key = true};
-    uint64_t hash = bytes ? hash_bytes(probe.pair.key) : hash_int(probe.pair.key.u64);
+    uint32_t hash = filter_hash(bytes, probe.pair.key);
     lookup->hashes[key] = hash;
     for (uint32_t source = 0; source < reading->count; source++) {
         const struct run *run = reading->sources[source].run;
@@ -94,8 +94,8 @@ static bool image_admits(const struct lookup *lookup, const struct lead *lead, u
     const struct index *index = index_of(lookup->reading.shape, lead->image, rows);
     if (!index || index->filter_words == 0)
         return true;
-    uint64_t hash = lookup->hashes[lead->key];
-    const uint64_t *filter = image_at(lead->image, index->filter_at);
+    uint32_t hash = lookup->hashes[lead->key];
+    const uint32_t *filter = image_at(lead->image, index->filter_at);
     return filter_admits(filter + filter_word(hash, index->filter_words), hash);
 }
 
@@ -111,8 +111,11 @@ static keel_status find_ranges(struct lookup *lookup)
         uint32_t count = lead->range.end - lead->range.first;
         if (count - 1 >= PREFETCH_ROWS || !(lead->filter_word || entry->chunk->file))
             continue;
-        for (unsigned field = 0; field < shape->fields; field++)
-            column_prefetch(lead->image, &lead->image[field], lead->range.first, count);
+        for (unsigned field = 0; field < shape->fields; field++) {
+            struct byte_range cells =
+                column_extent(lead->image, &lead->image[field], lead->range.first, count);
+            prefetch_range(cells.start, (size_t)(cells.end - cells.start));
+        }
     }
     return KEEL_OK;
 }
