@@ -321,6 +321,9 @@ static void fail(struct merger *merger, keel_status status)
 uint64_t merger_advance(struct merger *merger, bool redo)
 {
     struct spine_counters *counters = &spine_of(&merger->block)->counters;
+    /* Stamped before the claim, so that a thread which stops just after it is seen to stall. */
+    uint64_t start_ns = clock_ns();
+    RELAXED_STORE(&merger->claimed_at_ns, start_ns);
     size_t slice = merger_has_unclaimed(merger) ? RELAXED_ADD(&merger->claimed, 1) : SIZE_MAX;
     redo &= slice >= merger->slice_count;
     if (redo) {
@@ -329,8 +332,6 @@ uint64_t merger_advance(struct merger *merger, bool redo)
     } else if (slice >= merger->slice_count) {
         return 1;
     }
-    uint64_t start_ns = clock_ns();
-    RELAXED_STORE(&merger->claimed_at_ns, start_ns);
     uint64_t spent = 0;
     bool last = slice == merger->slice_count;
     keel_status status = last ? KEEL_OK : merge_slice(&spent, &last, merger, slice);
