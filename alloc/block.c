@@ -164,7 +164,8 @@ void block_mark_retired(struct block *block)
 
 size_t block_grant(struct block *block)
 {
-    enum lease before = atomic_exchange_explicit(&block->lease, LEASE_HELD, memory_order_relaxed);
+    /* Acquire: pairs with the release in block_lease_or_overdraw(). */
+    enum lease before = atomic_exchange_explicit(&block->lease, LEASE_HELD, memory_order_acquire);
     if (before == LEASE_OVERDRAWN)
         allowance_repay(&block->account->arena->allowance, block->capacity);
     return before == LEASE_HELD ? 0 : block->capacity;
@@ -186,14 +187,14 @@ bool block_lease_or_overdraw(struct block *block)
 {
     if (block_lease(block))
         return true;
-    /* Counted before it is marked, so that a racing block_grant() never repays below zero. */
     struct allowance *allowance = &block->account->arena->allowance;
     uint8_t before = RELAXED_LOAD(&block->lease);
     if (before != LEASE_NONE)
         return before == LEASE_HELD;
     allowance_overdraw(allowance, block->capacity);
+    /* Release: pairs with the acquire in block_grant(), which so never repays below zero. */
     if (!atomic_compare_exchange_strong_explicit(&block->lease, &before, LEASE_OVERDRAWN,
-                                                 memory_order_relaxed, memory_order_relaxed))
+                                                 memory_order_release, memory_order_relaxed))
         allowance_repay(allowance, block->capacity);
     return before == LEASE_HELD;
 }
