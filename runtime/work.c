@@ -43,7 +43,9 @@ static void take_turns(keel_work *work, keel_runtime *runtime, uint32_t slot, ui
         uint64_t left = fuel - min_u64(fuel, work->spent);
         if (left == 0 && work->more)
             return;
-        keel_spine *spine = table_visit(table, slot, mark);
+        /* Tidying a stale mark can hide a new one for a moment, in which a worker may fall asleep.
+         * So where there are workers, only they do it. */
+        keel_spine *spine = table_visit(table, slot, runtime->worker_count ? MARK_OPEN : mark);
         if (!spine)
             continue;
         if (left != 0)
