@@ -45,8 +45,11 @@ static void cool(void *context, keel_spine *spine)
     if (RELAXED_LOAD(&spine->seat.activity) != ACTIVITY_QUIET ||
         (spine_is_merging(spine) && spine_health(spine) == KEEL_OK))
         table_mark(&runtime->table, spine->seat.slot, MARK_RESTLESS);
-    if (spine_has_work(spine, worker_effort(spine)))
-        runtime_mark_ready(spine);
+    /* It rings even for an old mark, whose thread may have stopped before ringing. */
+    if (spine_has_work(spine, worker_effort(spine))) {
+        table_mark(&runtime->table, spine->seat.slot, MARK_READY);
+        bell_ring(&runtime->work_bell);
+    }
 }
 
 struct keeper {
