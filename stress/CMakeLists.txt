@@ -1,0 +1,1 @@
+keel_add_present(fuzz perf)
