@@ -5,9 +5,9 @@
 
 #include <string.h>
 
-/* mimalloc would round anything larger up to a frame's size anyway. */
+/* A frame would waste too much on anything smaller. */
 enum {
-    SMALLEST_FRAMED_BYTES = FRAME_BYTES / 8 * 7 + 1
+    SMALLEST_FRAMED_BYTES = FRAME_STEP_BYTES / 4 * 3
 };
 
 static void *refuse(size_t size)
@@ -77,10 +77,11 @@ void *block_new_bulk(struct payer payer, size_t size)
 {
     if (size < SMALLEST_FRAMED_BYTES || size > FRAME_BYTES || !system_may_recycle())
         return block_new(payer, size);
-    struct frame *frame = frames_take(&payer.account->arena->frames);
+    size_t capacity = round_up(size, FRAME_STEP_BYTES);
+    struct frame *frame = frames_take(&payer.account->arena->frames, capacity);
     if (!frame)
         return refuse(size);
-    struct block *block = enter(frame->memory, payer, size, FRAME_BYTES);
+    struct block *block = enter(frame->memory, payer, size, capacity);
     block->in_frame = true;
     block->frame = frame;
     return block;
@@ -130,7 +131,7 @@ void block_free(struct block *block)
     enum lease lease = RELAXED_LOAD(&block->lease);
     enum block_state state = RELAXED_LOAD(&block->state);
     if (block->in_frame)
-        frames_give(&arena->frames, block->frame);
+        frames_give(&arena->frames, block->frame, footprint.capacity);
     else
         system_free(block);
     if (state != BLOCK_SETTLED)

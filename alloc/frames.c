@@ -6,14 +6,16 @@
 
 enum {
     HUGE_PAGE_BYTES = 2 * 1024 * 1024,
-    REGION_FRAMES = 448, /* With its header and alignment, a region fits one mimalloc segment. */
-    REGION_BYTES = REGION_FRAMES * FRAME_BYTES,
+    REGION_BYTES = 14 * HUGE_PAGE_BYTES, /* With its header, this fits one mimalloc segment. */
+    REGION_STEPS = REGION_BYTES / FRAME_STEP_BYTES,
 };
 
 /* The links live here and not in the frames, so that they stay readable for stack_pop(). */
 struct region {
-    struct stack_entry link;
-    struct frame frames[REGION_FRAMES];
+    struct region *older;
+    char *start;
+    _Atomic size_t used_steps;         /* May pass the end. */
+    struct frame frames[REGION_STEPS]; /* By first step. */
 };
 
 static void push(struct stack *stack, struct stack_entry *entry)
@@ -31,76 +33,100 @@ static struct frame *pop(struct stack *stack)
     return CONTAINER_OF(entry, struct frame, link);
 }
 
-/* Adds a region and returns its first frame. Threads that race each add one, which costs only
- * address space. */
-static struct frame *grow(struct frames *frames)
+/* Puts a new region after `full`, unless another thread does so first. */
+static bool grow(struct frames *frames, struct region *full)
 {
     size_t capacity = 0;
     struct region *region =
         system_allocate(sizeof *region + HUGE_PAGE_BYTES + REGION_BYTES, &capacity);
     if (!region)
-        return NULL;
+        return false;
     char *start = (char *)(region + 1);
-    start += round_up((uintptr_t)start, HUGE_PAGE_BYTES) - (uintptr_t)start;
-    (void)madvise(start, REGION_BYTES, MADV_HUGEPAGE);
-    for (size_t i = 0; i < REGION_FRAMES; i++)
-        region->frames[i].memory = start + i * FRAME_BYTES;
-    push(&frames->regions, &region->link);
-    for (size_t i = REGION_FRAMES - 1; i > 0; i--)
-        push(&frames->cold, &region->frames[i].link);
-    return &region->frames[0];
+    region->older = full;
+    region->start = start + round_up((uintptr_t)start, HUGE_PAGE_BYTES) - (uintptr_t)start;
+    atomic_init(&region->used_steps, 0);
+    (void)madvise(region->start, REGION_BYTES, MADV_HUGEPAGE);
+    /* Release: pairs with the acquire in cut(). */
+    if (!atomic_compare_exchange_strong_explicit(&frames->newest, &full, region,
+                                                 memory_order_release, memory_order_relaxed))
+        system_free(region);
+    return true;
 }
 
-static struct frame *take_warm(struct frames *frames)
+static struct frame *cut(struct frames *frames, size_t bytes)
 {
-    struct frame *frame = pop(&frames->warm);
-    if (frame)
+    size_t steps = bytes / FRAME_STEP_BYTES;
+    for (;;) {
+        /* Acquire: pairs with the release in grow(). */
+        struct region *region = atomic_load_explicit(&frames->newest, memory_order_acquire);
+        size_t first = region ? RELAXED_ADD(&region->used_steps, steps) : REGION_STEPS;
+        if (first + steps <= REGION_STEPS) {
+            region->frames[first].memory = region->start + first * FRAME_STEP_BYTES;
+            return &region->frames[first];
+        }
+        if (!grow(frames, region))
+            return NULL;
+    }
+}
+
+static size_t size_index(size_t bytes)
+{
+    return bytes / FRAME_STEP_BYTES - 1;
+}
+
+static struct frame *take_warm(struct frames *frames, size_t bytes)
+{
+    struct frame *frame = pop(&frames->warm[size_index(bytes)]);
+    if (frame) {
         RELAXED_SUB(&frames->warm_count, 1);
+        RELAXED_SUB(&frames->warm_bytes, bytes);
+    }
     return frame;
 }
 
-static void make_cold(struct frames *frames, struct frame *frame)
+static void make_cold(struct frames *frames, struct frame *frame, size_t bytes)
 {
-    system_purge(frame->memory, FRAME_BYTES);
-    push(&frames->cold, &frame->link);
+    system_purge(frame->memory, bytes);
+    push(&frames->cold[size_index(bytes)], &frame->link);
 }
 
-struct frame *frames_take(struct frames *frames)
+struct frame *frames_take(struct frames *frames, size_t bytes)
 {
     RELAXED_ADD(&frames->taken, 1);
-    struct frame *frame = take_warm(frames);
+    struct frame *frame = take_warm(frames, bytes);
     if (!frame)
-        frame = pop(&frames->cold);
-    return frame ? frame : grow(frames);
+        frame = pop(&frames->cold[size_index(bytes)]);
+    return frame ? frame : cut(frames, bytes);
 }
 
-void frames_give(struct frames *frames, struct frame *frame)
+void frames_give(struct frames *frames, struct frame *frame, size_t bytes)
 {
-    if (RELAXED_ADD(&frames->warm_count, 1) < RELAXED_LOAD(&frames->warm_limit)) {
-        push(&frames->warm, &frame->link);
+    if (RELAXED_ADD(&frames->warm_bytes, bytes) + bytes <= RELAXED_LOAD(&frames->limit_bytes)) {
+        RELAXED_ADD(&frames->warm_count, 1);
+        push(&frames->warm[size_index(bytes)], &frame->link);
     } else {
-        RELAXED_SUB(&frames->warm_count, 1);
-        make_cold(frames, frame);
+        RELAXED_SUB(&frames->warm_bytes, bytes);
+        make_cold(frames, frame, bytes);
     }
 }
 
 void frames_limit(struct frames *frames, size_t limit_bytes)
 {
-    size_t limit = limit_bytes / FRAME_BYTES;
-    RELAXED_STORE(&frames->warm_limit, limit);
-    struct frame *frame = NULL;
-    while (RELAXED_LOAD(&frames->warm_count) > limit && (frame = take_warm(frames)))
-        make_cold(frames, frame);
+    RELAXED_STORE(&frames->limit_bytes, limit_bytes);
+    for (size_t bytes = FRAME_STEP_BYTES; bytes <= FRAME_BYTES; bytes += FRAME_STEP_BYTES) {
+        struct frame *frame = NULL;
+        while (RELAXED_LOAD(&frames->warm_bytes) > limit_bytes &&
+               (frame = take_warm(frames, bytes)))
+            make_cold(frames, frame, bytes);
+    }
 }
 
 void frames_destroy(struct frames *frames)
 {
-    struct stack_entry *entry = stack_pop_all(&frames->regions);
-    while (entry) {
-        sanitizer_acquire(entry);
-        struct region *region = CONTAINER_OF(entry, struct region, link);
-        entry = entry->next;
-        system_purge(region->frames[0].memory, REGION_BYTES);
+    for (struct region *region = RELAXED_LOAD(&frames->newest), *older = NULL; region;
+         region = older) {
+        older = region->older;
+        system_purge(region->start, REGION_BYTES);
         system_free(region);
     }
 }

@@ -1,9 +1,10 @@
-/* Recycled chunk-sized blocks, on huge pages.
+/* Recycled blocks for chunks, on huge pages.
  *
  * Touching a fresh small page costs more than merging the rows that fill it, and mimalloc keeps
- * what one thread frees of another's until that other thread next runs. So full chunks live in
- * frames, cut from regions that mimalloc supplies, and any thread can reuse or purge any frame. A
- * free frame is warm (resident, and reported as cached) or cold (given back to the kernel). */
+ * what one thread frees of another's until that other thread next runs. So chunks live in frames of
+ * whole pages, cut from regions that mimalloc supplies, and any thread can reuse or purge any
+ * frame. A frame keeps its size. A free one is warm (resident, and reported as cached) or cold
+ * (given back to the kernel, and costing only address space). */
 #ifndef KEEL_ALLOC_FRAMES_H
 #define KEEL_ALLOC_FRAMES_H
 
@@ -11,7 +12,9 @@
 #include "alloc/util.h"
 
 enum {
-    FRAME_BYTES = 64 * 1024
+    FRAME_STEP_BYTES = 4096,
+    FRAME_BYTES = 64 * 1024, /* The largest. */
+    FRAME_SIZES = FRAME_BYTES / FRAME_STEP_BYTES,
 };
 
 struct frame {
@@ -21,17 +24,18 @@ struct frame {
 
 /* All zero is empty, and keeps no frame warm. */
 struct frames {
-    struct stack warm;
-    struct stack cold;
-    struct stack regions;
+    struct stack warm[FRAME_SIZES];
+    struct stack cold[FRAME_SIZES];
+    _Atomic(struct region *) newest;
     _Atomic size_t warm_count;
-    _Atomic size_t warm_limit;
+    _Atomic size_t warm_bytes;
+    _Atomic size_t limit_bytes;
     _Atomic size_t taken; /* Ever; shows whether the frames are in use. */
 };
 
-/* Returns NULL if memory is short. */
-struct frame *frames_take(struct frames *frames);
-void frames_give(struct frames *frames, struct frame *frame);
+/* `bytes` is a multiple of FRAME_STEP_BYTES. frames_take() returns NULL if memory is short. */
+struct frame *frames_take(struct frames *frames, size_t bytes);
+void frames_give(struct frames *frames, struct frame *frame, size_t bytes);
 
 /* Keeps at most `limit_bytes` warm from now on, and purges the excess. */
 void frames_limit(struct frames *frames, size_t limit_bytes);

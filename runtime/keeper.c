@@ -100,7 +100,7 @@ void *keeper_main(void *runtime)
             bell_wait(&arena->retire_bell, rung, keeper.next_tick_ns);
         }
         if (keeper.next_tick_ns == UINT64_MAX)
-            keeper.next_tick_ns = 0;
+            keeper = (struct keeper){.runtime = runtime};
     }
     frames_limit(&arena->frames, 0);
     return NULL;

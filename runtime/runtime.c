@@ -194,10 +194,10 @@ keel_status keel_runtime_usage(keel_usage *usage, keel_runtime *runtime)
 {
     REQUIRE(runtime);
     struct arena *arena = &runtime->arena;
-    size_t frames = RELAXED_LOAD(&arena->frames.warm_count);
     keel_usage ours = {.overhead = tally_read(&arena->account.live.now),
                        .retired = tally_read(&arena->retired),
-                       .cached = {0, frames * FRAME_BYTES, frames}};
+                       .cached = {0, RELAXED_LOAD(&arena->frames.warm_bytes),
+                                  RELAXED_LOAD(&arena->frames.warm_count)}};
     table_each(&runtime->table, MARK_OPEN, add_usage, &ours);
     ours.total = tally_read(&arena->live.now);
     footprint_add(&ours.total, ours.retired);
