@@ -56,5 +56,8 @@ keel_status inspection_open_spine(keel_spine **spine, const struct inspection *i
     type.compose = cannot_compose;
     type.is_zero = never_zero;
     type.digest = published->shape.words[SHAPE_DIFF_TRAITS] & TRAIT_DIGEST ? no_digest : NULL;
-    return keel_spine_open(spine, inspection->runtime, &options);
+    keel_status status = keel_spine_open(spine, inspection->runtime, &options);
+    if (status == KEEL_E_ARGUMENT || status == KEEL_E_LIMIT)
+        return FAIL(KEEL_E_CORRUPT, CATALOG_NAME " is damaged: %s", keel_error_message());
+    return status;
 }

@@ -43,6 +43,8 @@ static keel_status parse_options(struct inspection *inspection, bool *wants_help
                                             {"help", no_argument, NULL, 'h'},
                                             {0}};
     for (int option; (option = getopt_long(argc, argv, ":p:jh", options, NULL)) != -1;) {
+        if (option == '?' && optopt != 0 && !strchr("jh", optopt))
+            return FAIL(KEEL_E_ARGUMENT, "the option '-%c' is unknown", optopt);
         if (option == '?' || option == ':')
             return FAIL(KEEL_E_ARGUMENT, "the option '%.100s' %s", argv[optind - 1],
                         option == '?' ? "is unknown" : "needs a value");
