@@ -10,7 +10,11 @@
 #pragma clang attribute push(__attribute__((no_sanitize("thread"))), apply_to = function)
 #define UNSEEN
 #else
-#define UNSEEN __attribute__((no_sanitize("thread"), flatten))
+#define UNSEEN __attribute__((no_sanitize("thread")))
+/* GCC will not inline an instrumented function into one that is not, so CK's own are marked too. */
+#include <ck_cc.h>
+#undef CK_CC_INLINE
+#define CK_CC_INLINE UNSEEN inline
 #endif
 
 #include <ck_bitmap.h>
