@@ -8,9 +8,10 @@ file(GLOB kit_sources CONFIGURE_DEPENDS support/*.c)
 add_library(keel_test_kit STATIC ${kit_sources})
 target_link_libraries(keel_test_kit PUBLIC keel_testing)
 
-add_library(keel_test_support INTERFACE)
-target_link_libraries(keel_test_support INTERFACE keel_test_kit PkgConfig::cmocka)
-target_compile_definitions(keel_test_support INTERFACE
+file(GLOB fixture_sources CONFIGURE_DEPENDS support/fixture/*.c)
+add_library(keel_test_support STATIC ${fixture_sources})
+target_link_libraries(keel_test_support PUBLIC keel_test_kit PkgConfig::cmocka)
+target_compile_definitions(keel_test_support PUBLIC
     KEEL_SOURCE_DIR="${PROJECT_SOURCE_DIR}" KEEL_BIN_DIR="${CMAKE_RUNTIME_OUTPUT_DIRECTORY}")
 
 # Builds all that ctest runs.

@@ -51,16 +51,21 @@ static uint64_t make_integer(enum key_pattern pattern, uint64_t layout, size_t i
     case KEYS_LONG_PREFIX:
         return layout << 20 | rng_below(rng, 1 << 20);
     default:
+        /* All of one width, or of every magnitude at once. */
+        shift = layout & 32 ? (unsigned)rng_below(rng, 64) : shift;
         return rng_next(rng) >> (layout & 8 ? shift : 0);
     }
 }
 
 /* The integer, big-endian, after any prefix. Variable sizes cut it short or pad it with bytes from
  * a small alphabet, so that members are prefixes of one another and differ by trailing zeros. */
-static size_t make_bytes(unsigned char *out, const struct domain *domain, uint64_t integer,
-                         struct rng *rng)
+static size_t make_bytes(unsigned char *out, const struct domain *domain, uint64_t layout,
+                         uint64_t integer, struct rng *rng)
 {
     size_t prefix = domain->pattern == KEYS_LONG_PREFIX ? LONG_PREFIX_BYTES : 0;
+    /* Prefixes of every length, so that a sort learns little from each few bytes. */
+    if (prefix && domain->kind == KEEL_BYTES && (layout & 32))
+        prefix = rng_below(rng, LONGEST_BYTES - 12);
     size_t size = domain->fixed_size;
     if (domain->kind == KEEL_BYTES && rng_one_in(rng, 40))
         size = rng_between(rng, prefix, LONGEST_BYTES);
@@ -90,7 +95,7 @@ static keel_datum make_member(const struct domain *domain, uint64_t layout, size
         return keel_u64(edge ? edges[index] : integer);
     }
     unsigned char bytes[LONGEST_BYTES];
-    size_t size = make_bytes(bytes, domain, integer, rng);
+    size_t size = make_bytes(bytes, domain, layout, integer, rng);
     if (edge) {
         static const size_t sizes[EDGES] = {0, 8, 1, 9, 9, 1};
         size = domain->kind == KEEL_BYTES ? sizes[index] : size;
