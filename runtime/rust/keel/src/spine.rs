@@ -1,0 +1,257 @@
+//! Spines, their holds, and their accounts.
+
+use std::ffi::c_void;
+use std::ptr;
+use std::time::Duration;
+
+use keel_sys as sys;
+
+use crate::diff::sealed::Diff as _;
+use crate::error::{PanicTrap, c_string, check, receive};
+use crate::time::{self, Frontier};
+use crate::{Batch, BatchInfo, Batcher, Description, Footprint, Result, Runtime, Snapshot};
+use crate::{SpineStats, Time, Update, Usage, handle, sized, updates};
+
+/// How to open a [`Spine`].
+#[derive(Clone, Debug, Default)]
+pub struct SpineOptions {
+    /// With a store, a named spine can be published, and comes back by name.
+    pub name: Option<String>,
+    /// The most batches, not counting those behind a hold, at which an insert goes straight in.
+    /// Default 64.
+    pub backlog_limit: Option<usize>,
+    /// Each merge also checks its keys, values, order and times.
+    pub strong_check: bool,
+    /// Spends time to save memory.
+    pub compact_encoding: bool,
+}
+
+handle! {
+    /// Batches whose descriptions chain, merged in the background once a [`Hold`] lets them be.
+    Spine(keel_spine), keel_spine_free, [Send, Sync]
+}
+
+/// Which merges [`Spine::work`] does.
+#[derive(Clone, Copy, Debug)]
+#[repr(u32)]
+pub enum Effort {
+    /// Those that keep the batches few.
+    Owed = sys::KEEL_WORK_OWED,
+    /// Also those worth doing when there is nothing else to do.
+    Idle = sys::KEEL_WORK_IDLE,
+}
+
+fn nanoseconds(timeout: Option<Duration>) -> u64 {
+    timeout.and_then(|timeout| timeout.as_nanos().try_into().ok()).unwrap_or(u64::MAX)
+}
+
+impl Runtime {
+    /// Opens a spine.
+    pub fn spine<U: Update>(&self, options: &SpineOptions) -> Result<Spine<U>> {
+        let name =
+            options.name.as_ref().map(|name| c_string("name", name.as_bytes())).transpose()?;
+        let custom = U::Diff::custom_type();
+        let diff = custom.as_ref().map_or(ptr::null(), ptr::from_ref);
+        let options = sized!(
+            keel_spine_options,
+            name: name.as_ref().map_or(ptr::null(), |name| name.as_ptr()),
+            shape: sys::keel_shape { diff, ..updates::shape::<U>() },
+            backlog_limit: options.backlog_limit.unwrap_or(0),
+            strong_check: options.strong_check,
+            compact_encoding: options.compact_encoding,
+        );
+        // SAFETY: the options outlive the call, and the spine is ours and has the shape of `U`.
+        unsafe {
+            receive(|out| sys::keel_spine_open(out, self.raw, &options))
+                .map(|raw| Spine::from_raw(raw))
+        }
+    }
+}
+
+impl<U: Update> Spine<U> {
+    /// Opens a batcher whose first batch starts at the spine's upper frontier.
+    pub fn batcher(&self) -> Result<Batcher<U>> {
+        // SAFETY: the spine is live, and the batcher is ours.
+        unsafe {
+            receive(|out| sys::keel_batcher_open(out, self.raw)).map(|raw| Batcher::from_raw(raw))
+        }
+    }
+
+    /// Opens a named claim at the spine's current frontiers.
+    pub fn hold(&self, name: &str) -> Result<Hold<U>> {
+        let name = c_string("name", name.as_bytes())?;
+        // SAFETY: the arguments are live, and the hold is ours.
+        unsafe {
+            receive(|out| sys::keel_hold_open(out, self.raw, name.as_ptr()))
+                .map(|raw| Hold::from_raw(raw))
+        }
+    }
+
+    /// Takes the spine's batches at this instant.
+    pub fn snapshot(&self) -> Result<Snapshot<U>> {
+        // SAFETY: the spine is live, and the snapshot is ours.
+        unsafe {
+            receive(|out| sys::keel_snapshot_take(out, self.raw)).map(|raw| Snapshot::from_raw(raw))
+        }
+    }
+
+    /// Appends `batch`, whose lower frontier must equal the spine's upper. At the backlog's bound
+    /// it merges until there is room.
+    pub fn insert(&self, batch: &Batch<U>) -> Result<()> {
+        self.insert_with(sys::keel_spine_insert, batch)
+    }
+
+    /// The same, but at the bound it fails with [`WouldBlock`](crate::ErrorKind::WouldBlock).
+    pub fn try_insert(&self, batch: &Batch<U>) -> Result<()> {
+        self.insert_with(sys::keel_spine_try_insert, batch)
+    }
+
+    fn insert_with(
+        &self,
+        insert: unsafe extern "C" fn(
+            *mut sys::keel_spine,
+            *mut sys::keel_batch,
+        ) -> sys::keel_status,
+        batch: &Batch<U>,
+    ) -> Result<()> {
+        let reference = batch.clone();
+        // SAFETY: both are live. The spine takes the reference only if it succeeds.
+        check(unsafe { insert(self.raw, reference.raw) })?;
+        std::mem::forget(reference);
+        Ok(())
+    }
+
+    /// Ends the spine's input. Reads and merges go on.
+    pub fn close(&self) -> Result<()> {
+        // SAFETY: the spine is live.
+        check(unsafe { sys::keel_spine_close(self.raw) })
+    }
+
+    /// Merges about `fuel` updates, and says whether there is more to do.
+    pub fn work(&self, fuel: u64, effort: Effort) -> Result<bool> {
+        let mut done = sys::keel_work::default();
+        // SAFETY: the spine is live.
+        check(unsafe { sys::keel_spine_work(&mut done, self.raw, fuel, effort as u32) })?;
+        Ok(done.more)
+    }
+
+    /// Helps until no merge is running, owed or worth doing while idle.
+    pub fn settle(&self, timeout: Option<Duration>) -> Result<()> {
+        // SAFETY: the spine is live.
+        check(unsafe { sys::keel_spine_settle(self.raw, nanoseconds(timeout)) })
+    }
+
+    /// Merges the batches that are not behind a hold into one.
+    pub fn compact(&self) -> Result<()> {
+        // SAFETY: the spine is live.
+        check(unsafe { sys::keel_spine_compact(self.raw) })
+    }
+
+    /// Blocks until the updates at `time` are all in.
+    pub fn wait(&self, time: &U::Time, timeout: Option<Duration>) -> Result<()> {
+        // SAFETY: the spine is live.
+        check(unsafe { sys::keel_spine_wait(self.raw, time::to_raw(time), nanoseconds(timeout)) })
+    }
+
+    /// Lets merging start again after a merge has failed.
+    pub fn retry(&self) -> Result<()> {
+        // SAFETY: the spine is live.
+        check(unsafe { sys::keel_spine_retry(self.raw) })
+    }
+
+    /// Every byte of the spine now, by state.
+    pub fn usage(&self) -> Result<Usage> {
+        let mut usage = sized!(keel_usage);
+        // SAFETY: the spine is live.
+        check(unsafe { sys::keel_spine_usage(&mut usage, self.raw) }).map(|()| usage)
+    }
+
+    /// The peak of each figure of [`usage`](Self::usage).
+    pub fn peaks(&self) -> Result<Usage> {
+        let mut peaks = sized!(keel_usage);
+        // SAFETY: the spine is live.
+        check(unsafe { sys::keel_spine_peaks(&mut peaks, self.raw) }).map(|()| peaks)
+    }
+
+    /// The spine's counters.
+    pub fn stats(&self) -> Result<SpineStats> {
+        let mut stats = sized!(keel_spine_stats);
+        // SAFETY: the spine is live.
+        check(unsafe { sys::keel_spine_get_stats(&mut stats, self.raw) }).map(|()| stats)
+    }
+
+    /// The batches and the merges in progress at one instant, so that their totals are exact.
+    pub fn walk(&self) -> Result<Walk<U::Time>> {
+        let mut walker: Walker<U::Time> =
+            (Walk { batches: Vec::new(), mergers: Vec::new() }, PanicTrap::default());
+        let context = (&raw mut walker).cast();
+        // SAFETY: the context is what the callbacks expect, and outlives the call.
+        let status = check(unsafe {
+            let (on_batch, on_merger) = (on_batch::<U::Time>, on_merger::<U::Time>);
+            sys::keel_spine_walk(self.raw, Some(on_batch), Some(on_merger), context)
+        });
+        walker.1.resume();
+        status.map(|()| walker.0)
+    }
+}
+
+/// One version of a spine, oldest first. The inputs of a merge are among the batches.
+#[derive(Clone, Debug)]
+pub struct Walk<T> {
+    /// The sealed batches.
+    pub batches: Vec<BatchInfo<T>>,
+    /// The merges in progress.
+    pub mergers: Vec<MergerInfo<T>>,
+}
+
+/// A merge in progress.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct MergerInfo<T> {
+    /// Of the batch it will make.
+    pub description: Description<T>,
+    /// The updates it has to merge.
+    pub input_updates: u64,
+    /// Those it has merged.
+    pub merged_updates: u64,
+    /// Its header and its output so far.
+    pub memory: Footprint,
+    /// Output that has gone to a file.
+    pub file_bytes: u64,
+}
+
+type Walker<T> = (Walk<T>, PanicTrap);
+
+unsafe extern "C" fn on_batch<T: Time>(context: *mut c_void, raw: *const sys::keel_batch_info) {
+    // SAFETY: `walk` passes its walker.
+    let (walk, trap) = unsafe { &mut *context.cast::<Walker<T>>() };
+    // SAFETY: Keel lends the information for the call.
+    trap.run(|| walk.batches.push(unsafe { BatchInfo::from_raw(&*raw) }));
+}
+
+unsafe extern "C" fn on_merger<T: Time>(context: *mut c_void, raw: *const sys::keel_merger_info) {
+    // SAFETY: `walk` passes its walker, and Keel lends the information for the call.
+    let ((walk, trap), raw) = unsafe { (&mut *context.cast::<Walker<T>>(), &*raw) };
+    let sys::keel_merger_info { input_updates, merged_updates, memory, file_bytes, .. } = *raw;
+    trap.run(|| {
+        // SAFETY: as above.
+        let description = unsafe { Description::from_raw(&raw.description) };
+        let merger = MergerInfo { description, input_updates, merged_updates, memory, file_bytes };
+        walk.mergers.push(merger);
+    });
+}
+
+handle! {
+    /// A reader's claim on a spine. Reads stay exact at times beyond its logical frontier, and batch
+    /// boundaries beyond its physical frontier stay. Dropping it ends the claim.
+    Hold(keel_hold), keel_hold_close, [Send]
+}
+
+impl<U: Update> Hold<U> {
+    /// Moves the hold forward. An empty frontier gives up that claim.
+    pub fn advance(&mut self, logical: &[U::Time], physical: &[U::Time]) -> Result<()> {
+        let (logical, physical) = (Frontier::new(logical), Frontier::new(physical));
+        // SAFETY: the arguments are live.
+        check(unsafe { sys::keel_hold_advance(self.raw, logical.raw, physical.raw) })
+    }
+}
