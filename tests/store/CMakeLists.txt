@@ -1,0 +1,14 @@
+add_library(keel_store_support STATIC support/forge.c support/sample.c support/scratch.c support/tap.c)
+target_link_libraries(keel_store_support PUBLIC keel_test_support)
+
+file(GLOB store_tests RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} CONFIGURE_DEPENDS *_test.c)
+foreach(source ${store_tests})
+    string(REGEX REPLACE "\\.c$" "" name ${source})
+    target_link_libraries(store_${name} PRIVATE keel_store_support)
+endforeach()
+add_dependencies(store_keelctl_test keelctl)
+
+# Writes the sample store that fixtures/ keeps for each format version.
+add_executable(store_make_fixture make_fixture.c support/sample.c)
+target_include_directories(store_make_fixture PRIVATE ${PROJECT_SOURCE_DIR})
+target_link_libraries(store_make_fixture PRIVATE keel::keel)
