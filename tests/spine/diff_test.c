@@ -117,6 +117,64 @@ static void parts_compose_by_time_and_then_by_writer(void **state)
     assert_sum(f, 1, "abcd", 4);
 }
 
+/* More batches than one merge takes, each of more parts than that too. */
+static void order_survives_hundreds_of_batches_and_parts(void **state)
+{
+    struct fixture *f = *state;
+    enum {
+        BATCHES = 150,
+        PARTS = 70
+    };
+    open_spine(f, .shape.diff = diff_type(DIFF_APPEND));
+    uint16_t list[BATCHES * PARTS];
+    size_t count = 0;
+    for (uint64_t time = 0; time < BATCHES; time++) {
+        keel_batch *parts[PARTS];
+        size_t writers = time % 50 ? 1 : PARTS;
+        for (size_t i = 0; i < writers; i++, count++) {
+            list[count] = (uint16_t)count;
+            assert_ok(keel_batcher_reset(f->batcher, keel_at(f->now = time)));
+            push_diff(f, 1, &list[count], sizeof *list);
+            parts[i] = seal(f);
+        }
+        keel_batch *batch = NULL;
+        assert_ok(keel_batch_combine(&batch, parts, writers));
+        assert_ok(keel_spine_insert(f->spine, batch));
+        for (size_t i = 0; i < writers; i++)
+            keel_batch_release(parts[i]);
+    }
+    assert_sum(f, 1, list, count * sizeof *list);
+    compact(f);
+    assert_int_equal(spine_stats(f->spine).updates, 1);
+    assert_sum(f, 1, list, count * sizeof *list);
+}
+
+/* Enough pushes that the batcher sorts and merges runs of its own, and keeps some across a seal. */
+static void order_survives_a_large_batcher(void **state)
+{
+    struct fixture *f = *state;
+    enum {
+        PUSHES = 6000,
+        KEYS = 3
+    };
+    seam.window_rows = 4;
+    seam.chunk_rows = 4;
+    open_spine(f, .shape.diff = diff_type(DIFF_APPEND));
+    uint16_t list[PUSHES / KEYS];
+    for (unsigned i = 0; i < PUSHES; i++) {
+        if (i == PUSHES / 2) {
+            f->now = 0;
+            insert_pushed(f);
+        }
+        f->now = 1;
+        list[i / KEYS] = (uint16_t)(i / KEYS);
+        push_diff(f, i % KEYS, &list[i / KEYS], sizeof *list);
+    }
+    insert_pushed(f);
+    for (uint64_t key = 0; key < KEYS; key++)
+        assert_sum(f, key, list, sizeof list);
+}
+
 /* List append, but for a fault that the test turns on and off. */
 static struct faulty {
     enum fault {
@@ -412,6 +470,8 @@ int main(void)
         FIXTURE_TEST(a_vector_is_zero_only_when_every_lane_is),
         FIXTURE_TEST(a_list_grows_far_past_a_chunk_in_order),
         FIXTURE_TEST(parts_compose_by_time_and_then_by_writer),
+        FIXTURE_TEST(order_survives_hundreds_of_batches_and_parts),
+        FIXTURE_TEST(order_survives_a_large_batcher),
         FIXTURE_TEST(a_failed_composition_fails_the_merge_and_loses_nothing),
         FIXTURE_TEST(a_failed_composition_fails_a_seal_or_read_and_loses_nothing),
         FIXTURE_TEST(a_type_is_released_once_after_its_last_batch),

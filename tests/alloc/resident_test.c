@@ -1,0 +1,87 @@
+/* Memory goes back to the system. Each trial has a process of its own, so that it starts with none.
+ */
+#include "tests/support/fixture/fixture.h"
+
+#include <semaphore.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+static sem_t filled, dismissed;
+static unsigned workers;
+static bool merges_as_it_goes; /* Or else every batch stays as the writer allocated it. */
+
+/* Stays alive and idle afterwards, as a host's thread would. */
+static keel_status fill_and_idle(void *argument)
+{
+    struct fixture *f = argument;
+    keel_status status = KEEL_OK;
+    for (uint64_t round = 0; round < 4000 && status == KEEL_OK; round++) {
+        uint64_t keys[2048];
+        int64_t diffs[COUNT_OF(keys)];
+        for (uint64_t i = 0; i < COUNT_OF(keys); i++) {
+            keys[i] = rng_mix(round % 2000 * COUNT_OF(keys) + i);
+            diffs[i] = round < 2000 ? 1 : -1;
+        }
+        keel_updates updates = {COUNT_OF(keys), {.u64 = keys}, {.u64 = keys}, .diffs.i64 = diffs};
+        updates.time = keel_tick(f->now++);
+        keel_batch *batch = NULL;
+        status = keel_batcher_push(f->batcher, &updates);
+        if (status == KEEL_OK)
+            status = keel_batcher_seal(&batch, f->batcher, keel_at(f->now));
+        if (status == KEEL_OK)
+            status = keel_spine_insert(f->spine, batch);
+        /* Nothing cancels yet. */
+        if (status == KEEL_OK && merges_as_it_goes)
+            status = keel_hold_advance(f->hold, keel_at(0), keel_at(f->now));
+    }
+    sem_post(&filled);
+    sem_wait(&dismissed);
+    return status;
+}
+
+static void resident_memory_goes_back(void **state)
+{
+    struct fixture *f = *state;
+    if (SANITIZED)
+        skip(); /* Those builds use the sanitizer's allocator, which keeps what is freed. */
+    counter_remove();
+    sem_init(&filled, 0, 0);
+    sem_init(&dismissed, 0, 0);
+    size_t start = process_resident_bytes();
+    open_runtime(f, .workers = workers);
+    open_spine(f, .name = "s");
+    struct call *writer = call_start(fill_and_idle, f);
+    sem_wait(&filled);
+    assert_at_least(process_resident_bytes(), start + 100 * MIB);
+    allow_merging(f);
+    if (workers == 0)
+        assert_ok(keel_spine_settle(f->spine, KEEL_FOREVER));
+    assert_eventually(spine_stats(f->spine).updates == 0);
+
+    uint64_t quiet = clock_ns();
+    while (process_resident_bytes() > start + 16 * MIB && clock_ns() - quiet < 2 * SECOND)
+        sleep_ns(10 * MILLISECOND);
+    size_t resident = process_resident_bytes();
+    print_message("%u workers: %.1f MiB still resident\n", workers,
+                  ((double)resident - (double)start) / MIB);
+    sem_post(&dismissed);
+    assert_int_equal(call_join(writer), KEEL_OK);
+    assert_at_most(resident, start + 16 * MIB);
+    assert_at_most(usage_of_runtime(f->runtime).total.capacity, 16 * MIB);
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {FIXTURE_TEST(resident_memory_goes_back)};
+    int failures = 0;
+    for (unsigned trial = 0; trial < 4; trial++) {
+        workers = trial % 2 * 2;
+        merges_as_it_goes = trial >= 2;
+        pid_t child = fork();
+        if (child == 0)
+            return run_tests_named(tests);
+        int status = 0;
+        failures += child < 0 || waitpid(child, &status, 0) != child || status != 0;
+    }
+    return failures;
+}
