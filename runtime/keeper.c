@@ -11,7 +11,7 @@ enum {
     IDLE_TICKS = 10,
     /* Enough warm frames for one stage of the largest merge, twice over. */
     CACHE_SHARE = 8,
-    MIN_CACHE_BYTES = 32 * 1024 * 1024,
+    MIN_CACHE_BYTES = 64 * 1024 * 1024,
 };
 
 void keeper_watch(keel_spine *spine)

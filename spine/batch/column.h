@@ -42,6 +42,12 @@ static inline bool image_holds(size_t size, uint64_t at, uint64_t bytes)
     return at % sizeof(uint64_t) == 0 && at <= size && bytes <= size - at;
 }
 
+/* Whether the cells are an array of the integers themselves. */
+static inline bool column_is_plain(const struct column *column)
+{
+    return column->form == FORM_NARROW && column->width == sizeof(uint64_t) && column->base == 0;
+}
+
 SPECIALISED uint64_t narrow_load(const void *cells, size_t row, unsigned width)
 {
     switch (width) {

@@ -6,7 +6,7 @@
 #include "spine/batch/layout.h"
 
 enum {
-    FIRST_GUESS_ROWS = 3584, /* What fills a chunk with 64-bit keys and values. */
+    FIRST_GUESS_ROWS = 3680, /* What fills a chunk with 64-bit keys and values. */
     SLACK_BYTES = 256,       /* Aimed under the limit, so that a guess seldom fails. */
     FULL_BYTES = FRAME_BYTES / 32 * 31,
 };
@@ -41,22 +41,19 @@ void encoder_init(struct encoder *encoder, const struct shape *shape, struct pil
 static keel_status fit_bytes(uint32_t *count, const struct rows *rows, size_t first)
 {
     const struct shape *shape = rows->shape;
-    const keel_datum *columns[3];
-    size_t column_count = 0;
-    for (unsigned field = 0; field < shape->fields; field++)
-        if (shape_is_bytes(shape, field))
-            columns[column_count++] = rows->field[field].bytes + first;
     size_t total = 0;
-    for (uint32_t row = 0; column_count != 0 && row < *count; row++) {
-        for (size_t i = 0; i < column_count; i++)
-            if (!shape->compact || row == 0 || columns[i][row].data != columns[i][row - 1].data)
-                total += columns[i][row].size;
+    for (size_t row = first; row < first + *count; row++) {
+        for (uint32_t fields = shape->bytes_fields; fields != 0; fields &= fields - 1) {
+            const keel_datum *cell = &rows->field[__builtin_ctz(fields)].bytes[row];
+            if (!shape->compact || row == first || cell[0].data != cell[-1].data)
+                total += cell->size;
+        }
         if (total <= CHUNK_IMAGE_BYTES)
             continue;
-        if (row == 0 && total > KEEL_MAX_RECORD_BYTES)
+        if (row == first && total > KEEL_MAX_RECORD_BYTES)
             return FAIL(KEEL_E_LIMIT, "a record has grown to %zu bytes; the limit is %zu", total,
                         KEEL_MAX_RECORD_BYTES);
-        *count = row + (row == 0);
+        *count = (uint32_t)max_size(row - first, 1);
     }
     return KEEL_OK;
 }
@@ -87,24 +84,41 @@ static uint32_t count_key_repeats(const struct rows *rows, size_t first, uint32_
     return repeats;
 }
 
+static size_t cells_at(const struct shape *shape, uint32_t rows)
+{
+    return shape->fields * sizeof(struct column) + index_head_bytes(rows);
+}
+
+/* Sizes all of a draft but its cells. */
+static void size_index(struct draft *draft, const struct encoder *encoder)
+{
+    const struct shape *shape = encoder->rows.shape;
+    draft->filter_bytes = encoder->filters && draft->count >= INDEX_MIN_ROWS
+                              ? index_filter_bytes(shape, draft->count - draft->key_repeats)
+                              : 0;
+    draft->bytes = cells_at(shape, draft->count) + draft->filter_bytes;
+}
+
 static keel_status draft_chunk(struct draft *draft, const struct encoder *encoder,
                                struct pile *pile)
 {
     const struct rows *rows = &encoder->rows;
     const struct shape *shape = rows->shape;
-    TRY(fit_bytes(&draft->count, rows, draft->first));
-    draft->key_repeats = count_key_repeats(rows, draft->first, draft->count);
-    draft->filter_bytes = encoder->filters && draft->count >= INDEX_MIN_ROWS
-                              ? index_filter_bytes(shape, draft->count - draft->key_repeats)
-                              : 0;
-    draft->bytes = shape->fields * sizeof(struct column) + index_head_bytes(draft->count) +
-                   draft->filter_bytes;
+    draft->key_repeats =
+        rows->keys_repeat ? count_key_repeats(rows, draft->first, draft->count) : 0;
+    size_index(draft, encoder);
     for (unsigned field = 0; field < shape->fields; field++) {
         TRY(layout_choose(&draft->layouts[field], shape, pile, rows, field, draft->first,
                           draft->count));
         draft->bytes += draft->layouts[field].bytes;
     }
     return KEEL_OK;
+}
+
+static size_t rows_to_fill(const struct draft *draft)
+{
+    size_t rows = draft->count * (CHUNK_IMAGE_BYTES - SLACK_BYTES) / draft->bytes;
+    return min_size(max_size(rows, 1), max_rows());
 }
 
 static struct chunk_summary summarise(const struct rows *rows, const struct draft *draft)
@@ -147,21 +161,71 @@ static keel_status add_chunk(struct encoder *encoder, struct chunk *chunk)
     return chunks_push(&encoder->chunks, chunk);
 }
 
-static keel_status write_chunk(struct encoder *encoder, const struct draft *draft)
+static keel_status write_image(struct encoder *encoder, struct chunk *chunk,
+                               const struct rows *rows, const struct draft *draft,
+                               struct lookahead *ahead)
 {
-    const struct shape *shape = encoder->rows.shape;
-    struct chunk_summary summary = summarise(&encoder->rows, draft);
-    struct chunk *chunk = chunk_new(encoder->chunks.pile->payer, &summary);
-    if (!chunk)
-        return KEEL_E_MEMORY;
+    const struct shape *shape = rows->shape;
     struct column *image = (struct column *)chunk->tail;
-    index_write(image, draft->bytes - draft->filter_bytes, draft->filter_bytes, &encoder->rows,
-                draft->first, draft->count);
-    size_t used = shape->fields * sizeof *image + index_head_bytes(draft->count);
+    index_write(image, draft->bytes - draft->filter_bytes, draft->filter_bytes, rows, draft->first,
+                draft->count, ahead);
+    size_t used = cells_at(shape, draft->count);
     for (unsigned field = 0; field < shape->fields; field++)
         layout_write(&image[field], image, &used, shape->kernels, &draft->layouts[field]);
     chunk->summary.sum = image_sum(shape, image, draft->count);
     return add_chunk(encoder, chunk);
+}
+
+static keel_status write_chunk(struct encoder *encoder, const struct draft *draft)
+{
+    struct chunk_summary summary = summarise(&encoder->rows, draft);
+    struct chunk *chunk = chunk_new(encoder->chunks.pile->payer, &summary);
+    if (!chunk)
+        return KEEL_E_MEMORY;
+    /* A new block is unlikely to be in cache; its cells are fetched while the filter is built. */
+    const char *image = (const char *)chunk->tail;
+    struct lookahead cells;
+    cells.count = 0;
+    lookahead_add(&cells, (struct byte_range){image, image + draft->bytes - draft->filter_bytes});
+    return write_image(encoder, chunk, &encoder->rows, draft, &cells);
+}
+
+static void draft_plain(struct draft *draft, const struct encoder *encoder, const struct rows *rows)
+{
+    draft->first = 0;
+    draft->count = (uint32_t)rows->count;
+    draft->key_repeats = 0;
+    size_index(draft, encoder);
+    for (unsigned field = 0; field < rows->fields; field++) {
+        draft->layouts[field] = layout_plain(&rows->field[field], draft->count);
+        draft->bytes += draft->layouts[field].bytes;
+    }
+}
+
+struct chunk *encoder_lend(struct rows *rows, struct encoder *encoder)
+{
+    struct draft draft;
+    rows->count = min_size(FIRST_GUESS_ROWS, max_rows());
+    draft_plain(&draft, encoder, rows);
+    rows->count = rows_to_fill(&draft);
+    draft_plain(&draft, encoder, rows);
+    struct chunk *chunk = chunk_new(encoder->chunks.pile->payer,
+                                    &(struct chunk_summary){.image_bytes = (uint32_t)draft.bytes});
+    size_t used = cells_at(rows->shape, draft.count);
+    for (unsigned field = 0; chunk && field < rows->fields; field++) {
+        rows->field[field].ints = chunk->tail + used / sizeof *chunk->tail;
+        used += draft.layouts[field].bytes;
+    }
+    return chunk;
+}
+
+keel_status encoder_accept(struct encoder *encoder, struct chunk *chunk, const struct rows *rows,
+                           struct lookahead *ahead)
+{
+    struct draft draft;
+    draft_plain(&draft, encoder, rows);
+    chunk->summary = summarise(rows, &draft);
+    return write_image(encoder, chunk, rows, &draft, ahead);
 }
 
 /* Drafts a chunk from row `*done`, and either writes it or makes a better guess at its rows. */
@@ -171,8 +235,14 @@ static keel_status try_chunk(struct encoder *encoder, size_t *done, struct pile 
     draft.first = *done;
     draft.count = (uint32_t)min_size(encoder->rows.count - *done, encoder->chunk_rows);
     TRY(draft_chunk(&draft, encoder, pile));
-    size_t guess = draft.count * (CHUNK_IMAGE_BYTES - SLACK_BYTES) / draft.bytes;
-    guess = min_size(max_size(guess, 1), max_rows());
+    /* Where some rows are far larger than others, a guess from the average would be a poor one. */
+    if (draft.bytes > FRAME_BYTES + FRAME_BYTES / 8 && encoder->rows.shape->bytes_fields != 0) {
+        uint32_t drafted = draft.count;
+        TRY(fit_bytes(&draft.count, &encoder->rows, draft.first));
+        if (draft.count != drafted)
+            TRY(draft_chunk(&draft, encoder, pile));
+    }
+    size_t guess = rows_to_fill(&draft);
     if (draft.bytes > CHUNK_IMAGE_BYTES && draft.count > 1) {
         encoder->chunk_rows = guess;
         encoder->overshot = true;
@@ -181,6 +251,8 @@ static keel_status try_chunk(struct encoder *encoder, size_t *done, struct pile 
         encoder->chunk_rows = guess;
     } else {
         TRY(write_chunk(encoder, &draft));
+        if (draft.count < encoder->chunk_rows && *done + draft.count < encoder->rows.count)
+            encoder->chunk_rows = guess;
         encoder->overshot = false;
         *done += draft.count;
     }

@@ -30,6 +30,14 @@ void encoder_init(struct encoder *encoder, const struct shape *shape, struct pil
 /* Makes chunks while the rows fill them, or of all the rows if `flush`. */
 keel_status encoder_drain(struct encoder *encoder, bool flush);
 
+/* Lets the caller write the next chunk in place, while no rows wait. `rows` has integer fields, all
+ * constant but the key and perhaps the value. encoder_lend() gives it a count, and cells inside a
+ * new chunk, or returns NULL with a message. Fill those with distinct keys and pass both to
+ * encoder_accept(), or release the chunk. */
+struct chunk *encoder_lend(struct rows *rows, struct encoder *encoder);
+keel_status encoder_accept(struct encoder *encoder, struct chunk *chunk, const struct rows *rows,
+                           struct lookahead *ahead);
+
 /* Adds a finished chunk after the rows so far, with a new reference. */
 keel_status encoder_reuse(struct encoder *encoder, struct chunk *chunk);
 

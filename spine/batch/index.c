@@ -1,10 +1,12 @@
 #include "spine/batch/index.h"
 
+#define XXH_INLINE_ALL
 #include <xxhash.h>
 
 enum {
     MIN_STRIDE_LOG = 4,
     TAG_BITS = 16,
+    HASH_GROUP = 64,
     FILTER_BITS_PER_KEY = 12, /* About 2.5% of absent keys get through. */
     COMPACT_FILTER_BITS_PER_KEY = 8,
 };
@@ -42,15 +44,6 @@ static uint64_t head_of(const struct shape *shape, const struct index *index, ke
     return shape_is_bytes(shape, FIELD_KEY) ? bytes_head(key, index->skip) : key.u64;
 }
 
-static uint32_t common_prefix(keel_datum a, keel_datum b)
-{
-    uint32_t size = 0;
-    while (size < a.size && size < b.size &&
-           ((const char *)a.data)[size] == ((const char *)b.data)[size])
-        size++;
-    return size;
-}
-
 static void write_filter(uint32_t *filter, uint32_t words, const struct rows *rows, size_t first,
                          uint32_t count, struct lookahead *ahead)
 {
@@ -60,16 +53,27 @@ static void write_filter(uint32_t *filter, uint32_t words, const struct rows *ro
         rows->shape->kernels->filter(filter, words, keys->ints + first, count, ahead);
         return;
     }
-    for (size_t row = first; row < first + (keys->constant ? 1 : count); row++) {
-        if (row % 8 == 0)
-            lookahead_step(ahead);
-        uint32_t hash = filter_hash(!keys->constant, rows_cell(rows, FIELD_KEY, row));
+    if (keys->constant) {
+        uint32_t hash = filter_hash_int(keys->value);
         filter[filter_word(hash, words)] |= filter_bits(hash);
+        return;
+    }
+    /* Hashing apart from the stores lets the hashes overlap. */
+    for (size_t done = 0; done < count; done += HASH_GROUP) {
+        uint32_t hashes[HASH_GROUP];
+        size_t group = min_size(count - done, HASH_GROUP);
+        for (size_t i = 0; i < group; i++) {
+            if (i % 4 == 0)
+                lookahead_step(ahead);
+            hashes[i] = filter_hash(true, keys->bytes[first + done + i]);
+        }
+        for (size_t i = 0; i < group; i++)
+            filter[filter_word(hashes[i], words)] |= filter_bits(hashes[i]);
     }
 }
 
 void index_write(struct column *image, size_t filter_at, size_t filter_bytes,
-                 const struct rows *rows, size_t first, uint32_t count)
+                 const struct rows *rows, size_t first, uint32_t count, struct lookahead *ahead)
 {
     if (count < INDEX_MIN_ROWS)
         return;
@@ -78,26 +82,25 @@ void index_write(struct column *image, size_t filter_at, size_t filter_bytes,
     keel_datum least = rows_cell(rows, FIELD_KEY, first);
     keel_datum greatest = rows_cell(rows, FIELD_KEY, first + count - 1);
     if (shape_is_bytes(shape, FIELD_KEY))
-        index->skip = common_prefix(least, greatest);
+        index->skip = (uint32_t)bytes_shared(least, greatest);
     index->base = head_of(shape, index, least);
     unsigned bits = bit_width(head_of(shape, index, greatest) - index->base);
     index->shift = (uint8_t)(bits > TAG_BITS ? bits - TAG_BITS : 0);
     index->stride_log = (uint8_t)stride_log_for(count);
     index->samples = (uint16_t)samples_for(count);
     const struct index fixed = *index;
-    for (size_t i = 0; i < fixed.samples; i++) {
-        keel_datum key = rows_cell(rows, FIELD_KEY, first + (i << fixed.stride_log));
-        index->tags[i] = (uint16_t)((head_of(shape, &fixed, key) - fixed.base) >> fixed.shift);
+    const struct cells keys = rows->field[FIELD_KEY];
+    bool bytes = shape_is_bytes(shape, FIELD_KEY);
+    for (size_t i = 0; !keys.constant && i < fixed.samples; i++) {
+        size_t row = first + (i << fixed.stride_log);
+        uint64_t head = bytes ? bytes_head(keys.bytes[row], fixed.skip) : keys.ints[row];
+        index->tags[i] = (uint16_t)((head - fixed.base) >> fixed.shift);
     }
     index->filter_at = (uint32_t)filter_at;
     index->filter_words = (uint32_t)(filter_bytes / sizeof(uint32_t));
-    /* The cells are written next, and are unlikely to be in cache. */
-    struct lookahead cells;
-    cells.count = 0;
-    lookahead_add(&cells, (struct byte_range){(const char *)index, image_at(image, filter_at)});
     if (filter_bytes != 0)
         write_filter((uint32_t *)(void *)((char *)image + filter_at), index->filter_words, rows,
-                     first, count, &cells);
+                     first, count, ahead);
 }
 
 struct row_range index_range(const struct shape *shape, const struct column *image, uint32_t rows,

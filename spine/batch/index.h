@@ -90,7 +90,7 @@ size_t index_head_bytes(uint32_t rows);
 
 /* Indexes `count` keys from row `first`. */
 void index_write(struct column *image, size_t filter_at, size_t filter_bytes,
-                 const struct rows *rows, size_t first, uint32_t count);
+                 const struct rows *rows, size_t first, uint32_t count, struct lookahead *ahead);
 
 /* The rows that could hold `key`; earlier ones are less, and later ones greater. A byte key that
  * does not share the chunk's first `skip` bytes is absent, and gets an arbitrary range. */

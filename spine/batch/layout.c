@@ -203,6 +203,16 @@ static keel_status try_dictionary(struct layout *layout, const struct chooser *c
     return KEEL_OK;
 }
 
+struct layout layout_plain(const struct cells *cells, uint32_t count)
+{
+    if (cells->constant)
+        return (struct layout){{.base = cells->value, .form = FORM_CONSTANT}, .count = count};
+    return (struct layout){{.form = FORM_NARROW, .width = sizeof(uint64_t)},
+                           count * sizeof(uint64_t),
+                           count,
+                           .ints = cells->ints};
+}
+
 keel_status layout_choose(struct layout *layout, const struct shape *shape, struct pile *pile,
                           const struct rows *rows, unsigned field, size_t first, uint32_t count)
 {
@@ -212,7 +222,7 @@ keel_status layout_choose(struct layout *layout, const struct shape *shape, stru
     if (field >= shape->first_diff)
         order = CELLS_SIGNED;
     if (cells->constant)
-        *layout = (struct layout){{.base = cells->value, .form = FORM_CONSTANT}, .count = count};
+        *layout = layout_plain(cells, count);
     else if (shape_is_bytes(shape, field))
         TRY(choose_bytes(layout, &chooser, cells->bytes + first, count));
     else
@@ -248,6 +258,10 @@ void layout_write(struct column *column, struct column *image, size_t *used,
     if (column->form == FORM_CONSTANT)
         return;
     column->at = (uint32_t)*used;
+    if (layout->ints == image_at(image, *used)) {
+        *used += layout->bytes;
+        return;
+    }
     if (column->form == FORM_SPANS || column->form == FORM_CODED) {
         size_t count = column->form == FORM_CODED ? 2 : 1;
         struct column *inner = take(image, used, count * sizeof *inner);

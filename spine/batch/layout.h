@@ -19,6 +19,9 @@ struct layout {
 keel_status layout_choose(struct layout *layout, const struct shape *shape, struct pile *pile,
                           const struct rows *rows, unsigned field, size_t first, uint32_t count);
 
+/* Integers stored as they are, unless constant. They may already lie where they will be written. */
+struct layout layout_plain(const struct cells *cells, uint32_t count);
+
 /* Writes the descriptor, and the cells at `*used` bytes into `image`, which it moves on. */
 void layout_write(struct column *column, struct column *image, size_t *used,
                   const struct kernels *kernels, const struct layout *layout);

@@ -13,6 +13,8 @@ void rows_init(struct rows *rows, const struct shape *shape, unsigned extra_fiel
     rows->shape = shape;
     rows->count = 0;
     rows->capacity = 0;
+    rows->shared_key_bytes = 0;
+    rows->keys_repeat = false;
     rows->fields = shape->fields + extra_fields;
     for (unsigned field = 0; field < rows->fields; field++)
         rows->field[field] = (struct cells){0};

@@ -30,6 +30,8 @@ struct rows {
     size_t count;
     size_t capacity;
     unsigned fields;
+    size_t shared_key_bytes; /* All keys are known to share this many leading bytes. */
+    bool keys_repeat;        /* If false, rows that were appended together have distinct keys. */
     struct cells field[MAX_FIELDS + EXTRA_FIELDS];
 };
 

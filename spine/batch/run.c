@@ -2,6 +2,17 @@
 
 #include "spine/batch/index.h"
 
+/* Each stage of a merge goes over every chunk's header, and few of those are in cache. */
+enum {
+    PREFETCH_CHUNKS = 6
+};
+
+static void prefetch_entry(const struct run *run, uint32_t index)
+{
+    if (index + PREFETCH_CHUNKS < run->count)
+        __builtin_prefetch(run->entries[index + PREFETCH_CHUNKS].chunk, 1);
+}
+
 void totals_add(struct totals *total, const struct totals *part)
 {
     total->rows += part->rows;
@@ -46,6 +57,8 @@ struct run *run_new(struct payer payer, const struct shape *shape, struct chunk 
     run->heads = (uint64_t *)&run->entries[count];
     struct totals totals = {.memory = block_footprint(&run->block)};
     for (size_t i = 0; i < count; i++) {
+        if (i + PREFETCH_CHUNKS < count)
+            prefetch_range(chunks[i + PREFETCH_CHUNKS], sizeof(struct chunk) + 2 * CACHE_LINE);
         const struct chunk_summary *summary = &chunks[i]->summary;
         run->entries[i] = entry_of(shape, chunks[i], totals.rows);
         run->heads[i] = fence_head(summary->fence, run->skip);
@@ -61,8 +74,10 @@ void run_release(struct run *run)
 {
     if (!run || !block_drop(&run->block))
         return;
-    for (uint32_t i = 0; i < run->count; i++)
+    for (uint32_t i = 0; i < run->count; i++) {
+        prefetch_entry(run, i);
         chunk_release(run->entries[i].chunk);
+    }
     block_free(&run->block);
 }
 
@@ -95,8 +110,10 @@ keel_status chunks_push(struct chunks *chunks, struct chunk *chunk)
 
 keel_status chunks_share(struct chunks *chunks, const struct run *run, uint32_t first)
 {
-    for (uint32_t i = first; run && i < run->count; i++)
+    for (uint32_t i = first; run && i < run->count; i++) {
+        prefetch_entry(run, i);
         TRY(chunks_push(chunks, chunk_retain(run->entries[i].chunk)));
+    }
     return KEEL_OK;
 }
 

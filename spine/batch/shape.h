@@ -90,6 +90,16 @@ static inline bool bytes_equal(keel_datum a, keel_datum b)
     return a.size == b.size && (a.size == 0 || memcmp(a.data, b.data, a.size) == 0);
 }
 
+/* How many leading bytes are the same. */
+static inline size_t bytes_shared(keel_datum a, keel_datum b)
+{
+    size_t size = 0;
+    while (size < a.size && size < b.size &&
+           ((const char *)a.data)[size] == ((const char *)b.data)[size])
+        size++;
+    return size;
+}
+
 /* Short cells, the usual case, are copied in overlapping pieces with no call. */
 static inline void bytes_copy(char *out, keel_datum cell)
 {

@@ -209,6 +209,43 @@ TARGET SPECIALISED size_t list_lanes(uint32_t *list, size_t first, unsigned lane
     return found;
 }
 
+/* The same for 32 lanes. */
+TARGET SPECIALISED size_t list_word(uint32_t *list, size_t first, uint32_t lanes)
+{
+    size_t found = 0;
+#pragma GCC unroll 4
+    for (unsigned at = 0; at < 4 * LANES; at += LANES)
+        found += list_lanes(list + found, first + at, lanes >> at);
+    return found;
+}
+
+KERNEL size_t list_nonzero(uint32_t *list, const uint64_t *values, size_t count)
+{
+    size_t found = 0;
+    size_t i = 0;
+    for (; i + 4 * LANES <= count; i += 4 * LANES) {
+        uint32_t zeros = 0;
+#pragma GCC unroll 8
+        for (unsigned at = 0; at < 4 * LANES; at += 4) {
+            __m256i zero = _mm256_cmpeq_epi64(load(values + i + at), _mm256_setzero_si256());
+            zeros |= (uint32_t)_mm256_movemask_pd(_mm256_castsi256_pd(zero)) << at;
+        }
+        found += list_word(list + found, i, ~zeros);
+    }
+    return nonzero_from(list, found, values, i, count);
+}
+
+KERNEL size_t list_zero_flags(uint32_t *list, const int8_t *flags, size_t count)
+{
+    size_t found = 0;
+    size_t i = 0;
+    for (; i + 4 * LANES <= count; i += 4 * LANES) {
+        __m256i zero = _mm256_cmpeq_epi8(load(flags + i), _mm256_setzero_si256());
+        found += list_word(list + found, i, (uint32_t)_mm256_movemask_epi8(zero));
+    }
+    return zero_flags_from(list, found, flags, i, count);
+}
+
 KERNEL size_t descents(uint32_t *list, const uint32_t *tags, size_t count, size_t most)
 {
     size_t found = 0;
@@ -240,8 +277,7 @@ KERNEL size_t untag(uint32_t *order, uint32_t *ties, const uint32_t *tags, size_
             found += lanes != 0;
             continue;
         }
-        for (unsigned at = 0; at < 4 * LANES; at += LANES)
-            found += list_lanes(ties + found, i + at, lanes >> at);
+        found += list_word(ties + found, i, lanes);
     }
     return untag_from(order, ties, found, tags, i, count, position_bits);
 }
@@ -334,9 +370,16 @@ KERNEL void fill_filter(uint32_t *filter, uint32_t words, const uint64_t *keys, 
 }
 
 static const struct kernels kernels_avx2 = {
-    LOOP_KERNELS,          .name = "avx2",       .range = range,
-    .filter = fill_filter, .descents = descents, .sort_blocks = sort_blocks,
-    .merge = merge,        .untag = untag,
+    LOOP_KERNELS,
+    .name = "avx2",
+    .range = range,
+    .filter = fill_filter,
+    .list_nonzero = list_nonzero,
+    .list_zero_flags = list_zero_flags,
+    .descents = descents,
+    .sort_blocks = sort_blocks,
+    .merge = merge,
+    .untag = untag,
 };
 
 #endif

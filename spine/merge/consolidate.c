@@ -31,13 +31,7 @@ static size_t fold_lanes(struct rows *out, struct consolidator *consolidator, si
         nonzero = nonzero ? sorter->heads : diffs;
     }
     consolidator->wraps += wraps;
-    uint32_t *list = sorter->list;
-    size_t kept = 0;
-    for (size_t i = 0; nonzero && i < count; i++) {
-        list[kept] = (uint32_t)i;
-        kept += nonzero[i] != 0;
-    }
-    return kept;
+    return shape->kernels->list_nonzero(sorter->list, nonzero, count);
 }
 
 static keel_status fold_host_diffs(size_t *kept, struct rows *out,
@@ -105,5 +99,6 @@ keel_status consolidate(struct rows *out, struct consolidator *consolidator, con
     for (unsigned field = 0; count != 0 && field < gathered; field++)
         rows_append_gathered(out, field, in, sorter->order, count, sorter->ahead);
     out->count += count;
+    out->keys_repeat |= sorter->keys_repeat;
     return KEEL_OK;
 }

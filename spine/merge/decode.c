@@ -19,19 +19,21 @@ static void decode_field(struct rows *out, unsigned field, const struct column *
         column_read_ints(rows_append_ints(out, field), kernels, image, column, first, count);
 }
 
-static void decode_time(struct rows *out, unsigned field, const struct column *image,
-                        const struct chunk_summary *summary, uint64_t floor, uint32_t first,
-                        uint32_t count)
+static bool is_time(const struct shape *shape, unsigned field)
 {
-    uint64_t least = max_u64(summary->least.at[field - FIELD_TIME], floor);
-    if (summary->greatest.at[field - FIELD_TIME] <= least) {
-        rows_append_constant(out, field, count, least);
-        return;
+    return field >= FIELD_TIME && field < shape->first_diff;
+}
+
+bool weave_constant(uint64_t *value, const struct weave *weave, const struct column *image,
+                    const struct chunk_summary *summary, unsigned field)
+{
+    if (!is_time(weave->shape, field)) {
+        *value = image[field].base;
+        return image[field].form == FORM_CONSTANT;
     }
-    uint64_t *times = rows_append_ints(out, field);
-    column_read_ints(times, out->shape->kernels, image, &image[field], first, count);
-    if (least == floor)
-        out->shape->kernels->raise(times, count, floor);
+    unsigned d = field - FIELD_TIME;
+    *value = max_u64(summary->least.at[d], weave->selection->floor.at[d]);
+    return summary->greatest.at[d] <= *value;
 }
 
 /* Gives every field its new cells, and leaves `count` to the caller. */
@@ -41,11 +43,14 @@ static void decode(struct rows *out, const struct weave *weave, const struct sou
 {
     const struct shape *shape = weave->shape;
     for (unsigned field = 0; field < shape->fields; field++) {
-        if (field >= FIELD_TIME && field < shape->first_diff)
-            decode_time(out, field, image, summary, weave->selection->floor.at[field - FIELD_TIME],
-                        first, count);
-        else
-            decode_field(out, field, image, &image[field], first, count);
+        uint64_t least = 0;
+        if (weave_constant(&least, weave, image, summary, field)) {
+            rows_append_constant(out, field, count, least);
+            continue;
+        }
+        decode_field(out, field, image, &image[field], first, count);
+        if (is_time(shape, field) && least > summary->least.at[field - FIELD_TIME])
+            shape->kernels->raise(out->field[field].ints + out->count, count, least);
     }
     if (out->fields > shape->fields) {
         rows_append_constant(out, shape->fields + EXTRA_EPOCH, count, source->epoch);

@@ -44,6 +44,11 @@ struct kernels {
     void (*filter)(uint32_t *filter, uint32_t words, const uint64_t *keys, size_t count,
                    struct lookahead *ahead);
 
+    /* List the positions of nonzero values, and of zero flags. Lists have room for TAG_STEP more.
+     */
+    size_t (*list_nonzero)(uint32_t *list, const uint64_t *values, size_t count);
+    size_t (*list_zero_flags)(uint32_t *list, const int8_t *flags, size_t count);
+
     /* Tags; see order.c. tag() adds bits to each, which starts as its position if `first`. */
     void (*tag)(uint32_t *tags, const uint64_t *values, size_t count, struct tag_bits bits,
                 bool first);

@@ -122,6 +122,7 @@ KERNEL struct range loop_range(const uint64_t *values, size_t count, uint64_t fl
 KERNEL size_t loop_count_repeats(const uint64_t *values, size_t count)
 {
     size_t repeats = 0;
+#pragma GCC unroll 4
     for (size_t i = 1; i < count; i++)
         repeats += values[i] == values[i - 1];
     return repeats;
@@ -157,7 +158,27 @@ KERNEL void loop_tag(uint32_t *tags, const uint64_t *values, size_t count, struc
             tags[i] |= (uint32_t)((values[i] - bits.base) >> bits.down) << bits.up;
 }
 
-/* These two start at `from`, so that a vector loop can leave them its tail. */
+/* These start at `from`, so that a vector loop can leave them its tail. */
+SPECIALISED size_t nonzero_from(uint32_t *list, size_t found, const uint64_t *values, size_t from,
+                                size_t count)
+{
+    for (size_t i = from; i < count; i++) {
+        list[found] = (uint32_t)i;
+        found += values[i] != 0;
+    }
+    return found;
+}
+
+SPECIALISED size_t zero_flags_from(uint32_t *list, size_t found, const int8_t *flags, size_t from,
+                                   size_t count)
+{
+    for (size_t i = from; i < count; i++) {
+        list[found] = (uint32_t)i;
+        found += flags[i] == 0;
+    }
+    return found;
+}
+
 SPECIALISED size_t descents_from(uint32_t *list, size_t found, const uint32_t *tags, size_t from,
                                  size_t count, size_t most)
 {

@@ -19,10 +19,13 @@ enum {
     HEAD_BYTES = 7,
 };
 
+/* How a row compares with the next. Rows that differ only in extra fields are equal, once in order.
+ */
 enum verdict {
-    VERDICT_LESS,
+    VERDICT_LESS = -1,
     VERDICT_EQUAL,
-    VERDICT_GREATER
+    VERDICT_GREATER,
+    VERDICT_OLDER
 };
 
 /* The fields that order some rows; constant ones are left out. */
@@ -67,7 +70,7 @@ keel_status sorter_reserve(struct sorter *sorter, struct pile *pile, size_t rows
         .tags = next + 3 * listed,
         .runs = {next + 4 * listed, next + 4 * listed + padded},
         .bounds = next + 4 * listed + 2 * padded,
-        .verdicts = (uint8_t *)(next + 4 * listed + 2 * padded + bounds),
+        .verdicts = (int8_t *)(next + 4 * listed + 2 * padded + bounds),
     };
     return KEEL_OK;
 }
@@ -141,7 +144,7 @@ static const uint64_t *heads_of(const struct criteria *criteria, struct level le
     for (size_t i = 0; i < count; i++) {
         keel_datum cell = by->bytes[order ? order[i] : i];
         heads[i] = (bytes_head(cell, level.skip) & ~UINT64_C(0xff)) |
-                   min_u64(cell.size - level.skip, HEAD_BYTES + 1);
+                   min_u64(cell.size - min_u64(cell.size, level.skip), HEAD_BYTES + 1);
     }
     return heads;
 }
@@ -159,6 +162,14 @@ static bool make_tags(uint32_t *tags, struct level *level, const struct criteria
         const uint64_t *heads = heads_of(criteria, *level, order, count);
         struct range range = criteria->kernels->range(heads, count, 0);
         unsigned needed = bit_width(range.greatest - range.least);
+        /* Bytes that all heads share take up room that later ones could use. */
+        size_t shared =
+            min_u64((64 - bit_width(range.least ^ range.greatest)) / 8, range.least & 0xff);
+        if (bytes && needed != 0 && needed < room + 8 && shared != 0 &&
+            (range.greatest & 0xff) > HEAD_BYTES) {
+            level->skip += shared;
+            continue;
+        }
         if (needed != 0) {
             unsigned taken = needed < room ? needed : room;
             room -= taken;
@@ -241,30 +252,45 @@ static void sort_group(const struct criteria *criteria, struct level level, size
     }
 }
 
-/* Gives a verdict on each of the ties whose numbers are in `open`, which it uses up. Each field
- * decides some and leaves the rest open. Rows that differ only in extra fields count as equal, if
- * those are in order. */
-static void judge(const struct criteria *criteria, unsigned first, uint32_t *open, size_t count)
+/* Gives a verdict on the ties [first, end), a field at a time. No store's address depends on a
+ * comparison, so none holds up the loads after it. */
+SPECIALISED bool judge_by(const struct sorter *sorter, struct criterion by, int less, size_t first,
+                          size_t end, bool ints)
 {
-    const uint32_t *order = criteria->sorter->order;
-    const uint32_t *ties = criteria->sorter->equal;
-    uint8_t *verdicts = criteria->sorter->verdicts;
-    for (size_t i = 0; i < count; i++)
-        verdicts[open[i]] = VERDICT_EQUAL;
-    for (unsigned criterion = first; criterion < criteria->count; criterion++) {
-        const struct criterion by = criteria->by[criterion];
-        int least = criterion < criteria->own_count ? VERDICT_LESS : VERDICT_EQUAL;
-        size_t still = 0;
-        for (size_t i = 0; i < count; i++) {
-            uint32_t tie = open[i];
-            int verdict = VERDICT_EQUAL + compare_by(&by, order[ties[tie]], order[ties[tie] + 1]);
-            if (by.bytes)
-                verdict = (verdict >= VERDICT_EQUAL) + (verdict > VERDICT_EQUAL);
-            verdicts[tie] = (uint8_t)(verdict > least ? verdict : least);
-            open[still] = tie;
-            still += verdict == VERDICT_EQUAL;
+    const uint32_t *order = sorter->order;
+    const uint32_t *ties = sorter->equal;
+    int8_t *verdicts = sorter->verdicts;
+    bool open = false;
+    for (size_t tie = first; tie < end; tie++) {
+        uint32_t a = order[ties[tie]];
+        uint32_t b = order[ties[tie] + 1];
+        int verdict = (int)verdicts[tie];
+        if (ints) {
+            int next = (by.ints[a] > by.ints[b]) + (less & -(by.ints[a] < by.ints[b]));
+            verdict |= next & -(verdict == VERDICT_EQUAL);
+        } else if (verdict == VERDICT_EQUAL) {
+            int next = bytes_compare(by.bytes[a], by.bytes[b]);
+            verdict = (next > 0) - (next < 0);
         }
-        count = still;
+        verdicts[tie] = (int8_t)verdict;
+        open |= verdict == VERDICT_EQUAL;
+    }
+    return open;
+}
+
+static void judge(const struct criteria *criteria, unsigned criterion, size_t first, size_t end)
+{
+    struct sorter *sorter = criteria->sorter;
+    memset(sorter->verdicts + first, VERDICT_EQUAL, end - first);
+    for (bool open = true; open && criterion < criteria->count; criterion++) {
+        struct criterion by = criteria->by[criterion];
+        if (criterion >= criteria->own_count)
+            open = judge_by(sorter, by, VERDICT_OLDER, first, end, true);
+        else if (by.ints)
+            open = judge_by(sorter, by, VERDICT_LESS, first, end, true);
+        else
+            open = judge_by(sorter, by, VERDICT_LESS, first, end, false);
+        sorter->keys_repeat |= open;
     }
 }
 
@@ -272,14 +298,11 @@ static void judge(const struct criteria *criteria, unsigned first, uint32_t *ope
  */
 static size_t resolve_ties(const struct criteria *criteria, struct level level, size_t count)
 {
-    uint32_t *ties = criteria->sorter->equal;
-    uint32_t *open = criteria->sorter->list;
-    const uint8_t *verdicts = criteria->sorter->verdicts;
-    for (uint32_t i = 0; i < count; i++)
-        open[i] = i;
-    judge(criteria, level.criterion, open, count);
-    size_t reopened = 0;
-    const uint8_t *wrong = NULL;
+    struct sorter *sorter = criteria->sorter;
+    uint32_t *ties = sorter->equal;
+    int8_t *verdicts = sorter->verdicts;
+    judge(criteria, level.criterion, 0, count);
+    const int8_t *wrong = NULL;
     for (size_t end = 0; (wrong = memchr(verdicts + end, VERDICT_GREATER, count - end));) {
         size_t start = (size_t)(wrong - verdicts);
         for (end = start + 1; end < count && ties[end] == ties[end - 1] + 1;)
@@ -287,15 +310,14 @@ static size_t resolve_ties(const struct criteria *criteria, struct level level, 
         while (start > 0 && ties[start - 1] + 1 == ties[start])
             start--;
         sort_group(criteria, level, ties[start], end - start + 1, 1);
-        for (size_t i = start; i < end; i++)
-            open[reopened++] = (uint32_t)i;
+        judge(criteria, level.criterion, start, end);
     }
-    judge(criteria, level.criterion, open, reopened);
-    size_t equal = 0;
-    for (size_t i = 0; i < count; i++) {
-        ties[equal] = ties[i];
-        equal += verdicts[i] == VERDICT_EQUAL;
-    }
+    for (size_t i = 0; criteria->count > criteria->own_count && i < count; i++)
+        if (verdicts[i] == VERDICT_OLDER)
+            verdicts[i] = VERDICT_EQUAL;
+    size_t equal = criteria->kernels->list_zero_flags(sorter->list, verdicts, count);
+    for (size_t i = 0; equal != count && i < equal; i++)
+        ties[i] = ties[sorter->list[i]];
     return equal;
 }
 
@@ -319,7 +341,7 @@ void sorter_order(struct sorter *sorter, const struct rows *rows)
     criteria.own_count = criteria.count; /* Tags stop here, so that equal rows always tie. */
 
     size_t count = rows->count;
-    struct level level = {0, 0};
+    struct level level = {0, shape_is_bytes(shape, FIELD_KEY) ? rows->shared_key_bytes : 0};
     size_t ties = count - 1;
     if (count > 1 && count <= MAX_TAGGED_ROWS &&
         make_tags(sorter->tags, &level, &criteria, NULL, count)) {
@@ -331,6 +353,7 @@ void sorter_order(struct sorter *sorter, const struct rows *rows)
             sorter->order[i] = sorter->equal[i] = i;
     }
     add_criteria(&criteria, rows, shape->fields, rows->fields);
+    sorter->keys_repeat = level.criterion != 0 || rows->field[FIELD_KEY].constant;
     sorter->equal_count =
         ties != 0 && level.criterion < criteria.count ? resolve_ties(&criteria, level, ties) : ties;
 }

@@ -11,12 +11,13 @@ struct sorter {
     uint32_t *order; /* The result: the rows, least first. */
     uint32_t *equal; /* And each position whose row has the same key, value and time as the next. */
     size_t equal_count;
-    uint32_t *list;  /* Free for the caller between sorts. */
-    uint64_t *heads; /* Likewise. */
+    bool keys_repeat; /* False only if all the keys differ. */
+    uint32_t *list;   /* Free for the caller between sorts. */
+    uint64_t *heads;  /* Likewise. */
     uint32_t *tags;
     uint32_t *runs[2];
     uint32_t *bounds;
-    uint8_t *verdicts;
+    int8_t *verdicts;
 };
 
 keel_status sorter_reserve(struct sorter *sorter, struct pile *pile, size_t rows);

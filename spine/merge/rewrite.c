@@ -1,5 +1,7 @@
 #include "spine/merge/rewrite.h"
 
+#include "spine/merge/zip.h"
+
 /* Past this, the rows that refer to composed diffs are written out, so that those can be freed. */
 enum {
     COMPOSED_BYTES = 1024 * 1024
@@ -62,7 +64,7 @@ static keel_status reserve(struct weave *weave, struct encoder *encoder, struct 
 
 static keel_status pump(struct rewrite *rewrite, struct weave *weave, struct encoder *encoder)
 {
-    while (weave_peek(weave)) {
+    for (bool zipping = rewrite->reuse; weave_peek(weave);) {
         struct chunk *whole = NULL;
         if (rewrite->reuse)
             TRY(weave_reuse(&whole, weave));
@@ -71,6 +73,10 @@ static keel_status pump(struct rewrite *rewrite, struct weave *weave, struct enc
             TRY(encoder_reuse(encoder, whole));
             continue;
         }
+        if (zipping)
+            TRY(zip_chunk(&zipping, weave, encoder));
+        if (zipping)
+            continue;
         size_t first = encoder->rows.count;
         TRY(weave_next(weave, &encoder->rows, WINDOW_ROWS));
         if (rewrite->is_slice)

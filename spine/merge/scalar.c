@@ -1,6 +1,16 @@
 /* The kernels for any CPU. */
 #include "spine/merge/loops.h"
 
+static size_t list_nonzero(uint32_t *list, const uint64_t *values, size_t count)
+{
+    return nonzero_from(list, 0, values, 0, count);
+}
+
+static size_t list_zero_flags(uint32_t *list, const int8_t *flags, size_t count)
+{
+    return zero_flags_from(list, 0, flags, 0, count);
+}
+
 static size_t descents(uint32_t *list, const uint32_t *tags, size_t count, size_t most)
 {
     return descents_from(list, 0, tags, 1, count, most);
@@ -45,6 +55,14 @@ static size_t untag(uint32_t *order, uint32_t *ties, const uint32_t *tags, size_
 }
 
 const struct kernels kernels_scalar = {
-    LOOP_KERNELS,         .name = "scalar",           .range = loop_range, .filter = loop_filter,
-    .descents = descents, .sort_blocks = sort_blocks, .merge = merge,      .untag = untag,
+    LOOP_KERNELS,
+    .name = "scalar",
+    .range = loop_range,
+    .filter = loop_filter,
+    .list_nonzero = list_nonzero,
+    .list_zero_flags = list_zero_flags,
+    .descents = descents,
+    .sort_blocks = sort_blocks,
+    .merge = merge,
+    .untag = untag,
 };

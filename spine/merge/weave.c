@@ -78,10 +78,15 @@ keel_status weave_start(struct weave *weave, struct source *sources, size_t coun
     return KEEL_OK;
 }
 
-/* Where the source's rows end in one of its chunks. */
-static uint32_t end_row(const struct source *source, uint32_t chunk)
+keel_status weave_moved(struct weave *weave, size_t rows)
 {
-    return chunk == source->end.chunk ? source->end.row : source->run->entries[chunk].rows;
+    size_t count = weave->heap_count;
+    uint32_t *moved = memcpy(weave->heap + weave->capacity, weave->heap, count * sizeof *moved);
+    weave->rows_left -= rows;
+    weave->heap_count = 0;
+    for (size_t i = 0; i < count; i++)
+        TRY(heap_push(weave, moved[i]));
+    return KEEL_OK;
 }
 
 /* Whether a chunk, read alone, is already sorted and consolidated at the advanced times. */
@@ -158,13 +163,13 @@ static keel_status offer_rows(struct pair *last, size_t *rows, const struct weav
                               struct source *source)
 {
     struct place from = source->at;
-    size_t skipped = end_row(source, from.chunk) - from.row;
+    size_t skipped = source_end_row(source, from.chunk) - from.row;
     struct place next = {from.chunk + 1, 0};
     if (*rows > skipped && weave->interleaved && place_before(next, source->end))
         from = next;
     else
         skipped = 0;
-    size_t taken = min_size(*rows - skipped, end_row(source, from.chunk) - from.row);
+    size_t taken = min_size(*rows - skipped, source_end_row(source, from.chunk) - from.row);
     *rows = skipped + taken;
     source->stop = (struct place){from.chunk, from.row + (uint32_t)taken};
     return run_pair(last, weave->shape, source->run,
@@ -230,7 +235,7 @@ static keel_status find_stop(struct source *source, const struct shape *shape,
     uint32_t chunk = source->at.chunk;
     struct place offered = source->stop;
     struct row_range range = {source->at.row + 1,
-                              chunk == offered.chunk ? offered.row : end_row(source, chunk)};
+                              chunk == offered.chunk ? offered.row : source_end_row(source, chunk)};
     for (;;) {
         const struct column *image = NULL;
         TRY(chunk_open(&image, shape, source->run->entries[chunk].chunk));
@@ -245,7 +250,7 @@ static keel_status find_stop(struct source *source, const struct shape *shape,
         chunk = source->stop.chunk;
         range = (struct row_range){source->stop.row + 1, place_before(source->stop, offered)
                                                              ? offered.row
-                                                             : end_row(source, chunk)};
+                                                             : source_end_row(source, chunk)};
     }
 }
 
@@ -253,15 +258,15 @@ static keel_status load_source(struct rows *out, struct weave *weave, struct sou
 {
     while (place_before(source->at, source->stop)) {
         uint32_t chunk = source->at.chunk;
-        uint32_t end = chunk == source->stop.chunk ? source->stop.row : end_row(source, chunk);
+        uint32_t end =
+            chunk == source->stop.chunk ? source->stop.row : source_end_row(source, chunk);
         TRY(weave_load(out, weave, source, chunk, (struct row_range){source->at.row, end}));
         source->at = run_place(source->run, chunk, end);
     }
     return KEEL_OK;
 }
 
-/* Notes the rows that a source will offer next, as far as they are mapped and not yet noted. */
-static void look_ahead(struct weave *weave, struct source *source, size_t rows)
+void weave_look_ahead(struct weave *weave, struct source *source, size_t rows)
 {
     const struct run *run = source->run;
     uint64_t first = run_rows_before(run, source->at);
@@ -273,10 +278,8 @@ static void look_ahead(struct weave *weave, struct source *source, size_t rows)
         uint64_t stop = min_u64(end, entry->rows_before + entry->rows);
         const struct column *image = chunk_peek(entry->chunk);
         for (unsigned field = 0; image && first < stop && field < weave->shape->fields; field++) {
-            bool advanced_away =
-                field >= FIELD_TIME && field < weave->shape->first_diff &&
-                time_at_most(&entry->chunk->summary.greatest, &weave->selection->floor);
-            if (!advanced_away)
+            uint64_t value = 0;
+            if (!weave_constant(&value, weave, image, &entry->chunk->summary, field))
                 lookahead_add(&weave->ahead, column_extent(image, &image[field],
                                                            (uint32_t)(first - entry->rows_before),
                                                            (uint32_t)(stop - first)));
@@ -287,6 +290,7 @@ static void look_ahead(struct weave *weave, struct source *source, size_t rows)
 
 keel_status weave_next(struct weave *weave, struct rows *out, size_t rows)
 {
+    keel_datum least = weave_peek(weave)->key;
     struct choice choice = {.members = weave->heap + weave->capacity, .rows_wanted = rows};
     do
         TRY(admit(&choice, weave));
@@ -313,12 +317,16 @@ keel_status weave_next(struct weave *weave, struct rows *out, size_t rows)
                   (total == 1 || stands_alone(weave, &entry->chunk->summary));
     struct rows *into = direct ? out : &weave->window;
     weave->window.count = 0;
+    into->keys_repeat |= direct;
     TRY(rows_reserve(into, weave->consolidator.pile, total));
     for (size_t i = 0; i < choice.count; i++) {
         TRY(load_source(into, weave, &weave->sources[choice.members[i]]));
         TRY(heap_push(weave, choice.members[i]));
         if (!direct && rows >= LOOKAHEAD_ROWS)
-            look_ahead(weave, &weave->sources[choice.members[i]], rows);
+            weave_look_ahead(weave, &weave->sources[choice.members[i]], rows);
     }
+    if (shape_is_bytes(weave->shape, FIELD_KEY))
+        weave->window.shared_key_bytes =
+            bytes_shared(least, choice.bounded ? choice.pivot.key : choice.reach.key);
     return consolidate(out, &weave->consolidator, &weave->window, false);
 }

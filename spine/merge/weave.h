@@ -67,6 +67,17 @@ keel_status weave_next(struct weave *weave, struct rows *out, size_t rows);
 /* If the next rows are a whole chunk that a merge need not rewrite, skips it and lends it. */
 keel_status weave_reuse(struct chunk **chunk, struct weave *weave);
 
+/* After the caller has itself moved the sources on, by `rows` in all. */
+keel_status weave_moved(struct weave *weave, size_t rows);
+
+/* Adds to `ahead` a source's share of the next `rows`, as far as that is mapped and not yet added.
+ */
+void weave_look_ahead(struct weave *weave, struct source *source, size_t rows);
+
+/* Whether a field has one value throughout a chunk, once times are advanced. */
+bool weave_constant(uint64_t *value, const struct weave *weave, const struct column *image,
+                    const struct chunk_summary *summary, unsigned field);
+
 /* Appends the selected rows of `range` in one chunk of `source`, for which `out` has room. */
 keel_status weave_load(struct rows *out, struct weave *weave, const struct source *source,
                        uint32_t chunk, struct row_range range);
@@ -89,6 +100,12 @@ static inline const struct pair *weave_peek(const struct weave *weave)
 static inline struct source source_of(const struct run *run, uint32_t epoch)
 {
     return (struct source){.run = run, .end = run_end(run), .epoch = epoch};
+}
+
+/* Where the source's rows end in one of its chunks. */
+static inline uint32_t source_end_row(const struct source *source, uint32_t chunk)
+{
+    return chunk == source->end.chunk ? source->end.row : source->run->entries[chunk].rows;
 }
 
 static inline uint64_t source_rows(const struct source *source, struct place end)

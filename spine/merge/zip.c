@@ -1,0 +1,207 @@
+#include "spine/merge/zip.h"
+
+enum {
+    LANES = 3, /* Each step waits for the one before, so independent parts go side by side. */
+    GROUP_ROWS = 8,
+    AHEAD_ROWS = 96,
+    MIN_SHARE = 16, /* A source with less than this part of the rows is not interleaved. */
+};
+
+/* Keys and values; `vals` is NULL if they are constant. */
+struct cells_in {
+    const uint64_t *keys;
+    const uint64_t *vals;
+    size_t count;
+};
+
+struct cells_out {
+    uint64_t *keys;
+    uint64_t *vals;
+};
+
+/* The rest of a source's current chunk, if each field is either as `form` has it, or plain. */
+static bool open_span(struct cells_in *span, const struct weave *weave, const struct source *source,
+                      const struct rows *form)
+{
+    if (!place_before(source->at, source->end))
+        return false;
+    struct chunk *chunk = source->run->entries[source->at.chunk].chunk;
+    const struct column *image = NULL;
+    if (chunk_open(&image, weave->shape, chunk) != KEEL_OK)
+        return false; /* The weave will meet the same error. */
+    const uint64_t *cells[FIELD_TIME] = {NULL};
+    for (unsigned field = 0; field < form->fields; field++) {
+        const struct column *column = &image[field];
+        uint64_t value = 0;
+        if (form->field[field].constant) {
+            if (!weave_constant(&value, weave, image, &chunk->summary, field) ||
+                value != form->field[field].value)
+                return false;
+        } else if (field < FIELD_TIME && column_is_plain(column)) {
+            cells[field] = (const uint64_t *)image_at(image, column->at) + source->at.row;
+        } else {
+            return false;
+        }
+    }
+    *span = (struct cells_in){cells[FIELD_KEY], cells[FIELD_VAL],
+                              source_end_row(source, source->at.chunk) - source->at.row};
+    return span->keys != NULL;
+}
+
+/* How many of the first `count` merged rows come from `a`, which wins ties. */
+static size_t merge_path(const struct cells_in *a, const struct cells_in *b, size_t count)
+{
+    size_t low = count - min_size(count, b->count);
+    size_t high = min_size(count, a->count);
+    while (low < high) {
+        size_t middle = low + (high - low) / 2;
+        bool more = a->keys[middle] <= b->keys[count - middle - 1];
+        low = more ? middle + 1 : low;
+        high = more ? high : middle;
+    }
+    return low;
+}
+
+/* The rows that can be merged before either span runs out. */
+static size_t rows_within(const struct cells_in *a, const struct cells_in *b)
+{
+    uint64_t a_last = a->keys[a->count - 1];
+    uint64_t b_last = b->keys[b->count - 1];
+    if (a_last <= b_last)
+        return a->count + narrow_search(b->keys, 0, (uint32_t)b->count, a_last, sizeof a_last);
+    return b->count + narrow_search(a->keys, 0, (uint32_t)a->count, b_last + 1, sizeof b_last);
+}
+
+SPECIALISED void step(struct cells_out out, struct cells_in a, struct cells_in b, size_t *in_a,
+                      size_t *in_b, bool vals)
+{
+    size_t at = *in_a + *in_b;
+    uint64_t key = a.keys[*in_a];
+    uint64_t val = vals ? a.vals[*in_a] : 0;
+#ifdef __x86_64__ /* Compilers would make a branch of this, which is wrong half the time. */
+    __asm__("cmp %[key], %[b_key]\n\t"
+            "cmovb %[b_key], %[key]\n\t"
+            "cmovb %[b_val], %[val]\n\t"
+            "sbb $-1, %[in_a]\n\t"
+            : [key] "+&r"(key), [val] "+&r"(val), [in_a] "+r"(*in_a)
+            : [b_key] "rm"(b.keys[*in_b]), [b_val] "m"((vals ? b.vals : b.keys)[*in_b])
+            : "cc");
+#else
+    bool from_b = b.keys[*in_b] < key;
+    key = from_b ? b.keys[*in_b] : key;
+    val = vals && from_b ? b.vals[*in_b] : val;
+    *in_a += !from_b;
+#endif
+    *in_b = at + 1 - *in_a;
+    out.keys[at] = key;
+    if (vals)
+        out.vals[at] = val;
+}
+
+/* Merges the first `count` rows, and returns how many came from `a`. */
+SPECIALISED size_t zip(struct cells_out out, struct cells_in a, struct cells_in b, size_t count,
+                       bool vals)
+{
+    size_t lane_rows = count / LANES / GROUP_ROWS * GROUP_ROWS;
+    size_t in_a[LANES];
+    size_t in_b[LANES];
+#pragma GCC unroll 4
+    for (size_t lane = 0; lane < LANES; lane++) {
+        in_a[lane] = merge_path(&a, &b, lane * lane_rows);
+        in_b[lane] = lane * lane_rows - in_a[lane];
+    }
+    for (size_t row = 0; row < lane_rows; row += GROUP_ROWS) {
+#pragma GCC unroll 4
+        for (size_t lane = 0; lane < LANES; lane++) {
+            size_t soon = min_size(lane * lane_rows + row + AHEAD_ROWS, count);
+            __builtin_prefetch(out.keys + soon, 1);
+            if (vals)
+                __builtin_prefetch(out.vals + soon, 1);
+        }
+#pragma GCC unroll 8
+        for (size_t i = 0; i < GROUP_ROWS; i++)
+#pragma GCC unroll 4
+            for (size_t lane = 0; lane < LANES; lane++)
+                step(out, a, b, &in_a[lane], &in_b[lane], vals);
+    }
+    for (size_t row = LANES * lane_rows; row < count; row++)
+        step(out, a, b, &in_a[LANES - 1], &in_b[LANES - 1], vals);
+    return in_a[LANES - 1];
+}
+
+/* Fills `rows` from the two sources, and moves them on. */
+static bool zip_rows(struct rows *rows, struct weave *weave, struct source *sources)
+{
+    size_t total_a = 0;
+    for (size_t done = 0; done < rows->count;) {
+        struct cells_in a;
+        struct cells_in b;
+        if (!open_span(&a, weave, &sources[0], rows) || !open_span(&b, weave, &sources[1], rows))
+            return false;
+        size_t count = min_size(rows_within(&a, &b), rows->count - done);
+        struct cells_out out = {rows->field[FIELD_KEY].ints + done,
+                                a.vals ? rows->field[FIELD_VAL].ints + done : NULL};
+        size_t from_a = a.vals ? zip(out, a, b, count, true) : zip(out, a, b, count, false);
+        size_t taken[] = {from_a, count - from_a};
+        for (size_t i = 0; i < 2; i++)
+            sources[i].at = run_place(sources[i].run, sources[i].at.chunk,
+                                      sources[i].at.row + (uint32_t)taken[i]);
+        total_a += from_a;
+        done += count;
+    }
+    return min_size(total_a, rows->count - total_a) >= rows->count / MIN_SHARE;
+}
+
+/* Rows with equal keys may be out of order, or need to be consolidated. */
+static keel_status keys_differ(bool *differ, const struct rows *rows, const struct source *sources)
+{
+    const uint64_t *keys = rows->field[FIELD_KEY].ints;
+    *differ = rows->shape->kernels->count_repeats(keys, rows->count) == 0;
+    for (size_t i = 0; *differ && i < 2; i++) {
+        struct pair next;
+        if (!place_before(sources[i].at, sources[i].end))
+            continue;
+        TRY(run_pair(&next, rows->shape, sources[i].run, sources[i].at));
+        *differ = next.key.u64 != keys[rows->count - 1];
+    }
+    return KEEL_OK;
+}
+
+keel_status zip_chunk(bool *zipped, struct weave *weave, struct encoder *encoder)
+{
+    *zipped = false;
+    const struct shape *shape = weave->shape;
+    if (weave->heap_count != 2 || encoder->rows.count != 0 || shape->bytes_fields != 0 ||
+        shape->compact || weave->rows_left < encoder->chunk_rows)
+        return KEEL_OK;
+    struct source *originals[] = {&weave->sources[weave->heap[0]], &weave->sources[weave->heap[1]]};
+    struct source sources[] = {*originals[0], *originals[1]};
+    const struct chunk *first = sources[0].run->entries[sources[0].at.chunk].chunk;
+    struct rows rows;
+    rows_init(&rows, shape, 0);
+    for (unsigned field = FIELD_VAL; field < shape->fields; field++)
+        rows.field[field].constant = weave_constant(&rows.field[field].value, weave,
+                                                    chunk_peek(first), &first->summary, field);
+    struct cells_in span;
+    if (!open_span(&span, weave, &sources[0], &rows) ||
+        !open_span(&span, weave, &sources[1], &rows))
+        return KEEL_OK;
+
+    struct chunk *chunk = encoder_lend(&rows, encoder);
+    if (!chunk)
+        return KEEL_E_MEMORY;
+    weave->ahead.count = 0;
+    for (size_t i = 0; i < 2; i++)
+        weave_look_ahead(weave, originals[i], 2 * rows.count);
+    keel_status status = KEEL_OK;
+    if (zip_rows(&rows, weave, sources))
+        status = keys_differ(zipped, &rows, sources);
+    if (status != KEEL_OK || !*zipped) {
+        chunk_release(chunk);
+        return status;
+    }
+    originals[0]->at = sources[0].at;
+    originals[1]->at = sources[1].at;
+    TRY(encoder_accept(encoder, chunk, &rows, &weave->ahead));
+    return weave_moved(weave, rows.count);
+}
