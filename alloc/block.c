@@ -77,8 +77,11 @@ void *block_new_bulk(struct payer payer, size_t size)
 {
     if (size < SMALLEST_FRAMED_BYTES || size > FRAME_BYTES || !system_may_recycle())
         return block_new(payer, size);
+    struct arena *arena = payer.account->arena;
+    if (RELAXED_LOAD(&arena->frames.limit_bytes) == 0) /* Its keeper is asleep, or gone. */
+        bell_ring(&arena->retire_bell);
     size_t capacity = round_up(size, FRAME_STEP_BYTES);
-    struct frame *frame = frames_take(&payer.account->arena->frames, capacity);
+    struct frame *frame = frames_take(&arena->frames, capacity);
     if (!frame)
         return refuse(size);
     struct block *block = enter(frame->memory, payer, size, capacity);

@@ -90,12 +90,31 @@ static void make_cold(struct frames *frames, struct frame *frame, size_t bytes)
     push(&frames->cold[size_index(bytes)], &frame->link);
 }
 
+/* The second part of a frame has its own descriptor, since those go by first step. */
+static struct frame *split_warm(struct frames *frames, size_t bytes)
+{
+    for (size_t larger = bytes + FRAME_STEP_BYTES; larger <= FRAME_BYTES;
+         larger += FRAME_STEP_BYTES) {
+        struct frame *frame = take_warm(frames, larger);
+        if (!frame)
+            continue;
+        struct frame *rest = frame + bytes / FRAME_STEP_BYTES;
+        rest->memory = (char *)frame->memory + bytes;
+        frames_give(frames, rest, larger - bytes);
+        return frame;
+    }
+    return NULL;
+}
+
+/* A frame is split or cut only when none of its size is free, which bounds the address space. */
 struct frame *frames_take(struct frames *frames, size_t bytes)
 {
     RELAXED_ADD(&frames->taken, 1);
     struct frame *frame = take_warm(frames, bytes);
     if (!frame)
         frame = pop(&frames->cold[size_index(bytes)]);
+    if (!frame)
+        frame = split_warm(frames, bytes);
     return frame ? frame : cut(frames, bytes);
 }
 

@@ -3,7 +3,7 @@
  * Touching a fresh small page costs more than merging the rows that fill it, and mimalloc keeps
  * what one thread frees of another's until that other thread next runs. So chunks live in frames of
  * whole pages, cut from regions that mimalloc supplies, and any thread can reuse or purge any
- * frame. A frame keeps its size. A free one is warm (resident, and reported as cached) or cold
+ * frame. Frames never rejoin. A free one is warm (resident, and reported as cached) or cold
  * (given back to the kernel, and costing only address space). */
 #ifndef KEEL_ALLOC_FRAMES_H
 #define KEEL_ALLOC_FRAMES_H

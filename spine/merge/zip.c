@@ -1,9 +1,10 @@
 #include "spine/merge/zip.h"
 
 enum {
-    LANES = 3, /* Each step waits for the one before, so independent parts go side by side. */
-    GROUP_ROWS = 8,
-    AHEAD_ROWS = 96,
+    LANES = 4, /* Each step waits for the one before, so independent parts go side by side. */
+    LONG_LANE_ROWS = 128,
+
+    LINE_CELLS = CACHE_LINE / sizeof(uint64_t),
     MIN_SHARE = 16, /* A source with less than this part of the rows is not interleaved. */
 };
 
@@ -48,17 +49,13 @@ static bool open_span(struct cells_in *span, const struct weave *weave, const st
     return span->keys != NULL;
 }
 
-/* How many of the first `count` merged rows come from `a`, which wins ties. */
-static size_t merge_path(const struct cells_in *a, const struct cells_in *b, size_t count)
+/* How many of the first `count` merged rows come from `a`, which wins ties.  */
+SPECIALISED size_t merge_path(struct cells_in a, struct cells_in b, size_t count)
 {
-    size_t low = count - min_size(count, b->count);
-    size_t high = min_size(count, a->count);
-    while (low < high) {
-        size_t middle = low + (high - low) / 2;
-        bool more = a->keys[middle] <= b->keys[count - middle - 1];
-        low = more ? middle + 1 : low;
-        high = more ? high : middle;
-    }
+    size_t low = count - min_size(count, b.count);
+    size_t left = min_size(count, a.count) - low + 1;
+    for (size_t half = left / 2; half > 0; left -= half, half = left / 2)
+        low += half & (0 - (size_t)(a.keys[low + half - 1] <= b.keys[count - low - half]));
     return low;
 }
 
@@ -72,61 +69,114 @@ static size_t rows_within(const struct cells_in *a, const struct cells_in *b)
     return b->count + narrow_search(a->keys, 0, (uint32_t)a->count, b_last + 1, sizeof b_last);
 }
 
-SPECIALISED void step(struct cells_out out, struct cells_in a, struct cells_in b, size_t *in_a,
-                      size_t *in_b, bool vals)
+/* These may point past the end. */
+SPECIALISED void prefetch_cells(const uint64_t *cells, size_t index)
 {
-    size_t at = *in_a + *in_b;
+    __builtin_prefetch((const void *)((uintptr_t)cells + index * sizeof *cells));
+}
+
+/* Of the block of rows after this one, brings in the part that matches `row` of this one's lanes.
+ */
+SPECIALISED void prefetch_next(const uint64_t *out, const uint64_t *a, const uint64_t *b,
+                               size_t row, size_t lane_rows)
+{
+    prefetch_cells(a, LANES / 2 * (lane_rows + row));
+    prefetch_cells(b, LANES / 2 * (lane_rows + row));
+    prefetch_cells(out, LANES * (lane_rows + row));
+    prefetch_cells(out, LANES * (lane_rows + row) + LINE_CELLS);
+}
+
+/* Writes a row of a lane, of whose predecessors `*in_a` came from `a`. */
+SPECIALISED void step(struct cells_out out, struct cells_in a, struct cells_in b, size_t row,
+                      size_t lane_start, size_t *in_a, bool vals)
+{
+    size_t at = lane_start + row;
+    ptrdiff_t in_b = (ptrdiff_t)(row - *in_a); /* From the start of the lane. */
+    const uint64_t *b_key = b.keys + lane_start + in_b;
+    const uint64_t *b_val = vals ? b.vals + lane_start + in_b : b_key;
     uint64_t key = a.keys[*in_a];
     uint64_t val = vals ? a.vals[*in_a] : 0;
 #ifdef __x86_64__ /* Compilers would make a branch of this, which is wrong half the time. */
     __asm__("cmp %[key], %[b_key]\n\t"
             "cmovb %[b_key], %[key]\n\t"
             "cmovb %[b_val], %[val]\n\t"
-            "sbb $-1, %[in_a]\n\t"
+            "sbb $-1, %[in_a]"
             : [key] "+&r"(key), [val] "+&r"(val), [in_a] "+r"(*in_a)
-            : [b_key] "rm"(b.keys[*in_b]), [b_val] "m"((vals ? b.vals : b.keys)[*in_b])
+            : [b_key] "m"(*b_key), [b_val] "m"(*b_val)
             : "cc");
 #else
-    bool from_b = b.keys[*in_b] < key;
-    key = from_b ? b.keys[*in_b] : key;
-    val = vals && from_b ? b.vals[*in_b] : val;
+    bool from_b = *b_key < key;
+    key = from_b ? *b_key : key;
+    val = vals && from_b ? *b_val : val;
     *in_a += !from_b;
 #endif
-    *in_b = at + 1 - *in_a;
     out.keys[at] = key;
     if (vals)
         out.vals[at] = val;
 }
 
-/* Merges the first `count` rows, and returns how many came from `a`. */
-SPECIALISED size_t zip(struct cells_out out, struct cells_in a, struct cells_in b, size_t count,
-                       bool vals)
+static struct cells_in skip_in(struct cells_in in, size_t rows)
 {
-    size_t lane_rows = count / LANES / GROUP_ROWS * GROUP_ROWS;
-    size_t in_a[LANES];
-    size_t in_b[LANES];
+    return (struct cells_in){in.keys + rows, in.vals ? in.vals + rows : NULL, in.count - rows};
+}
+
+static struct cells_out skip_out(struct cells_out out, size_t rows)
+{
+    return (struct cells_out){out.keys + rows, out.vals ? out.vals + rows : NULL};
+}
+
+/* Merges the first `lanes * lane_rows` rows, and returns how many came from `a`. */
+SPECIALISED size_t zip_block(struct cells_out out, struct cells_in a, struct cells_in b,
+                             size_t lanes, size_t lane_rows, bool vals)
+{
+    size_t in_a[LANES] = {0};
 #pragma GCC unroll 4
-    for (size_t lane = 0; lane < LANES; lane++) {
-        in_a[lane] = merge_path(&a, &b, lane * lane_rows);
-        in_b[lane] = lane * lane_rows - in_a[lane];
-    }
-    for (size_t row = 0; row < lane_rows; row += GROUP_ROWS) {
-#pragma GCC unroll 4
-        for (size_t lane = 0; lane < LANES; lane++) {
-            size_t soon = min_size(lane * lane_rows + row + AHEAD_ROWS, count);
-            __builtin_prefetch(out.keys + soon, 1);
+    for (size_t lane = 1; lane < lanes; lane++)
+        in_a[lane] = merge_path(a, b, lane * lane_rows);
+#pragma GCC unroll 1
+    for (size_t row = 0; row < lane_rows; row++) {
+        if (lanes == LANES && row % (2 * LINE_CELLS / LANES) == 0) {
+            prefetch_next(out.keys, a.keys, b.keys, row, lane_rows);
             if (vals)
-                __builtin_prefetch(out.vals + soon, 1);
+                prefetch_next(out.vals, a.vals, b.vals, row, lane_rows);
         }
-#pragma GCC unroll 8
-        for (size_t i = 0; i < GROUP_ROWS; i++)
 #pragma GCC unroll 4
-            for (size_t lane = 0; lane < LANES; lane++)
-                step(out, a, b, &in_a[lane], &in_b[lane], vals);
+        for (size_t lane = 0; lane < lanes; lane++)
+            step(out, a, b, row, lane * lane_rows, &in_a[lane], vals);
     }
-    for (size_t row = LANES * lane_rows; row < count; row++)
-        step(out, a, b, &in_a[LANES - 1], &in_b[LANES - 1], vals);
-    return in_a[LANES - 1];
+    return in_a[lanes - 1];
+}
+
+/* Kept out of line, where its loop has every register. */
+__attribute__((noinline)) static size_t zip_long(const struct cells_out *out,
+                                                 const struct cells_in *a, const struct cells_in *b)
+{
+    return a->vals ? zip_block(*out, *a, *b, LANES, LONG_LANE_ROWS, true)
+                   : zip_block(*out, *a, *b, LANES, LONG_LANE_ROWS, false);
+}
+
+/* The same for `count` rows. */
+static size_t zip(struct cells_out out, struct cells_in a, struct cells_in b, size_t count)
+{
+    size_t a_count = a.count;
+    while (count > 0) {
+        size_t rows = 1;
+        size_t from_a = 0;
+        if (count >= LANES * LONG_LANE_ROWS) {
+            rows = LANES * LONG_LANE_ROWS;
+            from_a = zip_long(&out, &a, &b);
+        } else if (count >= LANES) {
+            rows = count / LANES * LANES;
+            from_a = zip_block(out, a, b, LANES, count / LANES, a.vals);
+        } else {
+            from_a = zip_block(out, a, b, 1, 1, a.vals);
+        }
+        out = skip_out(out, rows);
+        a = skip_in(a, from_a);
+        b = skip_in(b, rows - from_a);
+        count -= rows;
+    }
+    return a_count - a.count;
 }
 
 /* Fills `rows` from the two sources, and moves them on. */
@@ -141,7 +191,7 @@ static bool zip_rows(struct rows *rows, struct weave *weave, struct source *sour
         size_t count = min_size(rows_within(&a, &b), rows->count - done);
         struct cells_out out = {rows->field[FIELD_KEY].ints + done,
                                 a.vals ? rows->field[FIELD_VAL].ints + done : NULL};
-        size_t from_a = a.vals ? zip(out, a, b, count, true) : zip(out, a, b, count, false);
+        size_t from_a = zip(out, a, b, count);
         size_t taken[] = {from_a, count - from_a};
         for (size_t i = 0; i < 2; i++)
             sources[i].at = run_place(sources[i].run, sources[i].at.chunk,
