@@ -1,0 +1,55 @@
+/* Seeded operations over each data shape in turn, against the tests' naive model. */
+#include "tests/support/model.h"
+
+#include "stress/kit/suite.h"
+#include "tests/support/counter.h"
+
+static struct model_report run(struct model_config config, bool with_store)
+{
+    struct model_report report;
+    config.store = with_store ? store_fresh() : NULL;
+    CHECK(model_run(&report, &config), "Keel and the model differ: %s", report.message);
+    check_no_leak();
+    return report;
+}
+
+static void run_episode(struct rng *rng)
+{
+    struct model_config config = model_config_for(episode_seed() % model_shapes(), rng_next(rng));
+    config.workers = rng_one_in(rng, 4) ? 2 : 0;
+    if (rng_one_in(rng, 32)) {
+        config.shrink = false;
+        config.steps = 30;
+        config.batch_rows = 3000;
+    }
+    bool with_store = rng_one_in(rng, 4);
+    if (with_store) {
+        config.allowance = (keel_byte_limit)KEEL_BYTE_LIMIT(rng_below(rng, 4) << 14);
+        config.output_ceiling = (keel_byte_limit)KEEL_BYTE_LIMIT(rng_between(rng, 1, 16) << 10);
+    }
+    struct model_report report = run(config, with_store);
+    if (config.workers == 0 && rng_one_in(rng, 4)) {
+        CHECK(run(config, with_store).fingerprint == report.fingerprint,
+              "with no workers, one seed gave two different sequences of batches");
+        tally("exact replays", 1);
+    }
+    tally("operations", report.operations);
+    tally("updates", report.updates);
+    tally("rows compared", report.rows_compared);
+    tally("cursor moves", report.cursor_moves);
+    tally("reads rightly refused", report.refused_reads);
+    tally("merges", report.merges);
+    tally("outputs spilled", report.outputs_spilled);
+    tally("publications", report.publications);
+    tally("reopenings", report.reopenings);
+}
+
+void suite_model(void)
+{
+    counter_install();
+    for (struct rng rng; episode_begin(&rng, false);)
+        run_episode(&rng);
+    uint64_t episodes = tally_of("episodes");
+    tally("data shapes reached", episodes < model_shapes() ? episodes : model_shapes());
+    tally("data shapes in all", model_shapes());
+}
