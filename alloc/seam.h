@@ -11,7 +11,8 @@
 #include <stdint.h>
 
 /* Places where a thread can be stopped. Those marked RCU are inside a read section: a thread
- * stopped there holds back retired headers, and nothing else. */
+ * stopped there holds up the keeper, and so retired headers, idle merges and the trimming of cached
+ * blocks, but no call. */
 enum pause_point {
     PAUSE_LEASE_TAKE,      /* The allowance is read; the compare-and-swap is next. */
     PAUSE_LEASE_RETURN,    /* A block's bytes are freed; its charge is not yet returned. */

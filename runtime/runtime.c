@@ -15,6 +15,11 @@ enum {
     OUTPUT_CEILING_BYTES = 128 * 1024,
 };
 
+unsigned keel_version(void)
+{
+    return KEEL_VERSION;
+}
+
 /* The table stays while any spine's cell does, since a hold may still mark its slot. */
 static void release(struct spine_host *host)
 {

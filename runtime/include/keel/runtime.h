@@ -9,6 +9,9 @@
 
 KEEL_BEGIN_DECLS
 
+/* The release that these headers describe, as major * 10000 + minor * 100 + patch. */
+#define KEEL_VERSION 100
+
 #define KEEL_MAX_WORKERS 1024
 #define KEEL_MAX_SPINES ((size_t)1 << 20) /* Open at once in one runtime. */
 #define KEEL_FOREVER UINT64_MAX           /* As a timeout, or as fuel. */
@@ -51,12 +54,16 @@ typedef struct keel_runtime_options {
 
 #define KEEL_RUNTIME_DEFAULTS .struct_size = sizeof(keel_runtime_options)
 
+/* KEEL_VERSION of the library that is running. Any thread; wait-free. */
+KEEL_API unsigned keel_version(void);
+
 /* `options` may be NULL. May block. */
 KEEL_API keel_status keel_runtime_open(keel_runtime **runtime, const keel_runtime_options *options);
 
 /* Stops merging, wakes waiters, joins every thread it started, and frees the handle. Calls on its
  * spines may overlap with this and follow it: they can still be read and must still be freed, and
- * inserts, work and waits return KEEL_E_CLOSED. Not from a callback. Blocks. */
+ * inserts, work and waits return KEEL_E_CLOSED. From then on no event is sent, and a change to a
+ * hold may block. Not from a callback. Blocks. */
 KEEL_API void keel_runtime_close(keel_runtime *runtime);
 
 typedef struct keel_spine_options {
@@ -132,8 +139,8 @@ KEEL_API keel_status keel_spine_wait(keel_spine *spine, keel_time time, uint64_t
  * merging start again. Reads go on throughout. Any thread; lock-free. */
 KEEL_API keel_status keel_spine_retry(keel_spine *spine);
 
-/* Calls `on_spine` for each open spine. The spine is borrowed; the callback may call Keel. Any
- * thread; lock-free. */
+/* Calls `on_spine` for each open spine. The spine is borrowed; the callback may call Keel, but not
+ * to free that spine. Any thread; lock-free. */
 typedef void keel_spine_fn(void *context, keel_spine *spine);
 KEEL_API keel_status keel_runtime_map_spines(keel_runtime *runtime, keel_spine_fn *on_spine,
                                              void *context);

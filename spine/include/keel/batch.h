@@ -43,8 +43,8 @@ KEEL_API void keel_batch_release(keel_batch *batch);
 KEEL_API keel_status keel_batch_combine(keel_batch **batch, keel_batch *const *parts, size_t count);
 
 /* Opens a batcher whose first batch starts at the spine's upper frontier. One thread at a time may
- * use a batcher, and a spine may have many. It may be freed after its spine. Lock-free, as are the
- * calls below. */
+ * use a batcher, and a spine may have many. It stays usable after its spine is freed. Lock-free, as
+ * are the calls below. */
 KEEL_API keel_status keel_batcher_open(keel_batcher **batcher, keel_spine *spine);
 
 /* Copies in `updates`, in any order, at any times not yet sealed. Takes all of them or none. */

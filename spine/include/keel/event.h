@@ -32,7 +32,7 @@ typedef struct keel_event {
 
 /* Runs on the thread that caused the event, after it has taken effect; events from different
  * threads may overlap and arrive out of order. It may read the spine, and must not insert, work,
- * wait, publish or close. */
+ * wait, publish, close or free. */
 typedef void keel_event_fn(void *context, const keel_event *event);
 
 KEEL_END_DECLS

@@ -6,6 +6,7 @@ pub const KEEL_MAX_FRONTIER: u32 = 1024;
 pub const KEEL_MAX_WRITERS: u32 = 1024;
 pub const KEEL_MAX_NAME: u32 = 255;
 pub const KEEL_MAX_SUM_BYTES: u32 = 64;
+pub const KEEL_VERSION: u32 = 100;
 pub const KEEL_MAX_WORKERS: u32 = 1024;
 pub const KEEL_MAX_KEPT_PUBLICATIONS: u32 = 1024;
 pub const KEEL_OK: keel_status = 0;
@@ -761,6 +762,7 @@ unsafe extern "C" {
         stats: *mut keel_spine_stats,
         spine: *mut keel_spine,
     ) -> keel_status;
+    pub fn keel_version() -> core::ffi::c_uint;
     pub fn keel_runtime_open(
         runtime: *mut *mut keel_runtime,
         options: *const keel_runtime_options,
