@@ -93,9 +93,11 @@ def with_worker(name: str, target: float, peer_figure: str) -> Row:
     return Row(name, target, keel(name, "worker"), peers, "ingest", threads=True)
 
 
-def host(name: str, target: float) -> Row:
+def host(name: str, target: float | None, load: str = "", side: str = "keel") -> Row:
+    load = load or name
+
     def probe(label: str, trace: str, *environment: tuple[str, str]) -> Probe:
-        return Probe(label, Launch("host_bench", name, (), (trace,), environment), name)
+        return Probe(label, Launch("host_bench", load, (), (trace,), environment), load)
 
     preload = ("LD_PRELOAD", "libmimalloc.so.2")
     peers = (
@@ -104,7 +106,7 @@ def host(name: str, target: float) -> Row:
         probe("VecChunk, glibc", "stock-chunks"),
         probe("VecChunk, mimalloc", "stock-chunks", preload),
     )
-    return Row(name, target, probe("Keel", "keel"), peers)
+    return Row(name, target, probe("Keel", side), peers, group=load, threads=True)
 
 
 def against_plain(name: str, figure: str, plain_figure: str) -> Row:
@@ -172,6 +174,7 @@ ROWS = (
     Row("store-ingest", 5, keel("store-ingest"), ROCKSDB, threads=True),
     host("host-arrange", 3),
     host("host-join", 2),
+    host("host-join-core", None, "host-join", "keel-join-core"),
     plain("worst-few-keys", 1),
     plain("worst-clustered", 1),
     byte_keys("worst-prefix", 1),
