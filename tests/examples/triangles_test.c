@@ -36,13 +36,14 @@ static void college_messages_match_the_known_counts(void **state)
     }
     assert_int_equal(symlink(DATA "CollegeMsg.txt", "college"), 0);
     char *rows = read_all(fopen(DATA "CollegeMsg.triangles.tsv", "r"));
-    assert_printed(example_run("triangles college --threads 1 --workers 0"), rows);
     assert_printed(example_run("triangles college --threads 4 --workers 3"), rows);
+#ifndef __SANITIZE_THREAD__ /* It makes each run take several seconds. */
+    assert_printed(example_run("triangles college --threads 1 --workers 0"), rows);
     assert_printed(example_run("triangles college"), rows);
-    free(rows);
-
     const char *out = example_run("triangles college --window 400").out;
     assert_non_null(strstr(out, "\n12717\t13838\t14319\n"));
+#endif
+    free(rows);
 }
 
 static void a_gap_is_rows_of_zeros(void **state)
