@@ -59,8 +59,8 @@ static struct frame *cut(struct frames *frames, size_t bytes)
     for (;;) {
         /* Acquire: pairs with the release in grow(). */
         struct region *region = atomic_load_explicit(&frames->newest, memory_order_acquire);
-        size_t first = region ? RELAXED_ADD(&region->used_steps, steps) : REGION_STEPS;
-        if (first + steps <= REGION_STEPS) {
+        size_t first = region ? RELAXED_ADD(&region->used_steps, steps) : 0;
+        if (region && first + steps <= REGION_STEPS) {
             region->frames[first].memory = region->start + first * FRAME_STEP_BYTES;
             return &region->frames[first];
         }

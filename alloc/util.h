@@ -2,6 +2,7 @@
 #ifndef KEEL_ALLOC_UTIL_H
 #define KEEL_ALLOC_UTIL_H
 
+#include <assert.h>
 #include <stdatomic.h>
 #include <stdbool.h>
 #include <stddef.h>

@@ -127,6 +127,7 @@ static struct chunk_summary summarise(const struct rows *rows, const struct draf
     size_t first = draft->first;
     struct chunk_summary summary = {.rows = draft->count, .image_bytes = (uint32_t)draft->bytes};
     fence_of(summary.fence, shape, rows_cell(rows, FIELD_KEY, first + draft->count - 1));
+    assert(shape->first_diff < shape->fields && shape->fields == rows->fields);
     bool times_vary = false;
     for (unsigned field = FIELD_TIME; field < shape->first_diff; field++) {
         const struct column *column = &draft->layouts[field].column;

@@ -62,7 +62,7 @@ static bool shares_prefix(const struct index *index, const struct column *image,
     if (!index || index->skip == 0)
         return true;
     keel_datum first = image_cell(image, FIELD_KEY, 0);
-    return key.size >= index->skip && first.size >= index->skip && key.data &&
+    return key.size >= index->skip && first.size >= index->skip && key.data && first.data &&
            memcmp(key.data, first.data, index->skip) == 0;
 }
 

@@ -81,6 +81,7 @@ static inline keel_datum shape_column_cell(const struct shape *shape, unsigned f
 static inline int bytes_compare(keel_datum a, keel_datum b)
 {
     size_t common = min_size(a.size, b.size);
+    assert(common == 0 || (a.data && b.data));
     int order = common ? memcmp(a.data, b.data, common) : 0;
     return order ? order : compare_u64(a.size, b.size);
 }
@@ -104,6 +105,7 @@ static inline size_t bytes_shared(keel_datum a, keel_datum b)
 static inline void bytes_copy(char *out, keel_datum cell)
 {
     const char *in = cell.data;
+    assert(in || cell.size == 0);
     if (cell.size >= 16 && cell.size <= 32) {
         memcpy(out, in, 16);
         memcpy(out + cell.size - 16, in + cell.size - 16, 16);

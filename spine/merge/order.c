@@ -135,6 +135,7 @@ static const uint64_t *heads_of(const struct criteria *criteria, struct level le
 {
     const struct criterion *by = &criteria->by[level.criterion];
     uint64_t *heads = criteria->sorter->heads;
+    assert(by->ints || by->bytes);
     if (by->ints && !order)
         return by->ints;
     if (by->ints) {
@@ -261,6 +262,7 @@ SPECIALISED bool judge_by(const struct sorter *sorter, struct criterion by, int 
     const uint32_t *ties = sorter->equal;
     int8_t *verdicts = sorter->verdicts;
     bool open = false;
+    assert(ints ? by.ints != NULL : by.bytes != NULL);
     for (size_t tie = first; tie < end; tie++) {
         uint32_t a = order[ties[tie]];
         uint32_t b = order[ties[tie] + 1];
