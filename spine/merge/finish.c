@@ -121,6 +121,9 @@ static keel_status check_and_place(keel_batch **batch, enum check_result *check,
                                    struct merger *merger, const struct parts *parts)
 {
     keel_spine *spine = spine_of(&merger->block);
+    /* Only a file that was sealed with its rows out of order leads here, and would for ever. */
+    if (parts->rest_rows != 0 && parts->rest_rows >= merger->source_rows)
+        return FAIL(KEEL_E_CORRUPT, "a merge cannot advance: its inputs are out of order");
     keel_status status = check_swap(check, &spine->shape, merger->inputs, merger->input_count,
                                     *batch, parts->has_output ? parts->items[0].run : NULL,
                                     merger->earlier ? merger->earlier->count : 0);
