@@ -49,6 +49,15 @@ static struct range range_of(const struct chooser *chooser, const uint64_t *ints
     return chooser->kernels->range(ints, count, 0);
 }
 
+/* Keys from a damaged file may not, and Elias-Fano would then write outside its column. */
+static bool ascends(const uint64_t *ints, uint32_t count)
+{
+    bool descends = false;
+    for (uint32_t i = 1; i < count; i++)
+        descends |= ints[i] < ints[i - 1];
+    return !descends;
+}
+
 static void choose_ints(struct layout *layout, const struct chooser *chooser, const uint64_t *ints,
                         uint32_t count, enum cell_order order)
 {
@@ -68,7 +77,7 @@ static void choose_ints(struct layout *layout, const struct chooser *chooser, co
         prefer(layout,
                (struct column){.base = range.least, .form = FORM_PACKED, .width = (uint8_t)bits},
                packed_bytes(bits, count));
-    if (order == CELLS_ASCENDING) {
+    if (order == CELLS_ASCENDING && ascends(ints, count)) {
         struct column column = elias_fano_column(range.least, range.greatest, count);
         prefer(layout, column, elias_fano_bytes(&column, count));
     }
