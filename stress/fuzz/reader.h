@@ -1,0 +1,34 @@
+/* Reads a batch file from memory in every way that a store and its host can. */
+#ifndef KEEL_STRESS_FUZZ_READER_H
+#define KEEL_STRESS_FUZZ_READER_H
+
+#include "runtime/store/format.h"
+
+#include <keel/keel.h>
+
+/* The header's `file` word, which only the catalog gives a meaning, chooses how a file is read. */
+enum {
+    READ_STRONG = 1,
+    READ_COMPACT = 2,
+    READ_SCALAR = 4,
+    READ_TWICE = 8, /* Merge before advancing times, and then again in memory. */
+    READ_CHOICES = 16
+};
+
+/* How far a file got. */
+struct reading {
+    keel_status status; /* The first that was not KEEL_OK. */
+    uint64_t batches;
+    uint64_t scanned; /* Updates that a scan of all its batches gave. */
+    uint64_t merges;
+    unsigned forms; /* One bit for each `enum form` of a field. */
+};
+
+/* The runtime, which lasts until the process exits, and the spine that such a file is read into. */
+keel_status reader_open_spine(keel_spine **spine, keel_shape shape, uint64_t choices);
+
+/* Repairs the file's checksums and reads it. A file may be refused, but it may not crash, hang or
+ * leak, or be refused with a status that blames anything else; the last two abort. */
+struct reading reader_read(const void *bytes, size_t size);
+
+#endif
