@@ -1,6 +1,7 @@
 #include "alloc/allowance.h"
 
 #include "alloc/error.h"
+#include "alloc/probe.h"
 #include "alloc/seam.h"
 
 bool allowance_take(struct allowance *allowance, size_t bytes)
@@ -18,6 +19,7 @@ bool allowance_take(struct allowance *allowance, size_t bytes)
             return true;
         }
         RELAXED_ADD(&allowance->retries, 1);
+        PROBE(lease_retry, bytes, charge, allowance->limit);
     }
     return false;
 }

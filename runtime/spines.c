@@ -1,6 +1,8 @@
 /* Opening spines in a runtime, feeding them, and freeing them. */
 #include "runtime/runtime.h"
 
+#include "alloc/probe.h"
+
 /* With no workers, an insert pays for this many passes over its rows. Merging an update takes one
  * for each tier and three for churn, so this keeps up with any spine that fits a machine. */
 enum {
@@ -76,6 +78,12 @@ static void pay_fuel(keel_spine *spine, uint64_t rows)
         (void)runtime_spend(&(keel_work){0}, spine, fuel, (struct effort){0});
 }
 
+static void count_stall(keel_spine *spine)
+{
+    RELAXED_ADD(&spine->counters.stalls, 1);
+    PROBE(stall, spine->name, 0, 0);
+}
+
 static keel_status help(keel_spine *spine)
 {
     return runtime_spend(&(keel_work){0}, spine, 1, (struct effort){.redo = true});
@@ -88,7 +96,7 @@ keel_status keel_spine_insert(keel_spine *spine, keel_batch *batch)
     uint64_t rows = batch->totals.rows;
     keel_status status = try_insert(spine, batch);
     if (status == KEEL_E_WOULD_BLOCK)
-        RELAXED_ADD(&spine->counters.stalls, 1);
+        count_stall(spine);
     while (status == KEEL_E_WOULD_BLOCK) {
         TRY(help(spine));
         if (spine_has_room(spine))
@@ -122,7 +130,7 @@ keel_status keel_spine_try_insert(keel_spine *spine, keel_batch *batch)
     uint64_t rows = batch->totals.rows;
     keel_status status = insert_within_bounds(spine, batch);
     if (status == KEEL_E_WOULD_BLOCK) {
-        RELAXED_ADD(&spine->counters.stalls, 1);
+        count_stall(spine);
         /* Acquire-release: these pair with take_wish(). Room that came before them is seen by the
          * second try, and room that comes after them is announced. */
         atomic_exchange_explicit(&spine->seat.wants_room, true, memory_order_acq_rel);

@@ -6,6 +6,7 @@
  * seen. */
 #include "runtime/runtime.h"
 
+#include "alloc/probe.h"
 #include "alloc/seam.h"
 #include "alloc/system.h"
 
@@ -50,6 +51,7 @@ static void park(keel_runtime *runtime, uint32_t rung)
     if (SEAM_MUTANT(MUTANT_LOST_WAKEUP))
         rung = bell_read(&runtime->work_bell);
     RELAXED_ADD(&runtime->parks, 1);
+    PROBE(park, 0, 0, 0);
     if (runtime_is_closed(runtime) ||
         bell_wait(&runtime->work_bell, rung, clock_ns() + COLLECT_AFTER_NS))
         return;

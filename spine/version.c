@@ -1,5 +1,6 @@
 #include "spine/version.h"
 
+#include "alloc/probe.h"
 #include "alloc/seam.h"
 #include "spine/merge/merger.h"
 #include "spine/policy.h"
@@ -192,6 +193,7 @@ keel_status version_change(keel_spine *spine, edit_fn *edit, void *context)
         if (!outcome.again)
             return status;
         RELAXED_ADD(&spine->counters.version_retries, 1);
+        PROBE(version_retry, spine->name, 0, 0);
     }
 }
 

@@ -266,6 +266,7 @@ static keel_status merge_slice(uint64_t *spent, bool *last, struct merger *merge
         if (!merger_slot(&run, merger, slice))
             return status;
         RELAXED_ADD(&spine->counters.slices_discarded, 1);
+        PROBE(slice_discarded, spine->name, merger->id, slice);
     }
     PROBE(merge_slice, spine->name, merger->id, rewrite.input_rows);
     SEAM_PAUSE(PAUSE_SLICE_FILLED);
@@ -329,6 +330,7 @@ uint64_t merger_advance(struct merger *merger, bool redo)
     if (redo) {
         slice = first_missing(merger);
         RELAXED_ADD(&counters->slices_helped, 1);
+        PROBE(slice_helped, spine_of(&merger->block)->name, merger->id, slice);
     } else if (slice >= merger->slice_count) {
         return 1;
     }

@@ -1,4 +1,5 @@
 /* Taking snapshots. list.c counts their references. */
+#include "alloc/probe.h"
 #include "alloc/seam.h"
 #include "spine/version.h"
 
@@ -18,6 +19,7 @@ static keel_status take(keel_snapshot **list, keel_spine *spine, const keel_snap
             return KEEL_OK;
         }
         RELAXED_ADD(&spine->counters.reference_retries, 1);
+        PROBE(reference_retry, spine->name, 0, 0);
     }
 }
 
