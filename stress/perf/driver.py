@@ -1,0 +1,46 @@
+"""Builds and runs keel-load."""
+
+import json
+import subprocess
+from collections.abc import Sequence
+from contextlib import nullcontext
+from pathlib import Path
+
+from observe import Failure, Observation, observed
+
+ROOT = Path(__file__).resolve().parents[2]
+
+
+def build(preset: str) -> Path:
+    """Returns the directory of the build."""
+    package = ROOT / "runtime/package"
+    for command in (
+        [package / "require", "linux-perf", "systemtap-sdt-dev"],
+        [package / "build", preset, "keel-load"],
+    ):
+        if subprocess.run([str(word) for word in command], check=False).returncode:
+            raise Failure("keel-load could not be built")
+    return ROOT / "build" / preset
+
+
+def run_load(
+    directory: Path, arguments: Sequence[object], watch: bool, probes: bool = False
+) -> tuple[dict[str, int], Observation]:
+    """The load's own figures, and if it is watched, what perf saw of it."""
+    command = [str(word) for word in (directory / "bin/keel-load", *arguments)]
+    failure = Failure(f"this failed: {' '.join(command)}")
+    library = (directory / "lib/libkeel.so").resolve() if probes else None
+    with subprocess.Popen(
+        command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True
+    ) as load:
+        assert load.stdin and load.stdout
+        if not load.stdout.readline():
+            raise failure
+        with (
+            observed(load.pid, "load", library) if watch else nullcontext(Observation())
+        ) as seen:
+            print(file=load.stdin, flush=True)
+            figures = load.stdout.readline()
+    if load.returncode != 0:
+        raise failure
+    return json.loads(figures), seen
