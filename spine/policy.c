@@ -18,6 +18,7 @@ enum {
     VIEW_BATCHES = 2 * MAX_INPUTS, /* A longer backlog is worked through from its oldest end. */
     CROWDED_INPUTS = 16,
     MIN_CHURN_ROWS = 256,
+    TAIL_RATIO = 4,          /* An idle spine merges at most this part of itself to speed reads. */
     FILE_REWRITE_RATIO = 16, /* A file is rewritten while idle only to drop this part of it. */
 };
 
@@ -227,6 +228,26 @@ static struct span pick_idle_cancelling(const struct view *view)
     return worth || (prospect.rows == 0 && prospect.span.count > 1) ? prospect.span : no_merge;
 }
 
+/* A read pays as much for a small run as for a large one, so the newest batches become one where
+ * that moves little of the spine. Each row's batch at least doubles, so however often the spine
+ * falls idle, this rewrites a row at most log2(n) times. */
+static struct span pick_tail(const struct view *view)
+{
+    struct span tail = no_merge;
+    uint64_t rows = 0;
+    uint64_t largest = 0;
+    for (size_t count = 1; count <= min_size(view->count, MAX_INPUTS); count++) {
+        const struct totals *totals = &view->batches[view->count - count]->totals;
+        rows += totals->rows;
+        largest = max_u64(largest, totals->rows);
+        if (totals->file_bytes != 0 || rows > view->version->list->totals.rows / TAIL_RATIO)
+            break;
+        if (largest != 0 && 2 * largest <= rows)
+            tail = (struct span){view->count - count, count};
+    }
+    return tail;
+}
+
 struct span policy_idle(const struct version *version)
 {
     if (version->merger_count != 0 || version->backlog == 0)
@@ -234,6 +255,8 @@ struct span policy_idle(const struct version *version)
     struct view view;
     view_init(&view, version);
     struct span span = pick_idle_cancelling(&view);
+    if (span.count == 0)
+        span = pick_tail(&view);
     if (span.count != 0)
         return span;
     size_t runs = version->backlog - view.count;
