@@ -43,6 +43,24 @@ static struct run_entry entry_of(const struct shape *shape, struct chunk *chunk,
     return entry;
 }
 
+static struct guide guide_of(const uint64_t *heads, uint32_t count)
+{
+    struct guide guide = {.least = heads[0], .greatest = heads[count - 1]};
+    uint64_t spread = guide.greatest - guide.least;
+    if (spread >= count)
+        guide.slope = UINT64_MAX / (spread / (count - 1));
+    /* A head that leads to chunk i is guessed between the heads of chunks i - 1 and i. */
+    uint32_t ahead = 0;
+    for (uint32_t i = 1, previous = 0; i < count; i++) {
+        uint32_t guess = guide_guess(&guide, heads[i]);
+        guide.behind = (uint32_t)max_size(guide.behind, guess - min_size(guess, i));
+        ahead = (uint32_t)max_size(ahead, i - min_size(previous, i));
+        previous = guess;
+    }
+    guide.width = (uint32_t)min_size((size_t)guide.behind + ahead + 1, count);
+    return guide;
+}
+
 struct run *run_new(struct payer payer, const struct shape *shape, struct chunk *const *chunks,
                     size_t count)
 {
@@ -66,6 +84,7 @@ struct run *run_new(struct payer payer, const struct shape *shape, struct chunk 
                                              chunks[i]->file ? summary->image_bytes : 0,
                                              block_footprint(&chunks[i]->block)});
     }
+    run->guide = guide_of(run->heads, run->count);
     run->totals = totals;
     return run;
 }

@@ -22,12 +22,23 @@ struct run_entry {
     uint32_t rows;
 };
 
+/* A straight line from a head to its chunk, and the most that it is out by. A search covers only
+ * that margin: a few chunks where keys are spread evenly, and at worst the whole directory. */
+struct guide {
+    uint64_t least; /* Of the heads. */
+    uint64_t greatest;
+    uint64_t slope;  /* Chunks per head, as a fraction of 2^64. */
+    uint32_t behind; /* The search starts this far before the line, */
+    uint32_t width;  /* and covers this many chunks. */
+};
+
 struct run {
     struct block block;
-    uint32_t count; /* At least one. */
-    uint32_t skip;  /* Leading bytes that all fences share. */
-    struct totals totals;
+    uint32_t count;  /* At least one. */
+    uint32_t skip;   /* Leading bytes that all fences share. */
     uint64_t *heads; /* Of each chunk's fence, after `skip`. */
+    struct guide guide;
+    struct totals totals;
     struct run_entry entries[];
 };
 
@@ -70,6 +81,14 @@ static inline struct run *run_retain(struct run *run)
 {
     block_retain(&run->block);
     return run;
+}
+
+/* Never falls as `head` rises. */
+static inline uint32_t guide_guess(const struct guide *guide, uint64_t head)
+{
+    __extension__ typedef unsigned __int128 wide;
+    uint64_t offset = min_u64(max_u64(head, guide->least), guide->greatest) - guide->least;
+    return (uint32_t)((wide)offset * guide->slope >> 64);
 }
 
 static inline struct place run_end(const struct run *run)

@@ -1,5 +1,10 @@
 #include "spine/batch/seek.h"
 
+enum {
+    PREFETCH_ROWS = 64,
+    READ_ON_ROWS = 4
+};
+
 uint32_t image_seek(const struct shape *shape, const struct column *image, struct row_range range,
                     const struct probe *probe)
 {
@@ -66,19 +71,62 @@ static bool shares_prefix(const struct index *index, const struct column *image,
            memcmp(key.data, first.data, index->skip) == 0;
 }
 
+void prefetch_rows(const struct shape *shape, const struct run_entry *entry,
+                   const struct column *image, struct row_range range)
+{
+    uint32_t count = range.end - range.first;
+    if (count - 1 >= PREFETCH_ROWS || !(entry->filter || entry->chunk->file))
+        return;
+    for (unsigned field = 0; field < shape->fields; field++) {
+        if (image[field].form == FORM_CONSTANT)
+            continue;
+        struct byte_range cells = column_extent(image, &image[field], range.first, count);
+        prefetch_range(cells.start, (size_t)(cells.end - cells.start));
+    }
+}
+
+keel_status search_chunks(struct search *search, const struct shape *shape, const struct run *run,
+                          const struct probe *probe)
+{
+    *search = (struct search){.run = run};
+    TRY(run_seek_chunk(&search->chunk, shape, run, probe));
+    if (search->chunk < run->count)
+        prefetch_samples(shape, &run->entries[search->chunk]);
+    return KEEL_OK;
+}
+
+keel_status search_samples(struct search *search, const struct shape *shape,
+                           const struct probe *probe)
+{
+    if (search->chunk == search->run->count)
+        return KEEL_OK;
+    const struct run_entry *entry = &search->run->entries[search->chunk];
+    TRY(chunk_open(&search->image, shape, entry->chunk));
+    const struct column *image = search->image;
+    search->range = (struct row_range){0, entry->rows};
+    if (shares_prefix(index_of(shape, image, entry->rows), image, probe->pair.key))
+        search->range = index_range(shape, image, entry->rows, probe->pair.key);
+    /* The caller reads on from the row that is found, which may be the range's end. */
+    uint32_t end = (uint32_t)min_size(search->range.end + READ_ON_ROWS, entry->rows);
+    prefetch_rows(shape, entry, image, (struct row_range){search->range.first, end});
+    return KEEL_OK;
+}
+
+struct place search_rows(const struct search *search, const struct shape *shape,
+                         const struct probe *probe)
+{
+    if (search->chunk == search->run->count)
+        return run_end(search->run);
+    return run_place(search->run, search->chunk,
+                     image_seek(shape, search->image, search->range, probe));
+}
+
 keel_status run_seek(struct place *place, const struct shape *shape, const struct run *run,
                      const struct probe *probe)
 {
-    *place = (struct place){0, 0};
-    TRY(run_seek_chunk(&place->chunk, shape, run, probe));
-    if (place->chunk == run->count)
-        return KEEL_OK;
-    const struct run_entry *entry = &run->entries[place->chunk];
-    const struct column *image = NULL;
-    TRY(chunk_open(&image, shape, entry->chunk));
-    struct row_range range = {0, entry->rows};
-    if (shares_prefix(index_of(shape, image, entry->rows), image, probe->pair.key))
-        range = index_range(shape, image, entry->rows, probe->pair.key);
-    *place = run_place(run, place->chunk, image_seek(shape, image, range, probe));
+    struct search search;
+    TRY(search_chunks(&search, shape, run, probe));
+    TRY(search_samples(&search, shape, probe));
+    *place = search_rows(&search, shape, probe);
     return KEEL_OK;
 }

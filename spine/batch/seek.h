@@ -33,6 +33,36 @@ keel_status run_seek_chunk(uint32_t *chunk, const struct shape *shape, const str
 keel_status run_seek(struct place *place, const struct shape *shape, const struct run *run,
                      const struct probe *probe);
 
+/* run_seek() in its three steps. Each of the first two prefetches what the next will read, so a
+ * caller that takes each step in several runs together overlaps their cache misses. */
+struct search {
+    const struct run *run;
+    const struct column *image;
+    uint32_t chunk;
+    struct row_range range;
+};
+
+keel_status search_chunks(struct search *search, const struct shape *shape, const struct run *run,
+                          const struct probe *probe);
+keel_status search_samples(struct search *search, const struct shape *shape,
+                           const struct probe *probe);
+struct place search_rows(const struct search *search, const struct shape *shape,
+                         const struct probe *probe);
+
+/* A chunk with no filter in memory is in a file, or in a run small enough to stay in cache. */
+static inline void prefetch_samples(const struct shape *shape, const struct run_entry *entry)
+{
+    if (!entry->filter)
+        return;
+    __builtin_prefetch(&entry->chunk->image);
+    prefetch_range(entry->chunk->tail,
+                   shape->fields * sizeof(struct column) + index_head_bytes(entry->rows));
+}
+
+/* Every field of a range, unless that is too long to be read whole. */
+void prefetch_rows(const struct shape *shape, const struct run_entry *entry,
+                   const struct column *image, struct row_range range);
+
 static inline keel_status run_pair(struct pair *pair, const struct shape *shape,
                                    const struct run *run, struct place place)
 {
@@ -51,7 +81,10 @@ static inline keel_status run_last_pair(struct pair *pair, const struct shape *s
 /* The first chunk whose head is at least `head`. */
 static inline uint32_t run_search_heads(const struct run *run, uint64_t head)
 {
-    return narrow_search(run->heads, 0, run->count, head, sizeof head);
+    const struct guide *guide = &run->guide;
+    size_t first = max_size(guide_guess(guide, head), guide->behind) - guide->behind;
+    first = min_size(first, run->count - guide->width);
+    return narrow_search(run->heads, (uint32_t)first, guide->width, head, sizeof head);
 }
 
 #endif

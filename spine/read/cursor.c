@@ -14,6 +14,7 @@ struct keel_cursor {
     struct subject subject;
     struct reading reading;
     struct place *starts; /* Of each source's range. */
+    struct search *searches;
     struct window window;
     size_t window_size;
     size_t seeks_served; /* By this window. */
@@ -85,8 +86,32 @@ static keel_status refill(keel_cursor *cursor)
     return KEEL_OK;
 }
 
-/* Starts the weave again at a boundary, or at the start if that is NULL. Going `forward`, sources
- * that are already past it stay where they are. */
+/* Moves the sources to a boundary. Going `forward`, those already past it stay where they are. */
+static keel_status seek_sources(keel_cursor *cursor, const struct probe *probe, bool forward)
+{
+    const struct shape *shape = cursor->reading.shape;
+    struct source *sources = cursor->reading.sources;
+    struct search *searches = cursor->searches;
+    size_t count = cursor->reading.count;
+    for (size_t i = 0; i < count; i++) {
+        searches[i].run = NULL;
+        if (!forward || (place_before(sources[i].at, sources[i].end) &&
+                         probe_follows(shape, probe, &sources[i].head)))
+            TRY(search_chunks(&searches[i], shape, sources[i].run, probe));
+    }
+    for (size_t i = 0; i < count; i++)
+        if (searches[i].run)
+            TRY(search_samples(&searches[i], shape, probe));
+    for (size_t i = 0; i < count; i++) {
+        if (!searches[i].run)
+            continue;
+        struct place place = search_rows(&searches[i], shape, probe);
+        sources[i].at = place_before(cursor->starts[i], place) ? place : cursor->starts[i];
+    }
+    return KEEL_OK;
+}
+
+/* Starts the weave again at a boundary, or at the start if that is NULL. */
 static keel_status restart(keel_cursor *cursor, const struct probe *probe, bool forward)
 {
     const struct reading *reading = &cursor->reading;
@@ -95,18 +120,10 @@ static keel_status restart(keel_cursor *cursor, const struct probe *probe, bool 
     cursor->window.rows.count = 0;
     cursor->at = 0;
     cursor->opens_key = !probe || probe->whole_key;
-    for (size_t i = 0; i < reading->count; i++) {
-        struct source *source = &reading->sources[i];
-        if (forward && (!place_before(source->at, source->end) ||
-                        !probe_follows(reading->shape, probe, &source->head)))
-            continue;
-        source->at = cursor->starts[i];
-        struct place place = source->at;
-        if (probe)
-            TRY(run_seek(&place, reading->shape, source->run, probe));
-        if (place_before(source->at, place))
-            source->at = place;
-    }
+    if (probe)
+        TRY(seek_sources(cursor, probe, forward));
+    for (size_t i = 0; !probe && i < reading->count; i++)
+        reading->sources[i].at = cursor->starts[i];
     TRY(weave_start(&cursor->window.weave, reading->sources, reading->count));
     return refill(cursor);
 }
@@ -347,7 +364,8 @@ static keel_status start(keel_cursor *cursor, const keel_query *query)
     struct reading *reading = &cursor->reading;
     TRY(reading_init(reading, &cursor->pile, cursor->subject, query));
     cursor->starts = pile_take(&cursor->pile, reading->count * sizeof *cursor->starts);
-    if (!cursor->starts)
+    cursor->searches = pile_take(&cursor->pile, reading->count * sizeof *cursor->searches);
+    if (!cursor->starts || !cursor->searches)
         return KEEL_E_MEMORY;
     for (size_t i = 0; i < reading->count; i++)
         cursor->starts[i] = reading->sources[i].at;

@@ -7,7 +7,6 @@
 enum {
     GROUP_KEYS = 32,
     GROUP_LEADS = 192,
-    PREFETCH_ROWS = 64,
     SCRATCH_WORDS = 3072
 };
 
@@ -73,16 +72,12 @@ SPECIALISED keel_status find_chunks(struct lookup *lookup, uint32_t key, bool by
 
 static void apply_filters(struct lookup *lookup)
 {
-    size_t head_bytes =
-        sizeof(struct chunk) + lookup->reading.shape->fields * sizeof(struct column);
     size_t kept = 0;
     for (size_t i = 0; i < lookup->lead_count; i++) {
         const struct lead *lead = &lookup->leads[i];
         if (lead->filter_word && !filter_admits(lead->filter_word, lookup->hashes[lead->key]))
             continue;
-        const struct run_entry *entry = entry_of(lookup, lead);
-        if (lead->filter_word) /* Then it is in memory, and too large to be in cache. */
-            prefetch_range(entry->chunk, head_bytes + index_head_bytes(entry->rows));
+        prefetch_samples(lookup->reading.shape, entry_of(lookup, lead));
         lookup->leads[kept++] = *lead;
     }
     lookup->lead_count = kept;
@@ -108,14 +103,7 @@ static keel_status find_ranges(struct lookup *lookup)
         lead->range = (struct row_range){0, 0};
         if (lead->filter_word || image_admits(lookup, lead, entry->rows))
             lead->range = index_range(shape, lead->image, entry->rows, lookup->keys[lead->key]);
-        uint32_t count = lead->range.end - lead->range.first;
-        if (count - 1 >= PREFETCH_ROWS || !(lead->filter_word || entry->chunk->file))
-            continue;
-        for (unsigned field = 0; field < shape->fields; field++) {
-            struct byte_range cells =
-                column_extent(lead->image, &lead->image[field], lead->range.first, count);
-            prefetch_range(cells.start, (size_t)(cells.end - cells.start));
-        }
+        prefetch_rows(shape, entry, lead->image, lead->range);
     }
     return KEEL_OK;
 }
