@@ -70,6 +70,8 @@ static inline void prefetch_range(const void *start, size_t size)
         __builtin_prefetch(bytes + at);
     if (size != 0)
         __builtin_prefetch(bytes + size - 1);
+    /* GCC deletes calls to a function that does nothing but prefetch. */
+    __asm__ volatile("");
 }
 
 static inline void peak_raise(_Atomic size_t *peak, size_t value)
