@@ -90,9 +90,9 @@ void *block_new_bulk(struct payer payer, size_t size)
     return block;
 }
 
-static void account_release(struct account *account)
+static void account_release(struct account *account, size_t references)
 {
-    if (!block_drop(&account->block))
+    if (!block_drop_many(&account->block, (uint32_t)references))
         return;
     struct arena *arena = account->arena;
     keel_footprint own = block_footprint(&account->block);
@@ -111,7 +111,7 @@ static void account_release(struct account *account)
 static void leave_live(struct account *account, keel_footprint footprint)
 {
     if (tally_subtract(&account->live.now, footprint))
-        account_release(account);
+        account_release(account, 1);
 }
 
 static void end_lease(struct allowance *allowance, enum lease lease, size_t capacity)
@@ -139,11 +139,6 @@ void block_free(struct block *block)
         system_free(block);
     if (state != BLOCK_SETTLED)
         tally_subtract(&account->in[state].now, footprint);
-    if (state == BLOCK_RETIRED) {
-        tally_subtract(&arena->retired, footprint);
-        account_release(account);
-        return;
-    }
     tally_subtract(&arena->live.now, footprint);
     if (lease != LEASE_NONE)
         SEAM_PAUSE(PAUSE_LEASE_RETURN);
@@ -164,6 +159,42 @@ void block_mark_retired(struct block *block)
     tally_add(&arena->retired, footprint);
     tally_subtract(&arena->live.now, footprint);
     leave_live(account, footprint);
+}
+
+static void leave_retired(struct account *account, keel_footprint freed)
+{
+    if (!account)
+        return;
+    tally_subtract(&account->in[BLOCK_RETIRED].now, freed);
+    tally_subtract(&account->arena->retired, freed);
+    account_release(account, freed.allocations);
+}
+
+/* Neighbours of one account leave its tallies together, since its writer is using those too. */
+size_t block_free_retired(struct stack_entry *entry)
+{
+    struct account *account = NULL;
+    keel_footprint freed = {0};
+    size_t count = 0;
+    for (; entry; count++) {
+        struct block *block = CONTAINER_OF(entry, struct block, retired);
+        sanitizer_acquire(block);
+        sanitizer_acquire(block->account);
+        entry = entry->next;
+        if (block == &block->account->block) {
+            block_free(block);
+            continue;
+        }
+        if (block->account != account) {
+            leave_retired(account, freed);
+            account = block->account;
+            freed = (keel_footprint){0};
+        }
+        footprint_add(&freed, block_footprint(block));
+        system_free(block);
+    }
+    leave_retired(account, freed);
+    return count;
 }
 
 size_t block_grant(struct block *block)

@@ -102,6 +102,9 @@ size_t block_grant(struct block *block);
 /* Counts a block as retired, and ends its lease ahead of its bytes. */
 void block_mark_retired(struct block *block);
 
+/* Frees a list of retired blocks, and returns how many there were. */
+size_t block_free_retired(struct stack_entry *entry);
+
 /* Between the other states. */
 void block_set_state(struct block *block, enum block_state state);
 
@@ -132,11 +135,16 @@ static inline bool block_try_retain(struct block *block)
     return false;
 }
 
-/* Drops a reference and returns whether it was the last. */
-static inline bool block_drop(struct block *block)
+/* Each drops references and returns whether none is left. */
+static inline bool block_drop_many(struct block *block, uint32_t count)
 {
     /* Acquire-release: pairs with itself, so the last owner has seen every other owner's use. */
-    return atomic_fetch_sub_explicit(&block->references, 1, memory_order_acq_rel) == 1;
+    return atomic_fetch_sub_explicit(&block->references, count, memory_order_acq_rel) == count;
+}
+
+static inline bool block_drop(struct block *block)
+{
+    return block_drop_many(block, 1);
 }
 
 #endif

@@ -87,14 +87,7 @@ void rcu_reclaim(struct arena *arena)
     if (!entry)
         return;
     urcu_bp_synchronize_rcu();
-    size_t count = 0;
-    for (; entry; count++) {
-        struct block *block = CONTAINER_OF(entry, struct block, retired);
-        sanitizer_acquire(block);
-        sanitizer_acquire(block->account);
-        entry = entry->next;
-        block_free(block);
-    }
+    size_t count = block_free_retired(entry);
     /* Release: pairs with the acquire in count_unless(). */
     atomic_fetch_sub_explicit(&arena->retiring, count, memory_order_release);
 }

@@ -40,6 +40,7 @@ static struct list_totals totals_of(const keel_batch *batch)
         .batches = 1,
         .runs = batch->part_count,
         .rows = batch->totals.rows,
+        .retractions = batch->totals.retractions,
         .file_bytes = batch->totals.file_bytes,
         .overdrawn_bytes = batch->overdrawn ? batch->totals.memory.capacity : 0,
         .memory = batch->totals.memory,
@@ -64,6 +65,7 @@ static keel_snapshot *node_new(keel_spine *spine, uint32_t height, const union l
         totals.batches += part.batches;
         totals.runs += part.runs;
         totals.rows += part.rows;
+        totals.retractions += part.retractions;
         totals.file_bytes += part.file_bytes;
         totals.overdrawn_bytes += part.overdrawn_bytes;
         footprint_add(&totals.memory, part.memory);

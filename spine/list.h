@@ -17,6 +17,7 @@ struct list_totals {
     size_t batches;
     uint64_t runs;
     uint64_t rows;
+    uint64_t retractions;
     uint64_t file_bytes;
     size_t overdrawn_bytes; /* The capacity of batches that are overdrawn. */
     keel_footprint memory;  /* Of the batches. */

@@ -14,7 +14,6 @@
 enum {
     TIER_BITS = 3,
     TIER_BATCHES = 1 << TIER_BITS,
-    TIERS = 64 / TIER_BITS + 1,
     VIEW_BATCHES = 2 * MAX_INPUTS, /* A longer backlog is worked through from its oldest end. */
     CROWDED_INPUTS = 16,
     MIN_CHURN_ROWS = 256,
@@ -111,6 +110,8 @@ static struct prospect prospect_of(const struct view *view)
 
 static struct span pick_cancelling(const struct view *view)
 {
+    if (view->version->list->totals.retractions == 0 && !view->spine->shape.stated.diff)
+        return no_merge;
     struct prospect prospect = prospect_of(view);
     return prospect.rows >= MIN_CHURN_ROWS && 3 * prospect.cancelling >= prospect.rows
                ? prospect.span
@@ -137,12 +138,17 @@ static struct span pick_in_tier(const struct view *view, const uint8_t *tiers, u
 static struct span pick_tier(const struct view *view)
 {
     uint8_t tiers[VIEW_BATCHES];
-    uint8_t members[TIERS] = {0};
+    uint32_t digits[TIER_BITS] = {0}; /* Bit t of each makes up the count of tier t, in binary. */
     uint32_t full = 0;
     for (size_t i = 0; i < view->count; i++) {
-        tiers[i] = (uint8_t)((bit_width(view->batches[i]->totals.rows | 1) - 1) / TIER_BITS);
-        members[tiers[i]] += !view->busy[i];
-        full |= (uint32_t)(members[tiers[i]] >= TIER_BATCHES) << tiers[i];
+        unsigned tier = (bit_width(view->batches[i]->totals.rows | 1) - 1) / TIER_BITS;
+        uint32_t carry = (uint32_t)!view->busy[i] << tier;
+        for (unsigned digit = 0; digit < TIER_BITS; digit++) {
+            digits[digit] ^= carry;
+            carry &= ~digits[digit];
+        }
+        full |= carry;
+        tiers[i] = (uint8_t)tier;
     }
     struct span span = no_merge;
     for (; full != 0 && span.count == 0; full &= full - 1)

@@ -13,6 +13,7 @@ enum {
     MAX_RUNS = 64,
     MERGE_RATIO = 8, /* A run is merged again once those after it hold this many times its rows. */
     SCRATCH_WORDS = 1024,
+    INLINE_WORDS = 64,
 };
 
 struct runs {
@@ -33,6 +34,7 @@ struct keel_batcher {
     struct pile pile;
     struct rows pending;
     struct runs runs;
+    uint64_t first_pile[INLINE_WORDS]; /* So that a small round allocates nothing to wait in. */
 };
 
 static struct payer payer_of(const keel_batcher *batcher)
@@ -61,6 +63,7 @@ static void runs_push(struct runs *runs, struct run *run)
 static void drop_pending(keel_batcher *batcher)
 {
     pile_clear(&batcher->pile);
+    pile_init(&batcher->pile, payer_of(batcher), batcher->first_pile, sizeof batcher->first_pile);
     rows_init(&batcher->pending, batcher->pending.shape, 0);
 }
 
