@@ -173,6 +173,14 @@ bool spine_has_room(keel_spine *spine)
     return room;
 }
 
+bool spine_is_pressed(keel_spine *spine)
+{
+    const struct version *version = version_enter(spine);
+    bool pressed = version && version->backlog > spine->backlog_limit - spine->backlog_limit / 4;
+    version_leave(spine);
+    return pressed;
+}
+
 bool spine_has_passed(keel_spine *spine, const keel_time *time)
 {
     const struct version *version = version_enter(spine);

@@ -107,9 +107,10 @@ void spine_free(keel_spine *spine, bool opened);
  * bound. */
 keel_status spine_insert(keel_spine *spine, keel_batch *batch);
 
-/* Whether the backlog is under its bound, and whether `time` is no longer beyond the upper
- * frontier. */
+/* Whether the backlog is under its bound, whether it is in the last quarter of that, and whether
+ * `time` is no longer beyond the upper frontier. */
 bool spine_has_room(keel_spine *spine);
+bool spine_is_pressed(keel_spine *spine);
 bool spine_has_passed(keel_spine *spine, const keel_time *time);
 
 /* Makes the upper frontier empty. */

@@ -105,15 +105,16 @@ static inline size_t bytes_shared(keel_datum a, keel_datum b)
 static inline void bytes_copy(char *out, keel_datum cell)
 {
     const char *in = cell.data;
-    assert(in || cell.size == 0);
-    if (cell.size >= 16 && cell.size <= 32) {
+    size_t size = cell.size;
+    assert(in || size == 0);
+    if (size >= 16 && size <= 32) {
         memcpy(out, in, 16);
-        memcpy(out + cell.size - 16, in + cell.size - 16, 16);
-    } else if (cell.size >= 8 && cell.size < 16) {
+        memcpy(out + size - 16, in + size - 16, 16);
+    } else if (size >= 8 && size < 16) {
         memcpy(out, in, 8);
-        memcpy(out + cell.size - 8, in + cell.size - 8, 8);
-    } else if (cell.size != 0) {
-        memcpy(out, in, cell.size);
+        memcpy(out + size - 8, in + size - 8, 8);
+    } else if (size != 0) {
+        memcpy(out, in, size);
     }
 }
 

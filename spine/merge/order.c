@@ -17,6 +17,8 @@ enum {
     MAX_NESTING = 24,
     ROWS_PER_RUN = 64, /* Shorter runs than this, on average, are not worth keeping. */
     HEAD_BYTES = 7,
+    SAMPLED_TIES = 64,
+    MAX_RANKED_ROWS = 1 << 13, /* A position and a rank must leave room in a tag. */
 };
 
 /* How a row compares with the next. Rows that differ only in extra fields are equal, once in order.
@@ -150,14 +152,14 @@ static const uint64_t *heads_of(const struct criteria *criteria, struct level le
     return heads;
 }
 
-/* Tags the rows, and moves `level` past all that tied tags will share. Returns false if the rows
- * are all equal. */
+/* Tags the rows, below any `rank_bits` that their tags already have, and moves `level` past all
+ * that tied tags will share. Returns false if the rows are all equal. */
 static bool make_tags(uint32_t *tags, struct level *level, const struct criteria *criteria,
-                      const uint32_t *order, size_t count)
+                      const uint32_t *order, size_t count, unsigned rank_bits)
 {
     unsigned position_bits = bit_width(count - 1);
-    unsigned room = 32 - position_bits;
-    bool tagged = false;
+    unsigned room = 32 - position_bits - rank_bits;
+    bool tagged = rank_bits != 0;
     while (room > 0 && level->criterion < criteria->count) {
         bool bytes = criteria->by[level->criterion].bytes != NULL;
         const uint64_t *heads = heads_of(criteria, *level, order, count);
@@ -237,7 +239,7 @@ static void sort_group(const struct criteria *criteria, struct level level, size
         sort_by_comparing(criteria, level.criterion, order, count);
         return;
     }
-    if (!make_tags(tags, &level, criteria, order, count))
+    if (!make_tags(tags, &level, criteria, order, count, 0))
         return;
     memmove(tags, sort_tags(criteria, tags, count), count * sizeof *tags);
     uint32_t mask = (UINT32_C(1) << bit_width(count - 1)) - 1;
@@ -323,6 +325,54 @@ static size_t resolve_ties(const struct criteria *criteria, struct level level, 
     return equal;
 }
 
+static size_t order_by_tags(const struct criteria *criteria, size_t count)
+{
+    struct sorter *sorter = criteria->sorter;
+    return criteria->kernels->untag(sorter->order, sorter->equal,
+                                    sort_tags(criteria, sorter->tags, count), count,
+                                    bit_width(count - 1));
+}
+
+/* Whether most rows are tied and, judging by some, in groups that are out of order. */
+static bool ties_are_tangled(const struct criteria *criteria, struct level level, size_t ties,
+                             size_t count)
+{
+    if (ties < SAMPLED_TIES || ties < count / 4 || level.criterion + 1 >= criteria->count ||
+        count > MAX_RANKED_ROWS)
+        return false;
+    size_t first = (ties - SAMPLED_TIES) / 2;
+    judge(criteria, level.criterion, first, first + SAMPLED_TIES);
+    size_t wrong = 0;
+    for (size_t tie = first; tie < first + SAMPLED_TIES; tie++)
+        wrong += criteria->sorter->verdicts[tie] == VERDICT_GREATER;
+    return wrong >= SAMPLED_TIES / 16;
+}
+
+/* That is what many values for each key look like. Rather than sort each group, this puts the rank
+ * of each row's key in its tag, which leaves room for its value, and sorts all the tags again. */
+static size_t untangle(const struct criteria *criteria, struct level *level, size_t ties,
+                       size_t count)
+{
+    struct sorter *sorter = criteria->sorter;
+    struct criteria leading = *criteria;
+    leading.count = leading.own_count = level->criterion + 1;
+    size_t equal = resolve_ties(&leading, *level, ties);
+    int8_t *ends_rank = memset(sorter->verdicts, 1, count);
+    for (size_t i = 0; i < equal; i++)
+        ends_rank[sorter->equal[i]] = 0;
+    unsigned rank_bits = bit_width(count - equal);
+    const uint32_t *order = sorter->order;
+    uint32_t *tags = sorter->tags;
+    uint32_t rank = 0;
+    for (size_t i = 0; i < count; i++) {
+        tags[order[i]] = rank << (32 - rank_bits) | order[i];
+        rank += ends_rank[i] != 0;
+    }
+    *level = (struct level){leading.count, 0};
+    make_tags(tags, level, criteria, NULL, count, rank_bits);
+    return order_by_tags(criteria, count);
+}
+
 static void add_criteria(struct criteria *criteria, const struct rows *rows, unsigned first,
                          unsigned end)
 {
@@ -346,10 +396,10 @@ void sorter_order(struct sorter *sorter, const struct rows *rows)
     struct level level = {0, shape_is_bytes(shape, FIELD_KEY) ? rows->shared_key_bytes : 0};
     size_t ties = count - 1;
     if (count > 1 && count <= MAX_TAGGED_ROWS &&
-        make_tags(sorter->tags, &level, &criteria, NULL, count)) {
-        ties = shape->kernels->untag(sorter->order, sorter->equal,
-                                     sort_tags(&criteria, sorter->tags, count), count,
-                                     bit_width(count - 1));
+        make_tags(sorter->tags, &level, &criteria, NULL, count, 0)) {
+        ties = order_by_tags(&criteria, count);
+        if (ties_are_tangled(&criteria, level, ties, count))
+            ties = untangle(&criteria, &level, ties, count);
     } else {
         for (uint32_t i = 0; i < count; i++)
             sorter->order[i] = sorter->equal[i] = i;
