@@ -6,6 +6,7 @@
 
 enum {
     HUGE_PAGE_BYTES = 2 * 1024 * 1024,
+    STOCK_BYTES = 4 * HUGE_PAGE_BYTES,
     REGION_BYTES = 14 * HUGE_PAGE_BYTES, /* With its header, this fits one mimalloc segment. */
     REGION_STEPS = REGION_BYTES / FRAME_STEP_BYTES,
 };
@@ -126,6 +127,21 @@ void frames_give(struct frames *frames, struct frame *frame, size_t bytes)
     } else {
         RELAXED_SUB(&frames->warm_bytes, bytes);
         make_cold(frames, frame, bytes);
+    }
+}
+
+void frames_stock(struct frames *frames)
+{
+    size_t wanted = min_size(STOCK_BYTES, RELAXED_LOAD(&frames->limit_bytes));
+    if (RELAXED_LOAD(&frames->warm_bytes) + HUGE_PAGE_BYTES > wanted)
+        return;
+    for (size_t bytes = 0; bytes < HUGE_PAGE_BYTES; bytes += FRAME_BYTES) {
+        struct frame *frame = pop(&frames->cold[size_index(FRAME_BYTES)]);
+        if (!frame && !(frame = cut(frames, FRAME_BYTES)))
+            return;
+        for (size_t at = 0; at < FRAME_BYTES; at += FRAME_STEP_BYTES)
+            ((volatile char *)frame->memory)[at] = 0;
+        frames_give(frames, frame, FRAME_BYTES);
     }
 }
 

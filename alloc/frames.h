@@ -37,6 +37,9 @@ struct frames {
 struct frame *frames_take(struct frames *frames, size_t bytes);
 void frames_give(struct frames *frames, struct frame *frame, size_t bytes);
 
+/* If few frames are warm, faults in some more, so that a thread in a hurry will not have to. */
+void frames_stock(struct frames *frames);
+
 /* Keeps at most `limit_bytes` warm from now on, and purges the excess. */
 void frames_limit(struct frames *frames, size_t limit_bytes);
 

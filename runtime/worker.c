@@ -11,7 +11,8 @@
 #include "alloc/system.h"
 
 enum {
-    COLLECT_AFTER_NS = 200 * 1000 * 1000
+    COLLECT_AFTER_NS = 200 * 1000 * 1000,
+    STOCKED_RUNTIME_BYTES = 16 * 1024 * 1024,
 };
 
 struct effort worker_effort(keel_spine *spine)
@@ -59,6 +60,13 @@ static void park(keel_runtime *runtime, uint32_t rung)
     bell_wait(&runtime->work_bell, rung, UINT64_MAX);
 }
 
+/* A fresh huge page can take milliseconds, which is better spent here than in an insert. */
+static void stock_frames(struct arena *arena)
+{
+    if (system_may_recycle() && RELAXED_LOAD(&arena->live.now.capacity) >= STOCKED_RUNTIME_BYTES)
+        frames_stock(&arena->frames);
+}
+
 void *worker_main(void *worker)
 {
     keel_runtime *runtime = ((struct worker *)worker)->runtime;
@@ -78,6 +86,7 @@ void *worker_main(void *worker)
             /* A failure is now the spine's error. */
             (void)runtime_spend(&(keel_work){0}, spine, TURN_FUEL, worker_effort(spine));
             table_leave(table, spine);
+            stock_frames(&runtime->arena);
         } else if (slot == NO_SLOT) {
             park(runtime, rung);
         }

@@ -6,8 +6,9 @@
 #include "spine/merge/weave.h"
 
 /* A slice ends once this much lies in chunks that end inside it. It may also hold a part of one
- * more chunk from each run, and the rest of its last pair's history. */
-#define SLICE_ROWS ((uint64_t)SEAM_LIMIT(slice_rows, 32768))
+ * more chunk from each run, and the rest of its last pair's history. Wider merges cost more for
+ * each row, and take a quarter as many. */
+#define SLICE_ROWS ((uint64_t)SEAM_LIMIT(slice_rows, 65536))
 enum {
     SLICE_BYTES = 1024 * 1024
 };
