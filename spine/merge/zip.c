@@ -2,8 +2,9 @@
 
 enum {
     LANES = 4, /* Each step waits for the one before, so independent parts go side by side. */
-    LONG_LANE_ROWS = 128,
+    LONGEST_LANE_ROWS = 64,
 
+    AHEAD_LANE_ROWS = 128,
     LINE_CELLS = CACHE_LINE / sizeof(uint64_t),
     MIN_SHARE = 16, /* A source with less than this part of the rows is not interleaved. */
 };
@@ -75,15 +76,15 @@ SPECIALISED void prefetch_cells(const uint64_t *cells, size_t index)
     __builtin_prefetch((const void *)((uintptr_t)cells + index * sizeof *cells));
 }
 
-/* Of the block of rows after this one, brings in the part that matches `row` of this one's lanes.
+/* Brings in a later block's cells, as fast as this one's lanes use theirs.
  */
 SPECIALISED void prefetch_next(const uint64_t *out, const uint64_t *a, const uint64_t *b,
-                               size_t row, size_t lane_rows)
+                               size_t row)
 {
-    prefetch_cells(a, LANES / 2 * (lane_rows + row));
-    prefetch_cells(b, LANES / 2 * (lane_rows + row));
-    prefetch_cells(out, LANES * (lane_rows + row));
-    prefetch_cells(out, LANES * (lane_rows + row) + LINE_CELLS);
+    prefetch_cells(a, LANES / 2 * (AHEAD_LANE_ROWS + row));
+    prefetch_cells(b, LANES / 2 * (AHEAD_LANE_ROWS + row));
+    prefetch_cells(out, LANES * (AHEAD_LANE_ROWS + row));
+    prefetch_cells(out, LANES * (AHEAD_LANE_ROWS + row) + LINE_CELLS);
 }
 
 /* Writes a row of a lane, of whose predecessors `*in_a` came from `a`. */
@@ -136,9 +137,9 @@ SPECIALISED size_t zip_block(struct cells_out out, struct cells_in a, struct cel
 #pragma GCC unroll 1
     for (size_t row = 0; row < lane_rows; row++) {
         if (lanes == LANES && row % (2 * LINE_CELLS / LANES) == 0) {
-            prefetch_next(out.keys, a.keys, b.keys, row, lane_rows);
+            prefetch_next(out.keys, a.keys, b.keys, row);
             if (vals)
-                prefetch_next(out.vals, a.vals, b.vals, row, lane_rows);
+                prefetch_next(out.vals, a.vals, b.vals, row);
         }
 #pragma GCC unroll 4
         for (size_t lane = 0; lane < lanes; lane++)
@@ -147,30 +148,31 @@ SPECIALISED size_t zip_block(struct cells_out out, struct cells_in a, struct cel
     return in_a[lanes - 1];
 }
 
-/* Kept out of line, where its loop has every register. */
-__attribute__((noinline)) static size_t zip_long(const struct cells_out *out,
-                                                 const struct cells_in *a, const struct cells_in *b)
+/* Merges the longest block that `count` rows allow. Lanes of a constant length leave the loop
+ * enough registers, as does keeping it out of line. */
+SPECIALISED size_t zip_longest(size_t *count, struct cells_out out, struct cells_in a,
+                               struct cells_in b, bool vals)
 {
-    return a->vals ? zip_block(*out, *a, *b, LANES, LONG_LANE_ROWS, true)
-                   : zip_block(*out, *a, *b, LANES, LONG_LANE_ROWS, false);
+#pragma GCC unroll 4
+    for (size_t lane_rows = LONGEST_LANE_ROWS; lane_rows >= 4; lane_rows /= 4) {
+        if (*count >= LANES * lane_rows) {
+            *count = LANES * lane_rows;
+            return zip_block(out, a, b, LANES, lane_rows, vals);
+        }
+    }
+    *count = 1;
+    return zip_block(out, a, b, 1, 1, vals);
 }
 
-/* The same for `count` rows. */
-static size_t zip(struct cells_out out, struct cells_in a, struct cells_in b, size_t count)
+/* Merges `count` rows, and returns how many came from `a`. */
+__attribute__((noinline)) static size_t zip(struct cells_out out, struct cells_in a,
+                                            struct cells_in b, size_t count)
 {
     size_t a_count = a.count;
     while (count > 0) {
-        size_t rows = 1;
-        size_t from_a = 0;
-        if (count >= LANES * LONG_LANE_ROWS) {
-            rows = LANES * LONG_LANE_ROWS;
-            from_a = zip_long(&out, &a, &b);
-        } else if (count >= LANES) {
-            rows = count / LANES * LANES;
-            from_a = zip_block(out, a, b, LANES, count / LANES, a.vals);
-        } else {
-            from_a = zip_block(out, a, b, 1, 1, a.vals);
-        }
+        size_t rows = count;
+        size_t from_a =
+            a.vals ? zip_longest(&rows, out, a, b, true) : zip_longest(&rows, out, a, b, false);
         out = skip_out(out, rows);
         a = skip_in(a, from_a);
         b = skip_in(b, rows - from_a);
@@ -240,6 +242,10 @@ keel_status zip_chunk(bool *zipped, struct weave *weave, struct encoder *encoder
     struct chunk *chunk = encoder_lend(&rows, encoder);
     if (!chunk)
         return KEEL_E_MEMORY;
+    for (unsigned field = FIELD_KEY; field < FIELD_TIME; field++)
+        if (!rows.field[field].constant)
+            prefetch_range(rows.field[field].ints,
+                           min_size(rows.count, LANES * AHEAD_LANE_ROWS) * sizeof(uint64_t));
     weave->ahead.count = 0;
     for (size_t i = 0; i < 2; i++)
         weave_look_ahead(weave, originals[i], 2 * rows.count);
