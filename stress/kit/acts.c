@@ -177,9 +177,11 @@ void act_hold(struct actor *actor, struct track *track)
     keel_query query = {KEEL_QUERY_DEFAULTS, .as_of = &time,
                         .through = track->lead == 0 ? &boundary : NULL};
     MUST(history_check(&track->history, snapshot, &query));
-    upper = track->lead + upper_of(snapshot);
+    upper = upper_of(snapshot);
     keel_snapshot_release(snapshot);
-    UNLESS_CLOSED(track, keel_hold_advance(hold, keel_at(minus_or_zero(upper, 2)), keel_at(upper)),
+    UNLESS_CLOSED(track,
+                  keel_hold_advance(hold, keel_at(track->lead + minus_or_zero(upper, 2)),
+                                    keel_at(track->lead + upper)),
                   0);
     keel_hold_close(hold);
     actor->deeds[DEED_HOLD]++;

@@ -11,8 +11,9 @@ static const struct {
     const char *name;
     void (*run)(void);
 } suites[] = {
-    {"model", suite_model}, {"torture", suite_torture}, {"leases", suite_leases},
-    {"oom", suite_oom},     {"iofault", suite_iofault}, {"crash", suite_crash},
+    {"model", suite_model},     {"torture", suite_torture},       {"freeze", suite_freeze},
+    {"leases", suite_leases},   {"accounting", suite_accounting}, {"oom", suite_oom},
+    {"iofault", suite_iofault}, {"crash", suite_crash},
 };
 
 static const char *const mutants[] = {

@@ -16,6 +16,7 @@
 
 enum {
     HUNG_SECONDS = 120,
+    BRIEF_STRIDE = 13,
     MAX_TALLIES = 32
 };
 
@@ -62,6 +63,11 @@ void still_alive(void)
 bool time_is_up(void)
 {
     return now_ns() - start_ns >= options.seconds * SECOND;
+}
+
+uint64_t sweep_stride(void)
+{
+    return options.seconds == 0 ? BRIEF_STRIDE : 1;
 }
 
 uint64_t episode_seed(void)

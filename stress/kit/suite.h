@@ -38,6 +38,9 @@ bool episode_begin(struct rng *rng, bool needed);
 uint64_t episode_seed(void);
 bool time_is_up(void);
 
+/* A sweep tries every point, except in the brief pass of `--seconds 0`. */
+uint64_t sweep_stride(void);
+
 /* A suite that goes two minutes with neither this call nor a new episode fails as hung. */
 void still_alive(void);
 
@@ -84,7 +87,9 @@ void check_no_leak(void);
 
 void suite_model(void);
 void suite_torture(void);
+void suite_freeze(void);
 void suite_leases(void);
+void suite_accounting(void);
 void suite_oom(void);
 void suite_iofault(void);
 void suite_crash(void);

@@ -132,7 +132,8 @@ static void kill_for_real(struct journey_plan plan, struct rng *rng)
 
 void suite_crash(void)
 {
-    for (struct rng rng; episode_begin(&rng, tally_of("crash points") < LEAST_POINTS);) {
+    uint64_t least = options.seconds == 0 ? 0 : LEAST_POINTS;
+    for (struct rng rng; episode_begin(&rng, tally_of("crash points") < least);) {
         struct journey_plan plan = {.seed = rng_next(&rng), .rounds = 9, .store = store_fresh()};
         plan.workers = rng_one_in(&rng, 3) ? 2 : 0;
         /* Large blobs fill the catalog's log, so that checkpoints are cut too. */

@@ -124,7 +124,7 @@ void suite_iofault(void)
         struct tape start = draw_start(plan, &rng);
         inject(plan, &start, FAULT_HARMLESS, 0);
         tally("calls interrupted", injection.calls / 2);
-        for (uint64_t index = 0; inject(plan, &start, FAULT_ONCE, index); index++) {
+        for (uint64_t index = 0; inject(plan, &start, FAULT_ONCE, index); index += sweep_stride()) {
             inject(plan, &start, FAULT_FROM_THEN_ON, index);
             tally("calls failed both ways", 1);
             still_alive();

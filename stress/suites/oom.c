@@ -42,7 +42,7 @@ static bool fail_allocation(struct journey_plan plan, uint64_t index, bool from_
 
 static void sweep(struct journey_plan plan)
 {
-    for (uint64_t index = 0; fail_allocation(plan, index, false); index++) {
+    for (uint64_t index = 0; fail_allocation(plan, index, false); index += sweep_stride()) {
         fail_allocation(plan, index, true);
         tally(plan.store ? "allocations failed both ways, with a store"
                          : "allocations failed both ways, with no store",

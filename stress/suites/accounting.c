@@ -1,0 +1,184 @@
+/* Compares what the walks report with what the counting allocator holds, on an index under churn.
+ *
+ * There are no workers, so between two calls nothing moves but the keeper, and each sample waits
+ * for that. Inserts pay for the merges, which therefore stand at every stage of their progress. */
+#include "stress/kit/history.h"
+#include "tests/support/counter.h"
+#include "tests/support/heap.h"
+
+#include <errno.h>
+#include <stdio.h>
+#include <string.h>
+
+enum {
+    ROUND_ROWS = 1000,
+    INDEX_ROUNDS = 1000,
+    CHURN_ROUNDS = 1000,
+    QUARTERS = 4,
+    NO_MERGE = QUARTERS, /* In place of a quarter. */
+    ALL_SAMPLES,
+};
+
+struct sample {
+    keel_footprint truth, batches, mergers;
+    uint64_t input_updates, merged_updates; /* Of the largest merger. */
+};
+
+static struct sample *samples;
+static size_t sample_count, sample_capacity;
+
+static void add(keel_footprint *sum, keel_footprint part)
+{
+    sum->size += part.size;
+    sum->capacity += part.capacity;
+    sum->allocations += part.allocations;
+}
+
+static void add_batch(void *context, const keel_batch_info *batch)
+{
+    add(&((struct sample *)context)->batches, batch->memory);
+}
+
+static void add_merger(void *context, const keel_merger_info *merger)
+{
+    struct sample *sample = context;
+    add(&sample->mergers, merger->memory);
+    if (merger->input_updates > sample->input_updates) {
+        sample->input_updates = merger->input_updates;
+        sample->merged_updates = merger->merged_updates;
+    }
+}
+
+static bool has_none_retired(keel_usage *usage, keel_runtime *runtime)
+{
+    MUST(keel_runtime_usage(usage, runtime));
+    return usage->retired.allocations == 0 && usage->pinned.allocations == 0;
+}
+
+/* The full count is the two walks and the fixed overhead. It uses no total of Keel's. */
+static void take_sample(keel_runtime *runtime, keel_spine *spine)
+{
+    keel_usage usage = {KEEL_USAGE_INIT};
+    EVENTUALLY(has_none_retired(&usage, runtime), "%zu bytes stay retired and %zu pinned",
+               usage.retired.size, usage.pinned.size);
+    struct sample sample = {.truth = counter_live()};
+    MUST(keel_spine_map_batches(spine, add_batch, &sample));
+    MUST(keel_spine_map_mergers(spine, add_merger, &sample));
+    keel_footprint full = usage.overhead;
+    add(&full, sample.batches);
+    add(&full, sample.mergers);
+    CHECK(memcmp(&full, &sample.truth, sizeof full) == 0,
+          "the full count is %zu bytes in %zu, in %zu blocks; the truth is %zu in %zu, in %zu",
+          full.size, full.capacity, full.allocations, sample.truth.size, sample.truth.capacity,
+          sample.truth.allocations);
+    samples = heap_grow(samples, &sample_capacity, sample_count + 1, sizeof sample);
+    samples[sample_count++] = sample;
+    tally("samples, each matched exactly by the full count", 1);
+    tally("taken during a merge", sample.input_updates != 0);
+}
+
+static void run_episode(struct rng *rng)
+{
+    struct history history = {rng_next(rng), INDEX_ROUNDS, ROUND_ROWS, .steady = true};
+    keel_runtime *runtime = NULL;
+    keel_spine *spine = NULL;
+    keel_hold *hold = NULL;
+    MUST(keel_runtime_open(&runtime, NULL));
+    MUST(keel_spine_open(&spine, runtime, NULL));
+    MUST(keel_hold_open(&hold, spine, "churn"));
+    for (uint64_t round = 0; round < INDEX_ROUNDS + CHURN_ROUNDS; round++) {
+        keel_batch *batch = NULL;
+        MUST(history_batch(&batch, &history, spine, round, 1));
+        MUST(keel_spine_insert(spine, batch));
+        MUST(keel_hold_advance(hold, keel_at(round), keel_at(round + 1)));
+        if (round >= INDEX_ROUNDS)
+            take_sample(runtime, spine);
+        still_alive();
+    }
+    keel_snapshot *snapshot = NULL;
+    MUST(keel_snapshot_take(&snapshot, spine));
+    MUST(history_check(&history, snapshot, NULL));
+    keel_snapshot_release(snapshot);
+    keel_hold_close(hold);
+    keel_spine_free(spine);
+    keel_runtime_close(runtime);
+    check_no_leak();
+}
+
+static unsigned quarter_of(const struct sample *sample)
+{
+    if (sample->input_updates == 0)
+        return NO_MERGE;
+    return (unsigned)(sample->merged_updates * QUARTERS / (sample->input_updates + 1));
+}
+
+static int compare_ratios(const void *left, const void *right)
+{
+    return (*(const double *)left > *(const double *)right) -
+           (*(const double *)left < *(const double *)right);
+}
+
+static double ratio_of(const struct sample *sample, bool capacity, bool with_mergers)
+{
+    keel_footprint reported = sample->batches;
+    if (with_mergers)
+        add(&reported, sample->mergers);
+    return capacity ? (double)sample->truth.capacity / (double)reported.capacity
+                    : (double)sample->truth.size / (double)reported.size;
+}
+
+static void print_row(const char *title, unsigned quarter, bool capacity)
+{
+    double *ratios = heap_zeroed(sample_count, sizeof *ratios);
+    for (int with_mergers = 0; with_mergers < 2; with_mergers++) {
+        size_t count = 0;
+        for (const struct sample *sample = samples; sample < samples + sample_count; sample++)
+            if (quarter == ALL_SAMPLES || quarter == quarter_of(sample))
+                ratios[count++] = ratio_of(sample, capacity, with_mergers);
+        if (count == 0)
+            break;
+        qsort(ratios, count, sizeof *ratios, compare_ratios);
+        if (!with_mergers)
+            printf("  %-8s %-12s %7zu", capacity ? "capacity" : "size", title, count);
+        printf("   %6.3f %6.3f %6.3f%s", ratios[count / 2], ratios[count * 9 / 10],
+               ratios[count - 1], with_mergers ? "\n" : "");
+    }
+    free(ratios);
+}
+
+static void print_table(void)
+{
+    static const char *const titles[] = {"0-25% done",   "25-50% done", "50-75% done",
+                                         "75-100% done", "no merge",    "all"};
+    printf("  %-29s   %-20s   %s\n", "true / reported bytes", "map_batches alone",
+           "with map_mergers");
+    printf("  %29s   median    p90    max   median    p90    max\n", "samples");
+    for (int capacity = 0; capacity < 2; capacity++)
+        for (unsigned quarter = 0; quarter <= ALL_SAMPLES; quarter++)
+            print_row(titles[quarter], quarter, capacity);
+}
+
+/* Those of the first episode, in bytes of capacity. */
+static void write_samples(FILE *file)
+{
+    fputs("updates,allocated,batches,mergers,merge_input,merge_done\n", file);
+    for (size_t i = 0; i < CHURN_ROUNDS; i++)
+        fprintf(file, "%zu,%zu,%zu,%zu,%" PRIu64 ",%" PRIu64 "\n", (i + 1) * 2 * ROUND_ROWS,
+                samples[i].truth.capacity, samples[i].batches.capacity, samples[i].mergers.capacity,
+                samples[i].input_updates, samples[i].merged_updates);
+    CHECK(!ferror(file) && fclose(file) == 0, "cannot write %s", options.samples);
+}
+
+void suite_accounting(void)
+{
+    FILE *file = options.samples ? fopen(options.samples, "w") : NULL;
+    CHECK(file || !options.samples, "cannot write %s: %s", options.samples, strerror(errno));
+    counter_install();
+    for (struct rng rng; episode_begin(&rng, false);)
+        run_episode(&rng);
+    CHECK(tally_of("taken during a merge") != 0, "no sample was taken during a merge");
+    print_table();
+    if (file)
+        write_samples(file);
+    free(samples);
+}
