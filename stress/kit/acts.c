@@ -24,7 +24,9 @@ keel_spine_stats track_stats(struct track *track)
 {
     keel_spine_stats stats = {KEEL_SPINE_STATS_INIT};
     MUST(keel_spine_get_stats(&stats, track->spine));
-    CHECK(stats.error == KEEL_OK && stats.checks_failed == 0, "a merge failed: %s",
+    /* A merge on a host's thread may find that the store has closed under it. */
+    bool cut_short = stats.error == KEEL_E_CLOSED && track->closing;
+    CHECK((stats.error == KEEL_OK || cut_short) && stats.checks_failed == 0, "a merge failed: %s",
           keel_status_name((keel_status)stats.error));
     return stats;
 }
