@@ -193,6 +193,24 @@ static void lagging_hold(void **state)
     }
 }
 
+static void idling_merges_the_small_batches_and_leaves_the_large(void **state)
+{
+    struct fixture *f = *state;
+    const uint64_t large = 8192;
+    const uint64_t small = 8;
+    const uint64_t doublings = 6;
+    open_spine(f, .name = "s");
+    insert(f, .count = large, .scattered = true);
+    for (uint64_t round = 0; round < 1U << doublings; round++) {
+        insert(f, .first = large + round * small, .count = small, .scattered = true);
+        allow_merging(f);
+        assert_ok(keel_spine_settle(f->spine, KEEL_FOREVER));
+    }
+    assert_int_equal(spine_stats(f->spine).runs, 2);
+    assert_at_most(spine_stats(f->spine).merged_updates, doublings * (small << doublings));
+    assert_contents(f);
+}
+
 static void inserts_alone_keep_the_batches_few(void **state)
 {
     struct fixture *f = *state;
@@ -263,6 +281,7 @@ int main(void)
         FIXTURE_TEST(a_hold_whose_close_found_no_memory_ends_with_the_next_change),
         FIXTURE_TEST(empty_ticks),
         FIXTURE_TEST(lagging_hold),
+        FIXTURE_TEST(idling_merges_the_small_batches_and_leaves_the_large),
         FIXTURE_TEST(inserts_alone_keep_the_batches_few),
         FIXTURE_TEST(churn_holds_few_updates_for_each_live_key),
     };
