@@ -90,8 +90,11 @@ keel_status search_chunks(struct search *search, const struct shape *shape, cons
 {
     *search = (struct search){.run = run};
     TRY(run_seek_chunk(&search->chunk, shape, run, probe));
-    if (search->chunk < run->count)
-        prefetch_samples(shape, &run->entries[search->chunk]);
+    if (search->chunk == run->count)
+        return KEEL_OK;
+    const struct run_entry *entry = &run->entries[search->chunk];
+    prefetch_samples(shape, entry);
+    prefetch_range(&entry->chunk->summary, sizeof entry->chunk->summary);
     return KEEL_OK;
 }
 

@@ -5,7 +5,8 @@
 #include "spine/read/window.h"
 
 enum {
-    SEEK_ROWS = 16,
+    SEEK_ROWS = 4,
+    NEAR_ROWS = 32, /* Reading this many costs about as much as seeking past them. */
     INLINE_WORDS = 768
 };
 
@@ -115,8 +116,8 @@ static keel_status seek_sources(keel_cursor *cursor, const struct probe *probe, 
 static keel_status restart(keel_cursor *cursor, const struct probe *probe, bool forward)
 {
     const struct reading *reading = &cursor->reading;
-    if (cursor->seeks_served < 2)
-        cursor->window_size = SEEK_ROWS;
+    struct weave *weave = &cursor->window.weave;
+    uint64_t rows_left = weave->rows_left;
     cursor->window.rows.count = 0;
     cursor->at = 0;
     cursor->opens_key = !probe || probe->whole_key;
@@ -124,7 +125,11 @@ static keel_status restart(keel_cursor *cursor, const struct probe *probe, bool 
         TRY(seek_sources(cursor, probe, forward));
     for (size_t i = 0; !probe && i < reading->count; i++)
         reading->sources[i].at = cursor->starts[i];
-    TRY(weave_start(&cursor->window.weave, reading->sources, reading->count));
+    TRY(weave_start(weave, reading->sources, reading->count));
+    /* The window goes on growing while seeks land in it, or just past it. */
+    bool near = forward && rows_left - weave->rows_left <= NEAR_ROWS;
+    if (cursor->seeks_served < 2 && !near)
+        cursor->window_size = SEEK_ROWS;
     return refill(cursor);
 }
 
