@@ -210,6 +210,11 @@ bool trace_has(const struct trace *trace, const char *name)
     return false;
 }
 
+bool in_allocator(const struct trace *trace)
+{
+    return trace_has(trace, "libmimalloc") || trace_has(trace, "libasan");
+}
+
 void trace_print(const struct trace *trace, const char *title)
 {
     fprintf(stderr, "%s:\n", title);

@@ -33,6 +33,7 @@ struct trace trace_of(pthread_t thread);
 
 /* Whether any frame is in a file, or in an exported function, whose name has this in it. */
 bool trace_has(const struct trace *trace, const char *name);
+bool in_allocator(const struct trace *trace);
 
 void trace_print(const struct trace *trace, const char *title);
 

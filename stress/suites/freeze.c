@@ -78,11 +78,6 @@ static void *member_main(void *argument)
     return NULL;
 }
 
-static bool in_allocator(const struct trace *trace)
-{
-    return trace_has(trace, "libmimalloc") || trace_has(trace, "libasan");
-}
-
 /* Returns false if the member is blocked and excused. */
 static bool await_member(struct member *member, const struct trace *victim)
 {

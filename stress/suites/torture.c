@@ -3,6 +3,7 @@
  * An episode ends in one of two ways: the runtime is closed under the threads, or they stop and the
  * workers alone must finish each further merge. */
 #include "stress/kit/acts.h"
+#include "stress/kit/stopper.h"
 #include "tests/support/counter.h"
 
 enum {
@@ -132,13 +133,17 @@ static bool owes_nothing(struct track *track)
     return stats.mergers == 0 && stats.merge_debt == 0;
 }
 
-/* Work arrives just as the workers park, and nobody helps them. */
+/* Work arrives just as the workers park, and nobody helps them. The keeper is stopped, since its
+ * next tick would make up for a wake-up that was lost. */
 static void hand_off(struct actor *actor, struct track *track)
 {
+    while (in_allocator(stop_keeper()))
+        stop_end();
     for (int i = 0; i < HANDOFFS; i++) {
         act_insert(actor, track);
         EVENTUALLY(owes_nothing(track), "the workers slept through their work");
     }
+    stop_end();
     tally("inserts left to parking workers", HANDOFFS);
 }
 
@@ -208,7 +213,8 @@ static void run_episode(struct rng *rng, size_t threads)
 
 void suite_torture(void)
 {
-    jitter_install();
+    stopper_install();
+    jitter_install(); /* In place of the stopper's pause hook. */
     for (struct rng rng; episode_begin(&rng, false);) {
         /* The counting allocator finds leaks; the real one recycles frames. */
         bool counted = rng_one_in(&rng, 2);
