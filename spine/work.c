@@ -4,18 +4,29 @@
 #include "spine/merge/merger.h"
 #include "spine/policy.h"
 
-/* A slice takes well under a millisecond. One claimed this long ago is redone even by a thread that
- * could wait, so that a stopped thread cannot keep garbage alive. */
+#include <sched.h>
+
+/* A slice takes well under a millisecond, so a thread that needs one done gives its claimant a
+ * while: to redo it at once would nearly always be wasted, and would leave that thread behind,
+ * pinning the inputs of later stages. After STALL_NS any thread redoes it, so that no garbage stays
+ * for good. */
 enum {
-    STALL_NS = 100 * 1000 * 1000
+    PATIENCE_NS = 10 * 1000 * 1000,
+    STALL_NS = 100 * 1000 * 1000,
 };
 
-/* One of the two, or neither. */
+/* At most one of `begin`, `merger` and `yield`. */
 struct task {
     struct span begin;
     struct merger *merger;
     bool redo;
+    bool yield;
 };
+
+static bool task_exists(const struct task *task)
+{
+    return task->begin.count != 0 || task->merger || task->yield;
+}
 
 /* Considers the mergers that have any of `batches`. */
 static struct task running_task(const struct version *version, struct span batches, bool redo)
@@ -34,10 +45,11 @@ static struct task running_task(const struct version *version, struct span batch
             smallest = merger;
         }
     }
+    bool needed = redo && stalest && !smallest;
     if (stalest &&
-        ((redo && !smallest) || RELAXED_LOAD(&stalest->claimed_at_ns) + STALL_NS < clock_ns()))
+        RELAXED_LOAD(&stalest->claimed_at_ns) + (needed ? PATIENCE_NS : STALL_NS) < clock_ns())
         return (struct task){.merger = stalest, .redo = true};
-    return (struct task){.merger = smallest};
+    return (struct task){.merger = smallest, .yield = needed};
 }
 
 static struct task compaction_task(const struct version *version, const struct compaction *goal)
@@ -174,9 +186,11 @@ keel_status spine_step(uint64_t *spent, keel_spine *spine, struct effort effort)
     grip.count = 0;
     const struct version *version = version_enter(spine);
     struct task task = task_for(version, effort);
-    *spent = task.merger || task.begin.count != 0;
-    bool gripped = *spent != 0 && grip_take(&grip, version, &task);
+    *spent = task_exists(&task);
+    bool gripped = *spent != 0 && !task.yield && grip_take(&grip, version, &task);
     version_leave(spine);
+    if (task.yield)
+        (void)sched_yield();
 
     keel_status status = gripped && !task.merger ? begin(&grip, spine, task.begin) : KEEL_OK;
     grip_release_inputs(&grip);
@@ -198,7 +212,7 @@ bool spine_has_work(keel_spine *spine, struct effort effort)
         return false;
     struct task task = task_for(version_enter(spine), effort);
     version_leave(spine);
-    return task.merger || task.begin.count != 0;
+    return task_exists(&task);
 }
 
 bool spine_is_merging(keel_spine *spine)

@@ -13,7 +13,7 @@ struct compaction {
 
 struct effort {
     bool idle; /* Also begin merges that are not owed. */
-    bool redo; /* With nothing else to do, repeat another thread's work without waiting for it. */
+    bool redo; /* With nothing else to do, soon repeat another thread's work. */
     const struct compaction *compaction; /* If set, work toward this alone. */
 };
 

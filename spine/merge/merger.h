@@ -1,7 +1,7 @@
 /* A merge in progress: an array of slices that any number of threads advance.
  *
  * A slice is a pure function from a range of the inputs to a run. A thread claims one with an
- * atomic add, and fills its slot with a compare-and-swap. No thread ever waits for another: one
+ * atomic add, and fills its slot with a compare-and-swap. No thread depends on another: one
  * that needs the merge done redoes a missing slice, or the final steps, and whoever comes second
  * discards. A filled slot never changes, and lives as long as the merger, so the output so far can
  * be counted and read at any time. The merger is an RCU header. */

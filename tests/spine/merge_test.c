@@ -270,7 +270,9 @@ static void compacting_10m_updates_peaks_under_1_2_times(void **state)
         seam.stage_bytes = 256 * KIB;
     }
     counter_remove();
-    open_runtime(f, .workers = 2);
+    /* One thread: another, descheduled with a stage's inputs in hand, pins them as a snapshot does.
+     */
+    open_runtime(f, .workers = 0);
     open_spine(f, .name = "s");
     for (uint64_t i = 0; i < 100; i++) {
         insert(f, .first = i * rows, .count = rows, .scattered = true);
