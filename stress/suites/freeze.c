@@ -81,6 +81,7 @@ static void *member_main(void *argument)
 /* Returns false if the member is blocked and excused. */
 static bool await_member(struct member *member, const struct trace *victim)
 {
+    bool excusable = in_allocator(victim);
     uint64_t cycles = member->cycles;
     uint64_t since = now_ns();
     while (member->finished_shift != scene.shift) {
@@ -89,10 +90,10 @@ static bool await_member(struct member *member, const struct trace *victim)
             cycles = member->cycles;
             since = now_ns();
         }
-        if (now_ns() - since < (in_allocator(victim) ? SUSPECT_NS : BLOCKED_NS))
+        if (now_ns() - since < (excusable ? SUSPECT_NS : BLOCKED_NS))
             continue;
         struct trace waiter = trace_of(member->thread);
-        if (in_allocator(victim) && in_allocator(&waiter))
+        if (excusable && in_allocator(&waiter))
             return false;
         if (now_ns() - since < BLOCKED_NS)
             continue;
