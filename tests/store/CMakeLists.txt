@@ -1,5 +1,6 @@
 add_library(keel_store_support STATIC support/forge.c support/sample.c support/scratch.c support/tap.c)
 target_link_libraries(keel_store_support PUBLIC keel_test_support)
+target_compile_definitions(keel_store_support PRIVATE EMULATOR="${CMAKE_CROSSCOMPILING_EMULATOR}")
 
 file(GLOB store_tests RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} CONFIGURE_DEPENDS *_test.c)
 foreach(source ${store_tests})

@@ -20,11 +20,8 @@ static int run_with(int out_fd, int err_fd, const char *const *arguments)
     posix_spawn_file_actions_init(&actions);
     posix_spawn_file_actions_adddup2(&actions, out_fd, STDOUT_FILENO);
     posix_spawn_file_actions_adddup2(&actions, err_fd, STDERR_FILENO);
-    pid_t pid = 0;
+    pid_t pid = start_program(KEEL_BIN_DIR "/keelctl", &actions, arguments);
     int status = 0;
-    assert_int_equal(posix_spawn(&pid, KEEL_BIN_DIR "/keelctl", &actions, NULL,
-                                 (char *const *)arguments, environ),
-                     0);
     posix_spawn_file_actions_destroy(&actions);
     assert_int_equal(waitpid(pid, &status, 0), pid);
     assert_true(WIFEXITED(status));

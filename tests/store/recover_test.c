@@ -31,10 +31,9 @@ static int run_victim(const char *path, bool publishes)
 
 static pid_t start_victim(bool publishes)
 {
-    pid_t pid = 0;
+    const char *arguments[] = {program, store_path(), publishes ? "publish" : NULL, NULL};
+    pid_t pid = start_program(program, NULL, arguments);
     int status = 0;
-    char *arguments[] = {program, (char *)store_path(), publishes ? "publish" : NULL, NULL};
-    assert_int_equal(posix_spawn(&pid, program, NULL, NULL, arguments, environ), 0);
     assert_int_equal(waitpid(pid, &status, WUNTRACED), pid);
     assert_true(WIFSTOPPED(status));
     return pid;

@@ -11,6 +11,20 @@
 static char parent[200];
 static char store[220];
 
+pid_t start_program(const char *path, const posix_spawn_file_actions_t *actions,
+                    const char *const *arguments)
+{
+    const char *words[16] = {EMULATOR, path};
+    for (size_t i = 1; arguments[i]; i++) {
+        assert_true(i + 2 < sizeof words / sizeof *words);
+        words[i + 1] = arguments[i];
+    }
+    char *const *command = (char *const *)(*EMULATOR ? words : words + 1);
+    pid_t pid = 0;
+    assert_int_equal(posix_spawnp(&pid, command[0], actions, NULL, command, environ), 0);
+    return pid;
+}
+
 int scratch_setup(void **state)
 {
     const char *temporary = getenv("TMPDIR");

@@ -5,6 +5,8 @@
 #include "tests/store/support/tap.h"
 #include "tests/support/fixture/fixture.h"
 
+#include <spawn.h>
+
 #define STORE_TEST(test) cmocka_unit_test_setup_teardown(test, scratch_setup, scratch_teardown)
 int scratch_setup(void **state);
 int scratch_teardown(void **state);
@@ -12,6 +14,10 @@ int scratch_teardown(void **state);
 /* Where the test's store is. It does not exist at first. */
 const char *store_path(void);
 void remove_store(void);
+
+/* Starts a program of this build, under the emulator if there is one. Skips `arguments[0]`. */
+pid_t start_program(const char *path, const posix_spawn_file_actions_t *actions,
+                    const char *const *arguments);
 
 /* Makes it a copy of a store in tests/store/fixtures. */
 void copy_fixture(const char *name);
