@@ -1,4 +1,5 @@
 /* What fuzzing has found, each as the plainest damage that shows it. */
+#include "alloc/seam.h"
 #include "spine/batch/layout.h"
 #include "stress/fuzz/sample.h"
 
@@ -21,25 +22,49 @@ static void every_sample_is_read_and_merged(void **state)
     }
 }
 
-/* With its first key the greatest, a stage may consume nothing, and was begun again for ever. */
+/* Inserts every other key from `first`, at time `first`. The batch is borrowed from the spine. */
+static keel_batch *insert_alternate_keys(keel_spine *spine, uint64_t first)
+{
+    uint64_t keys[1000];
+    for (size_t i = 0; i < COUNT_OF(keys); i++)
+        keys[i] = first + 2 * i;
+    keel_updates updates = {
+        .count = COUNT_OF(keys), .keys.u64 = keys, .vals.u64 = keys, .time = {{first}}};
+    keel_batcher *batcher = NULL;
+    keel_batch *batch = NULL;
+    assert_int_equal(keel_batcher_open(&batcher, spine), KEEL_OK);
+    assert_int_equal(keel_batcher_push(batcher, &updates), KEEL_OK);
+    assert_int_equal(keel_batcher_seal(&batch, batcher, keel_at(first + 1)), KEEL_OK);
+    assert_int_equal(keel_spine_insert(spine, batch), KEEL_OK);
+    keel_batcher_free(batcher);
+    return batch;
+}
+
+/* Where a chunk's last key is its least, a stage that ends there consumes nothing, and was begun
+ * again for ever. */
 static void a_merge_that_cannot_advance_is_refused(void **state)
 {
     (void)state;
-    unsigned stuck = 0;
-    for (unsigned number = 0; number < SAMPLE_COUNT; number++) {
-        assert_int_equal(sample_make(&sample, number), KEEL_OK);
-        struct file_header *header = (void *)sample.bytes;
-        struct column *image = (void *)(header + 1);
-        const struct column *keys = &image[FIELD_KEY];
-        if (keys->form != FORM_NARROW)
-            continue;
-        header->file = READ_TWICE;
-        memset((char *)image + keys->at, UINT8_MAX, keys->width);
-        keel_status status = reader_read(sample.bytes, sample.size).status;
-        assert_int_not_equal(status, KEEL_OK);
-        stuck += status == KEEL_E_CORRUPT;
-    }
-    assert_int_not_equal(stuck, 0);
+    keel_spine *spine = NULL;
+    assert_int_equal(reader_open_spine(&spine, (keel_shape){0}, 0), KEEL_OK);
+    struct chunk *chunk = insert_alternate_keys(spine, 0)->parts[0].run->entries[0].chunk;
+    insert_alternate_keys(spine, 1);
+    const struct column *keys = &chunk_peek(chunk)[FIELD_KEY];
+    assert_int_equal(keys->width, 1);
+    unsigned char *cells = memset((char *)chunk->tail + keys->at, UINT8_MAX, chunk->summary.rows);
+    cells[chunk->summary.rows - 1] = 0;
+
+    uint32_t slice_rows = seam.slice_rows;
+    size_t stage_bytes = seam.stage_bytes;
+    seam.slice_rows = 1;
+    seam.stage_bytes = 1;
+    keel_hold *hold = NULL;
+    assert_int_equal(keel_hold_open_at(&hold, spine, "merge", keel_at(2), keel_at(2)), KEEL_OK);
+    assert_int_equal(keel_spine_compact(spine), KEEL_E_CORRUPT);
+    seam.slice_rows = slice_rows;
+    seam.stage_bytes = stage_bytes;
+    keel_hold_close(hold);
+    keel_spine_free(spine);
 }
 
 static enum form compact_form_of(uint64_t *keys, uint32_t count)

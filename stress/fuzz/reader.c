@@ -57,7 +57,7 @@ static keel_status open_runtimes(void)
     /* So that a file of a few kilobytes has indexes, windows, slices and stages. */
     seam.chunk_rows = 48;
     seam.window_rows = 40;
-    seam.slice_rows = 256;
+    seam.slice_rows = 64;
     seam.stage_bytes = 1024;
     atexit(close_runtimes);
     for (size_t i = 0; i < COUNT_OF(runtimes); i++) {
