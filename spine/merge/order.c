@@ -361,6 +361,7 @@ static size_t untangle(const struct criteria *criteria, struct level *level, siz
     for (size_t i = 0; i < equal; i++)
         ends_rank[sorter->equal[i]] = 0;
     unsigned rank_bits = bit_width(count - equal);
+    assert(rank_bits != 0);
     const uint32_t *order = sorter->order;
     uint32_t *tags = sorter->tags;
     uint32_t rank = 0;
