@@ -2,9 +2,9 @@
 
 enum {
     LANES = 4, /* Each step waits for the one before, so independent parts go side by side. */
-    LONGEST_LANE_ROWS = 64,
+    LONG_LANE_ROWS = 128,
+    LONG_ROWS = LANES * LONG_LANE_ROWS,
 
-    AHEAD_LANE_ROWS = 128,
     LINE_CELLS = CACHE_LINE / sizeof(uint64_t),
     MIN_SHARE = 16, /* A source with less than this part of the rows is not interleaved. */
 };
@@ -60,14 +60,21 @@ SPECIALISED size_t merge_path(struct cells_in a, struct cells_in b, size_t count
     return low;
 }
 
-/* The rows that can be merged before either span runs out. */
-static size_t rows_within(const struct cells_in *a, const struct cells_in *b)
+/* How many of `wanted` rows to merge next. Neither span may run out before the last of them. */
+static size_t rows_within(const struct cells_in *a, const struct cells_in *b, size_t wanted)
 {
-    uint64_t a_last = a->keys[a->count - 1];
-    uint64_t b_last = b->keys[b->count - 1];
-    if (a_last <= b_last)
-        return a->count + narrow_search(b->keys, 0, (uint32_t)b->count, a_last, sizeof a_last);
-    return b->count + narrow_search(a->keys, 0, (uint32_t)a->count, b_last + 1, sizeof b_last);
+    size_t rows = min_size(min_size(a->count, b->count), wanted);
+    if (rows >= LONG_ROWS)
+        return rows / LONG_ROWS * LONG_ROWS;
+    /* Look no further than has been prefetched. */
+    uint32_t a_count = (uint32_t)min_size(a->count, LONG_ROWS);
+    uint32_t b_count = (uint32_t)min_size(b->count, LONG_ROWS);
+    uint64_t a_last = a->keys[a_count - 1];
+    uint64_t b_last = b->keys[b_count - 1];
+    rows = a_last <= b_last
+               ? a_count + narrow_search(b->keys, 0, b_count, a_last, sizeof a_last)
+               : b_count + narrow_search(a->keys, 0, a_count, b_last + 1, sizeof b_last);
+    return min_size(rows, wanted);
 }
 
 /* These may point past the end. */
@@ -76,15 +83,15 @@ SPECIALISED void prefetch_cells(const uint64_t *cells, size_t index)
     __builtin_prefetch((const void *)((uintptr_t)cells + index * sizeof *cells));
 }
 
-/* Brings in a later block's cells, as fast as this one's lanes use theirs.
+/* Of the block of rows after this one, brings in the part that matches `row` of this one's lanes.
  */
 SPECIALISED void prefetch_next(const uint64_t *out, const uint64_t *a, const uint64_t *b,
-                               size_t row)
+                               size_t row, size_t lane_rows)
 {
-    prefetch_cells(a, LANES / 2 * (AHEAD_LANE_ROWS + row));
-    prefetch_cells(b, LANES / 2 * (AHEAD_LANE_ROWS + row));
-    prefetch_cells(out, LANES * (AHEAD_LANE_ROWS + row));
-    prefetch_cells(out, LANES * (AHEAD_LANE_ROWS + row) + LINE_CELLS);
+    prefetch_cells(a, LANES / 2 * (lane_rows + row));
+    prefetch_cells(b, LANES / 2 * (lane_rows + row));
+    prefetch_cells(out, LANES * (lane_rows + row));
+    prefetch_cells(out, LANES * (lane_rows + row) + LINE_CELLS);
 }
 
 /* Writes a row of a lane, of whose predecessors `*in_a` came from `a`. */
@@ -137,9 +144,9 @@ SPECIALISED size_t zip_block(struct cells_out out, struct cells_in a, struct cel
 #pragma GCC unroll 1
     for (size_t row = 0; row < lane_rows; row++) {
         if (lanes == LANES && row % (2 * LINE_CELLS / LANES) == 0) {
-            prefetch_next(out.keys, a.keys, b.keys, row);
+            prefetch_next(out.keys, a.keys, b.keys, row, lane_rows);
             if (vals)
-                prefetch_next(out.vals, a.vals, b.vals, row);
+                prefetch_next(out.vals, a.vals, b.vals, row, lane_rows);
         }
 #pragma GCC unroll 4
         for (size_t lane = 0; lane < lanes; lane++)
@@ -148,31 +155,30 @@ SPECIALISED size_t zip_block(struct cells_out out, struct cells_in a, struct cel
     return in_a[lanes - 1];
 }
 
-/* Merges the longest block that `count` rows allow. Lanes of a constant length leave the loop
- * enough registers, as does keeping it out of line. */
-SPECIALISED size_t zip_longest(size_t *count, struct cells_out out, struct cells_in a,
-                               struct cells_in b, bool vals)
+/* Kept out of line, where its loop has every register. */
+__attribute__((noinline)) static size_t zip_long(const struct cells_out *out,
+                                                 const struct cells_in *a, const struct cells_in *b)
 {
-#pragma GCC unroll 4
-    for (size_t lane_rows = LONGEST_LANE_ROWS; lane_rows >= 4; lane_rows /= 4) {
-        if (*count >= LANES * lane_rows) {
-            *count = LANES * lane_rows;
-            return zip_block(out, a, b, LANES, lane_rows, vals);
-        }
-    }
-    *count = 1;
-    return zip_block(out, a, b, 1, 1, vals);
+    return a->vals ? zip_block(*out, *a, *b, LANES, LONG_LANE_ROWS, true)
+                   : zip_block(*out, *a, *b, LANES, LONG_LANE_ROWS, false);
 }
 
-/* Merges `count` rows, and returns how many came from `a`. */
-__attribute__((noinline)) static size_t zip(struct cells_out out, struct cells_in a,
-                                            struct cells_in b, size_t count)
+/* The same for `count` rows. */
+static size_t zip(struct cells_out out, struct cells_in a, struct cells_in b, size_t count)
 {
     size_t a_count = a.count;
     while (count > 0) {
-        size_t rows = count;
-        size_t from_a =
-            a.vals ? zip_longest(&rows, out, a, b, true) : zip_longest(&rows, out, a, b, false);
+        size_t rows = 1;
+        size_t from_a = 0;
+        if (count >= LONG_ROWS) {
+            rows = LONG_ROWS;
+            from_a = zip_long(&out, &a, &b);
+        } else if (count >= LANES) {
+            rows = count / LANES * LANES;
+            from_a = zip_block(out, a, b, LANES, count / LANES, a.vals);
+        } else {
+            from_a = zip_block(out, a, b, 1, 1, a.vals);
+        }
         out = skip_out(out, rows);
         a = skip_in(a, from_a);
         b = skip_in(b, rows - from_a);
@@ -190,7 +196,7 @@ static bool zip_rows(struct rows *rows, struct weave *weave, struct source *sour
         struct cells_in b;
         if (!open_span(&a, weave, &sources[0], rows) || !open_span(&b, weave, &sources[1], rows))
             return false;
-        size_t count = min_size(rows_within(&a, &b), rows->count - done);
+        size_t count = rows_within(&a, &b, rows->count - done);
         struct cells_out out = {rows->field[FIELD_KEY].ints + done,
                                 a.vals ? rows->field[FIELD_VAL].ints + done : NULL};
         size_t from_a = zip(out, a, b, count);
@@ -245,7 +251,7 @@ keel_status zip_chunk(bool *zipped, struct weave *weave, struct encoder *encoder
     for (unsigned field = FIELD_KEY; field < FIELD_TIME; field++)
         if (!rows.field[field].constant)
             prefetch_range(rows.field[field].ints,
-                           min_size(rows.count, LANES * AHEAD_LANE_ROWS) * sizeof(uint64_t));
+                           min_size(rows.count, LONG_ROWS) * sizeof(uint64_t));
     weave->ahead.count = 0;
     for (size_t i = 0; i < 2; i++)
         weave_look_ahead(weave, originals[i], 2 * rows.count);
