@@ -28,8 +28,10 @@ keel_batch *batch_new(struct payer payer, const struct description *description,
         struct run *run = run_retain(parts[i].run);
         batch->parts[i] = parts[i];
         totals_add(&batch->totals, &run->totals);
-        for (uint32_t chunk = 0; chunk < run->count; chunk++)
+        for (uint32_t chunk = 0; chunk < run->count; chunk++) {
+            run_prefetch(run, chunk, sizeof(struct chunk));
             sum_add(shape, &batch->sum, &run->entries[chunk].chunk->summary.sum);
+        }
     }
     return batch;
 }
@@ -104,8 +106,10 @@ SPECIALISED size_t visit_blocks(keel_batch *batch, size_t (*visit)(struct block 
     size_t total = 0;
     for (uint32_t i = 0; i < batch->part_count; i++) {
         struct run *run = batch->parts[i].run;
-        for (uint32_t chunk = 0; chunk < run->count; chunk++)
+        for (uint32_t chunk = 0; chunk < run->count; chunk++) {
+            run_prefetch(run, chunk, 1);
             total += visit(&run->entries[chunk].chunk->block);
+        }
         total += visit(&run->block);
     }
     return total + visit(&batch->block);

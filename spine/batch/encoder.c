@@ -217,6 +217,10 @@ struct chunk *encoder_lend(struct rows *rows, struct encoder *encoder)
         rows->field[field].ints = chunk->tail + used / sizeof *chunk->tail;
         used += draft.layouts[field].bytes;
     }
+    if (chunk) {
+        prefetch_range(chunk->tail, cells_at(rows->shape, draft.count));
+        prefetch_range((char *)chunk->tail + used, draft.filter_bytes);
+    }
     return chunk;
 }
 

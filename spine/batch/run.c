@@ -2,17 +2,6 @@
 
 #include "spine/batch/index.h"
 
-/* Each stage of a merge goes over every chunk's header, and few of those are in cache. */
-enum {
-    PREFETCH_CHUNKS = 6
-};
-
-static void prefetch_entry(const struct run *run, uint32_t index)
-{
-    if (index + PREFETCH_CHUNKS < run->count)
-        __builtin_prefetch(run->entries[index + PREFETCH_CHUNKS].chunk, 1);
-}
-
 void totals_add(struct totals *total, const struct totals *part)
 {
     total->rows += part->rows;
@@ -94,7 +83,7 @@ void run_release(struct run *run)
     if (!run || !block_drop(&run->block))
         return;
     for (uint32_t i = 0; i < run->count; i++) {
-        prefetch_entry(run, i);
+        run_prefetch(run, i, 1);
         chunk_release(run->entries[i].chunk);
     }
     block_free(&run->block);
@@ -104,8 +93,10 @@ void run_settle(struct run *run)
 {
     if (RELAXED_LOAD(&run->block.state) == BLOCK_SETTLED)
         return;
-    for (uint32_t i = 0; i < run->count; i++)
+    for (uint32_t i = 0; i < run->count; i++) {
+        run_prefetch(run, i, 1);
         block_set_state(&run->entries[i].chunk->block, BLOCK_SETTLED);
+    }
     block_set_state(&run->block, BLOCK_SETTLED);
 }
 
@@ -130,7 +121,7 @@ keel_status chunks_push(struct chunks *chunks, struct chunk *chunk)
 keel_status chunks_share(struct chunks *chunks, const struct run *run, uint32_t first)
 {
     for (uint32_t i = first; run && i < run->count; i++) {
-        prefetch_entry(run, i);
+        run_prefetch(run, i, 1);
         TRY(chunks_push(chunks, chunk_retain(run->entries[i].chunk)));
     }
     return KEEL_OK;

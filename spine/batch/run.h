@@ -77,6 +77,18 @@ keel_status chunks_share(struct chunks *chunks, const struct run *run, uint32_t 
 keel_status chunks_finish(struct run **run, struct chunks *chunks, const struct shape *shape,
                           keel_status status);
 
+/* Each stage of a merge goes over every chunk's header, and few of those are in cache. For a loop
+ * that is at chunk `index`, this fetches the first `bytes` of a later one. */
+enum {
+    PREFETCH_CHUNKS = 8
+};
+
+static inline void run_prefetch(const struct run *run, uint32_t index, size_t bytes)
+{
+    if (index + PREFETCH_CHUNKS < run->count)
+        prefetch_range(run->entries[index + PREFETCH_CHUNKS].chunk, bytes);
+}
+
 static inline struct run *run_retain(struct run *run)
 {
     block_retain(&run->block);

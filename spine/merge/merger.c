@@ -5,7 +5,7 @@
 
 enum {
     /* A stage's output and its input are in memory together, so this sets the peak. */
-    STAGES = 16,
+    STAGES = 12,
     MIN_STAGE_BYTES = 2 * 1024 * 1024,
     SCRATCH_WORDS = 2048,
 };
