@@ -53,7 +53,8 @@ static keel_status pass_chunk(struct cut *first, struct planner *planner)
 keel_status plan_slices(struct plan *plan, const struct shape *shape, struct pile *pile,
                         const struct part *sources, size_t count, uint64_t stage_bytes)
 {
-    uint64_t slice_rows = count > 2 ? (SLICE_ROWS + 3) / 4 : SLICE_ROWS;
+    uint64_t slice_rows = count > 2 ? (SLICE_ROWS + 7) / 8 : SLICE_ROWS;
+    uint64_t slice_bytes = count > 2 ? SLICE_BYTES / 2 : SLICE_BYTES;
     struct totals left = {0};
     size_t chunks = 0;
     for (size_t i = 0; i < count; i++) {
@@ -61,7 +62,7 @@ keel_status plan_slices(struct plan *plan, const struct shape *shape, struct pil
         chunks += sources[i].run->count;
     }
     uint64_t bytes_left = totals_bytes(&left);
-    size_t most = min_u64(left.rows / slice_rows + bytes_left / SLICE_BYTES, chunks) + 1;
+    size_t most = min_u64(left.rows / slice_rows + bytes_left / slice_bytes, chunks) + 1;
     struct planner planner = {shape, sources, count, pile_take(pile, count * sizeof(uint32_t))};
     *plan = (struct plan){.cuts = pile_take(pile, most * sizeof(struct cut))};
     if (!planner.next || !plan->cuts)
@@ -72,12 +73,12 @@ keel_status plan_slices(struct plan *plan, const struct shape *shape, struct pil
     uint64_t bytes = 0;
     uint64_t planned_bytes = 0;
     /* `left` counts from the last cut; what is within a slice of the end needs no more. */
-    while ((left.rows > slice_rows || bytes_left > SLICE_BYTES) && chunks-- > 1) {
+    while ((left.rows > slice_rows || bytes_left > slice_bytes) && chunks-- > 1) {
         struct cut cut = {0, 0};
         TRY(pass_chunk(&cut, &planner));
         rows += summary_at(&planner, cut)->rows;
         bytes += summary_at(&planner, cut)->image_bytes;
-        if (rows < slice_rows && bytes < SLICE_BYTES)
+        if (rows < slice_rows && bytes < slice_bytes)
             continue;
         plan->cuts[plan->count++] = cut;
         left.rows -= rows;

@@ -7,10 +7,10 @@
 
 /* A slice ends once this much lies in chunks that end inside it. It may also hold a part of one
  * more chunk from each run, and the rest of its last pair's history. Wider merges cost more for
- * each row, and take a quarter as many. */
-#define SLICE_ROWS ((uint64_t)SEAM_LIMIT(slice_rows, 65536))
+ * each row, and take an eighth of the rows and half the bytes. */
+#define SLICE_ROWS ((uint64_t)SEAM_LIMIT(slice_rows, 131072))
 enum {
-    SLICE_BYTES = 1024 * 1024
+    SLICE_BYTES = 2 * 1024 * 1024
 };
 
 /* Just after the last pair of a chunk. */
