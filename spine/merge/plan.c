@@ -53,8 +53,8 @@ static keel_status pass_chunk(struct cut *first, struct planner *planner)
 keel_status plan_slices(struct plan *plan, const struct shape *shape, struct pile *pile,
                         const struct part *sources, size_t count, uint64_t stage_bytes)
 {
-    uint64_t slice_rows = count > 2 ? (SLICE_ROWS + 7) / 8 : SLICE_ROWS;
-    uint64_t slice_bytes = count > 2 ? SLICE_BYTES / 2 : SLICE_BYTES;
+    uint64_t slice_rows = SLICE_ROWS(count);
+    uint64_t slice_bytes = SLICE_BYTES(count);
     struct totals left = {0};
     size_t chunks = 0;
     for (size_t i = 0; i < count; i++) {

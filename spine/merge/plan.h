@@ -7,11 +7,9 @@
 
 /* A slice ends once this much lies in chunks that end inside it. It may also hold a part of one
  * more chunk from each run, and the rest of its last pair's history. Wider merges cost more for
- * each row, and take an eighth of the rows and half the bytes. */
-#define SLICE_ROWS ((uint64_t)SEAM_LIMIT(slice_rows, 131072))
-enum {
-    SLICE_BYTES = 2 * 1024 * 1024
-};
+ * each row, and take fewer. */
+#define SLICE_ROWS(runs) ((uint64_t)SEAM_LIMIT(slice_rows, (runs) > 2 ? 16384 : 131072))
+#define SLICE_BYTES(runs) ((uint64_t)((runs) > 2 ? 1 : 2) * 1024 * 1024)
 
 /* Just after the last pair of a chunk. */
 struct cut {
