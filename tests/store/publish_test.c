@@ -100,6 +100,30 @@ static void publish_mid_merge(void **state)
     assert_int_equal(f->hash, hash);
 }
 
+static void publish_between_stages(void **state)
+{
+    struct fixture *f = *state;
+    open_store(f, .allowance = KEEL_BYTE_LIMIT(64 << 20),
+               .output_ceiling = KEEL_BYTE_LIMIT(64 << 20));
+    open_spine(f, .name = "s");
+    insert_interleaved(f, 8, 60000);
+    allow_merging(f);
+    while (spine_stats(f->spine).merges == 0)
+        assert_true(work(f->spine, 1).more);
+    keel_spine_stats staged = spine_stats(f->spine);
+    assert_int_equal(staged.batches, 1);
+    assert_at_least(staged.runs, 2);
+    publish(f, "staged");
+    uint64_t hash = f->hash;
+    open_store(f, .workers = 0);
+    resume_spine(f, "s");
+    assert_int_equal(spine_stats(f->spine).runs, staged.runs);
+    assert_int_equal(f->hash, hash);
+    compact(f);
+    assert_int_equal(spine_stats(f->spine).runs, 1);
+    assert_contents(f);
+}
+
 static struct {
     int64_t (*perform)(void *context, const struct io_call *call);
     atomic_bool armed, frozen;
@@ -459,6 +483,7 @@ int main(void)
         STORE_TEST(each_batch_is_sealed_once_and_in_order),
         STORE_TEST(a_large_spill_is_sealed_in_place),
         STORE_TEST(publish_mid_merge),
+        STORE_TEST(publish_between_stages),
         STORE_TEST(everything_goes_on_during_a_commit),
         STORE_TEST(racing_publishers_lose_nothing),
         STORE_TEST(a_spine_that_is_left_out_stays),
