@@ -94,7 +94,7 @@ static void react(keel_runtime *runtime, const keel_event *event)
 void runtime_notify(struct spine_host *host, keel_event *event)
 {
     keel_runtime *runtime = CONTAINER_OF(host, keel_runtime, host);
-    if (runtime->on_event && !runtime_is_closed(runtime)) {
+    if (runtime->on_event && !RELAXED_LOAD(&runtime->silent)) {
         event->struct_size = sizeof *event;
         if (!event->message)
             event->message = event->status == KEEL_OK ? "" : keel_error_message();

@@ -54,6 +54,7 @@ static void stop(keel_runtime *runtime, unsigned started_workers)
         (void)pthread_join(runtime->workers[i].thread, NULL);
     if (runtime->host.sink)
         store_close(&runtime->store);
+    RELAXED_STORE(&runtime->silent, true);
     rcu_close(&runtime->arena);
     (void)pthread_join(runtime->keeper, NULL);
     release(&runtime->host);

@@ -137,6 +137,30 @@ static void hash_id(void *context, const keel_batch_info *batch)
     *(uint64_t *)context += rng_mix(batch->id);
 }
 
+static void hash_merger_id(void *context, const keel_merger_info *merger)
+{
+    *(uint64_t *)context += rng_mix(merger->id);
+}
+
+/* The runtime is closed. A worker may have begun one more merge after the spine settled. */
+static void assert_events_mirror_the_spine(struct fixture *f)
+{
+    uint64_t ids = 0;
+    uint64_t running = 0;
+    assert_ok(keel_spine_map_batches(f->spine, hash_id, &ids));
+    assert_ok(keel_spine_map_mergers(f->spine, hash_merger_id, &running));
+    keel_spine_stats stats = spine_stats(f->spine);
+    const keel_event_kind added = KEEL_EVENT_BATCH_ADDED;
+    const keel_event_kind dropped = KEEL_EVENT_BATCH_DROPPED;
+    assert_int_equal(heard.counts[added] - heard.counts[dropped], stats.batches);
+    assert_int_equal(heard.id_hashes[added] - heard.id_hashes[dropped], ids);
+    assert_int_equal(heard.updates[added] - heard.updates[dropped], stats.updates);
+    assert_int_equal(heard.counts[KEEL_EVENT_MERGE_ENDED], stats.merges);
+    assert_int_equal(heard.id_hashes[KEEL_EVENT_MERGE_BEGUN],
+                     heard.id_hashes[KEEL_EVENT_MERGE_ENDED] + running);
+    assert_int_equal(heard.failed_merges + heard.strangers, 0);
+}
+
 static void events_alone_keep_a_mirror_of_the_batches(void **state)
 {
     struct fixture *f = *state;
@@ -151,19 +175,27 @@ static void events_alone_keep_a_mirror_of_the_batches(void **state)
         }
         assert_ok(keel_spine_settle(f->spine, KEEL_FOREVER));
         close_runtime(f);
+        assert_events_mirror_the_spine(f);
+    }
+}
 
-        uint64_t ids = 0;
-        assert_ok(keel_spine_map_batches(f->spine, hash_id, &ids));
-        keel_spine_stats stats = spine_stats(f->spine);
-        const keel_event_kind added = KEEL_EVENT_BATCH_ADDED;
-        const keel_event_kind dropped = KEEL_EVENT_BATCH_DROPPED;
-        assert_int_equal(heard.counts[added] - heard.counts[dropped], stats.batches);
-        assert_int_equal(heard.id_hashes[added] - heard.id_hashes[dropped], ids);
-        assert_int_equal(heard.updates[added] - heard.updates[dropped], stats.updates);
-        assert_int_equal(heard.counts[KEEL_EVENT_MERGE_ENDED], stats.merges);
-        assert_int_equal(heard.id_hashes[KEEL_EVENT_MERGE_BEGUN],
-                         heard.id_hashes[KEEL_EVENT_MERGE_ENDED]);
-        assert_int_equal(heard.failed_merges + heard.strangers, 0);
+/* The worker stops between changing the spine and saying so, and goes on once a close has begun. */
+static void closing_loses_no_event_of_a_worker(void **state)
+{
+    struct fixture *f = *state;
+    for (uint64_t earlier_changes = 0; earlier_changes < 2; earlier_changes++) {
+        listen_to(f, 1);
+        insert_due(f, 200);
+        gate_close(PAUSE_VERSION_SWAPPED, earlier_changes, 1);
+        allow_merging(f);
+        assert_true(gate_await(PAUSE_VERSION_SWAPPED, 1));
+        struct call *closer = call_start(call_close, f->runtime);
+        f->runtime = NULL;
+        assert_eventually(keel_spine_wait(f->spine, keel_tick(0), 0) == KEEL_E_CLOSED);
+        gate_open_all();
+        assert_ok(call_join(closer));
+        assert_int_equal(heard.counts[KEEL_EVENT_MERGE_ENDED], 1);
+        assert_events_mirror_the_spine(f);
     }
 }
 
@@ -194,6 +226,7 @@ int main(void)
         FIXTURE_TEST(room_follows_would_block),
         FIXTURE_TEST(room_is_never_lost_to_a_race),
         FIXTURE_TEST(events_alone_keep_a_mirror_of_the_batches),
+        FIXTURE_TEST(closing_loses_no_event_of_a_worker),
         FIXTURE_TEST(a_failed_merge_is_announced_with_its_cause),
     };
     return run_tests_named(tests);

@@ -383,12 +383,6 @@ static void settling_can_time_out_and_go_on_later(void **state)
     assert_int_equal(spine_stats(f->spine).batches, 1);
 }
 
-static keel_status call_close(void *runtime)
-{
-    keel_runtime_close(runtime);
-    return KEEL_OK;
-}
-
 static keel_batch *waiting_batch;
 
 static keel_status insert_waiting_batch(void *spine)

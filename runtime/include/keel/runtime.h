@@ -62,8 +62,9 @@ KEEL_API keel_status keel_runtime_open(keel_runtime **runtime, const keel_runtim
 
 /* Stops merging, wakes waiters, joins every thread it started, and frees the handle. Calls on its
  * spines may overlap with this and follow it: they can still be read and must still be freed, and
- * inserts, work and waits return KEEL_E_CLOSED. From then on no event is sent, and a change to a
- * hold may block. Not from a callback. Blocks. */
+ * inserts, work and waits return KEEL_E_CLOSED. What the workers did is announced before this
+ * returns. From then on no event is sent, and a change to a hold may block. Not from a callback.
+ * Blocks. */
 KEEL_API void keel_runtime_close(keel_runtime *runtime);
 
 typedef struct keel_spine_options {
