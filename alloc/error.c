@@ -82,7 +82,8 @@ keel_status struct_export(void *theirs, const void *ours, size_t size, const cha
     size_t their_size = 0;
     TRY(stated_size(&their_size, theirs, type));
     memset(theirs, 0, their_size);
-    memcpy(theirs, ours, min_size(size, their_size));
-    memcpy(theirs, &their_size, sizeof their_size);
+    size = min_size(size, their_size);
+    memcpy(theirs, ours, size);
+    memcpy(theirs, &size, sizeof size);
     return KEEL_OK;
 }

@@ -6,7 +6,6 @@
 #include "alloc/error.h"
 #include "alloc/system.h"
 #include "alloc/util.h"
-#include "spine/spine.h"
 
 #include <keel/metrics.h>
 
@@ -22,7 +21,7 @@ enum {
     BUFFER_BYTES = 4096
 };
 
-_Static_assert(sizeof(size_t) == sizeof(uint64_t), "every figure is read as 64 bits");
+_Static_assert(sizeof(size_t) == sizeof(uint64_t), "a size is read as 64 bits");
 
 struct runtime_sample {
     keel_runtime_stats stats;
@@ -34,7 +33,6 @@ struct spine_sample {
     keel_spine_stats stats;
     keel_usage usage;
     keel_usage peaks;
-    uint32_t slot;
     char labels[LABELS_BYTES];
 };
 
@@ -42,6 +40,7 @@ enum figure_kind {
     GAUGE,
     COUNTER,
     NANOSECONDS,  /* A counter, shown in seconds. */
+    STATUS,       /* A gauge, held as a keel_status. */
     LIMIT,        /* A gauge; SIZE_MAX is no limit. */
     SPINE_STATES, /* A gauge with a sample for each state of a keel_usage. */
     RUNTIME_STATES,
@@ -79,7 +78,7 @@ static const struct figure runtime_figures[] = {
      "outcome=\"retained\""},
     {"outputs_total", COUNTER, RUNTIME(stats.outputs_spilled), NULL, "outcome=\"spilled\""},
     {"publications_total", COUNTER, RUNTIME(stats.publications), "Publications made."},
-    {"poison", GAUGE, RUNTIME(stats.poison), "The status of the store's first failure, or 0."},
+    {"poison", STATUS, RUNTIME(stats.poison), "The status of the store's first failure, or 0."},
     {"worker_parks_total", COUNTER, RUNTIME(stats.worker_parks), "Times a worker went to sleep."},
     {"lease_retries_total", COUNTER, RUNTIME(stats.lease_retries), "Races lost for a lease."},
 };
@@ -93,7 +92,7 @@ static const struct figure spine_figures[] = {
     {"backlog_batches", GAUGE, SPINE(stats.backlog), "Batches not behind a hold."},
     {"merge_debt_updates", GAUGE, SPINE(stats.merge_debt), "Input left in running and due merges."},
     {"file_bytes", GAUGE, SPINE(stats.file_bytes), "Bytes of chunks in files."},
-    {"error", GAUGE, SPINE(stats.error), "The status of a failed merge, or 0."},
+    {"error", STATUS, SPINE(stats.error), "The status of a failed merge, or 0."},
     {"size_bytes", SPINE_STATES, SPINE(usage.total.size), "Bytes written."},
     {"capacity_bytes", SPINE_STATES, SPINE(usage.total.capacity), "Bytes reserved."},
     {"allocations", SPINE_STATES, SPINE(usage.total.allocations), "Blocks."},
@@ -181,8 +180,9 @@ static void write_sample(struct writer *out, const struct figure *figure, const 
                          const char *labels, const char *label)
 {
     const uint64_t second = 1000000000;
-    uint64_t value = 0;
-    memcpy(&value, (const char *)source + figure->offset, sizeof value);
+    const void *member = (const char *)source + figure->offset;
+    uint64_t value =
+        figure->kind == STATUS ? *(const keel_status *)member : *(const uint64_t *)member;
     char number[32] = "+Inf";
     if (figure->kind == NANOSECONDS)
         snprintf(number, sizeof number, "%" PRIu64 ".%09" PRIu64, value / second, value % second);
@@ -269,13 +269,11 @@ static keel_status samples_add(struct samples *samples, keel_spine *spine)
     if (samples->count == samples->capacity)
         TRY(samples_grow(samples));
     struct spine_sample *sample = &samples->items[samples->count];
-    *sample = (struct spine_sample){.stats = {KEEL_SPINE_STATS_INIT},
-                                    .usage = {KEEL_USAGE_INIT},
-                                    .peaks = {KEEL_USAGE_INIT},
-                                    .slot = spine->seat.slot};
+    *sample = (struct spine_sample){
+        .stats = {KEEL_SPINE_STATS_INIT}, .usage = {KEEL_USAGE_INIT}, .peaks = {KEEL_USAGE_INIT}};
     TRY(keel_spine_get_stats(&sample->stats, spine));
-    TRY(keel_spine_usage(&sample->usage, spine));
-    TRY(keel_spine_peaks(&sample->peaks, spine));
+    TRY(keel_spine_get_usage(&sample->usage, spine));
+    TRY(keel_spine_get_peaks(&sample->peaks, spine));
     label_with_name(sample->labels, keel_spine_name(spine));
     samples->count++;
     return KEEL_OK;
@@ -292,7 +290,7 @@ static int compare_samples(const void *left, const void *right)
 {
     const struct spine_sample *a = left, *b = right;
     int order = strcmp(a->labels, b->labels);
-    return order ? order : compare_u64(a->slot, b->slot);
+    return order ? order : compare_u64(a->stats.slot, b->stats.slot);
 }
 
 /* Prometheus refuses two samples with the same labels. */
@@ -307,7 +305,8 @@ static void tell_apart(struct samples *samples)
         size_t size = strlen(labels);
         bool like_next = i + 1 < samples->count && strcmp(labels, items[i + 1].labels) == 0;
         if (like_previous || like_next || strcmp(labels, "spine=\"\"") == 0)
-            snprintf(labels + size, LABELS_BYTES - size, ",slot=\"%" PRIu32 "\"", items[i].slot);
+            snprintf(labels + size, LABELS_BYTES - size, ",slot=\"%" PRIu64 "\"",
+                     items[i].stats.slot);
         like_previous = like_next;
     }
 }
@@ -336,8 +335,8 @@ keel_status keel_runtime_metrics(keel_runtime *runtime, keel_text_fn *on_text, v
     struct runtime_sample sample = {
         {KEEL_RUNTIME_STATS_INIT}, {KEEL_USAGE_INIT}, {KEEL_ALLOWANCE_INIT}};
     TRY(keel_runtime_get_stats(&sample.stats, runtime));
-    TRY(keel_runtime_usage(&sample.usage, runtime));
-    TRY(keel_runtime_allowance(&sample.allowance, runtime));
+    TRY(keel_runtime_get_usage(&sample.usage, runtime));
+    TRY(keel_runtime_get_allowance(&sample.allowance, runtime));
 
     struct samples spines = {0};
     keel_status status = keel_runtime_map_spines(runtime, sample_spine, &spines);

@@ -60,16 +60,20 @@ static void stop(keel_runtime *runtime, unsigned started_workers)
     release(&runtime->host);
 }
 
+static size_t limit_or(keel_byte_limit limit, size_t standard)
+{
+    return limit.set || limit.bytes != 0 ? limit.bytes : standard;
+}
+
 static keel_status open_store(keel_runtime *runtime, const keel_runtime_options *options)
 {
     if (!options->store)
         return options->open_publication
                    ? FAIL(KEEL_E_ARGUMENT, "open_publication is set, but there is no store")
                    : KEEL_OK;
-    keel_byte_limit ceiling = options->output_ceiling;
     struct store_options ours = {.path = options->store,
                                  .ceiling_bytes =
-                                     ceiling.set ? ceiling.bytes : OUTPUT_CEILING_BYTES,
+                                     limit_or(options->output_ceiling, OUTPUT_CEILING_BYTES),
                                  .keep_publications = options->keep_publications,
                                  .open_publication = options->open_publication};
     TRY(store_open(&runtime->store, &runtime->arena.account, &runtime->host, &ours));
@@ -127,7 +131,7 @@ keel_status keel_runtime_open(keel_runtime **runtime, const keel_runtime_options
 
     size_t allowance = ours.store ? STORE_ALLOWANCE_BYTES : SIZE_MAX;
     struct arena *arena = arena_new(sizeof(keel_runtime) + ours.workers * sizeof(struct worker),
-                                    ours.allowance.set ? ours.allowance.bytes : allowance);
+                                    limit_or(ours.allowance, allowance));
     if (!arena)
         return KEEL_E_MEMORY;
     keel_runtime *opened = CONTAINER_OF(arena, keel_runtime, arena);
@@ -196,7 +200,7 @@ static void add_usage(void *context, keel_spine *spine)
     footprint_add(&total->overhead, part.overhead);
 }
 
-keel_status keel_runtime_usage(keel_usage *usage, keel_runtime *runtime)
+keel_status keel_runtime_get_usage(keel_usage *usage, keel_runtime *runtime)
 {
     REQUIRE(runtime);
     struct arena *arena = &runtime->arena;
@@ -212,13 +216,13 @@ keel_status keel_runtime_usage(keel_usage *usage, keel_runtime *runtime)
     return struct_export(usage, &ours, sizeof ours, "keel_usage");
 }
 
-keel_status keel_runtime_allowance(keel_allowance *allowance, keel_runtime *runtime)
+keel_status keel_runtime_get_allowance(keel_allowance *allowance, keel_runtime *runtime)
 {
     REQUIRE(runtime);
     return allowance_report(allowance, &runtime->arena.allowance);
 }
 
-keel_status keel_batch_allowance(keel_allowance *allowance, const keel_batch *batch)
+keel_status keel_batch_get_allowance(keel_allowance *allowance, const keel_batch *batch)
 {
     REQUIRE(batch);
     return allowance_report(allowance, &batch->block.account->arena->allowance);

@@ -39,7 +39,7 @@ keel_status keel_spine_open(keel_spine **spine, keel_runtime *runtime,
     return status;
 }
 
-void keel_spine_free(keel_spine *spine)
+void keel_spine_close(keel_spine *spine)
 {
     if (!spine)
         return;
@@ -55,10 +55,10 @@ void keel_spine_free(keel_spine *spine)
     runtime->host.release(&runtime->host);
 }
 
-keel_status keel_spine_close(keel_spine *spine)
+keel_status keel_spine_finish(keel_spine *spine)
 {
     REQUIRE(spine);
-    TRY(spine_close(spine));
+    TRY(spine_finish(spine));
     runtime_offer_room(spine);
     return KEEL_OK;
 }

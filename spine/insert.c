@@ -3,7 +3,7 @@
 
 struct insertion {
     keel_spine *spine;
-    keel_batch *batch;  /* NULL to close the spine. */
+    keel_batch *batch;  /* NULL to finish the spine. */
     uint64_t added;     /* The id of the batch that went in, if any. */
     uint64_t coalesced; /* And of the empty one that it replaced. */
 };
@@ -15,7 +15,7 @@ static keel_status check_follows(const struct draft *draft, const keel_batch *ba
     struct frontier upper = list_upper(draft->list);
     struct frontier lower = batch->description.lower;
     if (upper.count == 0)
-        return FAIL(KEEL_E_CLOSED, "spine \"%s\" is closed", spine->name);
+        return FAIL(KEEL_E_CLOSED, "spine \"%s\" is finished", spine->name);
     if (!frontier_equal(lower, upper))
         return FAIL(KEEL_E_FRONTIER, "the batch %s: it starts at %s, and spine \"%s\" ends at %s",
                     frontier_at_most(upper, lower) ? "leaves a gap" : "overlaps",
@@ -102,7 +102,7 @@ static keel_status append(keel_spine *spine, keel_batch *batch)
     return KEEL_OK;
 }
 
-keel_status spine_close(keel_spine *spine)
+keel_status spine_finish(keel_spine *spine)
 {
     return append(spine, NULL);
 }

@@ -50,7 +50,7 @@ struct spine_counters {
     _Atomic uint64_t reference_retries;
     _Atomic uint64_t slices_helped;
     _Atomic uint64_t slices_discarded;
-    _Atomic uint64_t list_steps;
+    _Atomic uint64_t list_steps; /* Entries of the batch list copied or weighed, for tests. */
 };
 
 /* The runtime's part of the cell. */
@@ -114,7 +114,7 @@ bool spine_is_pressed(keel_spine *spine);
 bool spine_has_passed(keel_spine *spine, const keel_time *time);
 
 /* Makes the upper frontier empty. */
-keel_status spine_close(keel_spine *spine);
+keel_status spine_finish(keel_spine *spine);
 
 void spine_notify(keel_spine *spine, keel_event_kind kind, uint64_t id, uint64_t updates);
 

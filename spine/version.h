@@ -95,7 +95,7 @@ static inline void version_leave(keel_spine *spine)
 
 static inline keel_status version_gone(void)
 {
-    return FAIL(KEEL_E_CLOSED, "the spine has been freed");
+    return FAIL(KEEL_E_CLOSED, "the spine is closed");
 }
 
 #endif

@@ -106,7 +106,7 @@ keel_usage spine_usage(keel_spine *spine)
     return usage;
 }
 
-keel_status keel_spine_usage(keel_usage *usage, keel_spine *spine)
+keel_status keel_spine_get_usage(keel_usage *usage, keel_spine *spine)
 {
     REQUIRE(spine);
     keel_usage ours = spine_usage(spine);
@@ -115,7 +115,7 @@ keel_status keel_spine_usage(keel_usage *usage, keel_spine *spine)
     return struct_export(usage, &ours, sizeof ours, "keel_usage");
 }
 
-keel_status keel_spine_peaks(keel_usage *peaks, keel_spine *spine)
+keel_status keel_spine_get_peaks(keel_usage *peaks, keel_spine *spine)
 {
     REQUIRE(spine);
     const struct account *account = &spine->account;
@@ -158,7 +158,7 @@ keel_status keel_spine_get_stats(keel_spine_stats *stats, keel_spine *spine)
         COUNTER(stalls),           COUNTER(checks_passed),     COUNTER(checks_skipped),
         COUNTER(checks_failed),    COUNTER(diff_wraps),        COUNTER(outputs_retained),
         COUNTER(outputs_spilled),  COUNTER(version_retries),   COUNTER(reference_retries),
-        COUNTER(slices_helped),    COUNTER(slices_discarded),  COUNTER(list_steps),
+        COUNTER(slices_helped),    COUNTER(slices_discarded),  .slot = spine->seat.slot,
     };
 #undef COUNTER
     const struct version *version = version_enter(spine);

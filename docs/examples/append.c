@@ -97,9 +97,9 @@ int main(void)
            stats.checks_skipped);
     print_visits(spine, keel_tick(2));
 
-    keel_batcher_free(batcher);
+    keel_batcher_close(batcher);
     keel_hold_close(hold);
-    keel_spine_free(spine);
+    keel_spine_close(spine);
     keel_runtime_close(runtime);
     return 0;
 }

@@ -105,16 +105,16 @@ static void *visit_changes(void *argument)
         }
         check(keel_cursor_step_key(changed));
     }
-    keel_cursor_free(changed);
-    keel_cursor_free(a);
-    keel_cursor_free(b);
+    keel_cursor_close(changed);
+    keel_cursor_close(a);
+    keel_cursor_close(b);
     return NULL;
 }
 
 /* Makes the updates in the batcher visible, and brings the counts up to date. */
 static void apply_step(struct position *at, struct graph *graph, unsigned threads)
 {
-    uint64_t useful = 1 + keel_batcher_count(graph->batcher) / UPDATES_PER_THREAD;
+    uint64_t useful = 1 + keel_batcher_pending(graph->batcher) / UPDATES_PER_THREAD;
     struct share step = {.time = at->time, .count = useful < threads ? (unsigned)useful : threads};
     check(keel_batcher_seal(&step.changes, graph->batcher, keel_at(at->time + 1)));
     check(keel_spine_insert(graph->spine, keel_batch_retain(step.changes)));
@@ -163,7 +163,7 @@ static void slide_window(struct position *at, struct graph *graph, const struct 
         push_line(graph, &lines[at->entered++], at->time, +1);
     while (at->left < at->entered && (uint64_t)(step - lines[at->left].step) == options->window)
         push_line(graph, &lines[at->left++], at->time, -1);
-    if (keel_batcher_count(graph->batcher) > 0)
+    if (keel_batcher_pending(graph->batcher) > 0)
         apply_step(at, graph, options->threads);
 }
 
@@ -203,8 +203,8 @@ static void open_graph(struct graph *graph, const struct options *options)
 static void close_graph(struct graph *graph)
 {
     keel_hold_close(graph->hold);
-    keel_batcher_free(graph->batcher);
-    keel_spine_free(graph->spine);
+    keel_batcher_close(graph->batcher);
+    keel_spine_close(graph->spine);
     keel_runtime_close(graph->runtime);
 }
 
@@ -233,7 +233,7 @@ int main(int argc, char **argv)
     }
 
     keel_usage peaks = {KEEL_USAGE_INIT};
-    check(keel_spine_peaks(&peaks, graph.spine));
+    check(keel_spine_get_peaks(&peaks, graph.spine));
     print_summary(&(struct summary){.lines = at.entered - start.entered,
                                     .steps = at.time - start.time,
                                     .steps_before = start.time,

@@ -66,7 +66,7 @@ static void print_table(keel_spine *spine, uint64_t time)
         check(keel_cursor_step_key(cursor));
     }
     printf("\n");
-    keel_cursor_free(cursor);
+    keel_cursor_close(cursor);
     keel_snapshot_release(snapshot);
 }
 
@@ -112,8 +112,8 @@ int main(void)
     print_size(spine);
 
     keel_hold_close(hold);
-    keel_batcher_free(batcher);
-    keel_spine_free(spine);
+    keel_batcher_close(batcher);
+    keel_spine_close(spine);
     keel_runtime_close(runtime);
     return 0;
 }

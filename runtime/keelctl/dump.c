@@ -93,7 +93,7 @@ static keel_status dump_snapshot(struct dumper *dumper, keel_snapshot *snapshot)
     keel_cursor *cursor = NULL;
     TRY(keel_cursor_open(&cursor, snapshot, NULL));
     keel_status status = dump_cursor(dumper, cursor);
-    keel_cursor_free(cursor);
+    keel_cursor_close(cursor);
     return status;
 }
 
@@ -131,6 +131,6 @@ keel_status run_dump(struct inspection *inspection)
         status = dump_snapshot(&dumper, snapshot);
     progress_erase(&dumper.progress);
     keel_snapshot_release(snapshot);
-    keel_spine_free(spine);
+    keel_spine_close(spine);
     return status;
 }

@@ -67,7 +67,7 @@ static keel_status show_spine(struct survey *survey, const struct manifest_spine
         show_batch(survey, spine, &published->batches[b]);
     }
     fputs(json ? "]}" : "", stdout);
-    keel_spine_free(spine);
+    keel_spine_close(spine);
     return KEEL_OK;
 }
 

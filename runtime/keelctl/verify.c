@@ -84,7 +84,7 @@ static keel_status verify_need(struct verifier *verifier, const struct need *nee
         status = verify_batch(verifier, &spine->shape, batch);
         keel_batch_release(batch);
     }
-    keel_spine_free(spine);
+    keel_spine_close(spine);
     if (status == KEEL_E_CHECK)
         error_set("%s is damaged: %s", disk_name(need->batch->seal.disk), keel_error_message());
     return status;

@@ -165,7 +165,7 @@ keel_batch_info batch_info(const keel_batch *batch)
     };
 }
 
-keel_status keel_batch_describe(keel_batch_info *info, const keel_batch *batch)
+keel_status keel_batch_get_info(keel_batch_info *info, const keel_batch *batch)
 {
     REQUIRE(batch);
     keel_batch_info ours = batch_info(batch);

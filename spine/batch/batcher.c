@@ -285,6 +285,9 @@ keel_status keel_batcher_seal(keel_batch **batch, keel_batcher *batcher, keel_fr
     unsigned dims = batcher->pending.shape->stated.time_dims;
     struct description description = {.lower = batcher->lower, .since = frontier_start};
     TRY(frontier_import(&description.upper, &upper, dims, "the frontier to seal"));
+    if (description.lower.count == 0 && description.upper.count != 0)
+        return FAIL(KEEL_E_FRONTIER, "cannot seal at %s: the batcher's input is finished",
+                    frontier_text(description.upper, dims).text);
     if (!frontier_at_most(description.lower, description.upper))
         return FAIL(KEEL_E_FRONTIER, "cannot seal at %s: the batcher is already at %s",
                     frontier_text(description.upper, dims).text,
@@ -349,11 +352,11 @@ keel_status keel_batcher_open(keel_batcher **batcher, keel_spine *spine)
     if (status == KEEL_OK)
         *batcher = opened;
     else
-        keel_batcher_free(opened);
+        keel_batcher_close(opened);
     return status;
 }
 
-uint64_t keel_batcher_count(const keel_batcher *batcher)
+uint64_t keel_batcher_pending(const keel_batcher *batcher)
 {
     if (!batcher)
         return 0;
@@ -363,7 +366,7 @@ uint64_t keel_batcher_count(const keel_batcher *batcher)
     return count;
 }
 
-void keel_batcher_free(keel_batcher *batcher)
+void keel_batcher_close(keel_batcher *batcher)
 {
     if (batcher) {
         (void)restart(batcher, frontier_start); /* Which allocates nothing. */

@@ -24,12 +24,12 @@ keel_frontier keel_frontier_of(const keel_time *times, size_t count)
 {
     if (count == 1 && !times) /* Would pass for time zero; make it one that is refused. */
         return (keel_frontier){.count = SIZE_MAX};
-    return (keel_frontier){count, times, count && times ? times[0] : time_zero};
+    return count ? (keel_frontier){count, times, times ? times[0] : time_zero} : keel_closed();
 }
 
 keel_frontier keel_closed(void)
 {
-    return (keel_frontier){0};
+    return (keel_frontier){.times = &time_zero};
 }
 
 static struct frontier frontier_borrow(const keel_frontier *theirs)
@@ -148,6 +148,8 @@ keel_status time_import(const keel_time *time, unsigned dims, const char *what)
 keel_status frontier_import(struct frontier *frontier, const keel_frontier *theirs, unsigned dims,
                             const char *what)
 {
+    if (!frontier_is_set(theirs))
+        return FAIL(KEEL_E_ARGUMENT, "%s is unset; for the empty one, use keel_closed()", what);
     if (theirs->count > 1 && !theirs->times)
         return FAIL(KEEL_E_ARGUMENT, "%s has elements, but its `times` is null", what);
     if (theirs->count > KEEL_MAX_FRONTIER)
@@ -161,8 +163,7 @@ keel_status frontier_import(struct frontier *frontier, const keel_frontier *thei
 
 keel_frontier frontier_export(struct frontier frontier)
 {
-    return (keel_frontier){frontier.count, frontier.times,
-                           frontier.count ? frontier.times[0] : time_zero};
+    return keel_frontier_of(frontier.times, frontier.count);
 }
 
 keel_description description_export(const struct description *description)

@@ -65,6 +65,11 @@ keel_status frontier_import(struct frontier *frontier, const keel_frontier *thei
 keel_description description_export(const struct description *description);
 keel_frontier frontier_export(struct frontier frontier);
 
+static inline bool frontier_is_set(const keel_frontier *theirs)
+{
+    return theirs->count != 0 || theirs->times;
+}
+
 /* For messages: `frontier_text(f, dims).text` lives to the end of the full expression. */
 struct frontier_text {
     char text[200];

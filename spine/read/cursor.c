@@ -394,7 +394,7 @@ static keel_status open_cursor(keel_cursor **cursor, struct subject subject,
     if (status == KEEL_OK)
         *cursor = opened;
     else
-        keel_cursor_free(opened);
+        keel_cursor_close(opened);
     return status;
 }
 
@@ -412,7 +412,7 @@ keel_status keel_cursor_open_batch(keel_cursor **cursor, keel_batch *batch, cons
     return open_cursor(cursor, (struct subject){.batch = batch}, query);
 }
 
-void keel_cursor_free(keel_cursor *cursor)
+void keel_cursor_close(keel_cursor *cursor)
 {
     if (!cursor)
         return;

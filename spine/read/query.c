@@ -11,7 +11,7 @@ struct limits {
 static keel_status keep_frontier(struct frontier *kept, struct pile *pile,
                                  const keel_frontier *theirs, unsigned dims, const char *what)
 {
-    if (!theirs)
+    if (!frontier_is_set(theirs))
         return KEEL_OK;
     struct frontier frontier;
     TRY(frontier_import(&frontier, theirs, dims, what));
@@ -144,10 +144,11 @@ static keel_status import_limits(struct limits *limits, struct pile *pile, struc
                                  const keel_query *query)
 {
     unsigned dims = subject_spine(subject)->shape.stated.time_dims;
-    limits->any = query->through || query->from || query->to;
-    TRY(keep_frontier(&limits->through, pile, query->through, dims, "`through`"));
-    TRY(keep_frontier(&limits->from, pile, query->from, dims, "`from`"));
-    TRY(keep_frontier(&limits->to, pile, query->to, dims, "`to`"));
+    limits->any = frontier_is_set(&query->through) || frontier_is_set(&query->from) ||
+                  frontier_is_set(&query->to);
+    TRY(keep_frontier(&limits->through, pile, &query->through, dims, "`through`"));
+    TRY(keep_frontier(&limits->from, pile, &query->from, dims, "`from`"));
+    TRY(keep_frontier(&limits->to, pile, &query->to, dims, "`to`"));
     struct frontier upper =
         subject.snapshot ? list_upper(subject.snapshot) : subject.batch->description.upper;
     if (limits->through.count != 0 && !frontier_at_most(limits->through, upper))

@@ -28,7 +28,7 @@ static struct result merge_memcpy(double scale)
     session_stage(&session);
     struct subject *subject = session.self;
     keel_usage usage = {KEEL_USAGE_INIT};
-    must(keel_spine_usage(&usage, subject->spine));
+    must(keel_spine_get_usage(&usage, subject->spine));
     size_t size = usage.batches.size;
     unsigned char *to = allocate(size, 1);
     unsigned char *from = allocate(size, 1);
@@ -55,7 +55,7 @@ static struct result merge_peak(double scale)
     keel_engine.merge(subject);
     uint64_t after = keel_engine.heap_bytes(subject);
     keel_usage peaks = {KEEL_USAGE_INIT};
-    must(keel_spine_peaks(&peaks, subject->spine));
+    must(keel_spine_get_peaks(&peaks, subject->spine));
     return (struct result){(double)peaks.total.capacity / MIB, "MiB",
                            .baseline = (double)(before > after ? before : after) / MIB,
                            .checksum = session_close(&session)};

@@ -153,7 +153,7 @@ static void read_all(struct subject *subject, keel_lookup_fn *on_updates, void *
             break;
         on_updates(context, 0, &updates);
     }
-    keel_cursor_free(cursor);
+    keel_cursor_close(cursor);
 }
 
 static void add_weights(void *context, size_t index, const keel_updates *updates)
@@ -216,7 +216,7 @@ static uint64_t heap_bytes(void *self)
 {
     struct subject *subject = self;
     keel_usage usage = {KEEL_USAGE_INIT};
-    must(keel_spine_usage(&usage, subject->spine));
+    must(keel_spine_get_usage(&usage, subject->spine));
     return usage.total.capacity;
 }
 
@@ -224,9 +224,9 @@ static void close_subject(void *self)
 {
     struct subject *subject = self;
     keel_snapshot_release(subject->snapshot);
-    keel_batcher_free(subject->batcher);
+    keel_batcher_close(subject->batcher);
     keel_hold_close(subject->hold);
-    keel_spine_free(subject->spine);
+    keel_spine_close(subject->spine);
     keel_runtime_close(subject->runtime);
     if (subject->store)
         scratch_remove(subject->store);

@@ -36,7 +36,7 @@ static keel_batch *insert_alternate_keys(keel_spine *spine, uint64_t first)
     assert_int_equal(keel_batcher_push(batcher, &updates), KEEL_OK);
     assert_int_equal(keel_batcher_seal(&batch, batcher, keel_at(first + 1)), KEEL_OK);
     assert_int_equal(keel_spine_insert(spine, batch), KEEL_OK);
-    keel_batcher_free(batcher);
+    keel_batcher_close(batcher);
     return batch;
 }
 
@@ -64,7 +64,7 @@ static void a_merge_that_cannot_advance_is_refused(void **state)
     seam.slice_rows = slice_rows;
     seam.stage_bytes = stage_bytes;
     keel_hold_close(hold);
-    keel_spine_free(spine);
+    keel_spine_close(spine);
 }
 
 static enum form compact_form_of(uint64_t *keys, uint32_t count)
@@ -80,7 +80,7 @@ static enum form compact_form_of(uint64_t *keys, uint32_t count)
     assert_int_equal(layout_choose(&layout, &spine->shape, &pile, &rows, FIELD_KEY, 0, count),
                      KEEL_OK);
     pile_clear(&pile);
-    keel_spine_free(spine);
+    keel_spine_close(spine);
     return layout.column.form;
 }
 

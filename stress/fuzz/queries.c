@@ -92,7 +92,7 @@ static keel_status with_cursor(struct reads *reads, keel_query query,
     keel_status status = keel_cursor_open(&cursor, reads->snapshot, &query);
     if (status == KEEL_OK)
         status = use(reads, cursor);
-    keel_cursor_free(cursor);
+    keel_cursor_close(cursor);
     return status == KEEL_E_COMPACTED || status == KEEL_E_FRONTIER ? KEEL_OK : status;
 }
 
@@ -121,10 +121,10 @@ keel_status query_every_way(uint64_t *scanned, keel_snapshot *snapshot, const ke
     results[1] = with_cursor(&reads, (keel_query){0}, wander);
     results[2] = look_up(&reads);
     results[3] = with_cursor(&reads, (keel_query){.as_of = &time}, scan);
-    results[4] = with_cursor(&reads, (keel_query){.from = &cut}, scan);
+    results[4] = with_cursor(&reads, (keel_query){.from = cut}, scan);
     if (bounds[1].data || shape->key == KEEL_U64)
         results[5] = with_cursor(
-            &reads, (keel_query){.key_from = &bounds[0], .key_before = &bounds[1], .to = &cut},
+            &reads, (keel_query){.key_from = &bounds[0], .key_before = &bounds[1], .to = cut},
             wander);
     bounds[0].size /= 2;
     if (bounds[0].data)

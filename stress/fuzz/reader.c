@@ -260,7 +260,7 @@ static void read_spine(struct input *input, keel_spine *spine)
         note(reading, audit(&reading->forms, &spine->shape, input->batches[i]));
         keel_batch_release(input->batches[i]);
     }
-    keel_spine_free(spine);
+    keel_spine_close(spine);
     if (!input->file_destroyed) {
         fputs("a reference to the file was leaked\n", stderr);
         abort();

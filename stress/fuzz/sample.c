@@ -69,7 +69,7 @@ static keel_status make_part(keel_batch **part, struct maker *maker, uint64_t lo
         status = push_one(maker, batcher, lower);
     if (status == KEEL_OK)
         status = keel_batcher_seal(part, batcher, keel_at(lower + TIMES_PER_BATCH));
-    keel_batcher_free(batcher);
+    keel_batcher_close(batcher);
     return status;
 }
 
@@ -153,6 +153,6 @@ keel_status sample_make(struct sample *sample, unsigned number)
         write_file(&maker, batches, choices);
     for (size_t i = 0; i < SAMPLE_BATCHES; i++)
         keel_batch_release(batches[i]);
-    keel_spine_free(maker.spine);
+    keel_spine_close(maker.spine);
     return status;
 }

@@ -27,7 +27,7 @@ keel_spine_stats track_stats(struct track *track)
     /* A merge on a host's thread may find that the store has closed under it. */
     bool cut_short = stats.error == KEEL_E_CLOSED && track->closing;
     CHECK((stats.error == KEEL_OK || cut_short) && stats.checks_failed == 0, "a merge failed: %s",
-          keel_status_name((keel_status)stats.error));
+          keel_status_name(stats.error));
     return stats;
 }
 
@@ -177,7 +177,7 @@ void act_hold(struct actor *actor, struct track *track)
     keel_time time = keel_tick(track->lead + logical + rng_below(&actor->rng, 4));
     keel_frontier boundary = keel_at(upper);
     keel_query query = {KEEL_QUERY_DEFAULTS, .as_of = &time,
-                        .through = track->lead == 0 ? &boundary : NULL};
+                        .through = track->lead == 0 ? boundary : (keel_frontier){0}};
     MUST(history_check(&track->history, snapshot, &query));
     upper = upper_of(snapshot);
     keel_snapshot_release(snapshot);
@@ -211,8 +211,8 @@ static void check_hold(void *context, const keel_hold_info *hold)
 void act_measure(struct track *track)
 {
     keel_usage usage = {KEEL_USAGE_INIT};
-    MUST(keel_spine_usage(&usage, track->spine));
-    MUST(keel_spine_peaks(&usage, track->spine));
+    MUST(keel_spine_get_usage(&usage, track->spine));
+    MUST(keel_spine_get_peaks(&usage, track->spine));
     MUST(keel_spine_map_holds(track->spine, check_hold, NULL));
     track_stats(track);
 }

@@ -111,7 +111,7 @@ static keel_status seal_part(keel_batch **part, const struct history *history, k
         status = push_round(batcher, history, round - history->window, writer, writers, round, -1);
     if (status == KEEL_OK)
         status = keel_batcher_seal(part, batcher, keel_at(round + 1));
-    keel_batcher_free(batcher);
+    keel_batcher_close(batcher);
     return status;
 }
 
@@ -202,7 +202,7 @@ static keel_status drain(struct reading *reading, keel_cursor *cursor, keel_stat
     while (status == KEEL_OK && (status = keel_cursor_read(&updates, cursor)) == KEEL_OK &&
            updates.count != 0)
         take_updates(reading, 0, &updates);
-    keel_cursor_free(cursor);
+    keel_cursor_close(cursor);
     return status;
 }
 
@@ -219,8 +219,8 @@ static keel_status compare(const struct reading *reading, struct extract extract
 static struct extract extract_of(const keel_snapshot *snapshot, const keel_query *query)
 {
     struct extract extract = {0, upper_of(snapshot), since_of(snapshot), NULL};
-    if (query && query->through)
-        extract.upper = query->through->first.at[0];
+    if (query && query->through.count != 0)
+        extract.upper = query->through.first.at[0];
     if (query && query->as_of) {
         extract.since = query->as_of->at[0];
         extract.upper = extract.upper > extract.since ? extract.since + 1 : extract.upper;
@@ -255,7 +255,7 @@ keel_status history_check_lookup(const struct history *history, keel_snapshot *s
 
 static keel_status read_batch(struct reading *reading, keel_batch_info *info, keel_batch *batch)
 {
-    MUST(keel_batch_describe(info, batch));
+    MUST(keel_batch_get_info(info, batch));
     keel_cursor *cursor = NULL;
     keel_status status = keel_cursor_open_batch(&cursor, batch, NULL);
     return drain(reading, cursor, status);

@@ -247,7 +247,7 @@ void journey_end(struct journey *journey)
     for (struct lane *lane = journey->lanes; lane < journey->lanes + JOURNEY_LANES; lane++) {
         keel_batch_release(lane->batch);
         keel_hold_close(lane->hold);
-        keel_spine_free(lane->spine);
+        keel_spine_close(lane->spine);
         *lane = (struct lane){.history = lane->history};
     }
     keel_runtime_close(journey->runtime);

@@ -161,8 +161,9 @@ static void open_writers(struct stage *stage, struct actor *actors, unsigned cou
 
 void stage_open(struct stage *stage)
 {
-    keel_runtime_options options = {KEEL_RUNTIME_DEFAULTS, .workers = 1, .store = stage->store,
-                                    .allowance = {stage->load->limited, ALLOWANCE_BYTES}};
+    keel_runtime_options options = {
+        KEEL_RUNTIME_DEFAULTS, .workers = 1, .store = stage->store,
+        .allowance = {.bytes = stage->load->limited ? ALLOWANCE_BYTES : 0}};
     must(keel_runtime_open(&stage->runtime, &options));
     for (unsigned i = 0; i <= stage->threads; i++)
         stage->actors[i].stage = stage;
@@ -194,8 +195,8 @@ void stage_close(struct stage *stage)
         keel_snapshot_release(actor->snapshot);
         keel_hold_close(actor->own_hold);
         keel_hold_close(actor->neighbour_hold);
-        keel_batcher_free(actor->batcher);
-        keel_spine_free(actor->spine);
+        keel_batcher_close(actor->batcher);
+        keel_spine_close(actor->spine);
     }
     keel_runtime_close(stage->runtime);
 }

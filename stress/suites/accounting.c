@@ -51,7 +51,7 @@ static void add_merger(void *context, const keel_merger_info *merger)
 
 static bool has_none_retired(keel_usage *usage, keel_runtime *runtime)
 {
-    MUST(keel_runtime_usage(usage, runtime));
+    MUST(keel_runtime_get_usage(usage, runtime));
     return usage->retired.allocations == 0 && usage->pinned.allocations == 0;
 }
 
@@ -100,7 +100,7 @@ static void run_episode(struct rng *rng)
     MUST(history_check(&history, snapshot, NULL));
     keel_snapshot_release(snapshot);
     keel_hold_close(hold);
-    keel_spine_free(spine);
+    keel_spine_close(spine);
     keel_runtime_close(runtime);
     check_no_leak();
 }

@@ -117,7 +117,7 @@ static bool work_shift(const struct trace *victim)
 static size_t bytes_left_behind(void)
 {
     keel_usage usage = {KEEL_USAGE_INIT};
-    MUST(keel_spine_usage(&usage, scene.track.spine));
+    MUST(keel_spine_get_usage(&usage, scene.track.spine));
     return usage.mergers.capacity + usage.batchers.capacity + usage.workspace.capacity +
            usage.pinned.capacity;
 }
@@ -203,7 +203,7 @@ static void run_episode(struct rng *rng)
     for (size_t i = 0; i < scene.count; i++)
         join(scene.members[i].thread);
     track_tally(&scene.track);
-    keel_spine_free(scene.track.spine);
+    keel_spine_close(scene.track.spine);
     keel_runtime_close(runtime);
 }
 

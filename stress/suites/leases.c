@@ -49,7 +49,7 @@ static void drop(enum owner kind, void *owner)
         keel_snapshot_release(owner);
     } else if (kind == OWNER_CURSOR) {
         MUST(keel_cursor_read(&updates, owner));
-        keel_cursor_free(owner);
+        keel_cursor_close(owner);
     } else {
         MUST(kind == OWNER_VIEW ? history_check_view(history, owner)
                                 : history_check_batch(history, owner));
@@ -145,7 +145,7 @@ static void run_episode(struct rng *rng, size_t threads)
     bool runtime_first = rng_one_in(rng, 2);
     scene.closing = rng_one_in(rng, 2);
     keel_runtime_close(runtime_first ? runtime : NULL);
-    keel_spine_free(scene.track.spine);
+    keel_spine_close(scene.track.spine);
     keel_runtime_close(runtime_first ? NULL : runtime);
     scene.closing = true;
     for (size_t i = 0; i < threads; i++) {
@@ -156,7 +156,7 @@ static void run_episode(struct rng *rng, size_t threads)
     CHECK(end.charge == 0 && end.overdraft == 0, "the charge ends at %zu, and the overdraft at %zu",
           end.charge, end.overdraft);
     tally("episodes that used up the allowance", end.peak_overdraft != 0);
-    keel_batcher_free(witness);
+    keel_batcher_close(witness);
 }
 
 void suite_leases(void)

@@ -41,8 +41,8 @@ static void live_and_die(struct actor *actor)
     MUST(keel_snapshot_take(&snapshot, track.spine));
     MUST(keel_hold_open(&hold, track.spine, "outlives"));
     if (rng_one_in(&actor->rng, 2))
-        MUST(keel_spine_close(track.spine));
-    keel_spine_free(track.spine);
+        MUST(keel_spine_finish(track.spine));
+    keel_spine_close(track.spine);
     MUST(history_check(&track.history, snapshot, NULL));
     CHECK(keel_snapshot_refresh(&snapshot) == KEEL_E_CLOSED, "a freed spine gave a snapshot");
     keel_snapshot_release(snapshot);
@@ -56,7 +56,7 @@ static void visit(void *context, keel_spine *spine)
     keel_spine_stats stats = {KEEL_SPINE_STATS_INIT};
     jitter();
     MUST(keel_spine_get_stats(&stats, spine));
-    CHECK(stats.error == KEEL_OK, "a merge failed: %s", keel_status_name((keel_status)stats.error));
+    CHECK(stats.error == KEEL_OK, "a merge failed: %s", keel_status_name(stats.error));
 }
 
 static void publish(struct track *track)
@@ -80,7 +80,7 @@ static void use_runtime(struct actor *actor, struct track *track)
         break;
     case 2:
         MUST(keel_runtime_map_spines(scene.runtime, visit, NULL));
-        MUST(keel_runtime_usage(&usage, scene.runtime));
+        MUST(keel_runtime_get_usage(&usage, scene.runtime));
         break;
     default:
         if (scene.has_store && rng_one_in(&actor->rng, 8))
@@ -206,7 +206,7 @@ static void run_episode(struct rng *rng, size_t threads)
     for (size_t i = 0; i < TRACKS; i++) {
         act_read(&actors[0], &scene.tracks[i]);
         track_tally(&scene.tracks[i]);
-        keel_spine_free(scene.tracks[i].spine);
+        keel_spine_close(scene.tracks[i].spine);
     }
     keel_runtime_close(scene.runtime);
 }

@@ -235,7 +235,7 @@ static void an_insert_that_does_not_fit_is_refused(void **state)
 static void a_merge_may_overdraw_and_is_reported(void **state)
 {
     struct fixture *f = *state;
-    open_runtime(f, .allowance = KEEL_BYTE_LIMIT(400 * KIB));
+    open_runtime(f, .allowance.bytes = 400 * KIB);
     open_spine(f, .name = "s");
     insert(f, .first = 0, .count = 10000, .scattered = true);
     insert(f, .first = 10000, .count = 10000, .scattered = true);
@@ -276,11 +276,11 @@ static void a_charge_outlives_worker_spine_and_runtime(void **state)
     close_runtime(f);
 
     keel_allowance allowance = {KEEL_ALLOWANCE_INIT};
-    assert_ok(keel_batch_allowance(&allowance, probe));
+    assert_ok(keel_batch_get_allowance(&allowance, probe));
     assert_int_equal(allowance.limit, 64 * MIB);
     assert_int_equal(allowance.charge, describe(merged).memory.capacity + probe_bytes);
     assert_int_equal(call_join(call_start(release_batch, merged)), KEEL_OK);
-    assert_ok(keel_batch_allowance(&allowance, probe));
+    assert_ok(keel_batch_get_allowance(&allowance, probe));
     assert_int_equal(allowance.charge, probe_bytes);
     keel_batch_release(probe);
 }

@@ -95,7 +95,7 @@ static void audit_a_merge(struct fixture *f, keel_spine_options options, enum di
     assert_int_equal(usage.mergers.size + usage.workspace.size + usage.pinned.size, 0);
 
     keel_usage peaks = {KEEL_USAGE_INIT};
-    assert_ok(keel_spine_peaks(&peaks, f->spine));
+    assert_ok(keel_spine_get_peaks(&peaks, f->spine));
     assert_at_least(peaks.workspace.size, seen.most_workspace);
     assert_at_least(peaks.mergers.size, seen.most_output);
     assert_in_range(peaks.total.capacity, usage.total.capacity + 1, counter_peak());
@@ -138,7 +138,7 @@ static void each_holder_shows_in_its_own_part(void **state)
     keel_cursor *cursor = open_cursor(f->spine, NULL);
     compact(f);
     assert_at_least(audit(f).pinned.size, inputs.size);
-    keel_cursor_free(cursor);
+    keel_cursor_close(cursor);
     free_batcher(f);
     keel_usage usage = audit(f);
     assert_int_equal(usage.pinned.allocations + usage.batchers.allocations, 0);
@@ -219,9 +219,9 @@ static void live_a_short_life(struct fixture *f)
     assert_ok_at_last(keel_cursor_open(&cursor, snapshot, NULL));
     assert_ok_at_last(keel_cursor_seek_key(cursor, keel_u64(12)));
     assert_int_equal(keel_cursor_key(cursor).u64, 12);
-    keel_cursor_free(cursor);
+    keel_cursor_close(cursor);
     keel_snapshot_release(snapshot);
-    assert_ok_at_last(keel_spine_close(f->spine));
+    assert_ok_at_last(keel_spine_finish(f->spine));
     assert_ok_at_last(keel_hold_advance(f->hold, keel_at(9), keel_closed()));
     assert_ok_at_last(keel_spine_compact(f->spine));
 }

@@ -59,22 +59,22 @@ static uint64_t guest_scan(struct guest *guest)
         check(keel_cursor_read(&updates, cursor));
         rows += updates.count;
     } while (updates.count > 0);
-    keel_cursor_free(cursor);
+    keel_cursor_close(cursor);
     return rows;
 }
 
 static uint64_t guest_charge(struct guest *guest)
 {
     keel_allowance allowance = {KEEL_ALLOWANCE_INIT};
-    check(keel_runtime_allowance(&allowance, guest->runtime));
+    check(keel_runtime_get_allowance(&allowance, guest->runtime));
     return allowance.charge;
 }
 
 static void guest_close(struct guest *guest)
 {
-    keel_batcher_free(guest->batcher);
+    keel_batcher_close(guest->batcher);
     keel_hold_close(guest->hold);
-    keel_spine_free(guest->spine);
+    keel_spine_close(guest->spine);
     keel_runtime_close(guest->runtime);
     free(guest);
 }

@@ -11,7 +11,7 @@ static keel_batch *empty_batch(keel_spine *spine, keel_frontier lower, keel_fron
     assert_ok(keel_batcher_open(&batcher, spine));
     assert_ok(keel_batcher_reset(batcher, lower));
     assert_ok(keel_batcher_seal(&batch, batcher, upper));
-    keel_batcher_free(batcher);
+    keel_batcher_close(batcher);
     return batch;
 }
 
@@ -64,7 +64,7 @@ static void a_time_before_the_sealed_frontier(void **state)
     updates.times = NULL;
     updates.time = keel_tick(4);
     assert_refused(KEEL_E_FRONTIER, keel_batcher_push(f->batcher, &updates));
-    assert_int_equal(keel_batcher_count(f->batcher), 3);
+    assert_int_equal(keel_batcher_pending(f->batcher), 3);
     assert_unharmed(f);
 }
 
@@ -138,9 +138,9 @@ static void a_read_of_what_was_compacted(void **state)
     keel_frontier since = keel_at(4);
     keel_frontier inside = keel_at(6);
     assert_query_refused(f, KEEL_E_COMPACTED, (keel_query){.as_of = &(keel_time){{3}}});
-    assert_query_refused(f, KEEL_E_COMPACTED, (keel_query){.through = &inside});
-    assert_query_refused(f, KEEL_E_COMPACTED, (keel_query){.from = &since});
-    assert_query_refused(f, KEEL_E_COMPACTED, (keel_query){.to = &since});
+    assert_query_refused(f, KEEL_E_COMPACTED, (keel_query){.through = inside});
+    assert_query_refused(f, KEEL_E_COMPACTED, (keel_query){.from = since});
+    assert_query_refused(f, KEEL_E_COMPACTED, (keel_query){.to = since});
 
     keel_cursor *cursor = open_cursor(f->spine, NULL);
     keel_datum sum;
@@ -149,7 +149,7 @@ static void a_read_of_what_was_compacted(void **state)
     assert_refused(KEEL_E_COMPACTED, keel_cursor_count(&count, cursor, keel_tick(3)));
     assert_ok(keel_cursor_count(&count, cursor, keel_tick(4)));
     assert_int_equal(count, 1);
-    keel_cursor_free(cursor);
+    keel_cursor_close(cursor);
 }
 
 static void an_insert_after_close(void **state)
@@ -158,7 +158,7 @@ static void an_insert_after_close(void **state)
     open_spine(f, .name = "s");
     insert_interleaved(f, 2, 10);
     keel_batch *batch = seal(f);
-    assert_ok(keel_spine_close(f->spine));
+    assert_ok(keel_spine_finish(f->spine));
     assert_refused(KEEL_E_CLOSED, keel_spine_insert(f->spine, batch));
     assert_refused(KEEL_E_CLOSED, keel_spine_try_insert(f->spine, batch));
     keel_batch_release(batch);
@@ -183,7 +183,7 @@ static void calls_after_the_runtime_closed(void **state)
     keel_batch_release(batch);
     assert_contents(f);
 
-    keel_spine_free(f->spine);
+    keel_spine_close(f->spine);
     f->spine = NULL;
     assert_refused(KEEL_E_CLOSED, keel_hold_advance(f->hold, keel_at(9), keel_at(9)));
 }
@@ -200,7 +200,7 @@ static void null_arguments_to_the_runtime(void **state)
     assert_bad(keel_runtime_open(NULL, NULL));
     assert_bad(keel_spine_open(NULL, f->runtime, NULL));
     assert_bad(keel_spine_open(&spine, NULL, NULL));
-    assert_bad(keel_spine_close(NULL));
+    assert_bad(keel_spine_finish(NULL));
     assert_bad(keel_spine_insert(NULL, batch));
     assert_bad(keel_spine_insert(f->spine, NULL));
     assert_bad(keel_spine_try_insert(NULL, batch));
@@ -216,12 +216,12 @@ static void null_arguments_to_the_runtime(void **state)
     assert_bad(keel_runtime_map_spines(f->runtime, NULL, NULL));
     assert_bad(keel_runtime_get_stats(NULL, f->runtime));
     assert_bad(keel_runtime_get_stats(&stats, NULL));
-    assert_bad(keel_runtime_usage(NULL, f->runtime));
-    assert_bad(keel_runtime_usage(&usage, NULL));
-    assert_bad(keel_runtime_allowance(NULL, f->runtime));
-    assert_bad(keel_runtime_allowance(&allowance, NULL));
-    assert_bad(keel_batch_allowance(NULL, batch));
-    assert_bad(keel_batch_allowance(&allowance, NULL));
+    assert_bad(keel_runtime_get_usage(NULL, f->runtime));
+    assert_bad(keel_runtime_get_usage(&usage, NULL));
+    assert_bad(keel_runtime_get_allowance(NULL, f->runtime));
+    assert_bad(keel_runtime_get_allowance(&allowance, NULL));
+    assert_bad(keel_batch_get_allowance(NULL, batch));
+    assert_bad(keel_batch_get_allowance(&allowance, NULL));
     keel_batch_release(batch);
     assert_unharmed(f);
 }
@@ -234,8 +234,8 @@ static void null_arguments_to_a_spine(void **state)
     keel_batch *out = NULL;
     keel_batcher *batcher = NULL;
     keel_hold *hold = NULL;
-    assert_bad(keel_batch_describe(NULL, batch));
-    assert_bad(keel_batch_describe(&(keel_batch_info){KEEL_BATCH_INFO_INIT}, NULL));
+    assert_bad(keel_batch_get_info(NULL, batch));
+    assert_bad(keel_batch_get_info(&(keel_batch_info){KEEL_BATCH_INFO_INIT}, NULL));
     assert_bad(keel_batch_combine(NULL, &batch, 1));
     assert_bad(keel_batch_combine(&out, NULL, 1));
     assert_bad(keel_batch_combine(&out, &batch, 0));
@@ -258,10 +258,10 @@ static void null_arguments_to_a_spine(void **state)
     assert_bad(keel_spine_walk(NULL, NULL, NULL, NULL));
     assert_bad(keel_spine_view_merger(NULL, f->spine, 1));
     assert_bad(keel_spine_view_merger(&out, NULL, 1));
-    assert_bad(keel_spine_usage(NULL, f->spine));
-    assert_bad(keel_spine_usage(&(keel_usage){KEEL_USAGE_INIT}, NULL));
-    assert_bad(keel_spine_peaks(NULL, f->spine));
-    assert_bad(keel_spine_peaks(&(keel_usage){KEEL_USAGE_INIT}, NULL));
+    assert_bad(keel_spine_get_usage(NULL, f->spine));
+    assert_bad(keel_spine_get_usage(&(keel_usage){KEEL_USAGE_INIT}, NULL));
+    assert_bad(keel_spine_get_peaks(NULL, f->spine));
+    assert_bad(keel_spine_get_peaks(&(keel_usage){KEEL_USAGE_INIT}, NULL));
     assert_bad(keel_spine_get_stats(NULL, f->spine));
     assert_bad(keel_spine_get_stats(&(keel_spine_stats){KEEL_SPINE_STATS_INIT}, NULL));
     keel_batch_release(batch);
@@ -308,7 +308,7 @@ static void null_arguments_to_a_read(void **state)
     assert_bad(keel_batch_lookup(batch, key, 1, NULL, NULL, NULL));
     assert_ok(keel_batch_lookup(batch, (keel_column){0}, 0, NULL, ignore_updates, NULL));
     assert_int_equal(keel_cursor_key(cursor).u64, 5);
-    keel_cursor_free(cursor);
+    keel_cursor_close(cursor);
     keel_snapshot_release(snapshot);
 }
 
@@ -316,12 +316,12 @@ static void null_handles_give_zero_and_release_nothing(void **state)
 {
     (void)state;
     keel_runtime_close(NULL);
-    keel_spine_free(NULL);
-    keel_batcher_free(NULL);
+    keel_spine_close(NULL);
+    keel_batcher_close(NULL);
     keel_batch_release(NULL);
     keel_hold_close(NULL);
     keel_snapshot_release(NULL);
-    keel_cursor_free(NULL);
+    keel_cursor_close(NULL);
     assert_null(keel_batch_retain(NULL));
     assert_null(keel_snapshot_retain(NULL));
     assert_null(keel_snapshot_batch(NULL, 0));
@@ -330,7 +330,7 @@ static void null_handles_give_zero_and_release_nothing(void **state)
     assert_null(keel_spine_context(NULL));
     assert_null(keel_diff_reserve(NULL, 1));
     assert_int_equal(keel_text(NULL).size, 0);
-    assert_int_equal(keel_batcher_count(NULL), 0);
+    assert_int_equal(keel_batcher_pending(NULL), 0);
     assert_int_equal(keel_snapshot_batch_count(NULL), 0);
     assert_int_equal(keel_snapshot_description(NULL).upper.count, 0);
     assert_false(keel_cursor_has_key(NULL) || keel_cursor_has_val(NULL));
@@ -353,7 +353,7 @@ static keel_status try_spine(struct fixture *f, keel_spine_options options)
     keel_spine *spine = NULL;
     options.struct_size = sizeof options;
     keel_status status = keel_spine_open(&spine, f->runtime, &options);
-    keel_spine_free(spine);
+    keel_spine_close(spine);
     return status;
 }
 
@@ -427,16 +427,24 @@ static void structs_of_other_sizes(void **state)
     assert_bad(keel_runtime_open(&runtime, &(keel_runtime_options){0}));
     assert_bad(keel_spine_open(&spine, f->runtime, &(keel_spine_options){0}));
     assert_bad(keel_spine_get_stats(&(keel_spine_stats){0}, f->spine));
-    assert_bad(keel_spine_usage(&(keel_usage){0}, f->spine));
+    assert_bad(keel_spine_get_usage(&(keel_usage){0}, f->spine));
 
     /* A host built against an older header gets the members that it knows, and no more. */
     keel_spine_stats older = {.struct_size = offsetof(keel_spine_stats, batches), .batches = 99};
     assert_ok(keel_spine_get_stats(&older, f->spine));
     assert_int_equal(older.updates, 7);
     assert_int_equal(older.batches, 99);
+    struct {
+        keel_spine_stats known;
+        uint64_t later;
+    } longer = {{.struct_size = sizeof longer}, 99};
+    assert_ok(keel_spine_get_stats(&longer.known, f->spine));
+    assert_int_equal(longer.known.struct_size, sizeof longer.known);
+    assert_int_equal(longer.later, 0);
+    assert_bad(TRY_SPINE(.shape.reserved = {0, 1}));
     keel_spine_options options = {offsetof(keel_spine_options, backlog_limit), .backlog_limit = 1};
     assert_ok(keel_spine_open(&spine, f->runtime, &options));
-    keel_spine_free(spine);
+    keel_spine_close(spine);
 }
 
 static void columns_of_the_wrong_kind(void **state)
@@ -458,7 +466,7 @@ static void columns_of_the_wrong_kind(void **state)
         keel_updates updates = {2, bad[i][0], bad[i][1], .diffs = bad[i][2]};
         assert_bad(keel_batcher_push(f->batcher, &updates));
     }
-    assert_int_equal(keel_batcher_count(f->batcher), 0);
+    assert_int_equal(keel_batcher_pending(f->batcher), 0);
     assert_ok(keel_batcher_push(f->batcher, &(keel_updates){2, packed, ragged, .diffs = ragged}));
     insert_pushed(f);
 
@@ -466,7 +474,7 @@ static void columns_of_the_wrong_kind(void **state)
     assert_bad(keel_cursor_count(&(int64_t){0}, cursor, keel_tick(0)));
     assert_bad(keel_cursor_seek_val(cursor, keel_u64(3)));
     assert_bad(keel_cursor_seek_key(cursor, keel_u64(3)));
-    keel_cursor_free(cursor);
+    keel_cursor_close(cursor);
 
     open_spine(f, .shape.diff_lanes = 2);
     assert_bad(keel_batcher_push(f->batcher, &(keel_updates){2, integers, .vals = integers}));
@@ -487,11 +495,16 @@ static void arguments_that_do_not_suit_the_shape(void **state)
         keel_batcher_push(f->batcher, &(keel_updates){1, {.bytes = &text}, key, .time = {{5}}}));
     assert_bad(keel_batcher_seal(&batch, f->batcher, extra));
     assert_bad(keel_batcher_seal(&batch, f->batcher, (keel_frontier){.count = 2, .first = {{5}}}));
+    assert_bad(keel_batcher_seal(&batch, f->batcher, (keel_frontier){.first = {{5}}}));
+    assert_message_has("unset");
+    assert_bad(keel_batcher_reset(f->batcher, (keel_frontier){0}));
+    assert_bad(keel_hold_advance(f->hold, (keel_frontier){0}, keel_at(5)));
+    assert_bad(keel_hold_advance(f->hold, keel_at(5), (keel_frontier){0}));
     assert_bad(keel_batcher_reset(f->batcher, extra));
     assert_bad(keel_hold_advance(f->hold, extra, keel_at(1)));
     assert_bad(keel_spine_wait(f->spine, flat, 0));
     assert_query_refused(f, KEEL_E_ARGUMENT, (keel_query){.as_of = &flat});
-    assert_query_refused(f, KEEL_E_ARGUMENT, (keel_query){.through = &extra});
+    assert_query_refused(f, KEEL_E_ARGUMENT, (keel_query){.through = extra});
     assert_query_refused(f, KEEL_E_ARGUMENT, (keel_query){.key_from = &text});
     assert_query_refused(f, KEEL_E_ARGUMENT, (keel_query){.key_prefix = &text});
 
@@ -502,7 +515,7 @@ static void arguments_that_do_not_suit_the_shape(void **state)
     keel_cursor *cursor = open_cursor(f->spine, NULL);
     assert_bad(keel_cursor_count(&(int64_t){0}, cursor, flat));
     assert_bad(keel_cursor_seek_key(cursor, text));
-    keel_cursor_free(cursor);
+    keel_cursor_close(cursor);
     assert_unharmed(f);
 }
 

@@ -62,8 +62,8 @@ static void upper_is_announced_after_it_moves(void **state)
     assert_int_equal(heard.upper, 3);
     compact(f);
     assert_int_equal(heard.counts[KEEL_EVENT_UPPER], 3);
-    assert_ok(keel_spine_close(f->spine));
-    assert_ok(keel_spine_close(f->spine));
+    assert_ok(keel_spine_finish(f->spine));
+    assert_ok(keel_spine_finish(f->spine));
     assert_int_equal(heard.upper, UINT64_MAX);
     assert_int_equal(heard.counts[KEEL_EVENT_UPPER], 4);
     assert_int_equal(heard.strangers, 0);

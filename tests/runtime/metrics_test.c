@@ -127,7 +127,7 @@ static void feed(keel_spine *spine, uint64_t batches)
     assert_ok(keel_hold_open_at(&hold, spine, "test", keel_at(batches), keel_at(batches)));
     assert_ok(keel_spine_compact(spine));
     keel_hold_close(hold);
-    keel_batcher_free(batcher);
+    keel_batcher_close(batcher);
 }
 
 static void the_text_agrees_with_the_structs(void **state)
@@ -140,9 +140,9 @@ static void the_text_agrees_with_the_structs(void **state)
     keel_usage usage = {KEEL_USAGE_INIT}, peaks = {KEEL_USAGE_INIT};
     keel_allowance allowance = {KEEL_ALLOWANCE_INIT};
     assert_ok(keel_spine_get_stats(&stats, spine));
-    assert_ok(keel_spine_usage(&usage, spine));
-    assert_ok(keel_spine_peaks(&peaks, spine));
-    assert_ok(keel_runtime_allowance(&allowance, runtime));
+    assert_ok(keel_spine_get_usage(&usage, spine));
+    assert_ok(keel_spine_get_peaks(&peaks, spine));
+    assert_ok(keel_runtime_get_allowance(&allowance, runtime));
     assert_true(stats.checks_passed > 0 && usage.batches.size > 0 && allowance.charge > 0);
 
     const struct {
@@ -174,7 +174,7 @@ static void the_text_agrees_with_the_structs(void **state)
     assert_in_range((uint64_t)(nanoseconds + 1), stats.merge_nanoseconds,
                     stats.merge_nanoseconds + 1);
     free(text);
-    keel_spine_free(spine);
+    keel_spine_close(spine);
     keel_runtime_close(runtime);
 }
 
@@ -225,7 +225,7 @@ static void every_name_stays_text_and_every_spine_distinct(void **state)
     }
     free(text);
     for (size_t i = 0; i < COUNT_OF(spines); i++)
-        keel_spine_free(spines[i]);
+        keel_spine_close(spines[i]);
     keel_runtime_close(runtime);
 }
 
@@ -246,7 +246,7 @@ static void a_failed_allocation_gives_no_text(void **state)
     counter_stop_failing();
     assert_true(counter_failures() >= 2);
     for (size_t i = 0; i < COUNT_OF(spines); i++)
-        keel_spine_free(spines[i]);
+        keel_spine_close(spines[i]);
     keel_runtime_close(runtime);
     assert_int_equal(counter_live().allocations, 0);
     counter_remove();
@@ -279,14 +279,14 @@ static void spines_may_come_and_go_during_a_scrape(void **state)
     pthread_t thread;
     assert_int_equal(pthread_create(&thread, NULL, scrape_often, &scraper), 0);
     for (size_t i = 0; !atomic_load(&scraper.done); i = (i + 1) % COUNT_OF(spines)) {
-        keel_spine_free(spines[i]);
+        keel_spine_close(spines[i]);
         spines[i] = open_spine(scraper.runtime, "churn");
         feed(spines[i], 3);
     }
     assert_int_equal(pthread_join(thread, NULL), 0);
     assert_int_equal(scraper.bad_scrapes, 0);
     for (size_t i = 0; i < COUNT_OF(spines); i++)
-        keel_spine_free(spines[i]);
+        keel_spine_close(spines[i]);
     keel_runtime_close(scraper.runtime);
 }
 

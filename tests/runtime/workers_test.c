@@ -338,7 +338,7 @@ static void a_wait_ends_when_upper_passes_the_time(void **state)
 
     struct call *waiter = call_start(call_wait, f->spine);
     assert_eventually(call_is_asleep(waiter));
-    assert_ok(keel_spine_close(f->spine));
+    assert_ok(keel_spine_finish(f->spine));
     assert_int_equal(call_join(waiter), KEEL_OK);
 }
 
@@ -430,7 +430,7 @@ static void close_busy(void **state)
 
 static keel_status call_free(void *spine)
 {
-    keel_spine_free(spine);
+    keel_spine_close(spine);
     return KEEL_OK;
 }
 

@@ -20,7 +20,7 @@ static void sealing_consolidates_and_keeps_the_future(void **state)
 
     keel_batch *batch = NULL;
     assert_ok(keel_batcher_seal(&batch, f->batcher, keel_at(3)));
-    assert_int_equal(keel_batcher_count(f->batcher), 2);
+    assert_int_equal(keel_batcher_pending(f->batcher), 2);
     keel_batch_info info = describe(batch);
     assert_int_equal(info.updates, 3);
     assert_int_equal(info.description.lower.first.at[0], 0);
@@ -36,10 +36,10 @@ static void sealing_consolidates_and_keeps_the_future(void **state)
     assert_memory_equal(updates.vals.u64, ((uint64_t[]){2, 0, 1}), 3 * sizeof(uint64_t));
     assert_memory_equal(updates.times, ((uint64_t[]){1, 1, 2}), 3 * sizeof(uint64_t));
     assert_memory_equal(updates.diffs.i64, ((int64_t[]){4, -1, 3}), 3 * sizeof(int64_t));
-    keel_cursor_free(cursor);
+    keel_cursor_close(cursor);
 
     assert_ok(keel_batcher_seal(&batch, f->batcher, keel_closed()));
-    assert_int_equal(keel_batcher_count(f->batcher), 0);
+    assert_int_equal(keel_batcher_pending(f->batcher), 0);
     assert_int_equal(describe(batch).sum.lanes[0], 4);
     assert_int_equal(describe(batch).description.upper.count, 0);
     assert_ok(keel_spine_insert(f->spine, batch));
@@ -51,7 +51,7 @@ static void a_reset_drops_what_was_kept(void **state)
     open_spine(f, .name = "s");
     push(f, .count = 100);
     assert_ok(keel_batcher_reset(f->batcher, keel_at(5)));
-    assert_int_equal(keel_batcher_count(f->batcher), 0);
+    assert_int_equal(keel_batcher_pending(f->batcher), 0);
     f->now = 5;
     keel_batch *batch = seal(f);
     keel_batch_info info = describe(batch);
@@ -158,7 +158,7 @@ static keel_status write_part(void *argument)
         status = keel_batcher_push(batcher, &updates);
     if (status == KEEL_OK)
         status = keel_batcher_seal(&writer->part, batcher, keel_at(1));
-    keel_batcher_free(batcher);
+    keel_batcher_close(batcher);
     return status;
 }
 
@@ -239,7 +239,7 @@ static void large_keys_and_values_merge_seek_and_cancel(void **state)
         assert_ok(keel_cursor_seek_key(cursor, keel_text("small")));
         assert_ok(keel_cursor_seek_val(cursor, record(bytes, sizes[i], 5)));
         assert_same_bytes(keel_cursor_val(cursor), record(bytes, sizes[i], 5));
-        keel_cursor_free(cursor);
+        keel_cursor_close(cursor);
         free(bytes);
     }
 }
@@ -267,7 +267,7 @@ static void a_record_of_256_mib_survives_a_merge(void **state)
     assert_ok(keel_cursor_step_val(cursor));
     assert_same_bytes(keel_cursor_val(cursor), keel_bytes(bytes, size));
     assert_at_most(counter_live().size, size + MIB);
-    keel_cursor_free(cursor);
+    keel_cursor_close(cursor);
     free(bytes);
 }
 
@@ -289,7 +289,7 @@ static void a_record_past_the_limit_is_refused_unread(void **state)
                                                   keel_bytes(sealed, sizes[i][2])));
         assert_message_has("1073741824");
     }
-    assert_int_equal(keel_batcher_count(f->batcher), 0);
+    assert_int_equal(keel_batcher_pending(f->batcher), 0);
     assert_at_most(counter_peak(), MIB);
     munmap(sealed, limit + 1);
 }

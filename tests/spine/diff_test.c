@@ -15,7 +15,7 @@ static void assert_sum(struct fixture *f, uint64_t key, const void *wanted, size
     assert_ok(keel_cursor_sum(&sum, cursor, keel_tick(f->now)));
     assert_int_equal(sum.size, size);
     assert_memory_equal(sum.data, wanted, size);
-    keel_cursor_free(cursor);
+    keel_cursor_close(cursor);
 }
 
 enum grouping {
@@ -279,8 +279,8 @@ static void a_failed_composition_fails_a_seal_or_read_and_loses_nothing(void **s
     faulty.fault = WORKS;
     assert_ok(keel_cursor_rewind(as_of));
     assert_true(keel_cursor_has_val(as_of));
-    keel_cursor_free(plain);
-    keel_cursor_free(as_of);
+    keel_cursor_close(plain);
+    keel_cursor_close(as_of);
     assert_sum(f, 1, "abc", 3);
 }
 
@@ -460,7 +460,7 @@ static void an_advanced_time_may_pass_upper(void **state)
     keel_updates updates;
     assert_ok(keel_cursor_updates(&updates, cursor));
     assert_int_equal(updates.times[0], 1000);
-    keel_cursor_free(cursor);
+    keel_cursor_close(cursor);
 }
 
 int main(void)

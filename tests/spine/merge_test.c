@@ -286,7 +286,7 @@ static void compacting_10m_updates_peaks_under_1_2_times(void **state)
     assert_int_equal(spine_stats(f->spine).runs, 1);
 
     keel_usage peaks = {KEEL_USAGE_INIT};
-    assert_ok(keel_spine_peaks(&peaks, f->spine));
+    assert_ok(keel_spine_get_peaks(&peaks, f->spine));
     size_t larger = before > after ? before : after;
     print_message("peak: %.3f times the data\n", (double)peaks.total.capacity / (double)larger);
     assert_in_range(peaks.total.capacity, larger, larger * 6 / 5);
@@ -355,7 +355,7 @@ static void compaction_keeps_every_answer_beyond_since(void **state)
                              beyond ? KEEL_OK : KEEL_E_COMPACTED);
             assert_true(!beyond || count == wanted);
         }
-        keel_cursor_free(cursor);
+        keel_cursor_close(cursor);
     }
     assert_at_least(reordered, SCALED(100));
 }

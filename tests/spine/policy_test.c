@@ -1,4 +1,5 @@
 /* Holds, and which merges the policy picks. Work is counted, never timed. */
+#include "spine/spine.h"
 #include "tests/support/fixture/fixture.h"
 
 #include <stdio.h>
@@ -144,15 +145,15 @@ static void empty_ticks(void **state)
 
     keel_frontier inside = keel_at(f->now / 2);
     keel_cursor *cursor =
-        open_cursor(f->spine, &(keel_query){KEEL_QUERY_DEFAULTS, .through = &inside});
+        open_cursor(f->spine, &(keel_query){KEEL_QUERY_DEFAULTS, .through = inside});
     assert_true(keel_cursor_has_key(cursor));
-    keel_cursor_free(cursor);
+    keel_cursor_close(cursor);
 }
 
 static uint64_t work_done(struct fixture *f)
 {
     keel_spine_stats stats = spine_stats(f->spine);
-    return stats.list_steps + stats.merged_updates + counter_requests();
+    return f->spine->counters.list_steps + stats.merged_updates + counter_requests();
 }
 
 struct lag {

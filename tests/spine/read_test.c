@@ -88,7 +88,7 @@ static void seek_every_key(struct fixture *f, const struct edges *set, const cha
         assert_ok(keel_cursor_step_val(cursor));
         assert_false(keel_cursor_has_key(cursor) || keel_cursor_has_val(cursor));
     }
-    keel_cursor_free(cursor);
+    keel_cursor_close(cursor);
 }
 
 static void seek_edges(void **state)
@@ -114,7 +114,7 @@ static size_t count_keys(struct fixture *f, keel_datum prefix)
     size_t count = 0;
     for (; keel_cursor_has_key(cursor); count++)
         assert_ok(keel_cursor_step_key(cursor));
-    keel_cursor_free(cursor);
+    keel_cursor_close(cursor);
     return count;
 }
 
@@ -142,7 +142,7 @@ static void a_cursor_copies_its_query(void **state)
     free(text);
     assert_ok(keel_cursor_rewind(cursor));
     assert_datum(keel_cursor_key(cursor), keel_text("prefix123"));
-    keel_cursor_free(cursor);
+    keel_cursor_close(cursor);
 }
 
 static void lent_bytes_last_as_long_as_the_batch(void **state)
@@ -158,7 +158,7 @@ static void lent_bytes_last_as_long_as_the_batch(void **state)
         assert_ok(keel_cursor_step_val(cursor));
         lent[i][0] = keel_cursor_key(cursor);
         lent[i][1] = keel_cursor_val(cursor);
-        keel_cursor_free(cursor);
+        keel_cursor_close(cursor);
     }
     assert_memory_equal(lent[0], lent[1], sizeof lent[0]);
     compact(f);
@@ -183,7 +183,7 @@ static void a_scan_is_not_a_call_for_each_row(void **state)
     }
     assert_int_equal(rows, 100000);
     assert_at_most(calls, 120);
-    keel_cursor_free(cursor);
+    keel_cursor_close(cursor);
 }
 
 struct found {
@@ -321,7 +321,7 @@ static keel_status read_and_exit(void *spine)
         for (size_t i = 0; i < run.count; i++)
             scanned += run.diffs.i64[i];
     }
-    keel_cursor_free(cursor);
+    keel_cursor_close(cursor);
     return status == KEEL_OK && (walked != LIVE_ROWS || scanned != LIVE_ROWS) ? KEEL_E_CHECK
                                                                               : status;
 }

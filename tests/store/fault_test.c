@@ -115,7 +115,7 @@ static uint64_t fail_each(struct fixture *f, unsigned ops, int error)
         if (!tap_has_failed()) {
             tap_reset();
             assert_ok(history.status);
-            assert_ok(keel_spine_close(f->spine));
+            assert_ok(keel_spine_finish(f->spine));
             assert_ok(call_join(waiter));
             close_store(f);
             return skip;

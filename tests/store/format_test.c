@@ -178,8 +178,8 @@ static void assert_same_spine(keel_spine *fresh, keel_spine *stored)
     }
     assert_false(keel_cursor_has_key(cursors[1]));
     keel_snapshot_release(snapshot);
-    keel_cursor_free(cursors[0]);
-    keel_cursor_free(cursors[1]);
+    keel_cursor_close(cursors[0]);
+    keel_cursor_close(cursors[1]);
 }
 
 /* Merging checks the stored sums against the rows. */
@@ -214,8 +214,8 @@ static void the_store_of_version_1_opens(void **state)
         assert_same_spine(fresh, stored);
         assert_int_equal(spine_stats(stored).checks_skipped > 0, sample == SAMPLE_LISTS);
         assert_ok(try_publish(NULL, f->runtime, stored, ""));
-        keel_spine_free(fresh);
-        keel_spine_free(stored);
+        keel_spine_close(fresh);
+        keel_spine_close(stored);
     }
     keel_runtime_close(memory);
 }

@@ -37,7 +37,7 @@ int main(int argc, char **argv)
         fprintf(stderr, "store_make_fixture: %s\n", keel_error_message());
     for (size_t i = 0; i < SAMPLES; i++) {
         keel_snapshot_release(snapshots[i]);
-        keel_spine_free(spines[i]);
+        keel_spine_close(spines[i]);
     }
     keel_runtime_close(runtime);
     return status != KEEL_OK;

@@ -202,8 +202,8 @@ static keel_status call_writer(void *argument)
         TRY(try_publish(NULL, writer->runtime, spine, writer->name));
     }
     keel_hold_close(hold);
-    keel_batcher_free(batcher);
-    keel_spine_free(spine);
+    keel_batcher_close(batcher);
+    keel_spine_close(spine);
     return KEEL_OK;
 }
 
@@ -384,7 +384,7 @@ static void a_name_is_open_once_and_keeps_its_shape(void **state)
         }
         assert_refused(KEEL_E_ARGUMENT, keel_spine_open(&other, f->runtime, &options));
         assert_message_has("already open");
-        keel_spine_free(spines[s]);
+        keel_spine_close(spines[s]);
         spines[s] = NULL;
     }
     publish_more(f, "s", 1, "");
@@ -395,7 +395,7 @@ static void a_name_is_open_once_and_keeps_its_shape(void **state)
     resume_spine(f, "s");
     close_store(f);
     for (size_t s = 0; s < SPINES; s++)
-        keel_spine_free(spines[s]);
+        keel_spine_close(spines[s]);
 }
 
 static void a_written_batch_has_a_receipt_and_leaves_memory(void **state)

@@ -192,9 +192,9 @@ static keel_status read_store(uint64_t hash)
         assert_int_equal(keel_snapshot_lookup(snapshot, (keel_column){.u64 = &(uint64_t){0}}, 1,
                                               NULL, ignore_updates, NULL),
                          status);
-    keel_cursor_free(cursor);
+    keel_cursor_close(cursor);
     keel_snapshot_release(snapshot);
-    keel_spine_free(spine);
+    keel_spine_close(spine);
     keel_runtime_close(runtime);
     return status;
 }
@@ -264,7 +264,7 @@ static void damage_deep_in_a_file_stops_reads_and_merges(void **state)
     assert_int_equal(status, KEEL_E_CORRUPT);
     assert_message_has(name.text);
     assert_in_range(keys, 10000, 40000);
-    keel_cursor_free(cursor);
+    keel_cursor_close(cursor);
 
     f->now = 1;
     insert(f, .first = 50000, .count = 50000, .scattered = true);

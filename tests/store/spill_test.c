@@ -136,7 +136,7 @@ static void what_the_allowance_leaves_out_is_bounded(void **state)
     open_spine(f, .name = "s");
     merge_scattered(f, 16, SCALED(100000));
     keel_usage peaks = {KEEL_USAGE_INIT};
-    assert_ok(keel_spine_peaks(&peaks, f->spine));
+    assert_ok(keel_spine_get_peaks(&peaks, f->spine));
     assert_at_most(peaks.workspace.capacity, 2 * MIB);
     assert_at_most(walk(f->spine).batch_memory.capacity, spine_stats(f->spine).file_bytes / 100);
     insert_interleaved(f, 11, 10000);
@@ -145,7 +145,7 @@ static void what_the_allowance_leaves_out_is_bounded(void **state)
     for (keel_updates updates = {.count = 1}; updates.count > 0;)
         assert_ok(keel_cursor_read(&updates, cursor));
     assert_at_most(counter_live().capacity, before + 2 * MIB);
-    keel_cursor_free(cursor);
+    keel_cursor_close(cursor);
 }
 
 static bool concatenate(void *context, keel_diff_writer *out, keel_datum older, keel_datum newer)

@@ -135,13 +135,13 @@ static void close_spine(struct model *model)
     bool runtime_first = rng_one_in(&model->rng, 2);
     if (runtime_first)
         keel_runtime_close(model->runtime);
-    keel_spine_free(model->spine);
+    keel_spine_close(model->spine);
     if (!runtime_first)
         keel_runtime_close(model->runtime);
     model->runtime = NULL;
     model->spine = NULL;
     for (int i = 0; i < MODEL_MAX_WRITERS; i++) {
-        keel_batcher_free(model->batchers[i]);
+        keel_batcher_close(model->batchers[i]);
         model->batchers[i] = NULL;
     }
     for (int i = 0; i < MODEL_HOLDS; i++) {
@@ -377,7 +377,7 @@ static bool drive(struct model *model)
 
 static void free_model(struct model *model)
 {
-    keel_cursor_free(model->cursor);
+    keel_cursor_close(model->cursor);
     keel_batch_release(model->batch);
     for (int i = 0; i < MODEL_MAX_WRITERS; i++)
         keel_batch_release(model->parts[i]);

@@ -12,6 +12,11 @@ struct interval {
     struct antichain since;
 };
 
+static bool is_set(keel_frontier frontier)
+{
+    return frontier.count != 0 || frontier.times;
+}
+
 static struct interval interval_from(keel_description description)
 {
     return (struct interval){antichain_from(description.lower), antichain_from(description.upper),
@@ -21,7 +26,7 @@ static struct interval interval_from(keel_description description)
 static keel_batch_info describe(struct model *model, const keel_batch *batch)
 {
     keel_batch_info info = {KEEL_BATCH_INFO_INIT};
-    EXPECT_OK(keel_batch_describe(&info, batch));
+    EXPECT_OK(keel_batch_get_info(&info, batch));
     return info;
 }
 
@@ -49,9 +54,9 @@ static bool query_has_key(const struct domain *keys, const keel_query *query, si
 
 static bool query_has_time(const keel_query *query, keel_time time)
 {
-    return !(query->through && frontier_has(query->through, time)) &&
-           !(query->from && !frontier_has(query->from, time)) &&
-           !(query->to && frontier_has(query->to, time)) &&
+    return !(is_set(query->through) && frontier_has(&query->through, time)) &&
+           !(is_set(query->from) && !frontier_has(&query->from, time)) &&
+           !(is_set(query->to) && frontier_has(&query->to, time)) &&
            !(query->as_of && !time_le(time, *query->as_of));
 }
 
@@ -89,7 +94,7 @@ static void compare_advanced(struct model *model, const struct antichain *since)
 
 static void close_cursor(struct model *model)
 {
-    keel_cursor_free(model->cursor);
+    keel_cursor_close(model->cursor);
     model->cursor = NULL;
 }
 
@@ -99,7 +104,8 @@ static void check_cursor(struct model *model, keel_snapshot *snapshot, keel_batc
 {
     model_scan(model);
     expect_rows(model, interval, query);
-    if (query && !query->as_of && (query->through || query->from || query->to))
+    if (query && !query->as_of &&
+        (is_set(query->through) || is_set(query->from) || is_set(query->to)))
         compare_advanced(model, &interval->since);
     else
         model_compare(model, &model->scanned, &model->expected, 0, model->expected.count);
@@ -222,8 +228,7 @@ static void narrow_through(struct model *model, struct trial *trial,
     /* No hold kept this boundary, and the rows on either side of it may have cancelled. */
     if (cut == CUT_IN_EMPTY_BATCH && epoch < snapshot->physical)
         return;
-    trial->through = antichain_lend(&model->uppers[epoch]);
-    trial->query.through = &trial->through;
+    trial->query.through = antichain_lend(&model->uppers[epoch]);
     trial->must_refuse |= cut == CUT_IN_BATCH;
 }
 
@@ -265,12 +270,10 @@ static void narrow_changes(struct model *model, struct trial *trial,
         to = &trial->inner_to;
     }
     if (!rng_one_in(rng, 4)) {
-        trial->from = cut_changes(model, trial, snapshot->handle, &model->uppers[from]);
-        trial->query.from = &trial->from;
+        trial->query.from = cut_changes(model, trial, snapshot->handle, &model->uppers[from]);
     }
     if (!rng_one_in(rng, 4)) {
-        trial->to = cut_changes(model, trial, snapshot->handle, to);
-        trial->query.to = &trial->to;
+        trial->query.to = cut_changes(model, trial, snapshot->handle, to);
     }
 }
 
@@ -278,7 +281,8 @@ static void narrow_as_of(struct model *model, struct trial *trial, const struct 
                          size_t epoch)
 {
     trial->as_of = model_time_beyond(model, &model->uppers[rng_below(&model->rng, epoch + 1)]);
-    bool alone = !trial->query.through && !trial->query.from && !trial->query.to;
+    bool alone =
+        !is_set(trial->query.through) && !is_set(trial->query.from) && !is_set(trial->query.to);
     if (!alone || !rng_one_in(&model->rng, 4))
         trial->as_of = time_join(trial->as_of, since->at[rng_below(&model->rng, since->count)]);
     trial->query.as_of = &trial->as_of;
@@ -390,7 +394,7 @@ void model_check_mergers(struct model *model)
     struct walk walk = {0};
     keel_usage usage = {KEEL_USAGE_INIT};
     EXPECT_OK(keel_spine_walk(model->spine, on_batch, on_merger, &walk));
-    EXPECT_OK(keel_spine_usage(&usage, model->spine));
+    EXPECT_OK(keel_spine_get_usage(&usage, model->spine));
     EXPECT(!alone || walk.capacity == usage.batches.capacity + usage.mergers.capacity);
 
     for (size_t i = 0; i < walk.count; i++) {

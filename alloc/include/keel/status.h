@@ -2,10 +2,14 @@
  *
  * - A call that fails returns a status, leaves a message, and changes nothing. Keel never aborts,
  *   prints or installs a signal handler.
- * - Output parameters come first. A handle returned through one is the caller's to release; a
- *   returned pointer is borrowed. Releasing NULL does nothing.
- * - Option and statistics structs begin with `struct_size`, so that they can grow. Start each with
- *   its KEEL_*_DEFAULTS or KEEL_*_INIT macro. An option left zero takes its default.
+ * - Output parameters come first. A handle returned through one is the caller's; a returned
+ *   pointer is borrowed. What `_open` gives, `_close` frees; batches and snapshots are shared, and
+ *   go by `_release`. Either does nothing with NULL.
+ * - Structs that begin with `struct_size` may grow. Start each with its KEEL_*_DEFAULTS or
+ *   KEEL_*_INIT macro, or in C++ zero it and set that member. An option left zero takes its
+ *   default. A struct that Keel fills in gets the size that was filled. Other structs never change.
+ * - Enums may gain values.
+ * - A callback must return: no exception or longjmp() may pass through Keel.
  * - Each comment ends with who may call and the progress guarantee. "Lock-free" sets aside a
  *   thread's first call, the allocator's slow path, file I/O and the host's own callbacks.
  * - Functions that return a value and no status take a valid handle; given NULL they return zero.
@@ -35,7 +39,7 @@ typedef enum keel_status {
     KEEL_E_MEMORY = 2,      /* An allocation failed. */
     KEEL_E_FRONTIER = 3,    /* A gap or overlap, a time already sealed, a frontier moved back. */
     KEEL_E_COMPACTED = 4,   /* A read before `since`, or through a boundary that is gone. */
-    KEEL_E_CLOSED = 5,      /* The spine or its runtime is closed. */
+    KEEL_E_CLOSED = 5,      /* The spine is finished or closed, or its runtime is closed. */
     KEEL_E_WOULD_BLOCK = 6, /* The backlog is at its bound. */
     KEEL_E_LIMIT = 7,       /* Past a stated limit, or past the allowance. */
     KEEL_E_CHECK = 8,       /* A merge's output does not match its inputs. */

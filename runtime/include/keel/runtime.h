@@ -18,7 +18,8 @@ KEEL_BEGIN_DECLS
 
 typedef struct keel_runtime keel_runtime;
 
-/* An option for which zero is a value: `.allowance = KEEL_BYTE_LIMIT(0)`. */
+/* An option for which zero is a value: `.allowance = KEEL_BYTE_LIMIT(0)`. Any other number of bytes
+ * counts as set. */
 typedef struct keel_byte_limit {
     bool set;
     size_t bytes;
@@ -61,7 +62,7 @@ KEEL_API unsigned keel_version(void);
 KEEL_API keel_status keel_runtime_open(keel_runtime **runtime, const keel_runtime_options *options);
 
 /* Stops merging, wakes waiters, joins every thread it started, and frees the handle. Calls on its
- * spines may overlap with this and follow it: they can still be read and must still be freed, and
+ * spines may overlap with this and follow it: they can still be read and must still be closed, and
  * inserts, work and waits return KEEL_E_CLOSED. What the workers did is announced before this
  * returns. From then on no event is sent, and a change to a hold may block. Not from a callback.
  * Blocks. */
@@ -88,13 +89,14 @@ typedef struct keel_spine_options {
 KEEL_API keel_status keel_spine_open(keel_spine **spine, keel_runtime *runtime,
                                      const keel_spine_options *options);
 
-/* Ends the spine's input: its upper frontier becomes empty, and inserts get KEEL_E_CLOSED. Reads
- * and merges go on. Closing twice is harmless. Any thread; lock-free. */
-KEEL_API keel_status keel_spine_close(keel_spine *spine);
+/* Ends the spine's input for good, also in any publication of it: its upper frontier becomes empty,
+ * and inserts get KEEL_E_CLOSED. Reads and merges go on. A second call does nothing. Any thread;
+ * lock-free. */
+KEEL_API keel_status keel_spine_finish(keel_spine *spine);
 
 /* Drops the spine's batches and merges, and frees the handle, which no other call may be using.
  * Snapshots, batches, cursors, batchers and holds may be released later. May block. */
-KEEL_API void keel_spine_free(keel_spine *spine);
+KEEL_API void keel_spine_close(keel_spine *spine);
 
 /* Appends `batch`, whose lower frontier must equal the spine's upper. On success the spine takes
  * the caller's reference; a refused batch stays the caller's. A batch of another spine with the
@@ -141,7 +143,7 @@ KEEL_API keel_status keel_spine_wait(keel_spine *spine, keel_time time, uint64_t
 KEEL_API keel_status keel_spine_retry(keel_spine *spine);
 
 /* Calls `on_spine` for each open spine. The spine is borrowed; the callback may call Keel, but not
- * to free that spine. Any thread; lock-free. */
+ * to close that spine. Any thread; lock-free. */
 typedef void keel_spine_fn(void *context, keel_spine *spine);
 KEEL_API keel_status keel_runtime_map_spines(keel_runtime *runtime, keel_spine_fn *on_spine,
                                              void *context);
@@ -151,24 +153,24 @@ typedef struct keel_runtime_stats {
     uint64_t spines;
     uint64_t workers;
     const char *kernels; /* "avx2" or "scalar". */
-    keel_footprint peak; /* Of the total in keel_runtime_usage(), without `cached`. */
+    keel_footprint peak; /* Of the total in keel_runtime_get_usage(), without `cached`. */
     uint64_t worker_parks;
     uint64_t lease_retries; /* Compare-and-swaps on the allowance lost to another thread. */
     uint64_t outputs_retained;
     uint64_t outputs_spilled;
     uint64_t publications;
-    uint64_t poison; /* The keel_status of the store's first failure. */
+    keel_status poison; /* The store's first failure. */
 } keel_runtime_stats;
 
 #define KEEL_RUNTIME_STATS_INIT .struct_size = sizeof(keel_runtime_stats)
 
 /* Figures for the whole runtime. Any thread; lock-free. */
 KEEL_API keel_status keel_runtime_get_stats(keel_runtime_stats *stats, keel_runtime *runtime);
-KEEL_API keel_status keel_runtime_usage(keel_usage *usage, keel_runtime *runtime);
-KEEL_API keel_status keel_runtime_allowance(keel_allowance *allowance, keel_runtime *runtime);
+KEEL_API keel_status keel_runtime_get_usage(keel_usage *usage, keel_runtime *runtime);
+KEEL_API keel_status keel_runtime_get_allowance(keel_allowance *allowance, keel_runtime *runtime);
 
 /* The allowance that `batch` draws on, also after its runtime has closed. Any thread; wait-free. */
-KEEL_API keel_status keel_batch_allowance(keel_allowance *allowance, const keel_batch *batch);
+KEEL_API keel_status keel_batch_get_allowance(keel_allowance *allowance, const keel_batch *batch);
 
 KEEL_END_DECLS
 #endif

@@ -27,7 +27,7 @@ typedef struct keel_batch_info {
 #define KEEL_BATCH_INFO_INIT .struct_size = sizeof(keel_batch_info)
 
 /* Describes `batch`; the frontiers are borrowed from it. Any thread; wait-free. */
-KEEL_API keel_status keel_batch_describe(keel_batch_info *info, const keel_batch *batch);
+KEEL_API keel_status keel_batch_get_info(keel_batch_info *info, const keel_batch *batch);
 
 /* Takes another reference and returns `batch`. Any thread; wait-free. */
 KEEL_API keel_batch *keel_batch_retain(keel_batch *batch);
@@ -43,8 +43,8 @@ KEEL_API void keel_batch_release(keel_batch *batch);
 KEEL_API keel_status keel_batch_combine(keel_batch **batch, keel_batch *const *parts, size_t count);
 
 /* Opens a batcher whose first batch starts at the spine's upper frontier. One thread at a time may
- * use a batcher, and a spine may have many. It stays usable after its spine is freed. Lock-free, as
- * are the calls below. */
+ * use a batcher, and a spine may have many. It stays usable after its spine is closed. Lock-free,
+ * as are the calls below. */
 KEEL_API keel_status keel_batcher_open(keel_batcher **batcher, keel_spine *spine);
 
 /* Copies in `updates`, in any order, at any times not yet sealed. Takes all of them or none. */
@@ -59,9 +59,9 @@ KEEL_API keel_status keel_batcher_seal(keel_batch **batch, keel_batcher *batcher
 KEEL_API keel_status keel_batcher_reset(keel_batcher *batcher, keel_frontier lower);
 
 /* How many updates the batcher keeps. Some may yet cancel. */
-KEEL_API uint64_t keel_batcher_count(const keel_batcher *batcher);
+KEEL_API uint64_t keel_batcher_pending(const keel_batcher *batcher);
 
-KEEL_API void keel_batcher_free(keel_batcher *batcher);
+KEEL_API void keel_batcher_close(keel_batcher *batcher);
 
 KEEL_END_DECLS
 #endif

@@ -37,7 +37,10 @@ typedef struct keel_time {
  *
  * Passed to Keel, its elements are `times[0..count)`, or just `first` when `times` is NULL. They
  * are copied, and dominated ones dropped. Returned by Keel, both are set: `times` is sorted, and
- * borrowed from the handle or callback that it came from. */
+ * borrowed from the handle or callback that it came from.
+ *
+ * With neither a count nor `times` it is unset, so that nothing is closed by an oversight: a query
+ * ignores it, and other calls refuse it. The empty frontier is keel_closed(). */
 typedef struct keel_frontier {
     size_t count;
     const keel_time *times;
@@ -111,6 +114,7 @@ typedef struct keel_shape {
     unsigned time_dims;         /* 1 to KEEL_MAX_TIME_DIMS. Default 1. */
     unsigned diff_lanes;        /* int64_t per diff, added with wrapping. Default 1. */
     const keel_diff_type *diff; /* In place of lanes, the host's own type. Copied. */
+    uint64_t reserved[2];       /* Must be zero. */
 } keel_shape;
 
 /* A column of keys, values or diffs. Set the one member that suits its kind. */

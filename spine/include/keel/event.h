@@ -6,7 +6,7 @@
 
 KEEL_BEGIN_DECLS
 
-/* Later releases may add kinds: ignore those you do not know. */
+/* Ignore kinds that you do not know. */
 typedef enum keel_event_kind {
     KEEL_EVENT_WORK = 0,          /* The spine has work, for keel_spine_work(). */
     KEEL_EVENT_ROOM = 1,          /* After KEEL_E_WOULD_BLOCK: try the insert again. */
@@ -32,7 +32,7 @@ typedef struct keel_event {
 
 /* Runs on the thread that caused the event, after it has taken effect; events from different
  * threads may overlap and arrive out of order. It may read the spine, and must not insert, work,
- * wait, publish, close or free. */
+ * wait, publish, or close a spine or runtime. */
 typedef void keel_event_fn(void *context, const keel_event *event);
 
 KEEL_END_DECLS

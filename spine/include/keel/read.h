@@ -22,7 +22,7 @@ typedef struct keel_cursor keel_cursor;
 KEEL_API keel_status keel_snapshot_take(keel_snapshot **snapshot, keel_spine *spine);
 
 /* Replaces `*snapshot` with a current one. Writes nothing shared if the batches are the same. Once
- * the spine is freed it returns KEEL_E_CLOSED and keeps the old one. Lock-free. */
+ * the spine is closed it returns KEEL_E_CLOSED and keeps the old one. Lock-free. */
 KEEL_API keel_status keel_snapshot_refresh(keel_snapshot **snapshot);
 
 /* As for batches. Any thread; lock-free. */
@@ -35,7 +35,7 @@ KEEL_API keel_description keel_snapshot_description(const keel_snapshot *snapsho
 KEEL_API size_t keel_snapshot_batch_count(const keel_snapshot *snapshot);
 KEEL_API keel_batch *keel_snapshot_batch(const keel_snapshot *snapshot, size_t index);
 
-/* Narrows a read. Each member may be NULL. What merging has made unanswerable is refused with
+/* Narrows a read. Each member may be left zero. What merging has made unanswerable is refused with
  * KEEL_E_COMPACTED. */
 typedef struct keel_query {
     size_t struct_size;
@@ -43,14 +43,16 @@ typedef struct keel_query {
     const keel_datum *key_from;
     const keel_datum *key_before;
     const keel_datum *key_prefix;
-    /* Only the batches up to this boundary: the edge of a batch, or inside an empty one. */
-    const keel_frontier *through;
+    /* Only the batches up to this boundary: the edge of a batch, or inside an empty one. Past the
+     * last batch it gets KEEL_E_FRONTIER. */
+    keel_frontier through;
     /* Only the changes at times beyond `from` and not beyond `to`. Each must be a batch boundary,
-     * or lie strictly past the `since` of the batch it cuts. */
-    const keel_frontier *from;
-    const keel_frontier *to;
+     * or lie strictly past the `since` of the batch it cuts. Bounds that cross select nothing. */
+    keel_frontier from;
+    keel_frontier to;
     /* The contents at this time, which must be beyond `since`: one update for each pair, at that
-     * time. A time beyond the upper frontier sees what has arrived so far. */
+     * time. A time beyond the upper frontier sees what has arrived so far. With `from`, it gives
+     * the net change since then. */
     const keel_time *as_of;
 } keel_query;
 
@@ -63,7 +65,7 @@ KEEL_API keel_status keel_cursor_open(keel_cursor **cursor, keel_snapshot *snaps
                                       const keel_query *query);
 KEEL_API keel_status keel_cursor_open_batch(keel_cursor **cursor, keel_batch *batch,
                                             const keel_query *query);
-KEEL_API void keel_cursor_free(keel_cursor *cursor);
+KEEL_API void keel_cursor_close(keel_cursor *cursor);
 
 /* Whether the cursor is on a key, and on one of that key's values. Without values, each key has
  * one empty value. Off a key or value, the datum is zero. */

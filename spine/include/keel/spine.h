@@ -31,7 +31,7 @@ KEEL_API keel_status keel_hold_open_at(keel_hold **hold, keel_spine *spine, cons
 KEEL_API keel_status keel_hold_advance(keel_hold *hold, keel_frontier logical,
                                        keel_frontier physical);
 
-/* Ends the claim and frees the handle, before or after its spine is freed. If memory is short the
+/* Ends the claim and frees the handle, before or after its spine is closed. If memory is short the
  * claim lasts until the spine's holds next change. Lock-free. */
 KEEL_API void keel_hold_close(keel_hold *hold);
 
@@ -82,12 +82,13 @@ KEEL_API keel_status keel_spine_map_holds(keel_spine *spine, keel_hold_fn *on_ho
 KEEL_API keel_status keel_spine_view_merger(keel_batch **view, keel_spine *spine, uint64_t id);
 
 /* The spine's bytes now, and the peak of each figure since it opened. The peak of `pinned` and of
- * `overhead` is the most that keel_spine_usage() has reported. Any thread; lock-free. */
-KEEL_API keel_status keel_spine_usage(keel_usage *usage, keel_spine *spine);
-KEEL_API keel_status keel_spine_peaks(keel_usage *peaks, keel_spine *spine);
+ * `overhead` is the most that keel_spine_get_usage() has reported. Any thread; lock-free. */
+KEEL_API keel_status keel_spine_get_usage(keel_usage *usage, keel_spine *spine);
+KEEL_API keel_status keel_spine_get_peaks(keel_usage *peaks, keel_spine *spine);
 
 typedef struct keel_spine_stats {
     size_t struct_size;
+    uint64_t slot; /* Unique among the runtime's open spines, and fixed while this one is open. */
     /* Now. */
     uint64_t updates;
     uint64_t batches;
@@ -97,7 +98,7 @@ typedef struct keel_spine_stats {
     uint64_t backlog;    /* Batches not behind a hold, those being merged included. */
     uint64_t merge_debt; /* Input updates left in merges that are running, and in the next due. */
     uint64_t file_bytes;
-    uint64_t error; /* The keel_status of a failed merge, until keel_spine_retry(). */
+    keel_status error; /* Of a failed merge, until keel_spine_retry(). */
     /* Since the spine opened. */
     uint64_t inserted_batches;
     uint64_t inserted_updates;
@@ -112,11 +113,11 @@ typedef struct keel_spine_stats {
     uint64_t diff_wraps; /* Additions of built-in diffs that wrapped in a batcher or a merge. */
     uint64_t outputs_retained;
     uint64_t outputs_spilled;
+    /* Contention. A release that no longer has one of these races leaves its count at zero. */
     uint64_t version_retries;   /* Compare-and-swaps lost to another thread. */
     uint64_t reference_retries; /* Snapshots that found their list already gone. */
     uint64_t slices_helped;     /* Slices and swaps redone for a thread that had claimed them. */
     uint64_t slices_discarded;  /* Slices finished second. */
-    uint64_t list_steps;        /* Entries of the batch list copied or weighed by the policy. */
 } keel_spine_stats;
 
 #define KEEL_SPINE_STATS_INIT .struct_size = sizeof(keel_spine_stats)

@@ -29,8 +29,8 @@ int main(void)
         return 1;
     }
     keel_snapshot_release(snapshot);
-    keel_batcher_free(batcher);
-    keel_spine_free(spine);
+    keel_batcher_close(batcher);
+    keel_spine_close(spine);
     keel_runtime_close(runtime);
     return 0;
 }

@@ -27,15 +27,15 @@ static int64_t count_first_key(const std::vector<uint64_t> &keys)
     keel_runtime_options options = {KEEL_RUNTIME_DEFAULTS};
     options.workers = 1;
     auto runtime = own(keel_runtime_open, keel_runtime_close, &options);
-    auto spine = own(keel_spine_open, keel_spine_free, runtime.get(), nullptr);
-    auto batcher = own(keel_batcher_open, keel_batcher_free, spine.get());
+    auto spine = own(keel_spine_open, keel_spine_close, runtime.get(), nullptr);
+    auto batcher = own(keel_batcher_open, keel_batcher_close, spine.get());
 
     keel_updates updates = {};
     updates.count = keys.size();
     updates.keys.u64 = updates.vals.u64 = keys.data();
     check(keel_batcher_push(batcher.get(), &updates));
     auto batch = own(keel_batcher_seal, keel_batch_release, batcher.get(), keel_at(1));
-    auto cursor = own(keel_cursor_open_batch, keel_cursor_free, batch.get(), nullptr);
+    auto cursor = own(keel_cursor_open_batch, keel_cursor_close, batch.get(), nullptr);
     int64_t count = 0;
     check(keel_cursor_count(&count, cursor.get(), keel_tick(0)));
     return count;

@@ -86,7 +86,7 @@ static keel_status seal_part(keel_batch **part, keel_spine *spine, enum sample s
     if (status == KEEL_OK)
         status = keel_batcher_seal(part, batcher,
                                    keel_frontier_of(upper, sample == SAMPLE_PRODUCTS ? 2 : 1));
-    keel_batcher_free(batcher);
+    keel_batcher_close(batcher);
     return status;
 }
 
@@ -121,5 +121,5 @@ keel_status sample_make(keel_spine **spine, keel_runtime *runtime, enum sample s
     TRY(status);
     TRY(insert_round(*spine, sample, 2));
     TRY(insert_round(*spine, sample, 3));
-    return sample == SAMPLE_PRODUCTS ? keel_spine_close(*spine) : KEEL_OK;
+    return sample == SAMPLE_PRODUCTS ? keel_spine_finish(*spine) : KEEL_OK;
 }

@@ -666,7 +666,7 @@ unsafe extern "C" {
     pub fn keel_closed() -> keel_frontier;
     pub fn keel_time_beyond(time: keel_time, frontier: keel_frontier) -> bool;
     pub fn keel_diff_reserve(out: *mut keel_diff_writer, size: usize) -> *mut core::ffi::c_void;
-    pub fn keel_batch_describe(info: *mut keel_batch_info, batch: *const keel_batch)
+    pub fn keel_batch_get_info(info: *mut keel_batch_info, batch: *const keel_batch)
     -> keel_status;
     pub fn keel_batch_retain(batch: *mut keel_batch) -> *mut keel_batch;
     pub fn keel_batch_release(batch: *mut keel_batch);
@@ -689,8 +689,8 @@ unsafe extern "C" {
         upper: keel_frontier,
     ) -> keel_status;
     pub fn keel_batcher_reset(batcher: *mut keel_batcher, lower: keel_frontier) -> keel_status;
-    pub fn keel_batcher_count(batcher: *const keel_batcher) -> u64;
-    pub fn keel_batcher_free(batcher: *mut keel_batcher);
+    pub fn keel_batcher_pending(batcher: *const keel_batcher) -> u64;
+    pub fn keel_batcher_close(batcher: *mut keel_batcher);
     pub fn keel_encode_i64(value: i64) -> u64;
     pub fn keel_encode_f64(value: f64) -> u64;
     pub fn keel_decode_i64(code: u64) -> i64;
@@ -756,8 +756,8 @@ unsafe extern "C" {
         spine: *mut keel_spine,
         id: u64,
     ) -> keel_status;
-    pub fn keel_spine_usage(usage: *mut keel_usage, spine: *mut keel_spine) -> keel_status;
-    pub fn keel_spine_peaks(peaks: *mut keel_usage, spine: *mut keel_spine) -> keel_status;
+    pub fn keel_spine_get_usage(usage: *mut keel_usage, spine: *mut keel_spine) -> keel_status;
+    pub fn keel_spine_get_peaks(peaks: *mut keel_usage, spine: *mut keel_spine) -> keel_status;
     pub fn keel_spine_get_stats(
         stats: *mut keel_spine_stats,
         spine: *mut keel_spine,
@@ -773,8 +773,8 @@ unsafe extern "C" {
         runtime: *mut keel_runtime,
         options: *const keel_spine_options,
     ) -> keel_status;
-    pub fn keel_spine_close(spine: *mut keel_spine) -> keel_status;
-    pub fn keel_spine_free(spine: *mut keel_spine);
+    pub fn keel_spine_finish(spine: *mut keel_spine) -> keel_status;
+    pub fn keel_spine_close(spine: *mut keel_spine);
     pub fn keel_spine_insert(spine: *mut keel_spine, batch: *mut keel_batch) -> keel_status;
     pub fn keel_spine_try_insert(spine: *mut keel_spine, batch: *mut keel_batch) -> keel_status;
     pub fn keel_spine_work(
@@ -803,12 +803,12 @@ unsafe extern "C" {
         stats: *mut keel_runtime_stats,
         runtime: *mut keel_runtime,
     ) -> keel_status;
-    pub fn keel_runtime_usage(usage: *mut keel_usage, runtime: *mut keel_runtime) -> keel_status;
-    pub fn keel_runtime_allowance(
+    pub fn keel_runtime_get_usage(usage: *mut keel_usage, runtime: *mut keel_runtime) -> keel_status;
+    pub fn keel_runtime_get_allowance(
         allowance: *mut keel_allowance,
         runtime: *mut keel_runtime,
     ) -> keel_status;
-    pub fn keel_batch_allowance(
+    pub fn keel_batch_get_allowance(
         allowance: *mut keel_allowance,
         batch: *const keel_batch,
     ) -> keel_status;
@@ -837,7 +837,7 @@ unsafe extern "C" {
         batch: *mut keel_batch,
         query: *const keel_query,
     ) -> keel_status;
-    pub fn keel_cursor_free(cursor: *mut keel_cursor);
+    pub fn keel_cursor_close(cursor: *mut keel_cursor);
     pub fn keel_cursor_has_key(cursor: *const keel_cursor) -> bool;
     pub fn keel_cursor_has_val(cursor: *const keel_cursor) -> bool;
     pub fn keel_cursor_key(cursor: *const keel_cursor) -> keel_datum;

@@ -52,7 +52,7 @@ impl<U: Update> Batch<U> {
         let mut info = sized!(keel_batch_info);
         // SAFETY: the batch is live, and with valid arguments the call cannot fail.
         unsafe {
-            check(sys::keel_batch_describe(&mut info, self.raw))
+            check(sys::keel_batch_get_info(&mut info, self.raw))
                 .expect("a batch has a description");
             BatchInfo::from_raw(&info)
         }
@@ -77,7 +77,7 @@ handle! {
     /// fn shared<T: Sync>() {}
     /// shared::<keel::Batcher<(u64, u64, u64, i64)>>();
     /// ```
-    Batcher(keel_batcher), keel_batcher_free, [Send]
+    Batcher(keel_batcher), keel_batcher_close, [Send]
 }
 
 impl<U: Update> Batcher<U> {
@@ -112,6 +112,6 @@ impl<U: Update> Batcher<U> {
     /// How many updates it keeps. Some may yet cancel.
     pub fn count(&self) -> u64 {
         // SAFETY: the batcher is live.
-        unsafe { sys::keel_batcher_count(self.raw) }
+        unsafe { sys::keel_batcher_pending(self.raw) }
     }
 }

@@ -46,7 +46,7 @@ kinds! {
     Frontier = KEEL_E_FRONTIER,
     /// A read before `since`, or through a boundary that is gone.
     Compacted = KEEL_E_COMPACTED,
-    /// The spine or its runtime is closed.
+    /// The spine is finished or closed, or its runtime is closed.
     Closed = KEEL_E_CLOSED,
     /// The backlog is at its bound.
     WouldBlock = KEEL_E_WOULD_BLOCK,

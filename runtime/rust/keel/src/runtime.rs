@@ -64,14 +64,14 @@ impl Runtime {
     pub fn usage(&self) -> Result<Usage> {
         let mut usage = sized!(keel_usage);
         // SAFETY: the runtime is live.
-        check(unsafe { sys::keel_runtime_usage(&mut usage, self.raw) }).map(|()| usage)
+        check(unsafe { sys::keel_runtime_get_usage(&mut usage, self.raw) }).map(|()| usage)
     }
 
     /// The limit on batches in memory, and what is charged against it.
     pub fn allowance(&self) -> Result<Allowance> {
         let mut allowance = sized!(keel_allowance);
         // SAFETY: the runtime is live.
-        check(unsafe { sys::keel_runtime_allowance(&mut allowance, self.raw) }).map(|()| allowance)
+        check(unsafe { sys::keel_runtime_get_allowance(&mut allowance, self.raw) }).map(|()| allowance)
     }
 
     /// Atomically and durably publishes snapshots of distinct named spines, with a blob of the

@@ -28,7 +28,7 @@ pub struct SpineOptions {
 
 handle! {
     /// Batches whose descriptions chain, merged in the background once a [`Hold`] lets them be.
-    Spine(keel_spine), keel_spine_free, [Send, Sync]
+    Spine(keel_spine), keel_spine_close, [Send, Sync]
 }
 
 /// Which merges [`Spine::work`] does.
@@ -122,9 +122,9 @@ impl<U: Update> Spine<U> {
     }
 
     /// Ends the spine's input. Reads and merges go on.
-    pub fn close(&self) -> Result<()> {
+    pub fn finish(&self) -> Result<()> {
         // SAFETY: the spine is live.
-        check(unsafe { sys::keel_spine_close(self.raw) })
+        check(unsafe { sys::keel_spine_finish(self.raw) })
     }
 
     /// Merges about `fuel` updates, and says whether there is more to do.
@@ -163,14 +163,14 @@ impl<U: Update> Spine<U> {
     pub fn usage(&self) -> Result<Usage> {
         let mut usage = sized!(keel_usage);
         // SAFETY: the spine is live.
-        check(unsafe { sys::keel_spine_usage(&mut usage, self.raw) }).map(|()| usage)
+        check(unsafe { sys::keel_spine_get_usage(&mut usage, self.raw) }).map(|()| usage)
     }
 
     /// The peak of each figure of [`usage`](Self::usage).
     pub fn peaks(&self) -> Result<Usage> {
         let mut peaks = sized!(keel_usage);
         // SAFETY: the spine is live.
-        check(unsafe { sys::keel_spine_peaks(&mut peaks, self.raw) }).map(|()| peaks)
+        check(unsafe { sys::keel_spine_get_peaks(&mut peaks, self.raw) }).map(|()| peaks)
     }
 
     /// The spine's counters.

@@ -97,7 +97,8 @@ impl Frontier {
         let mut raw = sys::keel_frontier { count: times.len(), ..Default::default() };
         let mut array = Vec::new();
         match times {
-            [] => {}
+            // SAFETY: the call has no preconditions.
+            [] => raw = unsafe { sys::keel_closed() },
             [only] => raw.first = to_raw(only),
             _ => {
                 array.extend(times.iter().map(to_raw));
