@@ -16,11 +16,28 @@ static void *refuse(size_t size)
     return NULL;
 }
 
-static void add_live(struct ledger *live, const struct tally *retired, keel_footprint footprint)
+SPECIALISED void count_in_arena(struct arena *arena, enum pool pool, int sign, keel_footprint part)
 {
-    keel_footprint total = tally_add(&live->now, footprint);
-    footprint_add(&total, tally_read(retired));
-    tally_raise(&live->peak, total);
+    stripes_change(&arena->stripes, stripes_own(&arena->stripes), pool, sign, part);
+}
+
+void account_raise_peak(struct account *account, enum block_state state)
+{
+    tally_raise(&account->in[state].peak, meter_read(&account->in[state].now));
+}
+
+void account_raise_total(struct account *account)
+{
+    keel_footprint total = meter_read(&account->live.now);
+    footprint_add(&total, meter_read(&account->in[BLOCK_RETIRED].now));
+    tally_raise(&account->live.peak, total);
+}
+
+/* Returns the blocks left in that state. */
+static uint32_t leave_state(struct account *account, enum block_state state, keel_footprint part)
+{
+    account_raise_peak(account, state);
+    return meter_change(&account->in[state].now, -1, part);
 }
 
 static struct block *enter(struct block *block, struct payer payer, size_t size, size_t capacity)
@@ -31,10 +48,10 @@ static struct block *enter(struct block *block, struct payer payer, size_t size,
                             .size = size,
                             .capacity = capacity};
     keel_footprint footprint = block_footprint(block);
-    add_live(&payer.account->arena->live, &payer.account->arena->retired, footprint);
-    add_live(&payer.account->live, &payer.account->in[BLOCK_RETIRED].now, footprint);
+    count_in_arena(payer.account->arena, POOL_LIVE, 1, footprint);
+    meter_change(&payer.account->live.now, 1, footprint);
     if (payer.state != BLOCK_SETTLED)
-        ledger_add(&payer.account->in[payer.state], footprint);
+        meter_change(&payer.account->in[payer.state].now, 1, footprint);
     return block;
 }
 
@@ -90,9 +107,9 @@ void *block_new_bulk(struct payer payer, size_t size)
     return block;
 }
 
-static void account_release(struct account *account, size_t references)
+static void account_release(struct account *account)
 {
-    if (!block_drop_many(&account->block, (uint32_t)references))
+    if (!block_drop(&account->block))
         return;
     struct arena *arena = account->arena;
     keel_footprint own = block_footprint(&account->block);
@@ -100,7 +117,7 @@ static void account_release(struct account *account, size_t references)
         account->finalize(account);
     if (account != &arena->account)
         system_free(account);
-    tally_subtract(&arena->live.now, own);
+    count_in_arena(arena, POOL_LIVE, -1, own);
     /* Acquire-release: as in block_drop(). */
     if (atomic_fetch_sub_explicit(&arena->accounts, 1, memory_order_acq_rel) == 1) {
         frames_destroy(&arena->frames);
@@ -110,8 +127,8 @@ static void account_release(struct account *account, size_t references)
 
 static void leave_live(struct account *account, keel_footprint footprint)
 {
-    if (tally_subtract(&account->live.now, footprint))
-        account_release(account, 1);
+    if (meter_change(&account->live.now, -1, footprint) == 0)
+        account_release(account);
 }
 
 static void end_lease(struct allowance *allowance, enum lease lease, size_t capacity)
@@ -138,15 +155,16 @@ void block_free(struct block *block)
     else
         system_free(block);
     if (state != BLOCK_SETTLED)
-        tally_subtract(&account->in[state].now, footprint);
-    tally_subtract(&arena->live.now, footprint);
+        leave_state(account, state, footprint);
+    account_raise_total(account);
+    count_in_arena(arena, POOL_LIVE, -1, footprint);
     if (lease != LEASE_NONE)
         SEAM_PAUSE(PAUSE_LEASE_RETURN);
     end_lease(&arena->allowance, lease, footprint.capacity);
     leave_live(account, footprint);
 }
 
-void block_mark_retired(struct block *block)
+void block_mark_retired(struct block *block, struct stripe *own)
 {
     struct account *account = block->account;
     struct arena *arena = account->arena;
@@ -154,10 +172,14 @@ void block_mark_retired(struct block *block)
     if (block == &account->block)
         return; /* Its bytes stay, and stay live, until the account's last block is gone. */
     end_lease(&arena->allowance, RELAXED_LOAD(&block->lease), footprint.capacity);
-    block_set_state(block, BLOCK_RETIRED);
-    block_retain(&account->block);
-    tally_add(&arena->retired, footprint);
-    tally_subtract(&arena->live.now, footprint);
+    enum block_state state = RELAXED_LOAD(&block->state);
+    if (state != BLOCK_SETTLED)
+        leave_state(account, state, footprint);
+    /* This block is not on a list yet, so the count cannot fall to zero before the retain. */
+    if (meter_change(&account->in[BLOCK_RETIRED].now, 1, footprint) == 1)
+        block_retain(&account->block);
+    stripes_change(&arena->stripes, own, POOL_LIVE, -1, footprint);
+    stripes_change(&arena->stripes, own, POOL_RETIRED, 1, footprint);
     leave_live(account, footprint);
 }
 
@@ -165,12 +187,13 @@ static void leave_retired(struct account *account, keel_footprint freed)
 {
     if (!account)
         return;
-    tally_subtract(&account->in[BLOCK_RETIRED].now, freed);
-    tally_subtract(&account->arena->retired, freed);
-    account_release(account, freed.allocations);
+    account_raise_total(account);
+    count_in_arena(account->arena, POOL_RETIRED, -1, freed);
+    if (leave_state(account, BLOCK_RETIRED, freed) == 0)
+        account_release(account);
 }
 
-/* Neighbours of one account leave its tallies together, since its writer is using those too. */
+/* Neighbours of one account leave its ledger together. */
 size_t block_free_retired(struct stack_entry *entry)
 {
     struct account *account = NULL;
@@ -241,7 +264,7 @@ void block_set_state(struct block *block, enum block_state state)
     enum block_state before =
         atomic_exchange_explicit(&block->state, (uint8_t)state, memory_order_relaxed);
     if (before != BLOCK_SETTLED)
-        tally_subtract(&block->account->in[before].now, block_footprint(block));
+        leave_state(block->account, before, block_footprint(block));
     if (state != BLOCK_SETTLED)
-        ledger_add(&block->account->in[state], block_footprint(block));
+        meter_change(&block->account->in[state].now, 1, block_footprint(block));
 }

@@ -6,7 +6,7 @@
  *
  *     account.live    = its blocks that are not retired, the account's own among them
  *     account.in[s]   = its blocks in state s
- *     arena.live      = the sum of its accounts' `live`, and likewise arena.retired
+ *     arena.stripes   = the sum of its accounts' `live`, and apart from that, of their retired
  *
  * Retired blocks are kept out of `live` so that the thread which frees them never disturbs it.
  */
@@ -16,7 +16,7 @@
 #include "alloc/allowance.h"
 #include "alloc/error.h"
 #include "alloc/frames.h"
-#include "alloc/ledger.h"
+#include "alloc/stripes.h"
 
 /* What a block is for, where a walk of the spine's version cannot tell. */
 enum block_state {
@@ -49,7 +49,7 @@ struct block {
 /* The blocks of one spine, or the runtime's own. It lives in a block charged to itself: free that
  * like any other, and its bytes stay until the account's last block is gone. */
 struct account {
-    struct block block; /* Has a reference for each retired block, and one for all live ones. */
+    struct block block; /* Has one reference for all live blocks, and one for all retired. */
     struct arena *arena;
     struct ledger live; /* Its peak counts retired blocks too. */
     struct ledger in[BLOCK_SETTLED];
@@ -60,13 +60,12 @@ struct account {
 struct arena {
     struct account account;
     _Atomic size_t accounts;
-    struct ledger live;
-    struct tally retired;
-    struct allowance allowance;
+    struct stripes stripes;
     struct frames frames;
-    struct stack retire_list;
-    _Atomic size_t retiring; /* See rcu.c. */
     struct bell retire_bell;
+    char apart[CACHE_LINE];
+    struct allowance allowance;
+    char apart_too[CACHE_LINE];
 };
 
 /* Where new blocks are charged. */
@@ -79,6 +78,10 @@ struct payer {
  * arena is let go by freeing its account's block, after system_load() has succeeded. */
 struct arena *arena_new(size_t size, size_t allowance_bytes);
 struct account *account_new(struct arena *arena, size_t size);
+
+/* Bring the peak of one state, or of the total, up to date. */
+void account_raise_peak(struct account *account, enum block_state state);
+void account_raise_total(struct account *account);
 
 /* Each returns `size` bytes that begin with a block holding one reference, or NULL with a message.
  * The rest is not initialised. block_new_bulk() may use a frame, so its blocks cannot be retired.
@@ -100,7 +103,7 @@ bool block_lease_or_overdraw(struct block *block);
 size_t block_grant(struct block *block);
 
 /* Counts a block as retired, and ends its lease ahead of its bytes. */
-void block_mark_retired(struct block *block);
+void block_mark_retired(struct block *block, struct stripe *own);
 
 /* Frees a list of retired blocks, and returns how many there were. */
 size_t block_free_retired(struct stack_entry *entry);
@@ -135,16 +138,11 @@ static inline bool block_try_retain(struct block *block)
     return false;
 }
 
-/* Each drops references and returns whether none is left. */
-static inline bool block_drop_many(struct block *block, uint32_t count)
-{
-    /* Acquire-release: pairs with itself, so the last owner has seen every other owner's use. */
-    return atomic_fetch_sub_explicit(&block->references, count, memory_order_acq_rel) == count;
-}
-
+/* Drops a reference, and returns whether none is left. */
 static inline bool block_drop(struct block *block)
 {
-    return block_drop_many(block, 1);
+    /* Acquire-release: pairs with itself, so the last owner has seen every other owner's use. */
+    return atomic_fetch_sub_explicit(&block->references, 1, memory_order_acq_rel) == 1;
 }
 
 #endif

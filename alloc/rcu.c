@@ -1,10 +1,15 @@
-/* `arena.retiring` counts the blocks that wait for a grace period, and holds the CLOSED bit.
+/* A stripe's `retiring` counts the blocks that it has taken and not yet freed, and holds the CLOSED
+ * bit.
  *
  * A header can be seen by a reader without a reference only through a root that held one. That root
- * was counted here before it dropped the reference, and stays counted until a grace period after it
- * was unlinked. So a thread that drops a header's last reference and finds the count zero knows
- * that no reader is left, and frees it on the spot. That is why a reader never has to wake the
- * reclaimer, and why releases need no thread once the runtime is gone.
+ * was counted in some stripe before it dropped the reference, and stays counted there until a grace
+ * period after it was unlinked. So a thread that drops a header's last reference and then finds
+ * each count zero knows that no reader is left, and frees it on the spot. That is why a reader
+ * never has to wake the reclaimer, and why releases need no thread once the runtime is gone.
+ *
+ * After a grace period the reclaimer leaves a short list `ripe`, for the next thread that retires a
+ * root in that stripe. That is most likely the one that allocated those blocks, for which freeing
+ * them is several times cheaper. What nobody has taken by its next visit, the reclaimer frees.
  *
  * The `bp` flavour registers the host's threads by itself. Its calls stay out of line, which keeps
  * hosts clear of the LGPL. */
@@ -15,6 +20,10 @@
 #include <urcu/urcu-bp.h>
 
 #define CLOSED (SIZE_MAX / 2 + 1)
+
+enum {
+    MAX_RIPE_BLOCKS = 16384 /* Bounds the pause of the thread that frees them. */
+};
 
 void rcu_enter(void)
 {
@@ -28,37 +37,56 @@ void rcu_leave(struct account *account)
 }
 
 /* Counts one more block, unless the bits `mask` of the count are `refuse`. */
-static bool count_unless(size_t *before, struct arena *arena, size_t mask, size_t refuse)
+static bool count_unless(size_t *before, struct stripe *stripe, size_t mask, size_t refuse)
 {
-    /* Acquire: pairs with the release in rcu_reclaim(), so that a caller who frees at once does so
+    /* Acquire: pairs with the release in free_list(), so that a caller who frees at once does so
      * after the readers that the grace period waited for. */
-    *before = atomic_load_explicit(&arena->retiring, memory_order_acquire);
+    *before = atomic_load_explicit(&stripe->retiring, memory_order_acquire);
     while ((*before & mask) != refuse)
-        if (atomic_compare_exchange_weak_explicit(&arena->retiring, before, *before + 1,
+        if (atomic_compare_exchange_weak_explicit(&stripe->retiring, before, *before + 1,
                                                   memory_order_acquire, memory_order_acquire))
             return true;
     return false;
 }
 
-static void enlist(struct arena *arena, struct block *block)
+static void enlist(struct stripe *stripe, struct block *block)
 {
-    block_mark_retired(block);
+    block_mark_retired(block, stripe);
     SEAM_PAUSE(PAUSE_RETIRE);
     sanitizer_release(block);
-    stack_push(&arena->retire_list, &block->retired);
+    stack_push(&stripe->retire_list, &block->retired);
+}
+
+static void free_list(struct stripe *stripe, struct stack_entry *list)
+{
+    /* Release: pairs with the acquire in count_unless(). */
+    if (list)
+        atomic_fetch_sub_explicit(&stripe->retiring, block_free_retired(list),
+                                  memory_order_release);
+}
+
+static void replace_ripe(struct stripe *stripe, struct stack_entry *list)
+{
+    /* Acquire-release: pairs with itself, so whoever takes a list does so after its grace period.
+     */
+    if (list || RELAXED_LOAD(&stripe->ripe))
+        free_list(stripe, atomic_exchange_explicit(&stripe->ripe, list, memory_order_acq_rel));
 }
 
 void rcu_retire(struct block *root)
 {
     struct arena *arena = root->account->arena;
+    struct stripe *stripe = stripes_own(&arena->stripes);
     size_t before = 0;
     if (SEAM_MUTANT(MUTANT_EARLY_FREE)) {
         block_free(root);
-    } else if (count_unless(&before, arena, CLOSED, CLOSED)) {
-        /* Ring first: once `root` is on the list, nothing keeps the arena alive for this thread. */
+    } else if (count_unless(&before, stripe, CLOSED, CLOSED)) {
+        /* These come first: once `root` is on the list, nothing keeps the arena alive for this
+         * thread. */
         if (before == 0)
             bell_ring(&arena->retire_bell);
-        enlist(arena, root);
+        replace_ripe(stripe, NULL);
+        enlist(stripe, root);
     } else {
         urcu_bp_synchronize_rcu();
         sanitizer_acquire(root->account);
@@ -68,37 +96,58 @@ void rcu_retire(struct block *root)
 
 void rcu_free(struct block *header)
 {
-    struct arena *arena = header->account->arena;
-    size_t before = 0;
-    if (count_unless(&before, arena, ~CLOSED, 0))
-        enlist(arena, header);
-    else
-        block_free(header);
+    struct stripes *stripes = &header->account->arena->stripes;
+    size_t own = (size_t)(stripes_own(stripes) - stripes->of);
+    for (size_t i = 0, before = 0; i < STRIPES; i++) {
+        struct stripe *stripe = &stripes->of[(own + i) % STRIPES];
+        if (count_unless(&before, stripe, ~CLOSED, 0)) {
+            enlist(stripe, header);
+            return;
+        }
+    }
+    block_free(header);
 }
 
 bool rcu_pending(struct arena *arena)
 {
-    return (RELAXED_LOAD(&arena->retiring) & ~CLOSED) != 0;
+    size_t retiring = 0;
+    for (size_t i = 0; i < STRIPES; i++)
+        retiring |= RELAXED_LOAD(&arena->stripes.of[i].retiring);
+    return (retiring & ~CLOSED) != 0;
 }
 
 void rcu_reclaim(struct arena *arena)
 {
-    struct stack_entry *entry = stack_pop_all(&arena->retire_list);
-    if (!entry)
+    struct stripe *stripes = arena->stripes.of;
+    struct stack_entry *lists[STRIPES];
+    bool any = false;
+    for (size_t i = 0; i < STRIPES; i++) {
+        replace_ripe(&stripes[i], NULL);
+        lists[i] = stack_pop_all(&stripes[i].retire_list);
+        any |= lists[i] != NULL;
+    }
+    if (!any)
         return;
     urcu_bp_synchronize_rcu();
-    size_t count = block_free_retired(entry);
-    /* Release: pairs with the acquire in count_unless(). */
-    atomic_fetch_sub_explicit(&arena->retiring, count, memory_order_release);
+    for (size_t i = 0; i < STRIPES; i++) {
+        if (RELAXED_LOAD(&stripes[i].retiring) <= MAX_RIPE_BLOCKS) /* And so not CLOSED. */
+            replace_ripe(&stripes[i], lists[i]);
+        else
+            free_list(&stripes[i], lists[i]);
+    }
 }
 
 void rcu_close(struct arena *arena)
 {
-    atomic_fetch_or_explicit(&arena->retiring, CLOSED, memory_order_relaxed);
+    /* Release: pairs with the acquire in rcu_closed(), which so sees every stripe closed. */
+    for (size_t i = 0; i < STRIPES; i++)
+        atomic_fetch_or_explicit(&arena->stripes.of[i].retiring, CLOSED, memory_order_release);
     bell_ring(&arena->retire_bell);
 }
 
 bool rcu_closed(struct arena *arena)
 {
-    return (RELAXED_LOAD(&arena->retiring) & CLOSED) != 0;
+    /* Acquire: pairs with the release in rcu_close(). */
+    return (atomic_load_explicit(&arena->stripes.of[STRIPES - 1].retiring, memory_order_acquire) &
+            CLOSED) != 0;
 }

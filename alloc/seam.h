@@ -68,10 +68,12 @@ struct seam {
 
 extern struct seam seam;
 
+#define SEAM_PRESENT true
 #define SEAM_PAUSE(point) (seam.pause ? seam.pause(seam.context, point) : (void)0)
 #define SEAM_MUTANT(which) (atomic_load_explicit(&seam.mutant, memory_order_relaxed) == (which))
 #define SEAM_LIMIT(name, standard) (seam.name ? seam.name : (standard))
 #else
+#define SEAM_PRESENT false
 #define SEAM_PAUSE(point) ((void)0)
 #define SEAM_MUTANT(which) false
 #define SEAM_LIMIT(name, standard) (standard)

@@ -61,7 +61,7 @@ struct keeper {
 
 static void size_cache(keel_runtime *runtime)
 {
-    size_t share = RELAXED_LOAD(&runtime->arena.live.now.capacity) / CACHE_SHARE;
+    size_t share = stripes_read(&runtime->arena.stripes, POOL_LIVE).capacity / CACHE_SHARE;
     frames_limit(&runtime->arena.frames, max_size(share, MIN_CACHE_BYTES));
 }
 

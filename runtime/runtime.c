@@ -177,7 +177,7 @@ keel_status keel_runtime_get_stats(keel_runtime_stats *stats, keel_runtime *runt
         .spines = RELAXED_LOAD(&runtime->table.count),
         .workers = runtime->worker_count,
         .kernels = runtime->host.kernels->name,
-        .peak = tally_read(&runtime->arena.live.peak),
+        .peak = stripes_peak(&runtime->arena.stripes),
         .worker_parks = RELAXED_LOAD(&runtime->parks),
         .lease_retries = RELAXED_LOAD(&runtime->arena.allowance.retries),
         .outputs_retained = RELAXED_LOAD(&runtime->outputs_retained),
@@ -204,12 +204,12 @@ keel_status keel_runtime_get_usage(keel_usage *usage, keel_runtime *runtime)
 {
     REQUIRE(runtime);
     struct arena *arena = &runtime->arena;
-    keel_usage ours = {.overhead = tally_read(&arena->account.live.now),
-                       .retired = tally_read(&arena->retired),
+    keel_usage ours = {.overhead = meter_read(&arena->account.live.now),
+                       .retired = stripes_read(&arena->stripes, POOL_RETIRED),
                        .cached = {0, RELAXED_LOAD(&arena->frames.warm_bytes),
                                   RELAXED_LOAD(&arena->frames.warm_count)}};
     table_each(&runtime->table, MARK_OPEN, add_usage, &ours);
-    ours.total = tally_read(&arena->live.now);
+    ours.total = stripes_read(&arena->stripes, POOL_LIVE);
     footprint_add(&ours.total, ours.retired);
     footprint_add(&ours.total, ours.cached);
     usage_balance(&ours);

@@ -63,7 +63,8 @@ static void park(keel_runtime *runtime, uint32_t rung)
 /* A fresh huge page can take milliseconds, which is better spent here than in an insert. */
 static void stock_frames(struct arena *arena)
 {
-    if (system_may_recycle() && RELAXED_LOAD(&arena->live.now.capacity) >= STOCKED_RUNTIME_BYTES)
+    if (system_may_recycle() &&
+        (ptrdiff_t)RELAXED_LOAD(&arena->stripes.wide[POOL_LIVE].capacity) >= STOCKED_RUNTIME_BYTES)
         frames_stock(&arena->frames);
 }
 

@@ -47,12 +47,41 @@ static struct list_totals totals_of(const keel_batch *batch)
     };
 }
 
+/* `sign` is 1 or -1. */
+SPECIALISED void totals_change(struct list_totals *totals, int sign, const struct list_totals *part)
+{
+    totals->batches += (size_t)sign * part->batches;
+    totals->runs += (size_t)sign * part->runs;
+    totals->rows += (size_t)sign * part->rows;
+    totals->retractions += (size_t)sign * part->retractions;
+    totals->file_bytes += (size_t)sign * part->file_bytes;
+    totals->overdrawn_bytes += (size_t)sign * part->overdrawn_bytes;
+    footprint_add(&totals->memory, sign < 0 ? footprint_negated(part->memory) : part->memory);
+    footprint_add(&totals->nodes, sign < 0 ? footprint_negated(part->nodes) : part->nodes);
+}
+
+static const keel_batch *more_compacted(const keel_batch *most, const keel_batch *batch)
+{
+    return !most || batch->horizon > most->horizon ? batch : most;
+}
+
+static keel_snapshot *node_allocate(keel_spine *spine, uint32_t height, size_t count)
+{
+    keel_snapshot *node =
+        block_new(spine_payer(spine, BLOCK_SETTLED), sizeof *node + count * sizeof *node->items);
+    if (node) {
+        node->count = (uint32_t)count;
+        node->height = height;
+        spine_count_steps(spine, count);
+    }
+    return node;
+}
+
 /* Takes over the references, even if it fails. */
 static keel_snapshot *node_new(keel_spine *spine, uint32_t height, const union list_item *items,
                                size_t count)
 {
-    keel_snapshot *node =
-        block_new(spine_payer(spine, BLOCK_SETTLED), sizeof *node + count * sizeof *items);
+    keel_snapshot *node = node_allocate(spine, height, count);
     if (!node) {
         release_items(items, count, height);
         return NULL;
@@ -62,23 +91,11 @@ static keel_snapshot *node_new(keel_spine *spine, uint32_t height, const union l
     for (size_t i = 0; i < count; i++) {
         node->items[i] = items[i];
         struct list_totals part = height == 0 ? totals_of(items[i].batch) : items[i].node->totals;
-        totals.batches += part.batches;
-        totals.runs += part.runs;
-        totals.rows += part.rows;
-        totals.retractions += part.retractions;
-        totals.file_bytes += part.file_bytes;
-        totals.overdrawn_bytes += part.overdrawn_bytes;
-        footprint_add(&totals.memory, part.memory);
-        footprint_add(&totals.nodes, part.nodes);
-        const keel_batch *batch = height == 0 ? items[i].batch : items[i].node->most_compacted;
-        if (!most || batch->horizon > most->horizon)
-            most = batch;
+        totals_change(&totals, 1, &part);
+        most = more_compacted(most, height == 0 ? items[i].batch : items[i].node->most_compacted);
     }
-    node->count = (uint32_t)count;
-    node->height = height;
     node->totals = totals;
     node->most_compacted = most;
-    RELAXED_ADD(&spine->counters.list_steps, count);
     return node;
 }
 
@@ -157,6 +174,82 @@ keel_snapshot *list_splice(const keel_snapshot *list, size_t first, size_t remov
         return node_new(spine_of(&list->block), top.height, top.at, top.count);
     keel_snapshot *root = top.at[0].node;
     return root->height != 0 && root->totals.batches <= LIST_FANOUT / 2 ? flatten(root) : root;
+}
+
+/* A leaf that has its own reference only to `batch`. */
+static keel_snapshot *borrowing_leaf(const keel_snapshot *old, size_t first, size_t removed,
+                                     keel_batch *batch)
+{
+    keel_snapshot *leaf = node_allocate(spine_of(&old->block), 0, old->count - removed + 1);
+    if (!leaf)
+        return NULL;
+    memcpy(leaf->items, old->items, first * sizeof *old->items);
+    leaf->items[first].batch = keel_batch_retain(batch);
+    for (size_t i = first + 1; i < leaf->count; i++)
+        leaf->items[i] = old->items[i - 1 + removed];
+
+    struct list_totals totals = totals_of(batch);
+    totals_change(&totals, 1, &old->totals);
+    const keel_batch *most = more_compacted(old->most_compacted, batch);
+    bool most_left = false;
+    for (size_t i = first; i < first + removed; i++) {
+        struct list_totals part = totals_of(old->items[i].batch);
+        totals_change(&totals, -1, &part);
+        most_left |= old->items[i].batch == most;
+    }
+    for (size_t i = 0; most_left && i < leaf->count; i++)
+        most = more_compacted(i == 0 ? NULL : most, leaf->items[i].batch);
+    totals.nodes = block_footprint(&leaf->block);
+    leaf->totals = totals;
+    leaf->most_compacted = most;
+    return leaf;
+}
+
+void list_propose(struct succession *succession, keel_snapshot *old, size_t first, size_t removed,
+                  keel_batch *batch)
+{
+    bool borrows = old->height == 0 && old->count - removed < LIST_FANOUT;
+    keel_snapshot *next = (borrows ? borrowing_leaf : list_splice)(old, first, removed, batch);
+    if (next && borrows)
+        RELAXED_STORE(&next->block.references, 2);
+    *succession = (struct succession){old, next, first, removed, next && borrows};
+}
+
+/* Until this is done the pin on the old list keeps the batches, and the pin on the next keeps any
+ * other thread from inheriting or releasing what it does not own yet. */
+static void inherit(const struct succession *succession)
+{
+    keel_snapshot *old = succession->old;
+    keel_snapshot *next = succession->next;
+    uint32_t ours = 2;
+    /* Acquire-release: as in block_drop(). */
+    if (atomic_compare_exchange_strong_explicit(&old->block.references, &ours, 0,
+                                                memory_order_acq_rel, memory_order_relaxed)) {
+        release_items(old->items + succession->first, succession->removed, 0);
+        rcu_free(&old->block);
+    } else {
+        for (size_t i = 0; i < next->count; i++)
+            if (i != succession->first)
+                keel_batch_retain(next->items[i].batch);
+        (void)block_drop(&old->block);
+        keel_snapshot_release(old);
+    }
+    keel_snapshot_release(next);
+}
+
+void list_conclude(const struct succession *succession, bool installed)
+{
+    if (succession->borrows && installed) {
+        inherit(succession);
+        return;
+    }
+    if (succession->borrows) {
+        keel_batch_release(succession->next->items[succession->first].batch);
+        block_free(&succession->next->block);
+    } else {
+        keel_snapshot_release(installed ? succession->old : succession->next);
+    }
+    keel_snapshot_release(succession->old);
 }
 
 /* Returns the leaf that holds batch `*index`, and makes that its position there. */

@@ -44,6 +44,23 @@ keel_snapshot *list_new(keel_spine *spine);
 keel_snapshot *list_splice(const keel_snapshot *list, size_t first, size_t removed,
                            keel_batch *batch);
 
+/* list_splice() for a list that is to take another's place in a version. Usually nothing else holds
+ * the old one, so the new one borrows its references to the batches, and inherits them if so. */
+struct succession {
+    keel_snapshot *old; /* Pinned, and so is `next` while it borrows. */
+    keel_snapshot *next;
+    size_t first;
+    size_t removed;
+    bool borrows;
+};
+
+/* Takes over a reference to `old`. Whether or not it sets `next`, end with list_conclude(). */
+void list_propose(struct succession *succession, keel_snapshot *old, size_t first, size_t removed,
+                  keel_batch *batch);
+
+/* Drops the version's reference to the old list if the next was `installed`, or else that one. */
+void list_conclude(const struct succession *succession, bool installed);
+
 keel_batch *list_at(const keel_snapshot *list, size_t index);
 
 /* Borrows `count` batches from `first`. */

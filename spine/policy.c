@@ -24,6 +24,7 @@ enum {
 struct view {
     const struct version *version;
     const keel_spine *spine;
+    keel_time floor; /* Of the logical frontier. */
     size_t count;
     keel_batch *batches[VIEW_BATCHES];
     bool busy[VIEW_BATCHES];
@@ -36,6 +37,7 @@ static void view_init(struct view *view, const struct version *version)
     keel_spine *spine = spine_of(&version->block);
     view->version = version;
     view->spine = spine;
+    view->floor = frontier_floor(version->holds->logical);
     view->count = min_size(version->backlog, VIEW_BATCHES);
     list_read(view->batches, version->list, 0, view->count);
     memset(view->busy, 0, sizeof view->busy);
@@ -44,7 +46,7 @@ static void view_init(struct view *view, const struct version *version)
         for (size_t at = inputs.first; at < inputs.first + inputs.count && at < view->count; at++)
             view->busy[at] = true;
     }
-    RELAXED_ADD(&spine->counters.list_steps, view->count);
+    spine_count_steps(spine, view->count);
 }
 
 /* A batch that was refused its lease goes to a file alone, so it needs no hold's consent. */
@@ -70,10 +72,9 @@ static struct span pick_next_stage(const struct view *view)
 /* Whether the logical frontier has reached the batch, so that its times can meet earlier ones. */
 static bool reached(const struct view *view, const keel_batch *batch)
 {
-    keel_time floor = frontier_floor(view->version->holds->logical);
     keel_time earliest = frontier_floor(batch->description.lower);
-    for (unsigned d = 0; d < KEEL_MAX_TIME_DIMS; d++)
-        if (floor.at[d] != 0 && floor.at[d] >= earliest.at[d])
+    for (unsigned d = 0; d < view->spine->shape.stated.time_dims; d++)
+        if (view->floor.at[d] != 0 && view->floor.at[d] >= earliest.at[d])
             return true;
     return false;
 }
@@ -108,14 +109,24 @@ static struct prospect prospect_of(const struct view *view)
     return prospect;
 }
 
+static bool may_cancel(const struct version *version)
+{
+    return version->list->totals.retractions != 0 || spine_of(&version->block)->shape.stated.diff;
+}
+
 static struct span pick_cancelling(const struct view *view)
 {
-    if (view->version->list->totals.retractions == 0 && !view->spine->shape.stated.diff)
+    if (!may_cancel(view->version))
         return no_merge;
     struct prospect prospect = prospect_of(view);
     return prospect.rows >= MIN_CHURN_ROWS && 3 * prospect.cancelling >= prospect.rows
                ? prospect.span
                : no_merge;
+}
+
+static unsigned tier_of(const keel_batch *batch)
+{
+    return (bit_width(batch->totals.rows | 1) - 1) / TIER_BITS;
 }
 
 /* Smaller batches that lie between those of a tier are merged along with them. */
@@ -141,7 +152,7 @@ static struct span pick_tier(const struct view *view)
     uint32_t digits[TIER_BITS] = {0}; /* Bit t of each makes up the count of tier t, in binary. */
     uint32_t full = 0;
     for (size_t i = 0; i < view->count; i++) {
-        unsigned tier = (bit_width(view->batches[i]->totals.rows | 1) - 1) / TIER_BITS;
+        unsigned tier = tier_of(view->batches[i]);
         uint32_t carry = (uint32_t)!view->busy[i] << tier;
         for (unsigned digit = 0; digit < TIER_BITS; digit++) {
             digits[digit] ^= carry;
@@ -204,6 +215,22 @@ struct span policy_owed(const struct version *version)
     if (span.count == 0 && is_crowded(version, spine->backlog_limit))
         span = pick_most_even(&view);
     return span;
+}
+
+bool policy_still_content(const struct version *version, size_t first_new)
+{
+    size_t joined = version->backlog - first_new; /* Coalescing can make this wrap. */
+    if (may_cancel(version) || joined > 1 || version->list->height != 0 ||
+        is_crowded(version, spine_of(&version->block)->backlog_limit))
+        return false;
+    if (joined == 0)
+        return true;
+    const union list_item *items = version->list->items;
+    unsigned tier = tier_of(items[first_new].batch);
+    size_t members = 1;
+    for (size_t i = first_new; i-- > 0 && tier_of(items[i].batch) <= tier;)
+        members += tier_of(items[i].batch) == tier;
+    return members < TIER_BATCHES && items[first_new].batch->merged_rows == 0;
 }
 
 /* Rows of a batch that a later `since`, or its own writers, might consolidate. */

@@ -12,6 +12,10 @@ enum {
  * merge is running. */
 struct span policy_owed(const struct version *version);
 
+/* For a version that owed nothing until a hold moved, or the batches from `first_new` on joined its
+ * backlog: true if a quick look shows that it still owes nothing. */
+bool policy_still_content(const struct version *version, size_t first_new);
+
 /* A merge worth doing when none is owed or running. */
 struct span policy_idle(const struct version *version);
 

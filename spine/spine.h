@@ -5,6 +5,7 @@
 #ifndef KEEL_SPINE_SPINE_H
 #define KEEL_SPINE_SPINE_H
 
+#include "alloc/seam.h"
 #include "spine/batch/batch.h"
 
 #include <keel/event.h>
@@ -83,6 +84,12 @@ struct keel_spine {
 static inline keel_spine *spine_of(const struct block *block)
 {
     return CONTAINER_OF(block->account, keel_spine, account);
+}
+
+static inline void spine_count_steps(keel_spine *spine, size_t steps)
+{
+    if (SEAM_PRESENT)
+        RELAXED_ADD(&spine->counters.list_steps, steps);
 }
 
 static inline struct payer spine_payer(keel_spine *spine, enum block_state state)

@@ -33,11 +33,10 @@ keel_status draft_splice(struct draft *draft, struct span replaced, keel_batch *
     keel_snapshot *old = draft->list;
     if (!draft_pin(draft, &old->block))
         return KEEL_OK;
-    keel_snapshot *list = list_splice(old, replaced.first, replaced.count, batch);
-    keel_snapshot_release(old);
-    if (!list)
+    list_propose(draft->succession, old, replaced.first, replaced.count, batch);
+    if (!draft->succession->next)
         return KEEL_E_MEMORY;
-    draft->list = list;
+    draft->list = draft->succession->next;
     draft->changed = true;
     for (size_t i = 0; i < draft->merger_count; i++)
         if (draft->mergers[i].inputs.first > replaced.first)
@@ -81,12 +80,19 @@ struct span draft_end_merger(struct draft *draft, struct merger *merger)
     return (struct span){0, 0};
 }
 
-/* An insert behind a hold, the commonest change, gives the policy nothing new to weigh. */
-static bool owes_the_same(const struct draft *draft)
+/* Most changes are an insert or a step of a hold, and give the policy little or nothing to weigh.
+ */
+static struct span owed_after(const struct version *version, const struct version *old)
 {
-    const struct version *old = draft->old;
-    return old && draft->backlog == old->backlog && draft->merger_count == old->merger_count &&
-           draft->holds == old->holds && draft->list->totals.overdrawn_bytes == 0;
+    if (!old || version->merger_count != old->merger_count ||
+        version->list->totals.overdrawn_bytes != 0)
+        return policy_owed(version);
+    if (version->backlog == old->backlog && version->holds == old->holds)
+        return old->owed;
+    if (old->owed.count != 0 || !policy_still_content(version, old->backlog))
+        return policy_owed(version);
+    assert(policy_owed(version).count == 0);
+    return old->owed;
 }
 
 static struct version *version_of(keel_spine *spine, const struct draft *draft)
@@ -101,7 +107,7 @@ static struct version *version_of(keel_spine *spine, const struct draft *draft)
     version->backlog = draft->backlog;
     version->merger_count = draft->merger_count;
     memcpy(version->mergers, draft->mergers, mergers_bytes);
-    version->owed = owes_the_same(draft) ? draft->old->owed : policy_owed(version);
+    version->owed = owed_after(version, draft->old);
     return version;
 }
 
@@ -130,7 +136,7 @@ static bool install(keel_spine *spine, const struct version *old, struct version
 /* What an attempt leaves to be done outside its read section. */
 struct outcome {
     struct version *retired;
-    keel_snapshot *list;
+    struct succession succession;
     struct holds *holds;
     struct merger *merger;
     bool has_work;
@@ -148,6 +154,7 @@ static keel_status attempt(struct outcome *outcome, keel_spine *spine, const str
     draft.merger_count = old->merger_count;
     memcpy(draft.mergers, old->mergers, old->merger_count * sizeof *old->mergers);
     draft.old = old;
+    draft.succession = &outcome->succession;
     draft.ended = NULL;
     draft.changed = draft.stale = false;
 
@@ -157,8 +164,6 @@ static keel_status attempt(struct outcome *outcome, keel_spine *spine, const str
         !(version = version_of(spine, &draft)))
         status = KEEL_E_MEMORY;
     bool won = version && install(spine, old, version);
-    if (draft.list != old->list)
-        outcome->list = won ? old->list : draft.list;
     if (draft.holds != old->holds)
         outcome->holds = won ? old->holds : draft.holds;
     if (won) {
@@ -185,7 +190,8 @@ keel_status version_change(keel_spine *spine, edit_fn *edit, void *context)
             SEAM_PAUSE(PAUSE_VERSION_SWAPPED);
             rcu_retire(&outcome.retired->block);
         }
-        keel_snapshot_release(outcome.list);
+        if (outcome.succession.old)
+            list_conclude(&outcome.succession, outcome.retired != NULL);
         holds_release(outcome.holds);
         merger_release(outcome.merger);
         if (outcome.has_work)

@@ -46,6 +46,7 @@ struct draft {
     size_t merger_count;
     struct merging mergers[MAX_MERGERS];
     const struct version *old;
+    struct succession *succession;
     struct merger *ended;
     bool changed;
     bool stale;

@@ -97,10 +97,10 @@ keel_usage spine_usage(keel_spine *spine)
         footprint_add(&usage.overhead, failure_footprint(spine));
     }
     version_leave(spine);
-    usage.batchers = tally_read(&account->in[BLOCK_BATCHER].now);
-    usage.workspace = tally_read(&account->in[BLOCK_WORKSPACE].now);
-    usage.retired = tally_read(&account->in[BLOCK_RETIRED].now);
-    usage.total = tally_read(&account->live.now);
+    usage.batchers = meter_read(&account->in[BLOCK_BATCHER].now);
+    usage.workspace = meter_read(&account->in[BLOCK_WORKSPACE].now);
+    usage.retired = meter_read(&account->in[BLOCK_RETIRED].now);
+    usage.total = meter_read(&account->live.now);
     footprint_add(&usage.total, usage.retired);
     usage_balance(&usage);
     return usage;
@@ -118,7 +118,10 @@ keel_status keel_spine_get_usage(keel_usage *usage, keel_spine *spine)
 keel_status keel_spine_get_peaks(keel_usage *peaks, keel_spine *spine)
 {
     REQUIRE(spine);
-    const struct account *account = &spine->account;
+    struct account *account = &spine->account;
+    account_raise_total(account);
+    for (enum block_state state = 0; state < BLOCK_SETTLED; state++)
+        account_raise_peak(account, state);
     keel_usage ours = {
         .total = tally_read(&account->live.peak),
         .batches = tally_read(&spine->peak_batches),

@@ -5,8 +5,14 @@
 
 uint64_t id_next(void)
 {
-    static _Atomic uint64_t last;
-    return RELAXED_ADD(&last, 1) + 1;
+    enum {
+        IDS_AT_ONCE = 256 /* Threads take ranges, so that they seldom meet here. */
+    };
+    static _Atomic uint64_t taken;
+    static _Thread_local uint64_t last;
+    if (last % IDS_AT_ONCE == 0)
+        last = RELAXED_ADD(&taken, IDS_AT_ONCE);
+    return ++last;
 }
 
 keel_batch *batch_new(struct payer payer, const struct description *description,
@@ -130,17 +136,27 @@ bool batch_lease(keel_batch *batch)
     return visit_blocks(batch, refused_lease) == 0;
 }
 
-keel_status batch_repay(keel_batch *batch)
+/* All or nothing, with one change to the allowance. Returns the bytes that were refused. */
+static size_t lease_at_once(keel_batch *batch)
 {
     struct allowance *allowance = &batch->block.account->arena->allowance;
     size_t needed = visit_blocks(batch, unleased_bytes);
     if (!allowance_take(allowance, needed))
-        return FAIL(KEEL_E_LIMIT,
-                    "the batch needs %zu more bytes; %zu of the allowance's %zu are used", needed,
-                    RELAXED_LOAD(&allowance->charge), allowance->limit);
+        return needed;
     size_t granted = visit_blocks(batch, block_grant);
     if (granted < needed) /* Another owner leased some meanwhile. */
         allowance_return(allowance, needed - granted);
+    return 0;
+}
+
+keel_status batch_repay(keel_batch *batch)
+{
+    const struct allowance *allowance = &batch->block.account->arena->allowance;
+    size_t refused = lease_at_once(batch);
+    if (refused != 0)
+        return FAIL(KEEL_E_LIMIT,
+                    "the batch needs %zu more bytes; %zu of the allowance's %zu are used", refused,
+                    RELAXED_LOAD(&allowance->charge), allowance->limit);
     return KEEL_OK;
 }
 
@@ -174,7 +190,7 @@ keel_status keel_batch_get_info(keel_batch_info *info, const keel_batch *batch)
 
 void batch_hand_over(keel_batch *batch)
 {
-    batch->overdrawn = !batch_lease(batch) && batch->totals.rows != 0;
+    batch->overdrawn = lease_at_once(batch) != 0 && !batch_lease(batch) && batch->totals.rows != 0;
     batch_settle(batch);
 }
 

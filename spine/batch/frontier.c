@@ -114,6 +114,10 @@ struct frontier frontier_copy(keel_time **storage, struct frontier frontier)
 {
     if (is_start(frontier))
         return frontier_start;
+    if (frontier.count == 1) {
+        **storage = frontier.times[0];
+        return (struct frontier){(*storage)++, 1};
+    }
     struct frontier copy = {*storage, 0};
     for (size_t i = 0; i < frontier.count; i++)
         copy.count = antichain_insert(*storage, copy.count, &frontier.times[i]);

@@ -13,6 +13,7 @@
 
 enum {
     INSERTION_ROWS = 6,
+    COUNTED_ROWS = 16,
     MAX_TAGGED_ROWS = 1 << 26,
     MAX_NESTING = 24,
     ROWS_PER_RUN = 64, /* Shorter runs than this, on average, are not worth keeping. */
@@ -374,6 +375,21 @@ static size_t untangle(const struct criteria *criteria, struct level *level, siz
     return order_by_tags(criteria, count);
 }
 
+/* For a few rows: each goes after as many as have lesser keys. Fails if two keys are equal. */
+static bool order_by_counting(uint32_t *order, const uint64_t *keys, size_t count)
+{
+    uint32_t taken = 0;
+    for (uint32_t row = 0; row < count; row++) {
+        uint32_t lesser = 0;
+#pragma GCC unroll 4
+        for (size_t other = 0; other < count; other++)
+            lesser += keys[other] < keys[row];
+        order[lesser] = row;
+        taken |= 1U << lesser;
+    }
+    return taken + 1 == 1U << count;
+}
+
 static void add_criteria(struct criteria *criteria, const struct rows *rows, unsigned first,
                          unsigned end)
 {
@@ -389,6 +405,13 @@ static void add_criteria(struct criteria *criteria, const struct rows *rows, uns
 void sorter_order(struct sorter *sorter, const struct rows *rows)
 {
     const struct shape *shape = rows->shape;
+    const struct cells *keys = &rows->field[FIELD_KEY];
+    if (rows->count <= COUNTED_ROWS && !shape_is_bytes(shape, FIELD_KEY) && !keys->constant &&
+        order_by_counting(sorter->order, keys->ints, rows->count)) {
+        sorter->keys_repeat = false;
+        sorter->equal_count = 0;
+        return;
+    }
     struct criteria criteria = {.sorter = sorter, .kernels = shape->kernels};
     add_criteria(&criteria, rows, 0, shape->first_diff);
     criteria.own_count = criteria.count; /* Tags stop here, so that equal rows always tie. */
@@ -406,7 +429,7 @@ void sorter_order(struct sorter *sorter, const struct rows *rows)
             sorter->order[i] = sorter->equal[i] = i;
     }
     add_criteria(&criteria, rows, shape->fields, rows->fields);
-    sorter->keys_repeat = level.criterion != 0 || rows->field[FIELD_KEY].constant;
+    sorter->keys_repeat = level.criterion != 0 || keys->constant;
     sorter->equal_count =
         ties != 0 && level.criterion < criteria.count ? resolve_ties(&criteria, level, ties) : ties;
 }

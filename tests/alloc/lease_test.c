@@ -104,12 +104,12 @@ static void a_block_is_charged_once_at_its_real_capacity(void **state)
         memset(block + 1, 1, block->capacity - sizeof *block);
         assert_true(block_lease(block) && block_lease(block));
         assert_int_equal(arena->allowance.charge, block->capacity);
-        assert_int_equal(arena->live.now.size, sizeof *arena + sizes[i]);
+        assert_int_equal(stripes_read(&arena->stripes, POOL_LIVE).size, sizeof *arena + sizes[i]);
         block_free(block);
         assert_int_equal(arena->allowance.charge, 0);
     }
-    assert_int_equal(arena->live.peak.size, sizeof *arena + 600000);
-    assert_int_equal(arena->live.peak.allocations, 2);
+    assert_int_equal(stripes_peak(&arena->stripes).size, sizeof *arena + 600000);
+    assert_int_equal(stripes_peak(&arena->stripes).allocations, 2);
     block_free(&arena->account.block);
 }
 
