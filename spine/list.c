@@ -264,7 +264,7 @@ static const keel_snapshot *leaf_of(const keel_snapshot *node, size_t *index)
     return node;
 }
 
-keel_batch *list_at(const keel_snapshot *list, size_t index)
+keel_batch *list_descend(const keel_snapshot *list, size_t index)
 {
     const keel_snapshot *leaf = leaf_of(list, &index);
     return leaf->items[index].batch;

@@ -61,7 +61,12 @@ void list_propose(struct succession *succession, keel_snapshot *old, size_t firs
 /* Drops the version's reference to the old list if the next was `installed`, or else that one. */
 void list_conclude(const struct succession *succession, bool installed);
 
-keel_batch *list_at(const keel_snapshot *list, size_t index);
+keel_batch *list_descend(const keel_snapshot *list, size_t index);
+
+static inline keel_batch *list_at(const keel_snapshot *list, size_t index)
+{
+    return list->height == 0 ? list->items[index].batch : list_descend(list, index);
+}
 
 /* Borrows `count` batches from `first`. */
 void list_read(keel_batch **batches, const keel_snapshot *list, size_t first, size_t count);

@@ -4,7 +4,6 @@
 #include <xxhash.h>
 
 enum {
-    MIN_STRIDE_LOG = 4,
     TAG_BITS = 16,
     HASH_GROUP = 64,
     FILTER_BITS_PER_KEY = 12, /* About 2.5% of absent keys get through. */
@@ -22,21 +21,12 @@ size_t index_filter_bytes(const struct shape *shape, size_t keys)
     return round_up(bits, 64) / 8;
 }
 
-static unsigned stride_log_for(uint32_t rows)
-{
-    return (unsigned)max_size(MIN_STRIDE_LOG, bit_width((rows - 1) / INDEX_MAX_SAMPLES));
-}
-
-static uint32_t samples_for(uint32_t rows)
-{
-    return ((rows - 1) >> stride_log_for(rows)) + 1;
-}
-
 size_t index_head_bytes(uint32_t rows)
 {
     if (rows < INDEX_MIN_ROWS)
         return 0;
-    return round_up(sizeof(struct index) + samples_for(rows) * sizeof(uint16_t), sizeof(uint64_t));
+    return round_up(sizeof(struct index) + index_samples(rows) * sizeof(uint16_t),
+                    sizeof(uint64_t));
 }
 
 static uint64_t head_of(const struct shape *shape, const struct index *index, keel_datum key)
@@ -86,8 +76,8 @@ void index_write(struct column *image, size_t filter_at, size_t filter_bytes,
     index->base = head_of(shape, index, least);
     unsigned bits = bit_width(head_of(shape, index, greatest) - index->base);
     index->shift = (uint8_t)(bits > TAG_BITS ? bits - TAG_BITS : 0);
-    index->stride_log = (uint8_t)stride_log_for(count);
-    index->samples = (uint16_t)samples_for(count);
+    index->stride_log = (uint8_t)index_stride_log(count);
+    index->samples = (uint16_t)index_samples(count);
     const struct index fixed = *index;
     const struct cells keys = rows->field[FIELD_KEY];
     bool bytes = shape_is_bytes(shape, FIELD_KEY);
@@ -103,17 +93,15 @@ void index_write(struct column *image, size_t filter_at, size_t filter_bytes,
                      first, count, ahead);
 }
 
-struct row_range index_range(const struct shape *shape, const struct column *image, uint32_t rows,
-                             keel_datum key)
+static uint64_t tag_of(const struct index *index, uint64_t head)
 {
-    const struct index *index = index_of(shape, image, rows);
-    if (!index)
-        return (struct row_range){0, rows};
-    uint64_t head = head_of(shape, index, key);
-    if (head < index->base)
-        return (struct row_range){0, 0};
-    uint64_t tag = min_u64((head - index->base) >> index->shift, UINT16_MAX);
-    uint32_t less = narrow_search(index->tags, 0, index->samples, tag, sizeof *index->tags);
+    return min_u64((head - index->base) >> index->shift, UINT16_MAX);
+}
+
+/* `less` samples are less than `tag`. */
+static struct row_range rows_from(const struct index *index, uint32_t rows, uint64_t tag,
+                                  uint32_t less)
+{
     uint32_t at_most = less;
     while (at_most < index->samples && index->tags[at_most] == tag)
         at_most++;
@@ -121,12 +109,43 @@ struct row_range index_range(const struct shape *shape, const struct column *ima
                               (uint32_t)min_size(at_most << index->stride_log, rows)};
 }
 
+static struct row_range search_all(const struct index *index, uint32_t rows, uint64_t head)
+{
+    if (head < index->base)
+        return (struct row_range){0, 0};
+    uint64_t tag = tag_of(index, head);
+    return rows_from(index, rows, tag,
+                     narrow_search(index->tags, 0, index->samples, tag, sizeof *index->tags));
+}
+
+struct row_range index_range(const struct shape *shape, const struct column *image, uint32_t rows,
+                             keel_datum key)
+{
+    const struct index *index = index_of(shape, image, rows);
+    return index ? search_all(index, rows, head_of(shape, index, key))
+                 : (struct row_range){0, rows};
+}
+
+struct row_range index_range_near(const struct index *index, uint32_t rows, uint64_t key,
+                                  uint32_t near)
+{
+    uint16_t tag = (uint16_t)tag_of(index, key);
+    const uint16_t *tags = index->tags + near;
+    uint16_t less = 0;
+#pragma GCC unroll 1
+    for (size_t i = 0; i < INDEX_NEAR_SAMPLES; i++)
+        less = (uint16_t)(less + (tags[i] < tag));
+    bool inside = key >= index->base && less != 0 &&
+                  (less != INDEX_NEAR_SAMPLES || near + less == index->samples);
+    return inside ? rows_from(index, rows, tag, near + less) : search_all(index, rows, key);
+}
+
 bool index_valid(const struct shape *shape, const struct column *image, size_t size, uint32_t rows)
 {
     const struct index *index = index_of(shape, image, rows);
     if (shape->fields * sizeof *image + index_head_bytes(rows) > size)
         return false;
-    return !index || (index->shift < 64 && index->stride_log == stride_log_for(rows) &&
-                      index->samples == samples_for(rows) &&
+    return !index || (index->shift < 64 && index->stride_log == index_stride_log(rows) &&
+                      index->samples == index_samples(rows) &&
                       image_holds(size, index->filter_at, index->filter_words * sizeof(uint32_t)));
 }

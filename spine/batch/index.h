@@ -12,7 +12,9 @@
 /* A chunk with fewer rows has no index. */
 enum {
     INDEX_MIN_ROWS = 33,
-    INDEX_MAX_SAMPLES = 256
+    INDEX_MAX_SAMPLES = 256,
+    INDEX_NEAR_SAMPLES = 16,
+    INDEX_MIN_STRIDE_LOG = 4,
 };
 
 struct index {
@@ -35,6 +37,16 @@ static inline const struct index *index_of(const struct shape *shape, const stru
                                            uint32_t rows)
 {
     return rows >= INDEX_MIN_ROWS ? (const void *)&image[shape->fields] : NULL;
+}
+
+static inline unsigned index_stride_log(uint32_t rows)
+{
+    return (unsigned)max_size(INDEX_MIN_STRIDE_LOG, bit_width((rows - 1) / INDEX_MAX_SAMPLES));
+}
+
+static inline uint32_t index_samples(uint32_t rows)
+{
+    return ((rows - 1) >> index_stride_log(rows)) + 1;
 }
 
 static inline uint64_t hash_int(uint64_t key)
@@ -96,6 +108,10 @@ void index_write(struct column *image, size_t filter_at, size_t filter_bytes,
  * does not share the chunk's first `skip` bytes is absent, and gets an arbitrary range. */
 struct row_range index_range(const struct shape *shape, const struct column *image, uint32_t rows,
                              keel_datum key);
+
+/* The same, but it looks first among the INDEX_NEAR_SAMPLES samples from `near` on. */
+struct row_range index_range_near(const struct index *index, uint32_t rows, uint64_t key,
+                                  uint32_t near);
 
 bool index_valid(const struct shape *shape, const struct column *image, size_t size, uint32_t rows);
 

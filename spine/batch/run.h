@@ -103,6 +103,12 @@ static inline uint32_t guide_guess(const struct guide *guide, uint64_t head)
     return (uint32_t)((wide)offset * guide->slope >> 64);
 }
 
+/* Whether the keys are spread about as evenly as random ones. */
+static inline bool guide_is_close(const struct guide *guide, uint32_t chunks)
+{
+    return guide->width <= 4 + chunks / 16;
+}
+
 static inline struct place run_end(const struct run *run)
 {
     return (struct place){run->count, 0};

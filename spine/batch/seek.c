@@ -1,7 +1,6 @@
 #include "spine/batch/seek.h"
 
 enum {
-    PREFETCH_ROWS = 64,
     READ_ON_ROWS = 4
 };
 
@@ -71,20 +70,6 @@ static bool shares_prefix(const struct index *index, const struct column *image,
            memcmp(key.data, first.data, index->skip) == 0;
 }
 
-void prefetch_rows(const struct shape *shape, const struct run_entry *entry,
-                   const struct column *image, struct row_range range)
-{
-    uint32_t count = range.end - range.first;
-    if (count - 1 >= PREFETCH_ROWS || !(entry->filter || entry->chunk->file))
-        return;
-    for (unsigned field = 0; field < shape->fields; field++) {
-        if (image[field].form == FORM_CONSTANT)
-            continue;
-        struct byte_range cells = column_extent(image, &image[field], range.first, count);
-        prefetch_range(cells.start, (size_t)(cells.end - cells.start));
-    }
-}
-
 keel_status search_chunks(struct search *search, const struct shape *shape, const struct run *run,
                           const struct probe *probe)
 {
@@ -111,7 +96,8 @@ keel_status search_samples(struct search *search, const struct shape *shape,
         search->range = index_range(shape, image, entry->rows, probe->pair.key);
     /* The caller reads on from the row that is found, which may be the range's end. */
     uint32_t end = (uint32_t)min_size(search->range.end + READ_ON_ROWS, entry->rows);
-    prefetch_rows(shape, entry, image, (struct row_range){search->range.first, end});
+    prefetch_fields(entry, image, (struct row_range){search->range.first, end}, FIELD_KEY,
+                    shape->fields);
     return KEEL_OK;
 }
 

@@ -59,9 +59,33 @@ static inline void prefetch_samples(const struct shape *shape, const struct run_
                    shape->fields * sizeof(struct column) + index_head_bytes(entry->rows));
 }
 
-/* Every field of a range, unless that is too long to be read whole. */
-void prefetch_rows(const struct shape *shape, const struct run_entry *entry,
-                   const struct column *image, struct row_range range);
+enum {
+    PREFETCH_ROWS = 64
+};
+
+/* The fields [first, end) of a range, unless that is too long to be read whole. */
+static inline void prefetch_fields(const struct run_entry *entry, const struct column *image,
+                                   struct row_range range, unsigned first, unsigned end)
+{
+    uint32_t count = range.end - range.first;
+    if (count - 1 >= PREFETCH_ROWS || !(entry->filter || entry->chunk->file))
+        return;
+    for (const struct column *column = image + first; column < image + end; column++) {
+        if (column->form == FORM_CONSTANT)
+            continue;
+        size_t width = column->width;
+        if (column->form == FORM_NARROW && count * width <= 2 * CACHE_LINE) { /* With no loop. */
+            const char *cells = image_at(image, column->at + range.first * width);
+            __builtin_prefetch(cells);
+            __builtin_prefetch(cells + count * width / 2);
+            __builtin_prefetch(cells + count * width - 1);
+            __asm__ volatile("");
+            continue;
+        }
+        struct byte_range cells = column_extent(image, column, range.first, count);
+        prefetch_range(cells.start, (size_t)(cells.end - cells.start));
+    }
+}
 
 static inline keel_status run_pair(struct pair *pair, const struct shape *shape,
                                    const struct run *run, struct place place)
@@ -78,12 +102,14 @@ static inline keel_status run_last_pair(struct pair *pair, const struct shape *s
     return run_pair(pair, shape, run, (struct place){chunk, run->entries[chunk].rows - 1});
 }
 
-/* The first chunk whose head is at least `head`. */
+/* The first chunk whose head is at least `head`. The likeliest entries are fetched meanwhile. */
 static inline uint32_t run_search_heads(const struct run *run, uint64_t head)
 {
     const struct guide *guide = &run->guide;
     size_t first = max_size(guide_guess(guide, head), guide->behind) - guide->behind;
     first = min_size(first, run->count - guide->width);
+    __builtin_prefetch(&run->entries[first + guide->width / 2 - guide->width / 4]);
+    __builtin_prefetch(&run->entries[first + guide->width / 2 + guide->width / 8]);
     return narrow_search(run->heads, (uint32_t)first, guide->width, head, sizeof head);
 }
 

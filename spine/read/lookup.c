@@ -1,23 +1,32 @@
-/* Point lookups. Finding a key in a run takes three dependent cache misses: the filter, the sampled
- * keys, and the rows. So a group of keys goes through every run together, one step at a time, and
- * each step prefetches what the next will read. */
+/* Point lookups. Finding a key in a run takes dependent cache misses: the filter, the sampled keys,
+ * the keys, and the other fields. So a group of keys goes through every run together, one step at a
+ * time, and each step prefetches what the next will read.
+ *
+ * A key on its own has no others to wait with. So if this thread's recent ones were found, it skips
+ * the filters of the larger runs, and saves a step. */
 #include "spine/read/query.h"
 #include "spine/read/window.h"
 
 enum {
     GROUP_KEYS = 32,
     GROUP_LEADS = 192,
+    LIKELY_SHARE = 8, /* A run with this part of the rows is likely to hold a key. */
     SCRATCH_WORDS = 3072
 };
 
+#define ANYWHERE UINT32_MAX
+
+static const uint32_t admits_all = UINT32_MAX;
+
 /* A chunk that may hold a key. */
 struct lead {
+    const struct run_entry *entry;
     const uint32_t *filter_word;
     const struct column *image;
-    uint32_t source;
-    uint32_t chunk;
     struct row_range range;
-    uint32_t key; /* In the group. */
+    uint32_t source;
+    uint32_t key;  /* In the group. */
+    uint32_t near; /* The sample to start from, or ANYWHERE. */
 };
 
 struct lookup {
@@ -30,25 +39,32 @@ struct lookup {
     keel_datum keys[GROUP_KEYS];
     uint32_t hashes[GROUP_KEYS];
     struct lead *leads; /* In order of key, then source. */
-    size_t lead_count;
+    struct lead *leads_end;
 
     struct source *hits; /* With `window`, made for the first key that has several rows. */
     struct window window;
 };
 
-static const struct run_entry *entry_of(const struct lookup *lookup, const struct lead *lead)
+static const struct run *run_of(const struct lookup *lookup, const struct lead *lead)
 {
-    return &lookup->reading.sources[lead->source].run->entries[lead->chunk];
+    return lookup->reading.sources[lead->source].run;
 }
 
-SPECIALISED keel_status find_chunks(struct lookup *lookup, uint32_t key, bool bytes)
+static uint32_t chunk_of(const struct lookup *lookup, const struct lead *lead)
+{
+    return (uint32_t)(lead->entry - run_of(lookup, lead)->entries);
+}
+
+/* The filter of a run with `likely_rows` is passed over. */
+SPECIALISED keel_status find_chunks(struct lookup *lookup, uint32_t key, uint64_t likely_rows,
+                                    bool bytes)
 {
     const struct reading *reading = &lookup->reading;
-    struct lead *lead = &lookup->leads[lookup->lead_count];
+    struct lead *lead = lookup->leads_end;
     struct probe probe = {.pair.key = lookup->keys[key], .whole_key = true};
     uint32_t hash = filter_hash(bytes, probe.pair.key);
     lookup->hashes[key] = hash;
-    for (uint32_t source = 0; source < reading->count; source++) {
+    for (uint32_t source = 0, count = (uint32_t)reading->count; source < count; source++) {
         const struct run *run = reading->sources[source].run;
         uint32_t chunk = 0;
         if (bytes)
@@ -58,35 +74,51 @@ SPECIALISED keel_status find_chunks(struct lookup *lookup, uint32_t key, bool by
         if (chunk == run->count)
             continue;
         const struct run_entry *entry = &run->entries[chunk];
-        lead->filter_word =
-            entry->filter ? entry->filter + filter_word(hash, entry->filter_words) : NULL;
-        __builtin_prefetch(lead->filter_word);
+        lead->filter_word = &admits_all;
+        if (entry->filter && run->totals.rows < likely_rows) {
+            lead->filter_word = entry->filter + filter_word(hash, entry->filter_words);
+            __builtin_prefetch(lead->filter_word);
+        }
+        lead->entry = entry;
         lead->source = source;
-        lead->chunk = chunk;
         lead->key = key;
         lead++;
     }
-    lookup->lead_count = (size_t)(lead - lookup->leads);
+    lookup->leads_end = lead;
     return KEEL_OK;
 }
 
-static void apply_filters(struct lookup *lookup)
+/* Where a run's keys are spread evenly, the ends of a chunk say which samples to fetch. */
+SPECIALISED void fetch_samples(const struct lookup *lookup, struct lead *lead, bool bytes)
 {
-    size_t kept = 0;
-    for (size_t i = 0; i < lookup->lead_count; i++) {
-        const struct lead *lead = &lookup->leads[i];
-        if (lead->filter_word && !filter_admits(lead->filter_word, lookup->hashes[lead->key]))
-            continue;
-        prefetch_samples(lookup->reading.shape, entry_of(lookup, lead));
-        lookup->leads[kept++] = *lead;
+    const struct shape *shape = lookup->reading.shape;
+    const struct run *run = run_of(lookup, lead);
+    const struct run_entry *entry = lead->entry;
+    uint32_t samples = index_samples(entry->rows);
+    if (bytes || !entry->filter || entry == run->entries || samples < INDEX_NEAR_SAMPLES ||
+        !guide_is_close(&run->guide, run->count)) {
+        lead->near = ANYWHERE;
+        prefetch_samples(shape, entry);
+        return;
     }
-    lookup->lead_count = kept;
+    const uint64_t *head = &run->heads[entry - run->entries];
+    float part = (float)(int64_t)((lookup->keys[lead->key].u64 - head[-1]) / 2) /
+                 (float)(int64_t)((head[0] - head[-1]) / 2 + 1);
+    size_t middle = (size_t)(int)((part < 1 ? part : 1) * (float)samples);
+    lead->near = (uint32_t)min_size(middle - min_size(middle, INDEX_NEAR_SAMPLES / 2),
+                                    samples - INDEX_NEAR_SAMPLES);
+    const struct column *image = (const struct column *)entry->chunk->tail;
+    const struct index *index = (const void *)&image[shape->fields];
+    __builtin_prefetch(image);
+    __builtin_prefetch(index);
+    __builtin_prefetch(&index->tags[lead->near]);
+    __builtin_prefetch(&index->tags[lead->near + INDEX_NEAR_SAMPLES - 1]);
 }
 
 /* The filter of a chunk in a file can be reached only through its image. */
-static bool image_admits(const struct lookup *lookup, const struct lead *lead, uint32_t rows)
+static bool image_admits(const struct lookup *lookup, const struct lead *lead)
 {
-    const struct index *index = index_of(lookup->reading.shape, lead->image, rows);
+    const struct index *index = index_of(lookup->reading.shape, lead->image, lead->entry->rows);
     if (!index || index->filter_words == 0)
         return true;
     uint32_t hash = lookup->hashes[lead->key];
@@ -94,41 +126,90 @@ static bool image_admits(const struct lookup *lookup, const struct lead *lead, u
     return filter_admits(filter + filter_word(hash, index->filter_words), hash);
 }
 
-static keel_status find_ranges(struct lookup *lookup)
+SPECIALISED keel_status find_range(const struct lookup *lookup, struct lead *lead)
 {
     const struct shape *shape = lookup->reading.shape;
-    for (struct lead *lead = lookup->leads; lead < lookup->leads + lookup->lead_count; lead++) {
-        const struct run_entry *entry = entry_of(lookup, lead);
-        TRY(chunk_open(&lead->image, shape, entry->chunk));
-        lead->range = (struct row_range){0, 0};
-        if (lead->filter_word || image_admits(lookup, lead, entry->rows))
-            lead->range = index_range(shape, lead->image, entry->rows, lookup->keys[lead->key]);
-        prefetch_rows(shape, entry, lead->image, lead->range);
+    const struct run_entry *entry = lead->entry;
+    keel_datum key = lookup->keys[lead->key];
+    if (lead->near != ANYWHERE) {
+        lead->image = (const struct column *)entry->chunk->tail;
+        lead->range = index_range_near((const void *)&lead->image[shape->fields], entry->rows,
+                                       key.u64, lead->near);
+        return KEEL_OK;
+    }
+    TRY(chunk_open(&lead->image, shape, entry->chunk));
+    lead->range = (struct row_range){0, 0};
+    if (entry->filter || image_admits(lookup, lead))
+        lead->range = index_range(shape, lead->image, entry->rows, key);
+    return KEEL_OK;
+}
+
+static void fetch_fields(const struct lead *lead, unsigned first, unsigned end)
+{
+    prefetch_fields(lead->entry, lead->image, lead->range, first, end);
+}
+
+SPECIALISED void apply_filters(struct lookup *lookup, bool bytes)
+{
+    struct lead *kept = lookup->leads;
+    for (const struct lead *lead = kept, *end = lookup->leads_end; lead < end; lead++) {
+        *kept = *lead;
+        kept += filter_admits(lead->filter_word, lookup->hashes[lead->key]);
+    }
+    lookup->leads_end = kept;
+    for (struct lead *lead = lookup->leads; lead < kept; lead++)
+        fetch_samples(lookup, lead, bytes);
+}
+
+SPECIALISED keel_status find_ranges(struct lookup *lookup, bool alone)
+{
+    for (struct lead *lead = lookup->leads; lead < lookup->leads_end; lead++) {
+        TRY(find_range(lookup, lead));
+        fetch_fields(lead, FIELD_KEY, alone ? lookup->reading.shape->fields : FIELD_VAL);
     }
     return KEEL_OK;
 }
 
-static void find_rows(struct lookup *lookup)
+/* Narrows a range to the rows of its key. */
+SPECIALISED struct row_range rows_of_key(const struct shape *shape, const struct lead *lead,
+                                         keel_datum key, bool bytes)
+{
+    const struct column *keys = &lead->image[FIELD_KEY];
+    uint32_t end = lead->range.end;
+    if (!bytes && column_is_plain(keys) && lead->range.first < end) {
+        const uint64_t *cells = image_at(lead->image, keys->at);
+        uint32_t row = narrow_search(cells, lead->range.first, end - lead->range.first, key.u64,
+                                     sizeof *cells);
+        uint32_t after = row;
+        while (after < end && cells[after] == key.u64)
+            after++;
+        return (struct row_range){row, after};
+    }
+    uint32_t row = column_search(lead->image, keys, bytes, lead->range.first, end, key, false);
+    uint32_t after = row;
+    while (after < min_size(end, row + 2) &&
+           datum_compare(shape, FIELD_KEY, column_cell(lead->image, keys, after), key) == 0)
+        after++;
+    if (after == row + 2)
+        after = column_search(lead->image, keys, bytes, after, end, key, true);
+    return (struct row_range){row, after};
+}
+
+SPECIALISED void find_rows(struct lookup *lookup, bool alone, bool bytes)
 {
     const struct shape *shape = lookup->reading.shape;
-    bool bytes = shape_is_bytes(shape, FIELD_KEY);
-    size_t kept = 0;
-    for (size_t i = 0; i < lookup->lead_count; i++) {
-        struct lead lead = lookup->leads[i];
-        const struct column *keys = &lead.image[FIELD_KEY];
-        keel_datum key = lookup->keys[lead.key];
-        uint32_t end = lead.range.end;
-        uint32_t row = column_search(lead.image, keys, bytes, lead.range.first, end, key, false);
-        if (row == end ||
-            datum_compare(shape, FIELD_KEY, column_cell(lead.image, keys, row), key) != 0)
+    struct lead *kept = lookup->leads;
+    for (const struct lead *lead = kept; lead < lookup->leads_end; lead++) {
+        struct row_range range = rows_of_key(shape, lead, lookup->keys[lead->key], bytes);
+        if (range.first == range.end)
             continue;
-        lead.range = (struct row_range){row, row + 1};
-        if (row + 1 < end &&
-            datum_compare(shape, FIELD_KEY, column_cell(lead.image, keys, row + 1), key) == 0)
-            lead.range.end = column_search(lead.image, keys, bytes, row + 2, end, key, true);
-        lookup->leads[kept++] = lead;
+        *kept = *lead;
+        kept->range = range;
+        if (!alone)
+            fetch_fields(kept, FIELD_VAL, shape->fields);
+        kept++;
     }
-    lookup->lead_count = kept;
+    lookup->leads_end = kept;
 }
 
 static keel_column column_of_one(const struct shape *shape, unsigned field, const keel_datum *cell)
@@ -181,8 +262,8 @@ static keel_status deliver_rows(struct lookup *lookup, const struct lead *leads,
     for (size_t i = 0; i < count; i++) {
         struct source *hit = &lookup->hits[i];
         *hit = lookup->reading.sources[leads[i].source];
-        hit->at = (struct place){leads[i].chunk, leads[i].range.first};
-        hit->end = run_place(hit->run, leads[i].chunk, leads[i].range.end);
+        hit->at = (struct place){chunk_of(lookup, &leads[i]), leads[i].range.first};
+        hit->end = run_place(hit->run, hit->at.chunk, leads[i].range.end);
         if (hit->end.row == 0) /* The key may go on in later chunks. */
             TRY(run_seek(&hit->end, lookup->reading.shape, hit->run, &after));
     }
@@ -199,19 +280,37 @@ static keel_status deliver_rows(struct lookup *lookup, const struct lead *leads,
 
 static keel_status deliver(struct lookup *lookup)
 {
-    const struct lead *end = lookup->leads + lookup->lead_count;
+    const struct lead *end = lookup->leads_end;
     for (const struct lead *lead = lookup->leads, *next = lead; lead < end; lead = next) {
         while (next < end && next->key == lead->key)
             next++;
-        const struct run *run = lookup->reading.sources[lead->source].run;
-        bool may_go_on =
-            lead->range.end == run->entries[lead->chunk].rows && lead->chunk + 1 < run->count;
+        bool may_go_on = lead->range.end == lead->entry->rows &&
+                         chunk_of(lookup, lead) + 1 < run_of(lookup, lead)->count;
         if (next == lead + 1 && lead->range.end == lead->range.first + 1 && !may_go_on)
             deliver_row(lookup, lead);
         else
             TRY(deliver_rows(lookup, lead, (size_t)(next - lead)));
     }
     return KEEL_OK;
+}
+
+SPECIALISED keel_status look_up_group(struct lookup *lookup, struct subject subject, uint32_t count,
+                                      bool bytes)
+{
+    static _Thread_local uint8_t found; /* A bit for each of the last keys that came alone. */
+    bool alone = count == 1;
+    uint8_t history = found;
+    uint64_t likely_rows =
+        alone && history == UINT8_MAX ? subject_rows(subject) / LIKELY_SHARE : UINT64_MAX;
+    lookup->leads_end = lookup->leads;
+    for (uint32_t key = 0; key < count; key++)
+        TRY(find_chunks(lookup, key, likely_rows, bytes));
+    apply_filters(lookup, bytes);
+    TRY(find_ranges(lookup, alone));
+    find_rows(lookup, alone, bytes);
+    if (alone)
+        found = (uint8_t)(history << 1 | (lookup->leads_end != lookup->leads));
+    return deliver(lookup);
 }
 
 static keel_status look_up(struct lookup *lookup, struct subject subject, keel_column keys,
@@ -231,16 +330,11 @@ static keel_status look_up(struct lookup *lookup, struct subject subject, keel_c
         return KEEL_E_MEMORY;
     for (size_t first = 0; first < count; first += group) {
         lookup->first_key = first;
-        lookup->lead_count = 0;
-        for (uint32_t key = 0; key < min_size(count - first, group); key++) {
+        uint32_t keys_here = (uint32_t)min_size(count - first, group);
+        for (uint32_t key = 0; key < keys_here; key++)
             lookup->keys[key] = shape_column_cell(shape, FIELD_KEY, keys, first + key);
-            TRY(shape_is_bytes(shape, FIELD_KEY) ? find_chunks(lookup, key, true)
-                                                 : find_chunks(lookup, key, false));
-        }
-        apply_filters(lookup);
-        TRY(find_ranges(lookup));
-        find_rows(lookup);
-        TRY(deliver(lookup));
+        TRY(shape_is_bytes(shape, FIELD_KEY) ? look_up_group(lookup, subject, keys_here, true)
+                                             : look_up_group(lookup, subject, keys_here, false));
     }
     return KEEL_OK;
 }

@@ -55,36 +55,38 @@ static keel_status place_batch(bool *read, struct source *clip, const struct lim
     return KEEL_OK;
 }
 
-static keel_status add_sources(struct reading *reading, struct subject subject,
-                               const struct limits *limits)
+SPECIALISED keel_status add_sources(struct reading *reading, struct subject subject,
+                                    const struct limits *limits)
 {
-    size_t count = subject.snapshot ? subject.snapshot->totals.batches : 1;
-    uint64_t horizon = 0;
+    const keel_snapshot *list = subject.snapshot;
+    size_t count = list ? list->totals.batches : 1;
+    struct source *source = reading->sources;
+    const keel_batch *most_compacted = NULL;
     uint32_t epoch = 0;
     for (size_t i = 0; i < count; i++) {
-        const keel_batch *batch = subject.snapshot ? list_at(subject.snapshot, i) : subject.batch;
+        const keel_batch *batch = list ? list_at(list, i) : subject.batch;
         struct source clip;
         clip.clip_from = clip.clip_to = false;
         bool read = true;
-        if (limits->any)
+        if (limits)
             TRY(place_batch(&read, &clip, limits, batch));
         if (!read)
             continue;
-        if (batch->horizon >= horizon) {
-            horizon = batch->horizon;
-            reading->since = batch->description.since;
-        }
-        for (uint32_t j = 0; j < batch->part_count; j++) {
-            struct source *source = &reading->sources[reading->count++];
-            source->run = batch->parts[j].run;
+        if (!most_compacted || batch->horizon >= most_compacted->horizon)
+            most_compacted = batch;
+        for (const struct part *part = batch->parts, *end = part + batch->part_count; part < end;
+             part++, source++) {
+            source->run = part->run;
             source->at = (struct place){0, 0};
-            source->end = run_end(source->run);
-            source->epoch = epoch + batch->parts[j].epoch;
+            source->end = run_end(part->run);
+            source->epoch = epoch + part->epoch;
             source->clip_from = clip.clip_from;
             source->clip_to = clip.clip_to;
         }
         epoch += batch_epochs(batch);
     }
+    reading->count = (size_t)(source - reading->sources);
+    reading->since = most_compacted ? most_compacted->description.since : frontier_start;
     return KEEL_OK;
 }
 
@@ -174,9 +176,9 @@ keel_status reading_init(struct reading *reading, struct pile *pile, struct subj
                          const keel_query *query)
 {
     size_t runs = subject.snapshot ? subject.snapshot->totals.runs : subject.batch->part_count;
-    *reading = (struct reading){.shape = &subject_spine(subject)->shape,
-                                .since = frontier_start,
-                                .sources = pile_take(pile, runs * sizeof *reading->sources)};
+    reading->shape = &subject_spine(subject)->shape;
+    reading->narrows_keys = false;
+    reading->sources = pile_take(pile, runs * sizeof *reading->sources);
     if (!reading->sources)
         return KEEL_E_MEMORY;
     struct limits limits = {.from = frontier_start};
@@ -185,7 +187,7 @@ keel_status reading_init(struct reading *reading, struct pile *pile, struct subj
         TRY(struct_import(&ours, sizeof ours, query, "keel_query"));
         TRY(import_limits(&limits, pile, subject, &ours));
     }
-    TRY(add_sources(reading, subject, &limits));
+    TRY(limits.any ? add_sources(reading, subject, &limits) : add_sources(reading, subject, NULL));
     reading->selection =
         (struct selection){frontier_floor(reading->since), false, limits.from, limits.to};
     return query ? narrow(reading, pile, &ours) : KEEL_OK;

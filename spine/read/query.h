@@ -32,4 +32,9 @@ static inline keel_spine *subject_spine(struct subject subject)
     return spine_of(subject.snapshot ? &subject.snapshot->block : &subject.batch->block);
 }
 
+static inline uint64_t subject_rows(struct subject subject)
+{
+    return subject.snapshot ? subject.snapshot->totals.rows : subject.batch->totals.rows;
+}
+
 #endif
