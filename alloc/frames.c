@@ -148,10 +148,14 @@ void frames_stock(struct frames *frames)
 void frames_limit(struct frames *frames, size_t limit_bytes)
 {
     RELAXED_STORE(&frames->limit_bytes, limit_bytes);
+    frames_trim(frames, limit_bytes);
+}
+
+void frames_trim(struct frames *frames, size_t kept_bytes)
+{
     for (size_t bytes = FRAME_STEP_BYTES; bytes <= FRAME_BYTES; bytes += FRAME_STEP_BYTES) {
         struct frame *frame = NULL;
-        while (RELAXED_LOAD(&frames->warm_bytes) > limit_bytes &&
-               (frame = take_warm(frames, bytes)))
+        while (RELAXED_LOAD(&frames->warm_bytes) > kept_bytes && (frame = take_warm(frames, bytes)))
             make_cold(frames, frame, bytes);
     }
 }

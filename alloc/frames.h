@@ -43,6 +43,9 @@ void frames_stock(struct frames *frames);
 /* Keeps at most `limit_bytes` warm from now on, and purges the excess. */
 void frames_limit(struct frames *frames, size_t limit_bytes);
 
+/* Purges warm frames until at most `kept_bytes` are left. */
+void frames_trim(struct frames *frames, size_t kept_bytes);
+
 /* Every frame must have been given back. */
 void frames_destroy(struct frames *frames);
 

@@ -62,7 +62,10 @@ struct keeper {
 static void size_cache(keel_runtime *runtime)
 {
     size_t share = stripes_read(&runtime->arena.stripes, POOL_LIVE).capacity / CACHE_SHARE;
-    frames_limit(&runtime->arena.frames, max_size(share, MIN_CACHE_BYTES));
+    size_t kept = max_size(share, MIN_CACHE_BYTES);
+    /* Between ticks it may double, so that purging falls to this thread and not to a merge. */
+    frames_limit(&runtime->arena.frames, 2 * kept);
+    frames_trim(&runtime->arena.frames, kept);
 }
 
 static void tick(struct keeper *keeper)

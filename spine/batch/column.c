@@ -92,8 +92,11 @@ void column_read_bytes(keel_datum *out, const struct kernels *kernels, const str
         size_t size = column->base;
         size_t stride = size * column->width;
         const char *cell = image_at(image, column->at + first * stride);
-        for (uint32_t i = 0; i < count; i++, cell += stride)
-            out[i] = datum_bytes(cell, size);
+        typedef uint64_t datum_words __attribute__((vector_size(sizeof *out)));
+        datum_words datum = {(uintptr_t)cell, size};
+#pragma GCC unroll 8
+        for (keel_datum *end = out + count; out < end; datum += (datum_words){stride, 0})
+            memcpy(out++, &datum, sizeof datum);
     } else {
         const char *bytes = image_at(image, column->base);
         uint64_t offsets[GROUP_ROWS + 1];

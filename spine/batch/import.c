@@ -88,7 +88,7 @@ static void import_ints(struct rows *rows, unsigned field, const uint64_t *value
 static keel_status import_bytes(struct rows *rows, struct pile *pile, unsigned field,
                                 keel_column column, size_t first, size_t count)
 {
-    keel_datum *out = rows->field[field].bytes + rows->count;
+    keel_datum *out = rows_append_bytes(rows, field, shape_fixed_size(rows->shape, field));
     for (size_t i = 0; i < count; i++) {
         keel_datum cell = shape_column_cell(rows->shape, field, column, first + i);
         char *copy = pile_take(pile, cell.size);

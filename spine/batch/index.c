@@ -5,7 +5,7 @@
 
 enum {
     TAG_BITS = 16,
-    HASH_GROUP = 64,
+    FOLD_GROUP = 128,
     FILTER_BITS_PER_KEY = 12, /* About 2.5% of absent keys get through. */
     COMPACT_FILTER_BITS_PER_KEY = 8,
 };
@@ -34,6 +34,30 @@ static uint64_t head_of(const struct shape *shape, const struct index *index, ke
     return shape_is_bytes(shape, FIELD_KEY) ? bytes_head(key, index->skip) : key.u64;
 }
 
+/* The keys have one size, of more than `8 * words - 8` bytes and at most `8 * words`. */
+SPECIALISED void fold_alike(uint64_t *folded, const keel_datum *keys, size_t count, size_t size,
+                            size_t words)
+{
+#pragma GCC unroll 4
+    for (size_t i = 0; i < count; i++)
+        folded[i] = fold_words(datum_bytes(keys[i].data, size), words);
+}
+
+/* `size` is that of every key, or 0. */
+static void fold_keys(uint64_t *folded, const keel_datum *keys, size_t count, size_t size)
+{
+    size_t words = size < 8 ? 0 : (size + 7) / 8;
+    if (words == 2)
+        fold_alike(folded, keys, count, size, 2);
+    else if (words == 3)
+        fold_alike(folded, keys, count, size, 3);
+    else if (words == 4)
+        fold_alike(folded, keys, count, size, 4);
+    else
+        for (size_t i = 0; i < count; i++)
+            folded[i] = filter_fold(keys[i]);
+}
+
 static void write_filter(uint32_t *filter, uint32_t words, const struct rows *rows, size_t first,
                          uint32_t count, struct lookahead *ahead)
 {
@@ -48,17 +72,16 @@ static void write_filter(uint32_t *filter, uint32_t words, const struct rows *ro
         filter[filter_word(hash, words)] |= filter_bits(hash);
         return;
     }
-    /* Hashing apart from the stores lets the hashes overlap. */
-    for (size_t done = 0; done < count; done += HASH_GROUP) {
-        uint32_t hashes[HASH_GROUP];
-        size_t group = min_size(count - done, HASH_GROUP);
-        for (size_t i = 0; i < group; i++) {
-            if (i % 4 == 0)
-                lookahead_step(ahead);
-            hashes[i] = filter_hash(true, keys->bytes[first + done + i]);
+    for (size_t done = 0; done < count; done += FOLD_GROUP) {
+        uint64_t folded[FOLD_GROUP];
+        size_t group = min_size(count - done, FOLD_GROUP);
+        for (size_t at = 0; at < group; at += 32) {
+            lookahead_step(ahead);
+            lookahead_step(ahead);
+            fold_keys(folded + at, keys->bytes + first + done + at, min_size(group - at, 32),
+                      keys->size);
         }
-        for (size_t i = 0; i < group; i++)
-            filter[filter_word(hashes[i], words)] |= filter_bits(hashes[i]);
+        rows->shape->kernels->filter(filter, words, folded, group, ahead);
     }
 }
 

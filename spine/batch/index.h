@@ -73,9 +73,32 @@ static inline uint32_t filter_hash_int(uint64_t key)
     return (hash ^ (hash >> MIX_SHIFT)) * MIX_LAST;
 }
 
+SPECIALISED uint64_t fold_word(uint64_t folded, keel_datum key, size_t at)
+{
+    uint64_t word = 0;
+    memcpy(&word, (const char *)key.data + at, sizeof word);
+    folded = (folded ^ word) * UINT64_C(0x9e3779b97f4a7c15);
+    return folded << 32 | folded >> 32;
+}
+
+SPECIALISED uint64_t fold_words(keel_datum key, size_t words)
+{
+    uint64_t folded = fold_word(key.size, key, key.size - 8);
+    for (size_t word = 0; word + 1 < words; word++)
+        folded = fold_word(folded, key, 8 * word);
+    return folded;
+}
+
+/* The integer that stands for a byte key in a filter. It is hashed again there, so a short key
+ * needs less mixing than XXH3 gives, which would be a quarter of the cost of merging it. */
+static inline uint64_t filter_fold(keel_datum key)
+{
+    return key.size >= 8 && key.size <= 32 ? fold_words(key, (key.size + 7) / 8) : hash_bytes(key);
+}
+
 static inline uint32_t filter_hash(bool bytes, keel_datum key)
 {
-    return bytes ? (uint32_t)hash_bytes(key) : filter_hash_int(key.u64);
+    return filter_hash_int(bytes ? filter_fold(key) : key.u64);
 }
 
 /* A key sets three bits of one 32-bit word, so a probe costs one cache miss. */

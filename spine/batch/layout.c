@@ -92,11 +92,11 @@ static bool all_equal(const keel_datum *cells, uint32_t count)
 }
 
 static keel_status choose_bytes(struct layout *layout, const struct chooser *chooser,
-                                const keel_datum *cells, uint32_t count)
+                                const keel_datum *cells, uint32_t count, bool one_size)
 {
     size_t size = cells[0].size;
     size_t differences = 0;
-    for (uint32_t i = 0; i < count; i++)
+    for (uint32_t i = one_size ? count : 0; i < count; i++)
         differences |= cells[i].size ^ size;
     *layout = (struct layout){.count = count, .cells = cells};
     if (differences == 0) {
@@ -176,7 +176,7 @@ static keel_status choose_entries(struct layout *layout, const struct chooser *c
     if (!of->ints) {
         for (uint32_t i = 0; i < dictionary->count; i++)
             ((keel_datum *)entries)[i] = of->cells[dictionary->rows[i]];
-        return choose_bytes(layout, chooser, entries, dictionary->count);
+        return choose_bytes(layout, chooser, entries, dictionary->count, false);
     }
     for (uint32_t i = 0; i < dictionary->count; i++)
         ((uint64_t *)entries)[i] = of->ints[dictionary->rows[i]];
@@ -233,7 +233,7 @@ keel_status layout_choose(struct layout *layout, const struct shape *shape, stru
     if (cells->constant)
         *layout = layout_plain(cells, count);
     else if (shape_is_bytes(shape, field))
-        TRY(choose_bytes(layout, &chooser, cells->bytes + first, count));
+        TRY(choose_bytes(layout, &chooser, cells->bytes + first, count, cells->size != 0));
     else
         choose_ints(layout, &chooser, cells->ints + first, count, order);
     /* A dictionary has two descriptors, and codes of at least a bit. */
@@ -258,6 +258,14 @@ static void write_bytes(char *out, const keel_datum *cells, uint32_t count)
         bytes_copy(out, cells[i]);
         out += cells[i].size;
     }
+}
+
+/* With one size for all, the compiler takes bytes_copy()'s choice out of the loop. */
+static void write_strided(char *out, const keel_datum *cells, uint32_t count, size_t size)
+{
+#pragma GCC unroll 4
+    for (uint32_t i = 0; i < count; i++)
+        bytes_copy(out + i * size, datum_bytes(cells[i].data, size));
 }
 
 void layout_write(struct column *column, struct column *image, size_t *used,
@@ -291,8 +299,10 @@ void layout_write(struct column *column, struct column *image, size_t *used,
     case FORM_ELIAS_FANO:
         elias_fano_write(cells, column, layout->ints, layout->count);
         break;
+    case FORM_STRIDED:
+        write_strided(cells, layout->cells, column->width ? layout->count : 1, column->base);
+        break;
     default:
-        write_bytes(cells, layout->cells,
-                    column->form == FORM_STRIDED && column->width == 0 ? 1 : layout->count);
+        write_bytes(cells, layout->cells, layout->count);
     }
 }

@@ -53,6 +53,13 @@ uint64_t *rows_append_ints(struct rows *rows, unsigned field)
     return cells->ints + rows->count;
 }
 
+keel_datum *rows_append_bytes(struct rows *rows, unsigned field, size_t size)
+{
+    struct cells *cells = &rows->field[field];
+    cells->size = rows->count == 0 || cells->size == size ? size : 0;
+    return cells->bytes + rows->count;
+}
+
 void rows_append_constant(struct rows *rows, unsigned field, size_t count, uint64_t value)
 {
     struct cells *cells = &rows->field[field];
@@ -71,13 +78,17 @@ void rows_append_gathered(struct rows *rows, unsigned field, const struct rows *
     if (cells->constant) {
         rows_append_constant(rows, field, count, cells->value);
     } else if (shape_is_bytes(rows->shape, field)) {
-        keel_datum *restrict out = rows->field[field].bytes + rows->count;
+        keel_datum *restrict out = rows_append_bytes(rows, field, cells->size);
         const keel_datum *restrict in = cells->bytes;
-        for (size_t i = 0; i < count; i++) {
-            if (i % 16 == 0)
-                lookahead_step(ahead);
-            out[i] = in[order[i]];
+        size_t i = 0;
+        for (; i + 32 <= count; i += 32) {
+            lookahead_step(ahead);
+#pragma GCC unroll 32
+            for (size_t at = i; at < i + 32; at++)
+                out[at] = in[order[at]];
         }
+        for (; i < count; i++)
+            out[i] = in[order[i]];
     } else {
         rows->shape->kernels->gather(rows_append_ints(rows, field), cells->ints, order, count,
                                      ahead);

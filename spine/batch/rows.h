@@ -22,6 +22,7 @@ struct cells {
         keel_datum *bytes;
     };
     uint64_t value;
+    size_t size; /* Of every cell of bytes, or 0 if that is not known. */
     bool constant;
 };
 
@@ -42,6 +43,7 @@ keel_status rows_reserve(struct rows *rows, struct pile *pile, size_t more);
 
 /* To append, give each field its new cells with one of these, and then raise `count`. */
 uint64_t *rows_append_ints(struct rows *rows, unsigned field);
+keel_datum *rows_append_bytes(struct rows *rows, unsigned field, size_t size);
 void rows_append_constant(struct rows *rows, unsigned field, size_t count, uint64_t value);
 
 /* Appends one field of `from`'s rows `order[0..count)`. */

@@ -192,21 +192,21 @@ TARGET SPECIALISED unsigned lanes_at_most(__m256i a, __m256i b)
     return (unsigned)_mm256_movemask_ps(_mm256_castsi256_ps(same));
 }
 
-/* Lists `first + lane` for each lane in `lanes`, writing eight entries whatever their number. */
+/* Lists `first + lane` for each of eight `lanes`, writing eight entries whatever their number. */
 TARGET SPECIALISED size_t list_lanes(uint32_t *list, size_t first, unsigned lanes)
 {
-    static const uint32_t of_nibble[16][4] = {
-        {0}, {0},    {1},    {0, 1},    {2},    {0, 2},    {1, 2},    {0, 1, 2},
-        {3}, {0, 3}, {1, 3}, {0, 1, 3}, {2, 3}, {0, 2, 3}, {1, 2, 3}, {0, 1, 2, 3}};
-    size_t found = 0;
-    for (unsigned half = 0; half < LANES; half += 4) {
-        unsigned nibble = (lanes >> half) & 15;
-        _mm_storeu_si128((void *)(list + found),
-                         _mm_add_epi32(_mm_loadu_si128((const void *)of_nibble[nibble]),
-                                       _mm_set1_epi32((int)(first + half))));
-        found += (size_t)__builtin_popcount(nibble);
-    }
-    return found;
+    /* Entry n has the positions of n's bits, one in each byte. A lower bit goes in front. */
+#define LANES_0(bytes) (bytes), (bytes) << 8
+#define LANES_1(bytes) LANES_0(bytes), LANES_0((bytes) << 8 | 1)
+#define LANES_2(bytes) LANES_1(bytes), LANES_1((bytes) << 8 | 2)
+#define LANES_3(bytes) LANES_2(bytes), LANES_2((bytes) << 8 | 3)
+#define LANES_4(bytes) LANES_3(bytes), LANES_3((bytes) << 8 | 4)
+#define LANES_5(bytes) LANES_4(bytes), LANES_4((bytes) << 8 | 5)
+#define LANES_6(bytes) LANES_5(bytes), LANES_5((bytes) << 8 | 6)
+    static const uint64_t positions[256] = {LANES_6(UINT64_C(0)), LANES_6(UINT64_C(7))};
+    __m256i found = _mm256_cvtepu8_epi32(_mm_loadl_epi64((const void *)&positions[lanes & 255]));
+    _mm256_storeu_si256((void *)list, _mm256_add_epi32(found, _mm256_set1_epi32((int)first)));
+    return (size_t)__builtin_popcount(lanes & 255);
 }
 
 /* The same for 32 lanes. */
@@ -250,10 +250,19 @@ KERNEL size_t descents(uint32_t *list, const uint32_t *tags, size_t count, size_
 {
     size_t found = 0;
     size_t i = 1;
-    for (; i + LANES <= count && found <= most; i += LANES) {
-        unsigned lanes = lanes_at_most(load(tags + i), load(tags + i - 1));
-        if (lanes)
-            found += list_lanes(list + found, i, lanes);
+    for (; i + 4 * LANES <= count && found <= most; i += 4 * LANES) {
+        __m256i rising = _mm256_set1_epi32(-1);
+#pragma GCC unroll 4
+        for (size_t at = i; at < i + 4 * LANES; at += LANES) {
+            __m256i here = load(tags + at);
+            rising = _mm256_and_si256(
+                rising, _mm256_cmpeq_epi32(_mm256_max_epu32(here, load(tags + at - 1)), here));
+        }
+        if (_mm256_movemask_epi8(rising) == -1)
+            continue;
+        for (size_t at = i; at < i + 4 * LANES && found <= most; at += LANES)
+            found +=
+                list_lanes(list + found, at, lanes_at_most(load(tags + at), load(tags + at - 1)));
     }
     return descents_from(list, found, tags, i, count, most);
 }

@@ -19,6 +19,7 @@ static size_t fold_lanes(struct rows *out, struct consolidator *consolidator, si
     uint64_t wraps = 0;
     for (unsigned field = shape->first_diff; field < shape->fields; field++) {
         uint64_t *diffs = out->field[field].ints + out->count;
+#pragma GCC unroll 4
         for (size_t i = 0, end = sorter->equal_count; i < end; i++) {
             uint64_t *pair = diffs + sorter->equal[i];
             uint64_t sum = pair[0] + pair[1];
@@ -39,7 +40,7 @@ static keel_status fold_host_diffs(size_t *kept, struct rows *out,
 {
     const struct shape *shape = out->shape;
     const struct sorter *sorter = &consolidator->sorter;
-    keel_datum *diffs = out->field[shape->first_diff].bytes + out->count;
+    keel_datum *diffs = rows_append_bytes(out, shape->first_diff, 0); /* Sizes may change. */
     *kept = 0;
     for (size_t first = 0, next_equal = 0, last = 0; first < count; first = ++last) {
         for (; next_equal < sorter->equal_count && sorter->equal[next_equal] == last; next_equal++)
@@ -72,8 +73,7 @@ static keel_status fold(size_t *kept, struct rows *out, struct consolidator *con
         return KEEL_OK;
     for (unsigned field = shape->first_diff; field < shape->fields; field++)
         rows_keep(out, field, out->count, sorter->list, *kept);
-    for (size_t i = 0; i < *kept; i++)
-        sorter->order[i] = sorter->order[sorter->list[i]];
+    order_keep(sorter->order, sorter->list, *kept);
     return KEEL_OK;
 }
 

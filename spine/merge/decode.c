@@ -13,8 +13,9 @@ static void decode_field(struct rows *out, unsigned field, const struct column *
     if (column->form == FORM_CONSTANT)
         rows_append_constant(out, field, count, column->base);
     else if (shape_is_bytes(out->shape, field))
-        column_read_bytes(out->field[field].bytes + out->count, kernels, image, column, first,
-                          count);
+        column_read_bytes(
+            rows_append_bytes(out, field, column->form == FORM_STRIDED ? column->base : 0), kernels,
+            image, column, first, count);
     else
         column_read_ints(rows_append_ints(out, field), kernels, image, column, first, count);
 }

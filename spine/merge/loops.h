@@ -19,6 +19,7 @@ KERNEL void loop_fill(uint64_t *out, size_t count, uint64_t value)
 SPECIALISED void widen_as(uint64_t *restrict out, const void *restrict cells, size_t count,
                           unsigned width, uint64_t base)
 {
+#pragma GCC unroll 4
     for (size_t i = 0; i < count; i++)
         out[i] = base + narrow_load(cells, i, width);
 }
@@ -39,6 +40,7 @@ KERNEL void loop_widen(uint64_t *out, const void *cells, size_t count, unsigned 
 SPECIALISED void narrow_as(void *restrict cells, const uint64_t *restrict in, size_t count,
                            unsigned width, uint64_t base)
 {
+#pragma GCC unroll 4
     for (size_t i = 0; i < count; i++) {
         uint64_t offset = in[i] - base;
         if (width == 8)
@@ -151,6 +153,7 @@ KERNEL void loop_tag(uint32_t *tags, const uint64_t *values, size_t count, struc
                      bool first)
 {
     if (first)
+#pragma GCC unroll 2
         for (uint32_t i = 0; i < (uint32_t)count; i++)
             tags[i] = i | (uint32_t)((values[i] - bits.base) >> bits.down) << bits.up;
     else

@@ -19,6 +19,7 @@ enum {
     ROWS_PER_RUN = 64, /* Shorter runs than this, on average, are not worth keeping. */
     HEAD_BYTES = 7,
     SAMPLED_TIES = 64,
+    PAIRED_TIES = 64,          /* Fewer are mostly chance, and their keys differ. */
     MAX_RANKED_ROWS = 1 << 13, /* A position and a rank must leave room in a tag. */
 };
 
@@ -38,6 +39,7 @@ struct criteria {
     struct criterion {
         const uint64_t *ints; /* One of these two. */
         const keel_datum *bytes;
+        size_t size; /* See struct cells. */
     } by[FIELD_TIME + KEEL_MAX_TIME_DIMS + EXTRA_FIELDS];
     unsigned count;
     unsigned own_count; /* Without the extra fields. */
@@ -131,8 +133,16 @@ static const uint32_t *sort_tags(const struct criteria *criteria, const uint32_t
     return from;
 }
 
-/* One integer for each row that sorts as its criterion does. For bytes, that is the next seven and
- * then how many are left, up to eight. A NULL `order` means the rows as they lie. */
+/* The next seven bytes, and then how many are left, up to eight. */
+SPECIALISED uint64_t head_of(keel_datum cell, size_t skip)
+{
+    if (cell.size >= skip + sizeof(uint64_t))
+        return (bytes_head(cell, skip) & ~UINT64_C(0xff)) | (HEAD_BYTES + 1);
+    return bytes_head(cell, skip) | (cell.size - min_u64(cell.size, skip));
+}
+
+/* One integer for each row that sorts as its criterion does. A NULL `order` means the rows as they
+ * lie. */
 static const uint64_t *heads_of(const struct criteria *criteria, struct level level,
                                 const uint32_t *order, size_t count)
 {
@@ -145,11 +155,16 @@ static const uint64_t *heads_of(const struct criteria *criteria, struct level le
         criteria->kernels->gather(heads, by->ints, order, count, NULL);
         return heads;
     }
-    for (size_t i = 0; i < count; i++) {
-        keel_datum cell = by->bytes[order ? order[i] : i];
-        heads[i] = (bytes_head(cell, level.skip) & ~UINT64_C(0xff)) |
-                   min_u64(cell.size - min_u64(cell.size, level.skip), HEAD_BYTES + 1);
+    const keel_datum *cells = by->bytes;
+    size_t size = by->size;
+    if (!order && size >= level.skip + sizeof(uint64_t)) {
+#pragma GCC unroll 8
+        for (size_t i = 0; i < count; i++)
+            heads[i] = head_of(datum_bytes(cells[i].data, size), level.skip);
+        return heads;
     }
+    for (size_t i = 0; i < count; i++)
+        heads[i] = head_of(cells[order ? order[i] : i], level.skip);
     return heads;
 }
 
@@ -283,11 +298,38 @@ SPECIALISED bool judge_by(const struct sorter *sorter, struct criterion by, int 
     return open;
 }
 
+/* The same for a key and a value at once, which saves finding each tie's rows again. */
+static bool judge_pairs(struct sorter *sorter, const uint64_t *keys, const uint64_t *vals,
+                        size_t first, size_t end)
+{
+    __extension__ typedef unsigned __int128 wide;
+    const uint32_t *order = sorter->order;
+    const uint32_t *ties = sorter->equal;
+    int8_t *verdicts = sorter->verdicts;
+#pragma GCC unroll 2
+    for (size_t tie = first; tie < end; tie++) {
+        const uint32_t *rows = order + ties[tie];
+        wide a = (wide)keys[rows[0]] << 64 | vals[rows[0]];
+        wide b = (wide)keys[rows[1]] << 64 | vals[rows[1]];
+        verdicts[tie] = (int8_t)((a > b) - (a < b));
+    }
+    sorter->keys_repeat = true;
+    return memchr(verdicts + first, VERDICT_EQUAL, end - first) != NULL;
+}
+
 static void judge(const struct criteria *criteria, unsigned criterion, size_t first, size_t end)
 {
     struct sorter *sorter = criteria->sorter;
-    memset(sorter->verdicts + first, VERDICT_EQUAL, end - first);
-    for (bool open = true; open && criterion < criteria->count; criterion++) {
+    const struct criterion *next = &criteria->by[criterion];
+    bool open = true;
+    if (end - first >= PAIRED_TIES && criterion + 1 < criteria->own_count && next[0].ints &&
+        next[1].ints) {
+        open = judge_pairs(sorter, next[0].ints, next[1].ints, first, end);
+        criterion += 2;
+    } else {
+        memset(sorter->verdicts + first, VERDICT_EQUAL, end - first);
+    }
+    for (; open && criterion < criteria->count; criterion++) {
         struct criterion by = criteria->by[criterion];
         if (criterion >= criteria->own_count)
             open = judge_by(sorter, by, VERDICT_OLDER, first, end, true);
@@ -321,8 +363,8 @@ static size_t resolve_ties(const struct criteria *criteria, struct level level, 
         if (verdicts[i] == VERDICT_OLDER)
             verdicts[i] = VERDICT_EQUAL;
     size_t equal = criteria->kernels->list_zero_flags(sorter->list, verdicts, count);
-    for (size_t i = 0; equal != count && i < equal; i++)
-        ties[i] = ties[sorter->list[i]];
+    if (equal != count)
+        order_keep(ties, sorter->list, equal);
     return equal;
 }
 
@@ -396,7 +438,8 @@ static void add_criteria(struct criteria *criteria, const struct rows *rows, uns
     for (unsigned field = first; field < end; field++) {
         const struct cells *cells = &rows->field[field];
         if (shape_is_bytes(rows->shape, field))
-            criteria->by[criteria->count++] = (struct criterion){.bytes = cells->bytes};
+            criteria->by[criteria->count++] =
+                (struct criterion){.bytes = cells->bytes, .size = cells->size};
         else if (!cells->constant)
             criteria->by[criteria->count++] = (struct criterion){.ints = cells->ints};
     }

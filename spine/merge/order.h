@@ -25,4 +25,12 @@ keel_status sorter_reserve(struct sorter *sorter, struct pile *pile, size_t rows
 /* Orders `rows`, for which room is reserved, by key, value, time and any extra fields. Stable. */
 void sorter_order(struct sorter *sorter, const struct rows *rows);
 
+/* Leaves at the front of `items` those at `kept`, which ascend. */
+static inline void order_keep(uint32_t *items, const uint32_t *kept, size_t count)
+{
+#pragma GCC unroll 8
+    for (size_t i = 0; i < count; i++)
+        items[i] = items[kept[i]];
+}
+
 #endif
