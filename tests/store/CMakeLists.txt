@@ -11,5 +11,4 @@ add_dependencies(store_keelctl_test keelctl)
 
 # Writes the sample store that fixtures/ keeps for each format version.
 add_executable(store_make_fixture make_fixture.c support/sample.c)
-target_include_directories(store_make_fixture PRIVATE ${PROJECT_SOURCE_DIR})
-target_link_libraries(store_make_fixture PRIVATE keel::keel)
+target_link_libraries(store_make_fixture PRIVATE keel_testing)

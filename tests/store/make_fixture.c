@@ -3,6 +3,7 @@
  * Writes the sample spines to a new store, as two publications. Run it once for each new format
  * version, into tests/store/fixtures/vN, and never again for a version that has been released. */
 #include "alloc/error.h"
+#include "alloc/seam.h"
 #include "tests/store/support/sample.h"
 
 #include <stdio.h>
@@ -25,6 +26,7 @@ int main(int argc, char **argv)
         fputs("usage: store_make_fixture DIRECTORY, which must not exist\n", stderr);
         return 2;
     }
+    seam.chunk_rows = 100; /* So that runs this small have several chunks, and filters. */
     keel_runtime *runtime = NULL;
     keel_spine *spines[SAMPLES] = {NULL};
     keel_snapshot *snapshots[SAMPLES] = {NULL};

@@ -45,9 +45,10 @@ static keel_status push_one(keel_batcher *batcher, enum sample sample, uint64_t 
     uint64_t key = n;
     uint64_t val = n * n + round;
     int64_t diffs[2] = {n % 5 == 4 ? -2 : 1, (int64_t)n};
-    char text[32];
+    char text[64] = {0};
     keel_datum bytes = keel_bytes(
         text, (size_t)snprintf(text, sizeof text, "word\t%u\xff%c", (unsigned)(n * 7 + round), 0));
+    bytes.size += n < 20 ? 0 : n - 20; /* Each way of hashing a key. */
     keel_updates update = {.count = 1, .keys.u64 = &key, .time = keel_tick(round)};
     if (sample == SAMPLE_WORDS) {
         update.keys = (keel_column){.bytes = &bytes};

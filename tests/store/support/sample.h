@@ -7,7 +7,7 @@
 enum sample {
     SAMPLE_NUMBERS,  /* Integers: a merged batch, an empty one, and one of two runs. */
     SAMPLE_WORDS,    /* Byte keys and fixed values, with the strong check. */
-    SAMPLE_PRODUCTS, /* Product times, two lanes and no values. It is closed. */
+    SAMPLE_PRODUCTS, /* Product times, two lanes and no values. It is finished. */
     SAMPLE_COMPACT,  /* The compact encoding. */
     SAMPLE_LISTS,    /* A diff type of the host's, whose order matters. */
     SAMPLES
