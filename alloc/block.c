@@ -92,7 +92,8 @@ void *block_new(struct payer payer, size_t size)
 
 void *block_new_bulk(struct payer payer, size_t size)
 {
-    if (size < SMALLEST_FRAMED_BYTES || size > FRAME_BYTES || !system_may_recycle())
+    if (size < SMALLEST_FRAMED_BYTES || (size > FRAME_BYTES && size != SCRATCH_FRAME_BYTES) ||
+        !system_may_recycle())
         return block_new(payer, size);
     struct arena *arena = payer.account->arena;
     if (RELAXED_LOAD(&arena->frames.limit_bytes) == 0) /* Its keeper is asleep, or gone. */

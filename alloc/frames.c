@@ -6,7 +6,6 @@
 
 enum {
     HUGE_PAGE_BYTES = 2 * 1024 * 1024,
-    STOCK_BYTES = 4 * HUGE_PAGE_BYTES,
     REGION_BYTES = 14 * HUGE_PAGE_BYTES, /* With its header, this fits one mimalloc segment. */
     REGION_STEPS = REGION_BYTES / FRAME_STEP_BYTES,
 };
@@ -72,14 +71,19 @@ static struct frame *cut(struct frames *frames, size_t bytes)
 
 static size_t size_index(size_t bytes)
 {
-    return bytes / FRAME_STEP_BYTES - 1;
+    return min_size(bytes / FRAME_STEP_BYTES, FRAME_SIZES) - 1;
+}
+
+static size_t size_at(size_t index)
+{
+    return index + 1 < FRAME_SIZES ? (index + 1) * FRAME_STEP_BYTES : SCRATCH_FRAME_BYTES;
 }
 
 static struct frame *take_warm(struct frames *frames, size_t bytes)
 {
     struct frame *frame = pop(&frames->warm[size_index(bytes)]);
     if (frame) {
-        RELAXED_SUB(&frames->warm_count, 1);
+        RELAXED_SUB(&frames->warm_count[size_index(bytes)], 1);
         RELAXED_SUB(&frames->warm_bytes, bytes);
     }
     return frame;
@@ -122,7 +126,7 @@ struct frame *frames_take(struct frames *frames, size_t bytes)
 void frames_give(struct frames *frames, struct frame *frame, size_t bytes)
 {
     if (RELAXED_ADD(&frames->warm_bytes, bytes) + bytes <= RELAXED_LOAD(&frames->limit_bytes)) {
-        RELAXED_ADD(&frames->warm_count, 1);
+        RELAXED_ADD(&frames->warm_count[size_index(bytes)], 1);
         push(&frames->warm[size_index(bytes)], &frame->link);
     } else {
         RELAXED_SUB(&frames->warm_bytes, bytes);
@@ -130,10 +134,13 @@ void frames_give(struct frames *frames, struct frame *frame, size_t bytes)
     }
 }
 
-void frames_stock(struct frames *frames)
+void frames_stock(struct frames *frames, size_t wanted_bytes)
 {
-    size_t wanted = min_size(STOCK_BYTES, RELAXED_LOAD(&frames->limit_bytes));
-    if (RELAXED_LOAD(&frames->warm_bytes) + HUGE_PAGE_BYTES > wanted)
+    /* Only these can serve a chunk of any size. */
+    size_t stocked = RELAXED_LOAD(&frames->warm_count[size_index(FRAME_BYTES)]) * FRAME_BYTES;
+    if (stocked + HUGE_PAGE_BYTES > wanted_bytes ||
+        RELAXED_LOAD(&frames->warm_bytes) + HUGE_PAGE_BYTES >
+            RELAXED_LOAD(&frames->limit_bytes) / 2)
         return;
     for (size_t bytes = 0; bytes < HUGE_PAGE_BYTES; bytes += FRAME_BYTES) {
         struct frame *frame = pop(&frames->cold[size_index(FRAME_BYTES)]);
@@ -145,6 +152,14 @@ void frames_stock(struct frames *frames)
     }
 }
 
+keel_footprint frames_cached(const struct frames *frames)
+{
+    keel_footprint cached = {.capacity = RELAXED_LOAD(&frames->warm_bytes)};
+    for (size_t i = 0; i < FRAME_SIZES; i++)
+        cached.allocations += RELAXED_LOAD(&frames->warm_count[i]);
+    return cached;
+}
+
 void frames_limit(struct frames *frames, size_t limit_bytes)
 {
     RELAXED_STORE(&frames->limit_bytes, limit_bytes);
@@ -153,7 +168,8 @@ void frames_limit(struct frames *frames, size_t limit_bytes)
 
 void frames_trim(struct frames *frames, size_t kept_bytes)
 {
-    for (size_t bytes = FRAME_STEP_BYTES; bytes <= FRAME_BYTES; bytes += FRAME_STEP_BYTES) {
+    for (size_t index = 0; index < FRAME_SIZES; index++) {
+        size_t bytes = size_at(index);
         struct frame *frame = NULL;
         while (RELAXED_LOAD(&frames->warm_bytes) > kept_bytes && (frame = take_warm(frames, bytes)))
             make_cold(frames, frame, bytes);

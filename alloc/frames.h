@@ -11,10 +11,14 @@
 #include "alloc/kit.h"
 #include "alloc/util.h"
 
+#include <keel/memory.h>
+
 enum {
     FRAME_STEP_BYTES = 4096,
-    FRAME_BYTES = 64 * 1024, /* The largest. */
-    FRAME_SIZES = FRAME_BYTES / FRAME_STEP_BYTES,
+    FRAME_BYTES = 64 * 1024, /* The largest for a chunk. */
+    /* One more size, for a slice's scratch space. It is never split, so it stays in cache. */
+    SCRATCH_FRAME_BYTES = 640 * 1024,
+    FRAME_SIZES = FRAME_BYTES / FRAME_STEP_BYTES + 1,
 };
 
 struct frame {
@@ -27,18 +31,22 @@ struct frames {
     struct stack warm[FRAME_SIZES];
     struct stack cold[FRAME_SIZES];
     _Atomic(struct region *) newest;
-    _Atomic size_t warm_count;
+    _Atomic size_t warm_count[FRAME_SIZES];
     _Atomic size_t warm_bytes;
     _Atomic size_t limit_bytes;
     _Atomic size_t taken; /* Ever; shows whether the frames are in use. */
 };
 
-/* `bytes` is a multiple of FRAME_STEP_BYTES. frames_take() returns NULL if memory is short. */
+/* `bytes` is one of the sizes. frames_take() returns NULL if memory is short. */
 struct frame *frames_take(struct frames *frames, size_t bytes);
 void frames_give(struct frames *frames, struct frame *frame, size_t bytes);
 
-/* If few frames are warm, faults in some more, so that a thread in a hurry will not have to. */
-void frames_stock(struct frames *frames);
+/* If less than `wanted_bytes` is warm, faults in some more, so that a thread in a hurry will not
+ * have to. */
+void frames_stock(struct frames *frames, size_t wanted_bytes);
+
+/* The warm ones. */
+keel_footprint frames_cached(const struct frames *frames);
 
 /* Keeps at most `limit_bytes` warm from now on, and purges the excess. */
 void frames_limit(struct frames *frames, size_t limit_bytes);

@@ -24,19 +24,30 @@ void pile_clear(struct pile *pile)
     pile_init(pile, pile->payer, NULL, 0);
 }
 
-keel_status pile_reserve(struct pile *pile, size_t size)
+static keel_status add_block(struct pile *pile, struct pile_block *block)
 {
-    if (size <= pile->room)
-        return KEEL_OK;
-    size_t step = min_size(max_size(pile->allocated_bytes, SMALLEST_BYTES), LARGEST_STEP_BYTES);
-    size_t total = max_size(sizeof(struct pile_block) + size, step);
-    struct pile_block *block = block_new(pile->payer, total);
     if (!block)
         return KEEL_E_MEMORY;
     block->older = pile->blocks;
     pile->blocks = block;
     pile->next = (char *)(block + 1);
-    pile->room = total - sizeof *block;
-    pile->allocated_bytes += total;
+    pile->room = block->block.size - sizeof *block;
+    pile->allocated_bytes += block->block.size;
     return KEEL_OK;
+}
+
+keel_status pile_reserve(struct pile *pile, size_t size)
+{
+    if (size <= pile->room)
+        return KEEL_OK;
+    size_t step = min_size(max_size(pile->allocated_bytes, SMALLEST_BYTES), LARGEST_STEP_BYTES);
+    return add_block(pile,
+                     block_new(pile->payer, max_size(sizeof(struct pile_block) + size, step)));
+}
+
+keel_status pile_expect(struct pile *pile, size_t size)
+{
+    if (size <= max_size(pile->room, FRAME_BYTES))
+        return KEEL_OK;
+    return add_block(pile, block_new_bulk(pile->payer, SCRATCH_FRAME_BYTES));
 }

@@ -22,6 +22,10 @@ void pile_clear(struct pile *pile);
 /* Makes sure that the next `size` bytes come from one block. */
 keel_status pile_reserve(struct pile *pile, size_t size);
 
+/* For a brief job that is about to take `size` bytes or so: if that is a lot, they will come from a
+ * recycled frame, whose pages are resident. */
+keel_status pile_expect(struct pile *pile, size_t size);
+
 /* Returns `size` bytes aligned to 8, or NULL with a message. */
 static inline void *pile_take(struct pile *pile, size_t size)
 {

@@ -206,8 +206,7 @@ keel_status keel_runtime_get_usage(keel_usage *usage, keel_runtime *runtime)
     struct arena *arena = &runtime->arena;
     keel_usage ours = {.overhead = meter_read(&arena->account.live.now),
                        .retired = stripes_read(&arena->stripes, POOL_RETIRED),
-                       .cached = {0, RELAXED_LOAD(&arena->frames.warm_bytes),
-                                  RELAXED_LOAD(&arena->frames.warm_count)}};
+                       .cached = frames_cached(&arena->frames)};
     table_each(&runtime->table, MARK_OPEN, add_usage, &ours);
     ours.total = stripes_read(&arena->stripes, POOL_LIVE);
     footprint_add(&ours.total, ours.retired);

@@ -106,7 +106,7 @@ keel_status keel_spine_insert(keel_spine *spine, keel_batch *batch)
     pay_fuel(spine, rows);
     /* One slice now and then, as the bound nears, spares a long stall at it. */
     if (runtime_of(spine)->worker_count != 0 && spine_is_pressed(spine))
-        (void)runtime_spend(&(keel_work){0}, spine, 1, (struct effort){0});
+        (void)runtime_spend(&(keel_work){0}, spine, 1, (struct effort){.brief = true});
     /* Past the bound on overdraft, a writer spills its own. */
     while (runtime_is_overdrawn(runtime_of(spine)) && spine_is_overdrawn(spine) &&
            help(spine) == KEEL_OK) {

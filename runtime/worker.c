@@ -12,7 +12,8 @@
 
 enum {
     COLLECT_AFTER_NS = 200 * 1000 * 1000,
-    STOCKED_RUNTIME_BYTES = 16 * 1024 * 1024,
+    MAX_STOCK_BYTES = 8 * 1024 * 1024,
+    STOCK_RATIO = 4, /* To the bytes in use. */
 };
 
 struct effort worker_effort(keel_spine *spine)
@@ -63,9 +64,9 @@ static void park(keel_runtime *runtime, uint32_t rung)
 /* A fresh huge page can take milliseconds, which is better spent here than in an insert. */
 static void stock_frames(struct arena *arena)
 {
-    if (system_may_recycle() &&
-        (ptrdiff_t)RELAXED_LOAD(&arena->stripes.wide[POOL_LIVE].capacity) >= STOCKED_RUNTIME_BYTES)
-        frames_stock(&arena->frames);
+    keel_footprint live = footprint_at_least_zero(tally_read(&arena->stripes.wide[POOL_LIVE]));
+    if (system_may_recycle())
+        frames_stock(&arena->frames, min_size(STOCK_RATIO * live.capacity, MAX_STOCK_BYTES));
 }
 
 void *worker_main(void *worker)

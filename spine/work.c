@@ -29,13 +29,15 @@ static bool task_exists(const struct task *task)
 }
 
 /* Considers the mergers that have any of `batches`. */
-static struct task running_task(const struct version *version, struct span batches, bool redo)
+static struct task running_task(const struct version *version, struct span batches,
+                                struct effort effort)
 {
     struct merger *smallest = NULL;
     struct merger *stalest = NULL;
     for (size_t i = 0; i < version->merger_count; i++) {
         struct merger *merger = version->mergers[i].merger;
-        if (!mergers_use(&version->mergers[i], 1, batches))
+        if (!mergers_use(&version->mergers[i], 1, batches) ||
+            (effort.brief && merger_nears_stage_end(merger)))
             continue;
         if (!merger_has_unclaimed(merger)) {
             if (!stalest ||
@@ -45,7 +47,7 @@ static struct task running_task(const struct version *version, struct span batch
             smallest = merger;
         }
     }
-    bool needed = redo && stalest && !smallest;
+    bool needed = effort.redo && stalest && !smallest;
     if (stalest &&
         RELAXED_LOAD(&stalest->claimed_at_ns) + (needed ? PATIENCE_NS : STALL_NS) < clock_ns())
         return (struct task){.merger = stalest, .redo = true};
@@ -71,7 +73,7 @@ static struct task compaction_task(const struct version *version, const struct c
     if (version->merger_count == MAX_MERGERS)
         batches.count = version->list->totals.batches;
     if (mergers_use(version->mergers, version->merger_count, batches))
-        return running_task(version, batches, true);
+        return running_task(version, batches, (struct effort){.redo = true});
     for (size_t i = 0; i < batches.count; i++)
         if (list_at(version->list, i)->merged_rows != 0)
             return (struct task){.begin = {i, 1}};
@@ -87,7 +89,7 @@ static struct task task_for(const struct version *version, struct effort effort)
     if (version->owed.count != 0)
         return (struct task){.begin = version->owed};
     if (version->merger_count != 0)
-        return running_task(version, (struct span){0, SIZE_MAX}, effort.redo);
+        return running_task(version, (struct span){0, SIZE_MAX}, effort);
     return (struct task){.begin = effort.idle ? policy_idle(version) : (struct span){0, 0}};
 }
 

@@ -12,8 +12,9 @@ struct compaction {
 };
 
 struct effort {
-    bool idle; /* Also begin merges that are not owed. */
-    bool redo; /* With nothing else to do, soon repeat another thread's work. */
+    bool idle;  /* Also begin merges that are not owed. */
+    bool brief; /* Leaves the end of a stage to others. */
+    bool redo;  /* With nothing else to do, soon repeat another thread's work. */
     const struct compaction *compaction; /* If set, work toward this alone. */
 };
 

@@ -164,7 +164,7 @@ static keel_status seek_cut(struct source *sources, const struct merger *merger,
     const struct shape *shape = &spine_of(&merger->block)->shape;
     struct cut cut = merger->slices[slice].end;
     struct probe probe = {.after = true};
-    TRY(run_last_pair(&probe.pair, shape, merger->sources[cut.source].run, cut.chunk));
+    TRY(run_pair(&probe.pair, shape, merger->sources[cut.source].run, cut.last));
     for (size_t i = 0; i < merger->source_count; i++)
         TRY(run_seek(end ? &sources[i].end : &sources[i].at, shape, sources[i].run, &probe));
     return KEEL_OK;

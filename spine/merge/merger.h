@@ -82,6 +82,12 @@ static inline bool merger_has_unclaimed(const struct merger *merger)
     return RELAXED_LOAD(&merger->claimed) < merger->slice_count;
 }
 
+/* Whether the next slice's thread may well have to end a stage, which takes as long as a slice. */
+static inline bool merger_nears_stage_end(const struct merger *merger)
+{
+    return !merger->last_stage && RELAXED_LOAD(&merger->claimed) + 2 >= merger->slice_count;
+}
+
 static inline uint64_t merger_rows_left(const struct merger *merger)
 {
     return merger->source_rows - RELAXED_LOAD(&merger->merged_rows);

@@ -1,20 +1,22 @@
-/* Cutting a merge into slices of bounded input, from the inputs' chunk bounds alone. */
+/* Cutting a merge into slices of bounded input. The inputs are passed in key order, a *piece* at a
+ * time. A piece is a chunk, so that no row need be read. But runs of a few chunks and of one size
+ * end their chunks all together, so in a small, wide merge in memory it is a part of one. */
 #ifndef KEEL_SPINE_MERGE_PLAN_H
 #define KEEL_SPINE_MERGE_PLAN_H
 
 #include "spine/batch/batch.h"
 #include "spine/merge/weave.h"
 
-/* A slice ends once this much lies in chunks that end inside it. It may also hold a part of one
- * more chunk from each run, and the rest of its last pair's history. Wider merges cost more for
+/* A slice ends once this much lies in pieces that end inside it. It may also hold a part of one
+ * more piece from each run, and the rest of its last pair's history. Wider merges cost more for
  * each row, and take fewer. */
 #define SLICE_ROWS(runs) ((uint64_t)SEAM_LIMIT(slice_rows, (runs) > 2 ? 16384 : 131072))
 #define SLICE_BYTES(runs) ((uint64_t)((runs) > 2 ? 1 : 2) * 1024 * 1024)
 
-/* Just after the last pair of a chunk. */
+/* Just after the pair at a place in a source. */
 struct cut {
     uint32_t source;
-    uint32_t chunk;
+    struct place last;
 };
 
 struct plan {

@@ -55,6 +55,7 @@ static void plant_bugs(struct rows *rows, size_t first)
 static keel_status reserve(struct weave *weave, struct encoder *encoder, struct pile *pile)
 {
     size_t window = WINDOW_ROWS + WINDOW_ROWS / 8;
+    TRY(pile_expect(pile, weave->rows_left * weave->shape->fields * sizeof(uint64_t)));
     TRY(rows_reserve(&encoder->rows, pile, min_u64(weave->rows_left, 2 * window)));
     if (weave->heap_count < 2)
         return KEEL_OK;
@@ -77,6 +78,8 @@ static keel_status pump(struct rewrite *rewrite, struct weave *weave, struct enc
             TRY(zip_chunk(&zipping, weave, encoder));
         if (zipping)
             continue;
+        if (encoder->rows.capacity == 0)
+            TRY(reserve(weave, encoder, encoder->chunks.pile));
         size_t first = encoder->rows.count;
         TRY(weave_next(weave, &encoder->rows, WINDOW_ROWS));
         if (rewrite->is_slice)
@@ -102,9 +105,7 @@ keel_status rewrite_run(struct run **run, struct rewrite *rewrite, struct pile *
     encoder_init(&encoder, rewrite->shape, pile, max_u64(rewrite->run_rows, weave.rows_left));
     encoder.place = rewrite->place;
     encoder.context = rewrite->context;
-    keel_status status = reserve(&weave, &encoder, pile);
-    if (status == KEEL_OK)
-        status = pump(rewrite, &weave, &encoder);
+    keel_status status = pump(rewrite, &weave, &encoder);
     rewrite->wraps = weave.consolidator.wraps;
     weave_clear(&weave);
     return chunks_finish(run, &encoder.chunks, rewrite->shape, status);

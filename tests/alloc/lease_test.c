@@ -180,12 +180,12 @@ static void freed_frames_are_reused_up_to_a_bound(void **state)
     uintptr_t last_kept = (uintptr_t)blocks[3];
     for (size_t i = 0; i < COUNT_OF(blocks); i++)
         block_free(blocks[i]);
-    assert_int_equal(arena->frames.warm_count, 4);
+    assert_int_equal(frames_cached(&arena->frames).allocations, 4);
     struct block *again = new_block(arena, FRAME_BYTES);
     assert_int_equal((uintptr_t)again, last_kept);
     block_free(again);
     frames_limit(&arena->frames, 0);
-    assert_int_equal(arena->frames.warm_count, 0);
+    assert_int_equal(frames_cached(&arena->frames).allocations, 0);
     block_free(&arena->account.block);
 }
 

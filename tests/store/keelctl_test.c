@@ -124,7 +124,7 @@ static void verify_finds_damage_in_every_file(void **state)
     copy_fixture("v1");
     assert_int_equal(keelctl("verify", store_path()), 0);
     assert_text_has(out, "ok: 10 batches, 34 chunks");
-    assert_text_has(out, "12 sums checked, 3 skipped");
+    assert_text_has(out, "31 sums checked, 3 skipped");
     struct name last = last_file(".keel");
     flip_bit(last.text, 100);
     assert_int_equal(keelctl("verify", store_path(), "-p1"), 0);
