@@ -148,6 +148,7 @@ pub struct keel_shape {
     pub time_dims: core::ffi::c_uint,
     pub diff_lanes: core::ffi::c_uint,
     pub diff: *const keel_diff_type,
+    pub reserved: [u64; 2usize],
 }
 impl Default for keel_shape {
     fn default() -> Self {
@@ -421,9 +422,10 @@ pub type keel_hold_fn = ::std::option::Option<
     unsafe extern "C" fn(context: *mut core::ffi::c_void, hold: *const keel_hold_info),
 >;
 #[repr(C)]
-#[derive(Debug, Default, Copy, Clone)]
+#[derive(Debug, Copy, Clone)]
 pub struct keel_spine_stats {
     pub struct_size: usize,
+    pub slot: u64,
     pub updates: u64,
     pub batches: u64,
     pub runs: u64,
@@ -432,7 +434,7 @@ pub struct keel_spine_stats {
     pub backlog: u64,
     pub merge_debt: u64,
     pub file_bytes: u64,
-    pub error: u64,
+    pub error: keel_status,
     pub inserted_batches: u64,
     pub inserted_updates: u64,
     pub merges: u64,
@@ -450,7 +452,15 @@ pub struct keel_spine_stats {
     pub reference_retries: u64,
     pub slices_helped: u64,
     pub slices_discarded: u64,
-    pub list_steps: u64,
+}
+impl Default for keel_spine_stats {
+    fn default() -> Self {
+        let mut s = ::std::mem::MaybeUninit::<Self>::uninit();
+        unsafe {
+            ::std::ptr::write_bytes(s.as_mut_ptr(), 0, 1);
+            s.assume_init()
+        }
+    }
 }
 #[repr(C)]
 #[derive(Debug, Copy, Clone)]
@@ -534,7 +544,7 @@ pub struct keel_runtime_stats {
     pub outputs_retained: u64,
     pub outputs_spilled: u64,
     pub publications: u64,
-    pub poison: u64,
+    pub poison: keel_status,
 }
 impl Default for keel_runtime_stats {
     fn default() -> Self {
@@ -569,9 +579,9 @@ pub struct keel_query {
     pub key_from: *const keel_datum,
     pub key_before: *const keel_datum,
     pub key_prefix: *const keel_datum,
-    pub through: *const keel_frontier,
-    pub from: *const keel_frontier,
-    pub to: *const keel_frontier,
+    pub through: keel_frontier,
+    pub from: keel_frontier,
+    pub to: keel_frontier,
     pub as_of: *const keel_time,
 }
 impl Default for keel_query {
@@ -803,7 +813,10 @@ unsafe extern "C" {
         stats: *mut keel_runtime_stats,
         runtime: *mut keel_runtime,
     ) -> keel_status;
-    pub fn keel_runtime_get_usage(usage: *mut keel_usage, runtime: *mut keel_runtime) -> keel_status;
+    pub fn keel_runtime_get_usage(
+        usage: *mut keel_usage,
+        runtime: *mut keel_runtime,
+    ) -> keel_status;
     pub fn keel_runtime_get_allowance(
         allowance: *mut keel_allowance,
         runtime: *mut keel_runtime,

@@ -48,7 +48,8 @@ impl<'a, U: Update> Query<'a, U> {
         let key_from = self.key_from.map(|key| to_datum(key, &mut from_bytes));
         let key_before = self.key_before.map(|key| to_datum(key, &mut before_bytes));
         let frontiers = [self.through, self.from, self.to].map(|times| times.map(Frontier::new));
-        let [through, from, to] = frontiers.each_ref().map(|f| f.as_ref().map(|f| f.raw).unwrap_or_default());
+        let [through, from, to] =
+            frontiers.each_ref().map(|f| f.as_ref().map(|f| f.raw).unwrap_or_default());
         let as_of = self.as_of.map(time::to_raw);
         borrower(&sized!(
             keel_query,

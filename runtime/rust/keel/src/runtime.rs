@@ -71,7 +71,8 @@ impl Runtime {
     pub fn allowance(&self) -> Result<Allowance> {
         let mut allowance = sized!(keel_allowance);
         // SAFETY: the runtime is live.
-        check(unsafe { sys::keel_runtime_get_allowance(&mut allowance, self.raw) }).map(|()| allowance)
+        check(unsafe { sys::keel_runtime_get_allowance(&mut allowance, self.raw) })
+            .map(|()| allowance)
     }
 
     /// Atomically and durably publishes snapshots of distinct named spines, with a blob of the
