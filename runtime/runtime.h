@@ -34,7 +34,7 @@ struct keel_runtime {
     void *context;
     unsigned worker_count;
     _Atomic bool closed;
-    _Atomic bool silent; /* Its threads have sent their last event. */
+    _Atomic bool silent;        /* Its threads have sent their last event. */
     _Atomic size_t references;  /* The host's handle, and each spine's cell. */
     _Atomic bool wants_spills;  /* Some insert was refused for overdraft. */
     _Atomic uint32_t next_slot; /* Where keel_runtime_work() goes on. */

@@ -4,6 +4,7 @@
  * Two writers make two changes while a reader takes a snapshot; or, so that a version's address can
  * come back, three changes that share one list. The keeper reclaims, and the runtime closes at any
  * moment. Freed addresses are used again. A list stands for every kind of header.
+ * stripes.pml has several retire lists, and inherit.pml what becomes of a list's batches.
  *
  * Shown: nothing is freed twice, or while a read section can reach it, or touched once freed; no
  * change is lost; and nothing leaks. */
