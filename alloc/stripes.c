@@ -16,7 +16,7 @@ void stripes_carry(struct stripes *stripes, struct stripe *own, enum pool pool,
         word_unpack(atomic_exchange_explicit(&own->gathered[pool], 0, memory_order_relaxed));
     footprint_add(&sum, change);
     tally_add(&stripes->wide[pool], sum);
-    if (pool == POOL_LIVE && (ptrdiff_t)change.allocations > 0)
+    if ((ptrdiff_t)change.allocations > 0)
         stripes_peak(stripes);
 }
 

@@ -54,8 +54,8 @@ SPECIALISED void stripes_change(struct stripes *stripes, struct stripe *own, enu
 
 keel_footprint stripes_read(const struct stripes *stripes, enum pool pool);
 
-/* Of both pools together. It is taken now and at each carry, so it may have missed up to
- * GATHERED_BYTES for each stripe and pool. */
+/* Of both pools together. It is taken now and whenever a rise is carried, so it may have missed up
+ * to twice GATHERED_BYTES for each stripe and pool. */
 keel_footprint stripes_peak(struct stripes *stripes);
 
 #endif

@@ -176,6 +176,29 @@ static void a_stalled_walk_holds_back_headers_and_no_rows(void **state)
     assert_int_equal(audit(f).pinned.allocations, 0);
 }
 
+/* Moving a hold leaves the live bytes level, so only what is retired can raise a peak. */
+static void peaks_count_retired_headers(void **state)
+{
+    struct fixture *f = *state;
+    open_spine(f, .name = "s");
+    insert(f, .count = 2000);
+    gate_close(PAUSE_WALK, 0, 1);
+    struct call *walker = call_start(walk_2000_updates, f->spine);
+    assert_true(gate_await(PAUSE_WALK, 1));
+    for (uint64_t time = 0; time < 10000; time++)
+        assert_ok(keel_hold_advance(f->hold, keel_at(time), keel_at(0)));
+    keel_usage most = usage_of_spine(f->spine);
+    assert_at_least(most.retired.size, MIB);
+    gate_open(PAUSE_WALK);
+    assert_int_equal(call_join(walker), KEEL_OK);
+    audit(f);
+    keel_usage peaks = {KEEL_USAGE_INIT};
+    assert_ok(keel_spine_get_peaks(&peaks, f->spine));
+    assert_at_least(peaks.retired.size, most.retired.size);
+    assert_at_least(peaks.total.size, most.total.size);
+    assert_at_least(runtime_stats(f->runtime).peak.size, most.total.size - 64 * KIB);
+}
+
 /* Repeats a call that ran out of memory. A failed merge must be retried first. */
 #define assert_ok_at_last(call)                                                                    \
     while (ran_out(f, call)) {                                                                     \
@@ -255,6 +278,7 @@ int main(void)
         FIXTURE_TEST(the_parts_add_up_at_every_stage),
         FIXTURE_TEST(each_holder_shows_in_its_own_part),
         FIXTURE_TEST(a_stalled_walk_holds_back_headers_and_no_rows),
+        FIXTURE_TEST(peaks_count_retired_headers),
         FIXTURE_TEST(a_failed_allocation_changes_nothing),
     };
     return run_tests_named(tests);

@@ -90,8 +90,9 @@ typedef struct keel_diff_type {
     bool (*is_zero)(void *context, keel_datum diff);
     /* Optional. digest(compose(a, b)) == digest(a) + digest(b), wrapping; zero digests to 0. */
     uint64_t (*digest)(void *context, keel_datum diff);
-    /* Optional. Called once for each spine opened with this type, on any thread, when the spine
-     * and all that was taken from it are gone. Not called if opening the spine failed. */
+    /* Optional. Called once for each spine opened with this type, when the spine and all that was
+     * taken from it are gone: on any thread, perhaps inside a call on another spine. Not called if
+     * opening the spine failed. */
     void (*release)(void *context);
     void *context;
 } keel_diff_type;
