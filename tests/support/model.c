@@ -105,7 +105,7 @@ static void open_spine(struct model *model)
         KEEL_SPINE_DEFAULTS,
         .name = "model",
         .shape = {config->key, config->val, model->keys.fixed_size, model->vals.fixed_size,
-                  config->time_dims, 0, NULL},
+                  .time_dims = config->time_dims},
         .backlog_limit = rng_one_in(&model->rng, 4) ? 4 : 0,
         .strong_check = config->strong_check,
         .compact_encoding = config->compact_encoding,
