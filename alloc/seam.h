@@ -59,6 +59,7 @@ struct seam {
     void *context;
     /* May change at any time. */
     _Atomic enum mutant mutant;
+    _Atomic uint64_t list_steps; /* Entries of batch lists copied, or weighed by the policy. */
     /* If not zero, these shrink the units of work, so that small tests reach every path. */
     uint32_t chunk_rows;
     uint32_t window_rows;
@@ -68,12 +69,12 @@ struct seam {
 
 extern struct seam seam;
 
-#define SEAM_PRESENT true
+#define SEAM_COUNT(name, amount) atomic_fetch_add_explicit(&seam.name, amount, memory_order_relaxed)
 #define SEAM_PAUSE(point) (seam.pause ? seam.pause(seam.context, point) : (void)0)
 #define SEAM_MUTANT(which) (atomic_load_explicit(&seam.mutant, memory_order_relaxed) == (which))
 #define SEAM_LIMIT(name, standard) (seam.name ? seam.name : (standard))
 #else
-#define SEAM_PRESENT false
+#define SEAM_COUNT(name, amount) ((void)0)
 #define SEAM_PAUSE(point) ((void)0)
 #define SEAM_MUTANT(which) false
 #define SEAM_LIMIT(name, standard) (standard)

@@ -1,6 +1,7 @@
 #include "spine/list.h"
 
 #include "alloc/rcu.h"
+#include "alloc/seam.h"
 
 /* References to the items of a node being formed. A splice adds at most one. */
 struct items {
@@ -72,7 +73,7 @@ static keel_snapshot *node_allocate(keel_spine *spine, uint32_t height, size_t c
     if (node) {
         node->count = (uint32_t)count;
         node->height = height;
-        spine_count_steps(spine, count);
+        SEAM_COUNT(list_steps, count);
     }
     return node;
 }

@@ -46,7 +46,7 @@ static void view_init(struct view *view, const struct version *version)
         for (size_t at = inputs.first; at < inputs.first + inputs.count && at < view->count; at++)
             view->busy[at] = true;
     }
-    spine_count_steps(spine, view->count);
+    SEAM_COUNT(list_steps, view->count);
 }
 
 /* A batch that was refused its lease goes to a file alone, so it needs no hold's consent. */

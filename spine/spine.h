@@ -5,7 +5,6 @@
 #ifndef KEEL_SPINE_SPINE_H
 #define KEEL_SPINE_SPINE_H
 
-#include "alloc/seam.h"
 #include "spine/batch/batch.h"
 
 #include <keel/event.h>
@@ -51,7 +50,6 @@ struct spine_counters {
     _Atomic uint64_t reference_retries;
     _Atomic uint64_t slices_helped;
     _Atomic uint64_t slices_discarded;
-    _Atomic uint64_t list_steps; /* Entries of the batch list copied or weighed, for tests. */
 };
 
 /* The runtime's part of the cell. */
@@ -84,12 +82,6 @@ struct keel_spine {
 static inline keel_spine *spine_of(const struct block *block)
 {
     return CONTAINER_OF(block->account, keel_spine, account);
-}
-
-static inline void spine_count_steps(keel_spine *spine, size_t steps)
-{
-    if (SEAM_PRESENT)
-        RELAXED_ADD(&spine->counters.list_steps, steps);
 }
 
 static inline struct payer spine_payer(keel_spine *spine, enum block_state state)

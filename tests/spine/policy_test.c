@@ -1,5 +1,4 @@
 /* Holds, and which merges the policy picks. Work is counted, never timed. */
-#include "spine/spine.h"
 #include "tests/support/fixture/fixture.h"
 
 #include <stdio.h>
@@ -153,7 +152,7 @@ static void empty_ticks(void **state)
 static uint64_t work_done(struct fixture *f)
 {
     keel_spine_stats stats = spine_stats(f->spine);
-    return f->spine->counters.list_steps + stats.merged_updates + counter_requests();
+    return seam.list_steps + stats.merged_updates + counter_requests();
 }
 
 struct lag {
