@@ -64,7 +64,7 @@ keel_status shape_init(struct shape *shape, keel_diff_type *type, const keel_sha
 {
     TRY(check_kind(stated->key, stated->key_size, "key"));
     TRY(check_kind(stated->val, stated->val_size, "val"));
-    if ((stated->reserved[0] | stated->reserved[1]) != 0)
+    if (stated->reserved != 0)
         return FAIL(KEEL_E_ARGUMENT, "the shape sets a member that this release lacks");
     if (stated->key == KEEL_NONE)
         return FAIL(KEEL_E_ARGUMENT, "a spine may lack values, but not keys");

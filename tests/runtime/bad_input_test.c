@@ -441,7 +441,7 @@ static void structs_of_other_sizes(void **state)
     assert_ok(keel_spine_get_stats(&longer.known, f->spine));
     assert_int_equal(longer.known.struct_size, sizeof longer.known);
     assert_int_equal(longer.later, 0);
-    assert_bad(TRY_SPINE(.shape.reserved = {0, 1}));
+    assert_bad(TRY_SPINE(.shape.reserved = 1));
     keel_spine_options options = {offsetof(keel_spine_options, backlog_limit), .backlog_limit = 1};
     assert_ok(keel_spine_open(&spine, f->runtime, &options));
     keel_spine_close(spine);

@@ -115,7 +115,7 @@ typedef struct keel_shape {
     unsigned time_dims;         /* 1 to KEEL_MAX_TIME_DIMS. Default 1. */
     unsigned diff_lanes;        /* int64_t per diff, added with wrapping. Default 1. */
     const keel_diff_type *diff; /* In place of lanes, the host's own type. Copied. */
-    uint64_t reserved[2];       /* Must be zero. */
+    uint64_t reserved;          /* Must be zero. */
 } keel_shape;
 
 /* A column of keys, values or diffs. Set the one member that suits its kind. */

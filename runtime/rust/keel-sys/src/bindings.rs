@@ -148,7 +148,7 @@ pub struct keel_shape {
     pub time_dims: core::ffi::c_uint,
     pub diff_lanes: core::ffi::c_uint,
     pub diff: *const keel_diff_type,
-    pub reserved: [u64; 2usize],
+    pub reserved: u64,
 }
 impl Default for keel_shape {
     fn default() -> Self {

@@ -45,7 +45,7 @@ pub(crate) fn shape<U: Update>() -> sys::keel_shape {
         time_dims: time::dims::<U::Time>() as u32,
         diff_lanes: U::Diff::LANES as u32,
         diff: ptr::null(),
-        reserved: [0; 2],
+        reserved: 0,
     }
 }
 
