@@ -4,13 +4,13 @@
 pkg_check_modules(cmocka REQUIRED IMPORTED_TARGET cmocka)
 
 # The model, the gates and the counting allocator. They need no cmocka, so stress suites link them.
-file(GLOB kit_sources CONFIGURE_DEPENDS support/*.c)
-add_library(keel_test_kit STATIC ${kit_sources})
-target_link_libraries(keel_test_kit PUBLIC keel_testing)
+file(GLOB base_sources CONFIGURE_DEPENDS support/*.c)
+add_library(keel_test_base STATIC ${base_sources})
+target_link_libraries(keel_test_base PUBLIC keel_testing)
 
 file(GLOB fixture_sources CONFIGURE_DEPENDS support/fixture/*.c)
 add_library(keel_test_support STATIC ${fixture_sources})
-target_link_libraries(keel_test_support PUBLIC keel_test_kit PkgConfig::cmocka)
+target_link_libraries(keel_test_support PUBLIC keel_test_base PkgConfig::cmocka)
 target_compile_definitions(keel_test_support PUBLIC
     KEEL_SOURCE_DIR="${PROJECT_SOURCE_DIR}" KEEL_BIN_DIR="${CMAKE_RUNTIME_OUTPUT_DIRECTORY}")
 

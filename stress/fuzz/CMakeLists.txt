@@ -1,5 +1,5 @@
 add_library(keel_fuzz_reader STATIC queries.c reader.c sample.c)
-target_link_libraries(keel_fuzz_reader PUBLIC keel_test_kit)
+target_link_libraries(keel_fuzz_reader PUBLIC keel_test_base)
 
 add_executable(keel-fuzz-seeds seeds.c)
 target_link_libraries(keel-fuzz-seeds PRIVATE keel_fuzz_reader)

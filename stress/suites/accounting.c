@@ -2,7 +2,7 @@
  *
  * There are no workers, so between two calls nothing moves but the keeper, and each sample waits
  * for that. Inserts pay for the merges, which therefore stand at every stage of their progress. */
-#include "stress/kit/history.h"
+#include "stress/harness/workload.h"
 #include "tests/support/counter.h"
 #include "tests/support/heap.h"
 
@@ -79,7 +79,7 @@ static void take_sample(keel_runtime *runtime, keel_spine *spine)
 
 static void run_episode(struct rng *rng)
 {
-    struct history history = {rng_next(rng), INDEX_ROUNDS, ROUND_ROWS, .steady = true};
+    struct workload workload = {rng_next(rng), INDEX_ROUNDS, ROUND_ROWS, .steady = true};
     keel_runtime *runtime = NULL;
     keel_spine *spine = NULL;
     keel_hold *hold = NULL;
@@ -88,16 +88,16 @@ static void run_episode(struct rng *rng)
     MUST(keel_hold_open(&hold, spine, "churn"));
     for (uint64_t round = 0; round < INDEX_ROUNDS + CHURN_ROUNDS; round++) {
         keel_batch *batch = NULL;
-        MUST(history_batch(&batch, &history, spine, round, 1));
+        MUST(workload_batch(&batch, &workload, spine, round, 1));
         MUST(keel_spine_insert(spine, batch));
         MUST(keel_hold_advance(hold, keel_at(round), keel_at(round + 1)));
         if (round >= INDEX_ROUNDS)
             take_sample(runtime, spine);
-        still_alive();
+        watchdog_reset();
     }
     keel_snapshot *snapshot = NULL;
     MUST(keel_snapshot_take(&snapshot, spine));
-    MUST(history_check(&history, snapshot, NULL));
+    MUST(workload_check(&workload, snapshot, NULL));
     keel_snapshot_release(snapshot);
     keel_hold_close(hold);
     keel_spine_close(spine);
@@ -158,7 +158,7 @@ static void print_table(void)
             print_row(titles[quarter], quarter, capacity);
 }
 
-/* Those of the first episode, in bytes of capacity. */
+/* Writes the first episode's samples, in bytes of capacity. */
 static void write_samples(FILE *file)
 {
     fputs("updates,allocated,batches,mergers,merge_input,merge_done\n", file);

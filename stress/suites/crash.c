@@ -1,6 +1,6 @@
 /* Simulated power cuts and real kills. After each, the store must open to one whole publication, no
  * older than the last that was acknowledged. */
-#include "stress/kit/tape.h"
+#include "stress/harness/io_log.h"
 
 #include <signal.h>
 #include <sys/mman.h>
@@ -10,69 +10,69 @@
 
 enum {
     LEAST_POINTS = 1000,
-    LIVES = 3,
-    POINTS_PER_LIFE = 40,
+    RUNS = 3,
+    POINTS_PER_RUN = 40,
     KILLS = 8,
 };
 
-static void live(struct journey_plan plan)
+static void run_lifecycle(struct lifecycle_plan plan)
 {
-    struct journey journey;
-    journey_start(&journey, plan);
-    MUST(journey_go(&journey));
-    journey_end(&journey);
+    struct lifecycle lifecycle;
+    lifecycle_start(&lifecycle, plan);
+    MUST(lifecycle_run(&lifecycle));
+    lifecycle_end(&lifecycle);
 }
 
-static struct journey_plan taped(struct journey_plan plan, struct tape *tape)
+static struct lifecycle_plan logged(struct lifecycle_plan plan, struct io_log *log)
 {
-    io_seam.perform = tape_perform;
-    io_seam.context = tape;
-    plan.promise = &tape->promise;
+    io_seam.perform = io_log_perform;
+    io_seam.context = log;
+    plan.bounds = &log->bounds;
     return plan;
 }
 
-static void tally_outcome(uint64_t serial, const struct promise *promise)
+static void tally_outcome(uint64_t serial, const struct serial_bounds *bounds)
 {
     tally("crash points", 1);
-    tally("that fell inside a publication", promise->attempted > promise->acknowledged);
-    tally("that kept one not yet acknowledged", serial > promise->acknowledged);
+    tally("that fell inside a publication", bounds->attempted > bounds->acknowledged);
+    tally("that kept one not yet acknowledged", serial > bounds->acknowledged);
 }
 
-/* Crashes somewhere from `first` on. */
-static struct tape crash_at_random(const struct tape *tape, size_t first, struct rng *rng)
+/* Crashes at an entry of the log from `first` on. */
+static struct io_log crash_at_random(const struct io_log *log, size_t first, struct rng *rng)
 {
-    size_t point = rng_between(rng, first, tape->count);
-    return tape_crash(tape, point, (enum crash)rng_below(rng, CRASHES), rng);
+    size_t point = rng_between(rng, first, log->count);
+    return io_log_crash(log, point, (enum crash)rng_below(rng, CRASHES), rng);
 }
 
 /* Crashes, and sometimes crashes again inside the recovery that follows. */
-static void try_point(struct journey_plan plan, const struct tape *tape, size_t first,
+static void try_point(struct lifecycle_plan plan, const struct io_log *log, size_t first,
                       struct rng *rng)
 {
-    struct tape after = crash_at_random(tape, first, rng);
+    struct io_log after = crash_at_random(log, first, rng);
     size_t recovery = after.count;
-    tally_outcome(journey_recover(taped(plan, &after)), &after.promise);
+    tally_outcome(lifecycle_recover(logged(plan, &after)), &after.bounds);
     if (rng_one_in(rng, 3)) {
         tally("that fell inside a recovery", 1);
         try_point(plan, &after, recovery, rng);
     }
-    tape_free(&after);
+    io_log_free(&after);
 }
 
-/* Each life is crashed at many points, and the next starts from one more of them. */
-static void cut_power(struct journey_plan plan, struct rng *rng)
+/* Each run is crashed at many points, and the next run starts from one more such crash. */
+static void cut_power(struct lifecycle_plan plan, struct rng *rng)
 {
-    struct tape tape = {0};
-    for (int life = 0; life < LIVES; life++) {
-        size_t first = tape.count;
-        live(taped(plan, &tape));
-        for (int i = 0; i < POINTS_PER_LIFE; i++)
-            try_point(plan, &tape, first, rng);
-        struct tape next = crash_at_random(&tape, first, rng);
-        tape_free(&tape);
-        tape = next;
+    struct io_log log = {0};
+    for (int run = 0; run < RUNS; run++) {
+        size_t first = log.count;
+        run_lifecycle(logged(plan, &log));
+        for (int i = 0; i < POINTS_PER_RUN; i++)
+            try_point(plan, &log, first, rng);
+        struct io_log next = crash_at_random(&log, first, rng);
+        io_log_free(&log);
+        log = next;
     }
-    tape_free(&tape);
+    io_log_free(&log);
     io_seam.perform = NULL;
 }
 
@@ -87,7 +87,7 @@ static int64_t count_down(void *context, const struct io_call *call)
 
 /* The child makes real system calls. It is killed from outside, a little after some number of them,
  * so the signal can land anywhere. */
-static void kill_child(struct journey_plan plan, struct rng *rng)
+static void kill_child(struct lifecycle_plan plan, struct rng *rng)
 {
     *calls_left = (int64_t)rng_below(rng, 400);
     pid_t child = fork();
@@ -96,7 +96,7 @@ static void kill_child(struct journey_plan plan, struct rng *rng)
         prctl(PR_SET_PDEATHSIG, SIGKILL);
         io_seam.perform = count_down;
         plan.rounds = UINT64_MAX;
-        live(plan);
+        run_lifecycle(plan);
         _exit(1);
     }
     int status = 0;
@@ -110,22 +110,22 @@ static void kill_child(struct journey_plan plan, struct rng *rng)
 }
 
 /* Half of the stores go to the next child as they are, so that kills land in recovery too. */
-static void kill_for_real(struct journey_plan plan, struct rng *rng)
+static void kill_for_real(struct lifecycle_plan plan, struct rng *rng)
 {
     struct shared {
-        struct promise promise;
+        struct serial_bounds bounds;
         _Atomic int64_t calls_left;
     } *shared =
         mmap(NULL, sizeof *shared, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
     CHECK(shared != MAP_FAILED, "cannot map shared memory");
-    plan.promise = &shared->promise;
+    plan.bounds = &shared->bounds;
     calls_left = &shared->calls_left;
     store_fresh();
     for (int i = 1; i <= KILLS; i++) {
         kill_child(plan, rng);
         tally("real kills", 1);
         if (i == KILLS || rng_one_in(rng, 2))
-            tally_outcome(journey_recover(plan), plan.promise);
+            tally_outcome(lifecycle_recover(plan), plan.bounds);
     }
     munmap(shared, sizeof *shared);
 }
@@ -134,7 +134,7 @@ void suite_crash(void)
 {
     uint64_t least = options.seconds == 0 ? 0 : LEAST_POINTS;
     for (struct rng rng; episode_begin(&rng, tally_of("crash points") < least);) {
-        struct journey_plan plan = {.seed = rng_next(&rng), .rounds = 9, .store = store_fresh()};
+        struct lifecycle_plan plan = {.seed = rng_next(&rng), .rounds = 9, .store = store_fresh()};
         plan.workers = rng_one_in(&rng, 3) ? 2 : 0;
         /* Large blobs fill the catalog's log, so that checkpoints are cut too. */
         plan.blob_bytes = rng_one_in(&rng, 8) ? 1 << 20 : 100;

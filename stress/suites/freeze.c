@@ -1,114 +1,115 @@
 /* Stops one thread (the host's, a worker or the keeper), and requires progress of all the others.
  *
  * While it is stopped, each other host thread must win inserts, read, move holds, and compact the
- * spine, which finishes any merge that the stopped one had a part in. They do so for two shifts,
+ * spine, which finishes any merge that the stopped one had a part in. They do so for two phases,
  * each of which turns the whole index over twice, and the second may not leave more bytes behind
  * than the first.
  *
  * A thread that makes no progress is excused only on evidence: its stack and the stopped thread's
  * must both be inside the allocator, which is allowed to block. */
-#include "stress/kit/acts.h"
-#include "stress/kit/stopper.h"
+#include "stress/harness/operations.h"
+#include "stress/harness/thread_stop.h"
 
 enum {
     DEFAULT_THREADS = 3,
     WINDOW = 4,
     RANDOM_STOPS = 64,
-    /* In `scene.shift`, beside the number of a shift. */
-    RUN_FREE = 0,
-    GO_HOME = 1,
+    /* Values of `episode.phase` that are not the number of a phase. */
+    PHASE_FREE_RUNNING = 0,
+    PHASE_EXIT = 1,
 };
 
 /* Holds stay ahead of the data, since a stopped thread's hold would rightly keep history alive. */
-#define LEAD (UINT64_C(1) << 40)
+#define HOLD_OFFSET (UINT64_C(1) << 40)
 #define SUSPECT_NS (250 * MILLISECOND)
 #define BLOCKED_NS (10 * SECOND)
 
-struct member {
-    struct actor actor;
+struct writer {
+    struct client client;
     pthread_t thread;
     _Atomic uint64_t cycles;
-    _Atomic uint32_t finished_shift;
+    _Atomic uint32_t finished_phase;
 };
 
 static struct {
-    struct track track;
-    struct member members[MAX_THREADS];
+    struct shared_spine shared;
+    struct writer writers[MAX_THREADS];
     size_t count;
-    _Atomic uint32_t shift;
-    uint32_t last_shift;
-} scene = {.last_shift = GO_HOME};
+    _Atomic uint32_t phase;
+    uint32_t last_phase;
+} episode = {.last_phase = PHASE_EXIT};
 
-static bool insert(struct actor *actor)
+static bool insert(struct client *client)
 {
     static pthread_mutex_t planted = PTHREAD_MUTEX_INITIALIZER;
     if (!options.planted_lock)
-        return act_insert(actor, &scene.track);
+        return op_insert(client, &episode.shared);
     pthread_mutex_lock(&planted);
-    bool inserted = act_insert(actor, &scene.track);
+    bool inserted = op_insert(client, &episode.shared);
     pthread_mutex_unlock(&planted);
     return inserted;
 }
 
-static void cycle(struct member *member)
+static void cycle(struct writer *writer)
 {
-    struct actor *actor = &member->actor;
-    while (!insert(actor))
-        act_work(actor, &scene.track);
-    act_read(actor, &scene.track);
-    keel_batch_release(act_walk(actor, &scene.track));
-    act_hold(actor, &scene.track);
-    act_measure(&scene.track);
-    atomic_fetch_add_explicit(&member->cycles, 1, memory_order_relaxed);
+    struct client *client = &writer->client;
+    while (!insert(client))
+        op_work(client, &episode.shared);
+    op_read(client, &episode.shared);
+    keel_batch_release(op_walk(client, &episode.shared));
+    op_hold(client, &episode.shared);
+    op_measure(&episode.shared);
+    atomic_fetch_add_explicit(&writer->cycles, 1, memory_order_relaxed);
 }
 
-static void *member_main(void *argument)
+static void *writer_main(void *argument)
 {
-    struct member *member = argument;
-    for (uint32_t shift = RUN_FREE; shift != GO_HOME; shift = scene.shift) {
-        cycle(member);
-        if (shift == RUN_FREE)
+    struct writer *writer = argument;
+    for (uint32_t phase = PHASE_FREE_RUNNING; phase != PHASE_EXIT; phase = episode.phase) {
+        cycle(writer);
+        if (phase == PHASE_FREE_RUNNING)
             continue;
-        for (size_t rounds = scene.count - 1; rounds < 2 * WINDOW; rounds += scene.count - 1)
-            cycle(member);
-        MUST(keel_spine_compact(scene.track.spine));
-        member->finished_shift = shift;
-        word_wait(&scene.shift, shift);
+        for (size_t rounds = episode.count - 1; rounds < 2 * WINDOW; rounds += episode.count - 1)
+            cycle(writer);
+        MUST(keel_spine_compact(episode.shared.spine));
+        writer->finished_phase = phase;
+        futex_wait(&episode.phase, phase);
     }
     return NULL;
 }
 
-/* Returns false if the member is blocked and excused. */
-static bool await_member(struct member *member, const struct trace *victim)
+/* Returns false if the writer is blocked and excused. */
+static bool await_writer(struct writer *writer, const struct stack_trace *stopped)
 {
-    bool excusable = in_allocator(victim);
-    uint64_t cycles = member->cycles;
+    bool excusable = in_allocator(stopped);
+    uint64_t cycles = writer->cycles;
     uint64_t since = now_ns();
-    while (member->finished_shift != scene.shift) {
+    while (writer->finished_phase != episode.phase) {
         sleep_ns(100 * MICROSECOND);
-        if (member->cycles != cycles) {
-            cycles = member->cycles;
+        if (writer->cycles != cycles) {
+            cycles = writer->cycles;
             since = now_ns();
         }
         if (now_ns() - since < (excusable ? SUSPECT_NS : BLOCKED_NS))
             continue;
-        struct trace waiter = trace_of(member->thread);
+        struct stack_trace waiter = stack_trace_of(writer->thread);
         if (excusable && in_allocator(&waiter))
             return false;
         if (now_ns() - since < BLOCKED_NS)
             continue;
-        trace_print(victim, "The stopped thread");
-        trace_print(&waiter, "A thread that waits");
+        stack_trace_print(stopped, "The stopped thread");
+        stack_trace_print(&waiter, "A thread that waits");
         CHECK(false, "a stopped thread blocks the others, outside the allocator");
     }
     return true;
 }
 
-static bool work_shift(const struct trace *victim)
+static bool run_phase(const struct stack_trace *stopped)
 {
-    word_set(&scene.shift, ++scene.last_shift);
-    for (struct member *member = scene.members; member < scene.members + scene.count; member++)
-        if (!pthread_equal(member->thread, victim->thread) && !await_member(member, victim))
+    futex_set(&episode.phase, ++episode.last_phase);
+    for (struct writer *writer = episode.writers; writer < episode.writers + episode.count;
+         writer++)
+        if (!pthread_equal(writer->thread, stopped->thread) && !await_writer(writer, stopped))
             return false;
     return true;
 }
@@ -117,76 +118,78 @@ static bool work_shift(const struct trace *victim)
 static size_t bytes_left_behind(void)
 {
     keel_usage usage = {KEEL_USAGE_INIT};
-    MUST(keel_spine_get_usage(&usage, scene.track.spine));
+    MUST(keel_spine_get_usage(&usage, episode.shared.spine));
     return usage.mergers.capacity + usage.batchers.capacity + usage.workspace.capacity +
            usage.pinned.capacity;
 }
 
-static void check_others(const struct trace *victim)
+static void check_others(const struct stack_trace *stopped)
 {
-    struct track *track = &scene.track;
-    uint64_t upper = track_upper(track);
-    uint64_t merges = track_stats(track).merges;
-    bool progressed = work_shift(victim);
+    struct shared_spine *shared = &episode.shared;
+    uint64_t upper = shared_spine_upper(shared);
+    uint64_t merges = shared_spine_stats(shared).merges;
+    bool progressed = run_phase(stopped);
     size_t bound = bytes_left_behind();
-    progressed = progressed && work_shift(victim);
+    progressed = progressed && run_phase(stopped);
     if (progressed) {
-        keel_spine_stats stats = track_stats(track);
-        CHECK(stats.updates <= WINDOW * track->history.rows,
+        keel_spine_stats stats = shared_spine_stats(shared);
+        CHECK(stats.updates <= WINDOW * shared->workload.rows,
               "compaction left %" PRIu64 " updates beside a stopped thread", stats.updates);
         EVENTUALLY(bytes_left_behind() <= bound,
                    "the bytes behind a stopped thread grew from %zu to %zu", bound,
                    bytes_left_behind());
-        tally("inserts beside a stopped thread", track_upper(track) - upper);
+        tally("inserts beside a stopped thread", shared_spine_upper(shared) - upper);
         tally("merges beside a stopped thread", stats.merges - merges);
     }
     tally("stops that blocked others, both stacks in the allocator", !progressed);
-    word_set(&scene.shift, RUN_FREE);
+    futex_set(&episode.phase, PHASE_FREE_RUNNING);
     stop_end();
 }
 
 static void stop_at_instant(struct rng *rng)
 {
-    const struct trace *victim = stop_at_random(rng);
+    const struct stack_trace *stopped = stop_at_random(rng);
     tally("stops at random instants", 1);
-    tally("  with a public call of Keel on the stack", trace_has(victim, "keel_"));
-    tally("  inside the allocator", in_allocator(victim));
-    check_others(victim);
+    tally("  with a public call of Keel on the stack", stack_trace_has(stopped, "keel_"));
+    tally("  inside the allocator", in_allocator(stopped));
+    check_others(stopped);
 }
 
 /* With a store, outputs go to files, and so do the stops. */
-static keel_runtime *open_scene(struct rng *rng, unsigned workers)
+static keel_runtime *open_episode(struct rng *rng, unsigned workers)
 {
     bool real_sizes = rng_one_in(rng, 4);
     units_shrink(real_sizes ? NULL : rng);
     /* Under a limit, taking a lease is a compare-and-swap. */
     keel_runtime_options settings = {KEEL_RUNTIME_DEFAULTS, .workers = workers,
                                      .allowance = KEEL_BYTE_LIMIT((size_t)1 << 30),
-                                     .on_worker_start = stopper_admit};
+                                     .on_worker_start = thread_stop_unblock};
     if (rng_one_in(rng, 4)) {
         settings.store = store_fresh();
         settings.output_ceiling = (keel_byte_limit)KEEL_BYTE_LIMIT(real_sizes ? 65536 : 4096);
     }
     keel_runtime *runtime = NULL;
     MUST(keel_runtime_open(&runtime, &settings));
-    track_open(&scene.track, runtime, history_draw(rng, WINDOW, real_sizes ? 3000 : 100), NULL, 6);
-    scene.track.lead = LEAD;
-    scene.count = options.threads ? options.threads : DEFAULT_THREADS;
-    scene.shift = RUN_FREE;
-    for (struct member *member = scene.members; member < scene.members + scene.count; member++) {
-        *member = (struct member){.actor.rng = {rng_next(rng)}};
-        member->thread = spawn(member_main, member);
+    shared_spine_open(&episode.shared, runtime, workload_draw(rng, WINDOW, real_sizes ? 3000 : 100),
+                      NULL, 6);
+    episode.shared.hold_offset = HOLD_OFFSET;
+    episode.count = options.threads ? options.threads : DEFAULT_THREADS;
+    episode.phase = PHASE_FREE_RUNNING;
+    for (struct writer *writer = episode.writers; writer < episode.writers + episode.count;
+         writer++) {
+        *writer = (struct writer){.client.rng = {rng_next(rng)}};
+        writer->thread = spawn(writer_main, writer);
     }
     /* A thread's first read section may block, so each has had it before any is stopped. */
-    for (size_t i = 0; i < scene.count; i++)
-        EVENTUALLY(scene.members[i].cycles != 0, "a thread did not start");
+    for (size_t i = 0; i < episode.count; i++)
+        EVENTUALLY(episode.writers[i].cycles != 0, "a thread did not start");
     return runtime;
 }
 
 static void run_episode(struct rng *rng)
 {
     unsigned workers = (unsigned)(episode_seed() % 3);
-    keel_runtime *runtime = open_scene(rng, workers);
+    keel_runtime *runtime = open_episode(rng, workers);
     for (int point = 0; point < PAUSE_POINTS; point++) {
         if (point == PAUSE_WORKER_PARK && workers == 0)
             continue;
@@ -197,19 +200,19 @@ static void run_episode(struct rng *rng)
     check_others(stop_keeper());
     for (int i = 0; i < RANDOM_STOPS && (i < RANDOM_STOPS / 4 || !time_is_up()); i++) {
         stop_at_instant(rng);
-        still_alive();
+        watchdog_reset();
     }
-    word_set(&scene.shift, GO_HOME);
-    for (size_t i = 0; i < scene.count; i++)
-        join(scene.members[i].thread);
-    track_tally(&scene.track);
-    keel_spine_close(scene.track.spine);
+    futex_set(&episode.phase, PHASE_EXIT);
+    for (size_t i = 0; i < episode.count; i++)
+        join(episode.writers[i].thread);
+    shared_spine_tally(&episode.shared);
+    keel_spine_close(episode.shared.spine);
     keel_runtime_close(runtime);
 }
 
 void suite_freeze(void)
 {
-    stopper_install();
+    thread_stop_install();
     for (struct rng rng; episode_begin(&rng, false);)
         run_episode(&rng);
 }

@@ -1,12 +1,12 @@
-/* Threads pass every kind of owner to each other through shelves, and drop what they find there:
+/* Threads pass every kind of owner to each other through mailboxes, and drop what they find there:
  * while the spine is busy, while it and its runtime close, and afterwards. */
 #include "runtime/runtime.h"
-#include "stress/kit/acts.h"
+#include "stress/harness/operations.h"
 #include "tests/support/counter.h"
 
 enum {
     DEFAULT_THREADS = 8,
-    SHELF_SLOTS = 8
+    MAILBOX_SLOTS = 8
 };
 
 enum owner {
@@ -18,19 +18,19 @@ enum owner {
 };
 
 static struct {
-    struct track track;
+    struct shared_spine shared;
     const struct allowance *allowance;
-    _Atomic(void *) shelves[OWNERS][SHELF_SLOTS];
+    _Atomic(void *) mailboxes[OWNERS][MAILBOX_SLOTS];
     _Atomic bool draining;
     _Atomic size_t off_spine; /* Threads that will not use the spine's handle again. */
     _Atomic bool closing;
     _Atomic uint64_t drops, late_drops;
-} scene;
+} episode;
 
 static keel_allowance checked_allowance(void)
 {
     keel_allowance now = {KEEL_ALLOWANCE_INIT};
-    MUST(allowance_report(&now, scene.allowance));
+    MUST(allowance_report(&now, episode.allowance));
     CHECK(now.charge <= now.limit && now.peak_charge <= now.limit,
           "the charge is %zu and was %zu, past the limit of %zu", now.charge, now.peak_charge,
           now.limit);
@@ -40,37 +40,37 @@ static keel_allowance checked_allowance(void)
 /* Each owner is read first, to show that its bytes lasted. */
 static void drop(enum owner kind, void *owner)
 {
-    const struct history *history = &scene.track.history;
+    const struct workload *workload = &episode.shared.workload;
     keel_updates updates;
     if (!owner)
         return;
     if (kind == OWNER_SNAPSHOT) {
-        MUST(history_check(history, owner, NULL));
+        MUST(workload_check(workload, owner, NULL));
         keel_snapshot_release(owner);
     } else if (kind == OWNER_CURSOR) {
         MUST(keel_cursor_read(&updates, owner));
         keel_cursor_close(owner);
     } else {
-        MUST(kind == OWNER_VIEW ? history_check_view(history, owner)
-                                : history_check_batch(history, owner));
+        MUST(kind == OWNER_VIEW ? workload_check_view(workload, owner)
+                                : workload_check_batch(workload, owner));
         keel_batch_release(owner);
     }
-    RELAXED_ADD(RELAXED_LOAD(&scene.closing) ? &scene.late_drops : &scene.drops, 1);
+    RELAXED_ADD(RELAXED_LOAD(&episode.closing) ? &episode.late_drops : &episode.drops, 1);
     checked_allowance();
 }
 
-static void shelve(enum owner kind, size_t slot, void *owner)
+static void exchange_owner(enum owner kind, size_t slot, void *owner)
 {
-    drop(kind, atomic_exchange(&scene.shelves[kind][slot], owner));
+    drop(kind, atomic_exchange(&episode.mailboxes[kind][slot], owner));
 }
 
-static void *make(enum owner kind, struct actor *actor)
+static void *make(enum owner kind, struct client *client)
 {
-    struct track *track = &scene.track;
+    struct shared_spine *shared = &episode.shared;
     if (kind == OWNER_VIEW)
-        return act_walk(actor, track);
+        return op_walk(client, shared);
     keel_snapshot *snapshot = NULL;
-    MUST(keel_snapshot_take(&snapshot, track->spine));
+    MUST(keel_snapshot_take(&snapshot, shared->spine));
     if (kind == OWNER_SNAPSHOT)
         return snapshot;
     keel_cursor *cursor = NULL;
@@ -78,36 +78,37 @@ static void *make(enum owner kind, struct actor *actor)
     size_t count = keel_snapshot_batch_count(snapshot);
     if (kind == OWNER_CURSOR)
         MUST(keel_cursor_open(&cursor, snapshot, NULL));
-    else if (count != 0 && rng_one_in(&actor->rng, 2))
-        batch = keel_batch_retain(keel_snapshot_batch(snapshot, rng_below(&actor->rng, count)));
+    else if (count != 0 && rng_one_in(&client->rng, 2))
+        batch = keel_batch_retain(keel_snapshot_batch(snapshot, rng_below(&client->rng, count)));
     else
-        MUST(history_batch(&batch, &track->history, track->spine, upper_of(snapshot), 2));
+        MUST(workload_batch(&batch, &shared->workload, shared->spine, upper_of(snapshot), 2));
     keel_snapshot_release(snapshot);
     return cursor ? (void *)cursor : batch;
 }
 
-static void *actor_main(void *argument)
+static void *client_main(void *argument)
 {
-    struct actor *actor = argument;
-    struct rng *rng = &actor->rng;
-    while (!RELAXED_LOAD(&scene.draining)) {
+    struct client *client = argument;
+    struct rng *rng = &client->rng;
+    while (!RELAXED_LOAD(&episode.draining)) {
         enum owner kind = (enum owner)rng_below(rng, OWNERS);
-        act_insert(actor, &scene.track);
-        act_work(actor, &scene.track);
-        void *owner = make(kind, actor);
-        shelve(kind, rng_below(rng, SHELF_SLOTS), owner);
+        op_insert(client, &episode.shared);
+        op_work(client, &episode.shared);
+        void *owner = make(kind, client);
+        exchange_owner(kind, rng_below(rng, MAILBOX_SLOTS), owner);
     }
-    scene.off_spine++;
-    while (!scene.closing)
+    episode.off_spine++;
+    while (!episode.closing)
         sleep_ns(100 * MICROSECOND);
-    for (size_t i = 0, first = rng_below(rng, 1000); i < OWNERS * SHELF_SLOTS; i++) {
+    for (size_t i = 0, first = rng_below(rng, 1000); i < OWNERS * MAILBOX_SLOTS; i++) {
         sleep_ns(rng_below(rng, 200 * MICROSECOND));
-        shelve((enum owner)((first + i) % OWNERS), (first + i) / OWNERS % SHELF_SLOTS, NULL);
+        exchange_owner((enum owner)((first + i) % OWNERS), (first + i) / OWNERS % MAILBOX_SLOTS,
+                       NULL);
     }
     return NULL;
 }
 
-static keel_runtime *open_scene(struct rng *rng)
+static keel_runtime *open_episode(struct rng *rng)
 {
     units_shrink(rng);
     keel_runtime_options settings = {KEEL_RUNTIME_DEFAULTS, .workers = (unsigned)rng_below(rng, 3),
@@ -118,39 +119,39 @@ static keel_runtime *open_scene(struct rng *rng)
     }
     keel_runtime *runtime = NULL;
     MUST(keel_runtime_open(&runtime, &settings));
-    track_open(&scene.track, runtime, history_draw(rng, 8, 80), NULL, 8);
-    scene.allowance = &runtime->arena.allowance;
-    scene.draining = scene.closing = false;
-    scene.off_spine = 0;
+    shared_spine_open(&episode.shared, runtime, workload_draw(rng, 8, 80), NULL, 8);
+    episode.allowance = &runtime->arena.allowance;
+    episode.draining = episode.closing = false;
+    episode.off_spine = 0;
     return runtime;
 }
 
 static void run_episode(struct rng *rng, size_t threads)
 {
-    static struct actor actors[MAX_THREADS];
+    static struct client clients[MAX_THREADS];
     pthread_t handles[MAX_THREADS];
-    keel_runtime *runtime = open_scene(rng);
+    keel_runtime *runtime = open_episode(rng);
     /* A batcher takes no lease, and keeps the allowance readable after every owner is gone. */
     keel_batcher *witness = NULL;
-    MUST(keel_batcher_open(&witness, scene.track.spine));
+    MUST(keel_batcher_open(&witness, episode.shared.spine));
     for (size_t i = 0; i < threads; i++) {
-        actors[i] = (struct actor){.rng = {rng_next(rng)}, .tolerated = OR(LIMIT)};
-        handles[i] = spawn(actor_main, &actors[i]);
+        clients[i] = (struct client){.rng = {rng_next(rng)}, .tolerated = OR(LIMIT)};
+        handles[i] = spawn(client_main, &clients[i]);
     }
     sleep_ns(rng_between(rng, 10, 100) * MILLISECOND);
-    scene.draining = true;
-    while (scene.off_spine < threads)
+    episode.draining = true;
+    while (episode.off_spine < threads)
         sleep_ns(100 * MICROSECOND);
-    track_tally(&scene.track);
+    shared_spine_tally(&episode.shared);
     bool runtime_first = rng_one_in(rng, 2);
-    scene.closing = rng_one_in(rng, 2);
+    episode.closing = rng_one_in(rng, 2);
     keel_runtime_close(runtime_first ? runtime : NULL);
-    keel_spine_close(scene.track.spine);
+    keel_spine_close(episode.shared.spine);
     keel_runtime_close(runtime_first ? NULL : runtime);
-    scene.closing = true;
+    episode.closing = true;
     for (size_t i = 0; i < threads; i++) {
         join(handles[i]);
-        actor_tally(&actors[i]);
+        client_tally(&clients[i]);
     }
     keel_allowance end = checked_allowance();
     CHECK(end.charge == 0 && end.overdraft == 0, "the charge ends at %zu, and the overdraft at %zu",
@@ -167,6 +168,6 @@ void suite_leases(void)
         run_episode(&rng, options.threads ? options.threads : DEFAULT_THREADS);
         check_no_leak();
     }
-    tally("owners dropped in an open runtime", scene.drops);
-    tally("owners dropped during or after its close", scene.late_drops);
+    tally("owners dropped in an open runtime", episode.drops);
+    tally("owners dropped during or after its close", episode.late_drops);
 }

@@ -1,7 +1,7 @@
 /* Seeded operations over each data shape in turn, against the tests' naive model. */
 #include "tests/support/model.h"
 
-#include "stress/kit/suite.h"
+#include "stress/harness/suite.h"
 #include "tests/support/counter.h"
 
 static struct model_report run(struct model_config config, bool with_store)

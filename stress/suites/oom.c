@@ -1,62 +1,62 @@
-/* Fails the Nth allocation of a journey, for every N: once, and from then on.
+/* Fails the Nth allocation of a lifecycle, for every N: once, and from then on.
  *
- * After one failure the journey must have lost nothing, and go on to its end. After many, it is
+ * After one failure the lifecycle must have lost nothing, and go on to its end. After many, it is
  * taken apart while allocations still fail. Either way nothing may leak. */
-#include "stress/kit/tape.h"
+#include "stress/harness/io_log.h"
 #include "tests/support/counter.h"
 
-/* Returns whether the journey came as far as that allocation. */
-static bool fail_allocation(struct journey_plan plan, uint64_t index, bool from_then_on)
+/* Returns whether the lifecycle came as far as that allocation. */
+static bool fail_allocation(struct lifecycle_plan plan, uint64_t index, bool from_then_on)
 {
-    struct tape tape = {0};
-    io_seam.context = &tape;
-    plan.promise = &tape.promise;
+    struct io_log log = {0};
+    io_seam.context = &log;
+    plan.bounds = &log.bounds;
     plan.store = plan.store ? store_fresh() : NULL;
-    struct journey journey;
-    journey_start(&journey, plan);
+    struct lifecycle lifecycle;
+    lifecycle_start(&lifecycle, plan);
     uint64_t failures = counter_failures();
     (from_then_on ? counter_fail_from : counter_fail_once)(index);
-    keel_status status = journey_go(&journey);
+    keel_status status = lifecycle_run(&lifecycle);
     if (!MAY(status, OR(MEMORY))) {
         tally("errors returned", 1);
         if (from_then_on)
-            MAY(journey_go(&journey), OR(MEMORY));
+            MAY(lifecycle_run(&lifecycle), OR(MEMORY));
     }
     counter_stop_failing();
     bool reached = counter_failures() != failures;
-    journey_check(&journey);
+    lifecycle_check(&lifecycle);
     if (from_then_on)
         counter_fail_from(0);
     else
-        CHECK(journey_go(&journey) == KEEL_OK, "after allocation %" PRIu64 " failed once: %s",
+        CHECK(lifecycle_run(&lifecycle) == KEEL_OK, "after allocation %" PRIu64 " failed once: %s",
               index, keel_error_message());
-    journey_end(&journey);
+    lifecycle_end(&lifecycle);
     counter_stop_failing();
     if (plan.store && from_then_on)
-        journey_recover(plan);
+        lifecycle_recover(plan);
     check_no_leak();
-    CHECK(tape_open_descriptors() == 0, "a descriptor leaked");
-    tape_free(&tape);
+    CHECK(io_log_open_descriptors() == 0, "a descriptor leaked");
+    io_log_free(&log);
     return reached;
 }
 
-static void sweep(struct journey_plan plan)
+static void sweep(struct lifecycle_plan plan)
 {
     for (uint64_t index = 0; fail_allocation(plan, index, false); index += sweep_stride()) {
         fail_allocation(plan, index, true);
         tally(plan.store ? "allocations failed both ways, with a store"
                          : "allocations failed both ways, with no store",
               1);
-        still_alive();
+        watchdog_reset();
     }
 }
 
 void suite_oom(void)
 {
     counter_install();
-    io_seam.perform = tape_perform;
+    io_seam.perform = io_log_perform;
     for (struct rng rng; episode_begin(&rng, tally_of("episodes") < 2);)
-        sweep((struct journey_plan){.seed = rng_next(&rng),
-                                    .rounds = 5,
-                                    .store = episode_seed() % 2 ? store_fresh() : NULL});
+        sweep((struct lifecycle_plan){.seed = rng_next(&rng),
+                                      .rounds = 5,
+                                      .store = episode_seed() % 2 ? store_fresh() : NULL});
 }

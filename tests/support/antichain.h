@@ -28,7 +28,7 @@ bool antichain_equal(const struct antichain *left, const struct antichain *right
 /* Adds `time` unless it is dominated, and drops what it dominates. There must be room. */
 void antichain_add(struct antichain *frontier, keel_time time);
 
-/* The first copies; the second borrows. */
+/* Conversions. An antichain copies its frontier; a frontier borrows from its antichain. */
 struct antichain antichain_from(keel_frontier frontier);
 keel_frontier antichain_lend(const struct antichain *frontier);
 

@@ -8,7 +8,7 @@
 
 #include <keel/memory.h>
 
-/* Both only while Keel has nothing allocated. Installing zeroes every figure. */
+/* Install and remove only while Keel has nothing allocated. Installing zeroes every figure. */
 void counter_install(void);
 void counter_remove(void);
 

@@ -9,7 +9,7 @@
 static struct gate {
     _Atomic uint64_t arrivals;
     _Atomic bool closed;
-    /* The rest is under `lock`. */
+    /* The members below are guarded by `lock`. */
     pthread_t closer;
     uint64_t skip;
     unsigned wanted;

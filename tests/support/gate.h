@@ -13,7 +13,8 @@
 
 #include "alloc/seam.h"
 
-/* Both only while no runtime is open. Installing opens every gate and zeroes the arrivals. */
+/* Install and remove only while no runtime is open. Installing opens every gate and zeroes the
+ * arrivals. */
 void gate_install(void);
 void gate_remove(void);
 
@@ -26,7 +27,7 @@ void gate_close(enum pause_point point, uint64_t skip, unsigned threads);
 /* Waits until `threads` are frozen at `point`. False if they are not after a minute. */
 bool gate_await(enum pause_point point, unsigned threads);
 
-/* The same with a timeout, for a point that might not be reached. */
+/* gate_await() with a timeout, for a point that might not be reached. */
 bool gate_await_for(enum pause_point point, unsigned threads, uint64_t timeout_ns);
 
 /* Lets the frozen threads go on, and freezes as many again. */

@@ -275,11 +275,11 @@ static void step_reopen(struct model *model)
     release_snapshots(model);
     close_spine(model);
     model->epoch = model->published_epoch;
-    struct rows all = model->history;
-    model->history = (struct rows){0};
+    struct rows all = model->pushed;
+    model->pushed = (struct rows){0};
     for (size_t i = 0; i < all.count; i++) {
         if (!antichain_beyond(&model->uppers[model->epoch], all.at[i].time))
-            rows_add(&model->history, all.at[i], rows_diff(&all, i));
+            rows_add(&model->pushed, all.at[i], rows_diff(&all, i));
     }
     rows_free(&all);
 
@@ -387,7 +387,7 @@ static void free_model(struct model *model)
         free(model->columns[i].datums);
         free(model->columns[i].packed);
     }
-    rows_free(&model->history);
+    rows_free(&model->pushed);
     rows_free(&model->expected);
     rows_free(&model->scanned);
     rows_free(&model->scratch);

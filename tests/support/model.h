@@ -46,7 +46,7 @@ struct model_report {
     uint64_t rows_compared;
     uint64_t cursor_moves;
     uint64_t refused_reads;
-    uint64_t merger_views; /* Those with rows in them. */
+    uint64_t merger_views; /* Only views with rows in them count. */
     uint64_t merges;
     uint64_t chunks_moved;
     uint64_t outputs_spilled;

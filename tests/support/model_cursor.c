@@ -81,7 +81,7 @@ void model_scan(struct model *model)
         collect(model, rows, &updates);
         if (first > 0 && first < rows->count)
             EXPECT(!same_pair(&rows->at[first - 1], &rows->at[first]));
-        EXPECT(rows->count <= model->history.count);
+        EXPECT(rows->count <= model->pushed.count);
     } while (updates.count > 0);
 
     for (size_t i = 0; i < rows->count; i++) {

@@ -1,4 +1,4 @@
-/* What a snapshot, a query, a batch or a merger should hold, worked out from the history. */
+/* What a snapshot, a query, a batch or a merger should hold, worked out from what was pushed. */
 #include "model_state.h"
 
 enum {
@@ -65,8 +65,8 @@ static void expect_rows(struct model *model, const struct interval *interval,
                         const keel_query *query)
 {
     rows_clear(&model->expected);
-    for (size_t i = 0; i < model->history.count; i++) {
-        struct row row = model->history.at[i];
+    for (size_t i = 0; i < model->pushed.count; i++) {
+        struct row row = model->pushed.at[i];
         if (!antichain_beyond(&interval->lower, row.time) ||
             antichain_beyond(&interval->upper, row.time))
             continue;
@@ -74,7 +74,7 @@ static void expect_rows(struct model *model, const struct interval *interval,
             !(query_has_key(&model->keys, query, row.key) && query_has_time(query, row.time)))
             continue;
         row.time = query && query->as_of ? *query->as_of : time_advance(row.time, &interval->since);
-        rows_add(&model->expected, row, rows_diff(&model->history, i));
+        rows_add(&model->expected, row, rows_diff(&model->pushed, i));
     }
     rows_consolidate(&model->expected, model->config.diff);
 }

@@ -46,9 +46,9 @@ struct model {
     struct domain keys;
     struct domain vals;
     uint64_t time_stride;
-    struct rows history;      /* Every update pushed, at its original time. */
+    struct rows pushed;       /* Every update pushed, at its original time. */
     struct antichain *uppers; /* Every upper frontier that the spine has had. */
-    size_t epoch;             /* The index of the current one. */
+    size_t epoch;             /* The index of the current upper frontier. */
     size_t published_epoch;
     uint64_t publication;
 

@@ -81,13 +81,13 @@ static void add_update(struct model *model, struct push *push)
     unsigned char diff[DIFF_RANDOM_BYTES];
     size_t size = 0;
     if (push->retract == push->retract_end && push->retract > 0 && rng_one_in(rng, 6)) {
-        push->retract = rng_below(rng, model->history.count);
+        push->retract = rng_below(rng, model->pushed.count);
         push->retract_end = push->retract + 1;
     }
     if (push->retract < push->retract_end) {
-        row = model->history.at[push->retract];
+        row = model->pushed.at[push->retract];
         size = row.diff_size;
-        memcpy(diff, rows_diff(&model->history, push->retract++).data, size);
+        memcpy(diff, rows_diff(&model->pushed, push->retract++).data, size);
         diff_negate(diff, size, model->config.diff);
     } else {
         row.key = domain_pick(&model->keys, rng);
@@ -99,10 +99,10 @@ static void add_update(struct model *model, struct push *push)
     row.time = push->one_time ? push->time : model_time_beyond(model, &model->uppers[model->epoch]);
     row.age = row.time.at[0];
     row.writer = push->writer;
-    rows_add(&model->history, row, keel_bytes(diff, size));
+    rows_add(&model->pushed, row, keel_bytes(diff, size));
 }
 
-/* The last `count` rows of the history, as columns. */
+/* The last `count` rows pushed, as columns. */
 static keel_updates as_columns(struct model *model, const struct push *push, size_t count)
 {
     struct model_column *columns = model->columns;
@@ -112,12 +112,12 @@ static keel_updates as_columns(struct model *model, const struct push *push, siz
     keel_datum *diffs = model_column_begin(&columns[3], count);
     size_t time_size = model->config.time_dims * sizeof(uint64_t);
     for (size_t i = 0; i < count; i++) {
-        size_t index = model->history.count - count + i;
-        const struct row *row = &model->history.at[index];
+        size_t index = model->pushed.count - count + i;
+        const struct row *row = &model->pushed.at[index];
         keys[i] = model->keys.at[row->key];
         vals[i] = model->vals.at[row->val];
         times[i] = keel_bytes(&row->time, time_size);
-        diffs[i] = rows_diff(&model->history, index);
+        diffs[i] = rows_diff(&model->pushed, index);
     }
 
     keel_updates updates = {.count = count};
@@ -144,7 +144,7 @@ void model_push(struct model *model)
     push.all_ones = model->config.diff == DIFF_I64 && rng_one_in(rng, 3);
     push.time = model_time_beyond(model, &model->uppers[model->epoch]);
     if (!rng_one_in(rng, 3))
-        push.retract = push.retract_end = model->history.count;
+        push.retract = push.retract_end = model->pushed.count;
     if (rng_one_in(rng, 5))
         push.retract = rng_below(rng, push.retract_end);
     for (size_t i = 0; i < count; i++)

@@ -32,7 +32,7 @@ keel_datum rows_diff(const struct rows *rows, size_t index);
 void rows_clear(struct rows *rows);
 void rows_free(struct rows *rows);
 
-/* By key, value and time. */
+/* Orders rows by key, value and time. */
 int row_compare(const struct row *left, const struct row *right);
 
 /* Sorts, composes equal rows, and drops zeros. */

@@ -25,9 +25,9 @@ struct options {
     uint64_t seconds;
     uint64_t seed;
     uint64_t threads;    /* Zero for the suite's default. */
-    const char *samples; /* Where `accounting` writes them, or NULL. */
+    const char *samples; /* Where `accounting` writes its samples, or NULL. */
     const char *scratch; /* An empty directory, which the caller removes. */
-    bool planted_lock;   /* For `freeze` to find. */
+    bool planted_lock;   /* Puts a mutex around inserts, which `freeze` must find. */
 };
 
 extern struct options options;
@@ -42,7 +42,7 @@ bool time_is_up(void);
 uint64_t sweep_stride(void);
 
 /* A suite that goes two minutes with neither this call nor a new episode fails as hung. */
-void still_alive(void);
+void watchdog_reset(void);
 
 /* Adds to a figure that the suite prints when it ends. `name` must be a constant. Main thread. */
 void tally(const char *name, uint64_t amount);

@@ -1,4 +1,4 @@
-#include "stress/kit/tape.h"
+#include "stress/harness/io_log.h"
 
 #include "tests/support/heap.h"
 
@@ -20,12 +20,12 @@ enum {
 #define PARENT (SIZE_MAX - 1)
 #define NO_FILE (SIZE_MAX - 2)
 
-struct tape_entry {
+struct io_log_entry {
     enum io_op op; /* IO_OPEN is a creation, and IO_SYNC is any sync. */
     size_t target; /* What must be synced to make this durable, or what a sync syncs. */
-    size_t file;   /* What `name` comes to mean, or NO_FILE. */
+    size_t file;   /* The file that this entry gives `name` to, or NO_FILE. */
     char name[NAME_BYTES];
-    char old_name[NAME_BYTES]; /* Comes to mean nothing. */
+    char old_name[NAME_BYTES]; /* The name that this entry removes. */
     uint64_t offset;
     size_t size;
     unsigned char *bytes;
@@ -37,29 +37,29 @@ static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static size_t targets[MAX_DESCRIPTORS];
 static size_t open_descriptors, files_created;
 
-static struct tape_entry *append(struct tape *tape, struct tape_entry entry)
+static struct io_log_entry *append(struct io_log *log, struct io_log_entry entry)
 {
-    tape->entries = heap_grow(tape->entries, &tape->capacity, tape->count + 1, sizeof entry);
+    log->entries = heap_grow(log->entries, &log->capacity, log->count + 1, sizeof entry);
     if (entry.bytes)
         entry.bytes = memcpy(heap_zeroed(entry.size, 1), entry.bytes, entry.size);
-    entry.acknowledged = tape->promise.acknowledged;
-    entry.attempted = tape->promise.attempted;
-    tape->entries[tape->count] = entry;
-    return &tape->entries[tape->count++];
+    entry.acknowledged = log->bounds.acknowledged;
+    entry.attempted = log->bounds.attempted;
+    log->entries[log->count] = entry;
+    return &log->entries[log->count++];
 }
 
-static void append_naming(struct tape *tape, enum io_op op, size_t file, const char *name,
+static void append_naming(struct io_log *log, enum io_op op, size_t file, const char *name,
                           const char *old_name)
 {
-    struct tape_entry *entry = append(tape, (struct tape_entry){op, DIRECTORY, .file = file});
+    struct io_log_entry *entry = append(log, (struct io_log_entry){op, DIRECTORY, .file = file});
     snprintf(entry->name, NAME_BYTES, "%s", name);
     snprintf(entry->old_name, NAME_BYTES, "%s", old_name);
 }
 
-static size_t file_named(const struct tape *tape, const char *name)
+static size_t file_named(const struct io_log *log, const char *name)
 {
-    for (size_t i = tape->count; i-- > 0;) {
-        const struct tape_entry *entry = &tape->entries[i];
+    for (size_t i = log->count; i-- > 0;) {
+        const struct io_log_entry *entry = &log->entries[i];
         if (strcmp(entry->name, name) == 0)
             return entry->file;
         if (strcmp(entry->old_name, name) == 0)
@@ -68,68 +68,68 @@ static size_t file_named(const struct tape *tape, const char *name)
     return NO_FILE;
 }
 
-static size_t record_open(struct tape *tape, const struct io_call *call)
+static size_t record_open(struct io_log *log, const struct io_call *call)
 {
     if (call->op == IO_OPEN_DIRECTORY)
         return strcmp(call->name, "..") == 0 ? PARENT : DIRECTORY;
-    size_t file = file_named(tape, call->name);
+    size_t file = file_named(log, call->name);
     if (file == NO_FILE) {
         file = ++files_created;
-        append_naming(tape, IO_OPEN, file, call->name, "");
+        append_naming(log, IO_OPEN, file, call->name, "");
     } else if (call->flags & O_TRUNC) {
-        append(tape, (struct tape_entry){IO_TRUNCATE, .target = file});
+        append(log, (struct io_log_entry){IO_TRUNCATE, .target = file});
     }
     return file;
 }
 
-static void record(struct tape *tape, const struct io_call *call, int64_t result)
+static void record(struct io_log *log, const struct io_call *call, int64_t result)
 {
     switch (call->op) {
     case IO_MAKE_DIRECTORY:
-        append(tape, (struct tape_entry){IO_MAKE_DIRECTORY, .target = PARENT});
+        append(log, (struct io_log_entry){IO_MAKE_DIRECTORY, .target = PARENT});
         break;
     case IO_OPEN_DIRECTORY:
     case IO_OPEN:
         CHECK(result < MAX_DESCRIPTORS, "the store has thousands of descriptors open");
-        targets[result] = record_open(tape, call);
+        targets[result] = record_open(log, call);
         open_descriptors++;
         break;
     case IO_CLOSE:
         open_descriptors--;
         break;
     case IO_RENAME:
-        append_naming(tape, IO_RENAME, file_named(tape, call->name), call->new_name, call->name);
+        append_naming(log, IO_RENAME, file_named(log, call->name), call->new_name, call->name);
         break;
     case IO_UNLINK:
-        append_naming(tape, IO_UNLINK, NO_FILE, "", call->name);
+        append_naming(log, IO_UNLINK, NO_FILE, "", call->name);
         break;
     case IO_WRITE:
     case IO_TRUNCATE:
-        append(tape, (struct tape_entry){call->op, targets[call->fd], .offset = call->offset,
-                                         .size = (size_t)result, .bytes = (void *)call->from});
+        append(log, (struct io_log_entry){call->op, targets[call->fd], .offset = call->offset,
+                                          .size = (size_t)result, .bytes = (void *)call->from});
         break;
     case IO_SYNC:
     case IO_SYNC_DIRECTORY:
-        append(tape, (struct tape_entry){IO_SYNC, .target = targets[call->fd]});
+        append(log, (struct io_log_entry){IO_SYNC, .target = targets[call->fd]});
         break;
     default:
         break;
     }
 }
 
-int64_t tape_perform(void *tape, const struct io_call *call)
+int64_t io_log_perform(void *log, const struct io_call *call)
 {
     bool syncs =
         call->op == IO_SYNC || call->op == IO_SYNC_DIRECTORY || call->op == IO_START_WRITEBACK;
     pthread_mutex_lock(&lock);
     int64_t result = syncs ? 0 : io_perform(call);
     if (result >= 0)
-        record(tape, call, result);
+        record(log, call, result);
     pthread_mutex_unlock(&lock);
     return result;
 }
 
-size_t tape_open_descriptors(void)
+size_t io_log_open_descriptors(void)
 {
     pthread_mutex_lock(&lock);
     size_t count = open_descriptors;
@@ -137,24 +137,23 @@ size_t tape_open_descriptors(void)
     return count;
 }
 
-void tape_free(struct tape *tape)
+void io_log_free(struct io_log *log)
 {
-    for (size_t i = 0; i < tape->count; i++)
-        free(tape->entries[i].bytes);
-    free(tape->entries);
-    *tape = (struct tape){0};
+    for (size_t i = 0; i < log->count; i++)
+        free(log->entries[i].bytes);
+    free(log->entries);
+    *log = (struct io_log){0};
 }
 
-static bool is_synced(const struct tape *tape, size_t index, size_t point)
+static bool is_synced(const struct io_log *log, size_t index, size_t point)
 {
     for (size_t i = index + 1; i < point; i++)
-        if (tape->entries[i].op == IO_SYNC &&
-            tape->entries[i].target == tape->entries[index].target)
+        if (log->entries[i].op == IO_SYNC && log->entries[i].target == log->entries[index].target)
             return true;
     return false;
 }
 
-static bool unsynced_lasts(const struct tape_entry *entry, enum crash crash, struct rng *rng)
+static bool unsynced_lasts(const struct io_log_entry *entry, enum crash crash, struct rng *rng)
 {
     bool is_name = entry->target == DIRECTORY || entry->target == PARENT;
     if (crash == CRASH_DROP_SOME)
@@ -162,19 +161,19 @@ static bool unsynced_lasts(const struct tape_entry *entry, enum crash crash, str
     return crash == (is_name ? CRASH_DROP_DATA : CRASH_DROP_NAMES);
 }
 
-static void append_torn(struct tape *tape, struct tape_entry write, struct rng *rng)
+static void append_torn(struct io_log *log, struct io_log_entry write, struct rng *rng)
 {
     for (size_t left = write.size; left > 0; left -= write.size) {
         size_t room = SECTOR_BYTES - write.offset % SECTOR_BYTES;
         write.size = left < room ? left : room;
         if (rng_one_in(rng, 2))
-            append(tape, write);
+            append(log, write);
         write.offset += write.size;
         write.bytes += write.size;
     }
 }
 
-static void append_survivor(struct tape *after, struct tape_entry entry, bool synced,
+static void append_survivor(struct io_log *after, struct io_log_entry entry, bool synced,
                             enum crash crash, struct rng *rng)
 {
     entry.survived = true;
@@ -184,12 +183,12 @@ static void append_survivor(struct tape *after, struct tape_entry entry, bool sy
         append(after, entry);
 }
 
-static void restore_file(const struct tape *tape, int directory, const char *name, size_t file)
+static void restore_file(const struct io_log *log, int directory, const char *name, size_t file)
 {
     int fd = openat(directory, name, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
     bool restored = fd >= 0;
-    for (size_t i = 0; restored && i < tape->count; i++) {
-        const struct tape_entry *entry = &tape->entries[i];
+    for (size_t i = 0; restored && i < log->count; i++) {
+        const struct io_log_entry *entry = &log->entries[i];
         off_t offset = (off_t)entry->offset;
         if (entry->target == file && entry->op == IO_WRITE)
             restored = pwrite(fd, entry->bytes, entry->size, offset) == (ssize_t)entry->size;
@@ -199,38 +198,39 @@ static void restore_file(const struct tape *tape, int directory, const char *nam
     CHECK(restored && close(fd) == 0, "cannot write %s: %s", name, strerror(errno));
 }
 
-/* Makes the store what the whole of `tape` leaves. If that is no directory, empties the tape. */
-static void restore(struct tape *tape)
+/* Makes the store what the whole of `log` leaves. If that is no directory, empties the log. */
+static void restore(struct io_log *log)
 {
     const char *path = store_fresh();
-    if (tape->count == 0 || tape->entries[0].op != IO_MAKE_DIRECTORY) {
-        while (tape->count > 0)
-            free(tape->entries[--tape->count].bytes);
+    if (log->count == 0 || log->entries[0].op != IO_MAKE_DIRECTORY) {
+        while (log->count > 0)
+            free(log->entries[--log->count].bytes);
         return;
     }
     int directory = mkdir(path, 0777) == 0 ? open(path, O_RDONLY | O_CLOEXEC) : -1;
     CHECK(directory >= 0, "cannot make %s: %s", path, strerror(errno));
-    for (size_t i = 0; i < tape->count; i++) {
-        const struct tape_entry *entry = &tape->entries[i];
-        if (entry->name[0] && file_named(tape, entry->name) == entry->file)
-            restore_file(tape, directory, entry->name, entry->file);
+    for (size_t i = 0; i < log->count; i++) {
+        const struct io_log_entry *entry = &log->entries[i];
+        if (entry->name[0] && file_named(log, entry->name) == entry->file)
+            restore_file(log, directory, entry->name, entry->file);
     }
     close(directory);
 }
 
-struct tape tape_crash(const struct tape *tape, size_t point, enum crash crash, struct rng *rng)
+struct io_log io_log_crash(const struct io_log *log, size_t point, enum crash crash,
+                           struct rng *rng)
 {
-    struct tape after = {0};
-    bool at_end = point == tape->count;
-    after.promise.acknowledged =
-        at_end ? tape->promise.acknowledged : tape->entries[point].acknowledged;
-    after.promise.attempted = at_end ? tape->promise.attempted : tape->entries[point].attempted;
+    struct io_log after = {0};
+    bool at_end = point == log->count;
+    after.bounds.acknowledged =
+        at_end ? log->bounds.acknowledged : log->entries[point].acknowledged;
+    after.bounds.attempted = at_end ? log->bounds.attempted : log->entries[point].attempted;
     for (size_t i = 0; i < point; i++) {
-        const struct tape_entry *entry = &tape->entries[i];
+        const struct io_log_entry *entry = &log->entries[i];
         if (crash == CRASH_KILL)
             append(&after, *entry);
         else if (entry->op != IO_SYNC)
-            append_survivor(&after, *entry, entry->survived || is_synced(tape, i, point), crash,
+            append_survivor(&after, *entry, entry->survived || is_synced(log, i, point), crash,
                             rng);
     }
     restore(&after);

@@ -1,6 +1,6 @@
 /* Runs one suite. stress/run builds this program, and gives it a scratch directory. */
 #include "alloc/seam.h"
-#include "stress/kit/suite.h"
+#include "stress/harness/suite.h"
 
 #include <errno.h>
 #include <stdio.h>

@@ -1,4 +1,4 @@
-#include "stress/kit/stopper.h"
+#include "stress/harness/thread_stop.h"
 
 #include <dlfcn.h>
 #include <errno.h>
@@ -16,9 +16,9 @@
 enum {
     STOP_SIGNAL = SIGUSR1,
     TRACE_SIGNAL = SIGUSR2,
-    /* In `trap`, beside the pause points. */
-    TRAP_TIMER = PAUSE_POINTS,
-    TRAP_NONE,
+    /* Values of `stop_request` that are not pause points. */
+    REQUEST_TIMER = PAUSE_POINTS,
+    REQUEST_NONE,
 };
 
 enum state {
@@ -27,22 +27,22 @@ enum state {
     STATE_RELEASED
 };
 
-static _Atomic int trap = TRAP_NONE;
+static _Atomic int stop_request = REQUEST_NONE;
 static _Atomic uint32_t state;
 static _Atomic bool sampled;
 static _Atomic(pthread_t) keeper;
 static _Atomic(timer_t) timer;
 static pthread_t controller;
 static long delay_ns;
-static struct trace victim, sample;
+static struct stack_trace stopped, sample;
 
-void word_wait(_Atomic uint32_t *word, uint32_t value)
+void futex_wait(_Atomic uint32_t *word, uint32_t value)
 {
     while (*word == value)
         syscall(SYS_futex, word, FUTEX_WAIT_PRIVATE, value, NULL, NULL, 0);
 }
 
-void word_set(_Atomic uint32_t *word, uint32_t value)
+void futex_set(_Atomic uint32_t *word, uint32_t value)
 {
     *word = value;
     syscall(SYS_futex, word, FUTEX_WAKE_PRIVATE, INT_MAX, NULL, NULL, 0);
@@ -62,7 +62,7 @@ static void *program_counter(const ucontext_t *context)
 /* In a handler, the frames before the interrupted instruction are dropped. If that is not on the
  * stack, as when ThreadSanitizer has put a signal off, the trace is empty and so excuses nothing.
  */
-static void capture(struct trace *trace, const ucontext_t *context)
+static void capture(struct stack_trace *trace, const ucontext_t *context)
 {
     void *frames[LENGTH(trace->frames)];
     int depth = backtrace(frames, LENGTH(frames));
@@ -78,9 +78,9 @@ static void stop_here(const ucontext_t *context)
 {
     /* Sequentially consistent, like the rest: this load orders the writes after the last reads. */
     CHECK(state == STATE_RUNNING, "two threads were stopped at once");
-    capture(&victim, context);
+    capture(&stopped, context);
     state = STATE_STOPPED;
-    word_wait(&state, STATE_STOPPED);
+    futex_wait(&state, STATE_STOPPED);
     state = STATE_RUNNING;
 }
 
@@ -113,18 +113,18 @@ static void set_timer(void)
 static void on_pause(void *context, enum pause_point point)
 {
     (void)context;
-    int wanted = atomic_load_explicit(&trap, memory_order_relaxed);
-    if ((wanted != (int)point && wanted != TRAP_TIMER) ||
+    int wanted = atomic_load_explicit(&stop_request, memory_order_relaxed);
+    if ((wanted != (int)point && wanted != REQUEST_TIMER) ||
         pthread_equal(pthread_self(), controller) ||
-        !atomic_compare_exchange_strong(&trap, &wanted, TRAP_NONE))
+        !atomic_compare_exchange_strong(&stop_request, &wanted, REQUEST_NONE))
         return;
-    if (wanted == TRAP_TIMER)
+    if (wanted == REQUEST_TIMER)
         set_timer();
     else
         stop_here(NULL);
 }
 
-void stopper_admit(void *context, unsigned worker)
+void thread_stop_unblock(void *context, unsigned worker)
 {
     (void)context, (void)worker;
     sigset_t ours;
@@ -139,16 +139,16 @@ void *__real_keeper_main(void *runtime);
 void *__wrap_keeper_main(void *runtime);
 void *__wrap_keeper_main(void *runtime)
 {
-    stopper_admit(NULL, 0);
+    thread_stop_unblock(NULL, 0);
     keeper = pthread_self();
     void *result = __real_keeper_main(runtime);
     keeper = 0;
     return result;
 }
 
-void stopper_install(void)
+void thread_stop_install(void)
 {
-    capture(&victim, NULL); /* The first backtrace() loads the unwinder, which allocates. */
+    capture(&stopped, NULL); /* The first backtrace() loads the unwinder, which allocates. */
     controller = pthread_self();
     struct sigaction action = {.sa_sigaction = on_signal, .sa_flags = SA_SIGINFO | SA_RESTART};
     sigaction(STOP_SIGNAL, &action, NULL);
@@ -156,28 +156,29 @@ void stopper_install(void)
     seam.pause = on_pause;
 }
 
-static const struct trace *await_stop(void)
+static const struct stack_trace *await_stop(void)
 {
-    EVENTUALLY(state == STATE_STOPPED, "no thread came to be stopped (trap %d)", (int)trap);
-    return &victim;
+    EVENTUALLY(state == STATE_STOPPED, "no thread came to be stopped (stop_request %d)",
+               (int)stop_request);
+    return &stopped;
 }
 
-const struct trace *stop_at_point(enum pause_point point)
+const struct stack_trace *stop_at_point(enum pause_point point)
 {
-    trap = (int)point;
+    stop_request = (int)point;
     return await_stop();
 }
 
-const struct trace *stop_at_random(struct rng *rng)
+const struct stack_trace *stop_at_random(struct rng *rng)
 {
     delay_ns = (long)rng_between(rng, 1, 200 * MICROSECOND);
-    trap = TRAP_TIMER;
+    stop_request = REQUEST_TIMER;
     await_stop();
     timer_delete(timer);
-    return &victim;
+    return &stopped;
 }
 
-const struct trace *stop_keeper(void)
+const struct stack_trace *stop_keeper(void)
 {
     EVENTUALLY(keeper != 0, "the keeper did not start");
     pthread_kill(keeper, STOP_SIGNAL);
@@ -186,20 +187,20 @@ const struct trace *stop_keeper(void)
 
 void stop_end(void)
 {
-    word_set(&state, STATE_RELEASED);
+    futex_set(&state, STATE_RELEASED);
     EVENTUALLY(state == STATE_RUNNING, "the stopped thread did not go on");
 }
 
-struct trace trace_of(pthread_t thread)
+struct stack_trace stack_trace_of(pthread_t thread)
 {
     sampled = false;
     pthread_kill(thread, TRACE_SIGNAL);
     for (uint64_t give_up = now_ns() + SECOND; !sampled && now_ns() < give_up;)
         sleep_ns(100 * MICROSECOND);
-    return sampled ? sample : (struct trace){.thread = thread};
+    return sampled ? sample : (struct stack_trace){.thread = thread};
 }
 
-bool trace_has(const struct trace *trace, const char *name)
+bool stack_trace_has(const struct stack_trace *trace, const char *name)
 {
     for (int i = 0; i < trace->depth; i++) {
         Dl_info info;
@@ -210,12 +211,12 @@ bool trace_has(const struct trace *trace, const char *name)
     return false;
 }
 
-bool in_allocator(const struct trace *trace)
+bool in_allocator(const struct stack_trace *trace)
 {
-    return trace_has(trace, "libmimalloc") || trace_has(trace, "libasan");
+    return stack_trace_has(trace, "libmimalloc") || stack_trace_has(trace, "libasan");
 }
 
-void trace_print(const struct trace *trace, const char *title)
+void stack_trace_print(const struct stack_trace *trace, const char *title)
 {
     fprintf(stderr, "%s:\n", title);
     backtrace_symbols_fd(trace->frames, trace->depth, STDERR_FILENO);

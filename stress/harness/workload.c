@@ -1,4 +1,4 @@
-#include "stress/kit/history.h"
+#include "stress/harness/workload.h"
 
 #include <endian.h>
 #include <string.h>
@@ -14,41 +14,41 @@ struct update {
     int64_t diff;
 };
 
-struct history history_draw(struct rng *rng, uint64_t window, uint64_t rows)
+struct workload workload_draw(struct rng *rng, uint64_t window, uint64_t rows)
 {
     uint64_t seed = rng_next(rng);
-    return (struct history){seed, window, rows, .byte_keys = rng_one_in(rng, 3)};
+    return (struct workload){seed, window, rows, .byte_keys = rng_one_in(rng, 3)};
 }
 
-keel_spine_options history_options(const struct history *history, const char *name)
+keel_spine_options workload_options(const struct workload *workload, const char *name)
 {
     return (keel_spine_options){
-        KEEL_SPINE_DEFAULTS, .name = name, .shape.key = history->byte_keys ? KEEL_BYTES : KEEL_U64,
-        .strong_check = history->seed % 3 == 1, .compact_encoding = history->seed % 5 == 1};
+        KEEL_SPINE_DEFAULTS, .name = name, .shape.key = workload->byte_keys ? KEEL_BYTES : KEEL_U64,
+        .strong_check = workload->seed % 3 == 1, .compact_encoding = workload->seed % 5 == 1};
 }
 
-static uint64_t round_seed(const struct history *history, uint64_t round)
+static uint64_t round_seed(const struct workload *workload, uint64_t round)
 {
-    return rng_mix(history->seed + round);
+    return rng_mix(workload->seed + round);
 }
 
-static uint64_t round_rows(const struct history *history, uint64_t round)
+static uint64_t round_rows(const struct workload *workload, uint64_t round)
 {
-    uint64_t seed = round_seed(history, round);
-    if (history->steady)
-        return history->rows;
-    return seed % 8 == 0 ? 0 : 1 + (seed >> 8) % history->rows;
+    uint64_t seed = round_seed(workload, round);
+    if (workload->steady)
+        return workload->rows;
+    return seed % 8 == 0 ? 0 : 1 + (seed >> 8) % workload->rows;
 }
 
 /* A round's keys are scattered, or few so that pairs repeat, or a range of their own so that chunks
  * move by reference. */
-static struct update round_row(const struct history *history, uint64_t round, uint64_t index)
+static struct update round_row(const struct workload *workload, uint64_t round, uint64_t index)
 {
-    uint64_t seed = round_seed(history, round);
+    uint64_t seed = round_seed(workload, round);
     uint64_t bits = rng_mix(seed + index);
-    if (history->steady)
+    if (workload->steady)
         return (struct update){bits, rng_mix(bits), round, 1};
-    uint64_t keys[] = {bits, (bits >> 16) % history->rows, (round + 1) * history->rows + index};
+    uint64_t keys[] = {bits, (bits >> 16) % workload->rows, (round + 1) * workload->rows + index};
     return (struct update){keys[(seed >> 4) % 3], bits % 4, round, 1 + (int64_t)(bits >> 63)};
 }
 
@@ -59,9 +59,9 @@ static keel_datum key_bytes(uint64_t buffer[2], uint64_t key)
     return keel_bytes(buffer, sizeof key + key % KEY_TAILS);
 }
 
-static uint64_t key_at(const struct history *history, keel_column keys, size_t index)
+static uint64_t key_at(const struct workload *workload, keel_column keys, size_t index)
 {
-    if (!history->byte_keys)
+    if (!workload->byte_keys)
         return keys.u64[index];
     keel_datum got = keys.bytes[index];
     uint64_t buffer[2];
@@ -74,17 +74,18 @@ static uint64_t key_at(const struct history *history, keel_column keys, size_t i
 }
 
 /* Pushes every `stride`th row of `round` from `first` on, at `time` and multiplied by `sign`. */
-static keel_status push_round(keel_batcher *batcher, const struct history *history, uint64_t round,
-                              uint64_t first, uint64_t stride, uint64_t time, int64_t sign)
+static keel_status push_round(keel_batcher *batcher, const struct workload *workload,
+                              uint64_t round, uint64_t first, uint64_t stride, uint64_t time,
+                              int64_t sign)
 {
     uint64_t keys[PUSH_ROWS], vals[PUSH_ROWS], buffers[PUSH_ROWS][2];
     keel_datum strings[PUSH_ROWS];
     int64_t diffs[PUSH_ROWS];
     keel_status status = KEEL_OK;
-    for (uint64_t rows = round_rows(history, round); first < rows && status == KEEL_OK;) {
+    for (uint64_t rows = round_rows(workload, round); first < rows && status == KEEL_OK;) {
         keel_updates updates = {.vals.u64 = vals, .diffs.i64 = diffs, .time = keel_tick(time)};
         for (; first < rows && updates.count < PUSH_ROWS; first += stride) {
-            struct update row = round_row(history, round, first);
+            struct update row = round_row(workload, round, first);
             size_t i = updates.count++;
             keys[i] = row.key;
             strings[i] = key_bytes(buffers[i], row.key);
@@ -92,13 +93,13 @@ static keel_status push_round(keel_batcher *batcher, const struct history *histo
             diffs[i] = sign * row.diff;
         }
         updates.keys =
-            history->byte_keys ? (keel_column){.bytes = strings} : (keel_column){.u64 = keys};
+            workload->byte_keys ? (keel_column){.bytes = strings} : (keel_column){.u64 = keys};
         status = keel_batcher_push(batcher, &updates);
     }
     return status;
 }
 
-static keel_status seal_part(keel_batch **part, const struct history *history, keel_spine *spine,
+static keel_status seal_part(keel_batch **part, const struct workload *workload, keel_spine *spine,
                              uint64_t round, unsigned writer, unsigned writers)
 {
     keel_batcher *batcher = NULL;
@@ -106,25 +107,26 @@ static keel_status seal_part(keel_batch **part, const struct history *history, k
     if (status == KEEL_OK)
         status = keel_batcher_reset(batcher, keel_at(round));
     if (status == KEEL_OK)
-        status = push_round(batcher, history, round, writer, writers, round, 1);
-    if (status == KEEL_OK && round >= history->window)
-        status = push_round(batcher, history, round - history->window, writer, writers, round, -1);
+        status = push_round(batcher, workload, round, writer, writers, round, 1);
+    if (status == KEEL_OK && round >= workload->window)
+        status =
+            push_round(batcher, workload, round - workload->window, writer, writers, round, -1);
     if (status == KEEL_OK)
         status = keel_batcher_seal(part, batcher, keel_at(round + 1));
     keel_batcher_close(batcher);
     return status;
 }
 
-keel_status history_batch(keel_batch **batch, const struct history *history, keel_spine *spine,
-                          uint64_t round, unsigned writers)
+keel_status workload_batch(keel_batch **batch, const struct workload *workload, keel_spine *spine,
+                           uint64_t round, unsigned writers)
 {
     if (writers == 1)
-        return seal_part(batch, history, spine, round, 0, 1);
+        return seal_part(batch, workload, spine, round, 0, 1);
     CHECK(writers <= MAX_WRITERS, "too many writers");
     keel_batch *parts[MAX_WRITERS] = {0};
     keel_status status = KEEL_OK;
     for (unsigned i = 0; i < writers && status == KEEL_OK; i++)
-        status = seal_part(&parts[i], history, spine, round, i, writers);
+        status = seal_part(&parts[i], workload, spine, round, i, writers);
     if (status == KEEL_OK)
         status = keel_batch_combine(batch, parts, writers);
     for (unsigned i = 0; i < writers; i++)
@@ -138,28 +140,28 @@ static uint64_t weight_of(struct update row)
 }
 
 /* The rounds in [lower, upper) with times advanced to `since`; of one key, unless that is NULL. */
-struct extract {
+struct selection {
     uint64_t lower, upper, since;
     const uint64_t *key;
 };
 
-static uint64_t expected_weight(const struct history *history, struct extract extract)
+static uint64_t expected_weight(const struct workload *workload, struct selection selection)
 {
     uint64_t weight = 0;
-    for (uint64_t round = minus_or_zero(extract.lower, history->window); round < extract.upper;
+    for (uint64_t round = minus_or_zero(selection.lower, workload->window); round < selection.upper;
          round++) {
-        uint64_t end = round + history->window;
-        bool added = round >= extract.lower;
-        bool retracted = end < extract.upper;
-        if (added && retracted && end <= extract.since)
+        uint64_t end = round + workload->window;
+        bool added = round >= selection.lower;
+        bool retracted = end < selection.upper;
+        if (added && retracted && end <= selection.since)
             continue;
-        for (uint64_t i = 0, rows = round_rows(history, round); i < rows; i++) {
-            struct update row = round_row(history, round, i);
-            if (extract.key && row.key != *extract.key)
+        for (uint64_t i = 0, rows = round_rows(workload, round); i < rows; i++) {
+            struct update row = round_row(workload, round, i);
+            if (selection.key && row.key != *selection.key)
                 continue;
-            row.time = round > extract.since ? round : extract.since;
+            row.time = round > selection.since ? round : selection.since;
             weight += added ? weight_of(row) : 0;
-            row.time = end > extract.since ? end : extract.since;
+            row.time = end > selection.since ? end : selection.since;
             weight -= retracted ? weight_of(row) : 0;
         }
     }
@@ -167,7 +169,7 @@ static uint64_t expected_weight(const struct history *history, struct extract ex
 }
 
 struct reading {
-    const struct history *history;
+    const struct workload *workload;
     struct update last;
     uint64_t rows;
     uint64_t weight;
@@ -185,7 +187,7 @@ static void take_updates(void *context, size_t index, const keel_updates *update
     (void)index;
     struct reading *reading = context;
     for (size_t i = 0; i < updates->count; i++) {
-        struct update row = {key_at(reading->history, updates->keys, i), updates->vals.u64[i],
+        struct update row = {key_at(reading->workload, updates->keys, i), updates->vals.u64[i],
                              updates->times[i], updates->diffs.i64[i]};
         CHECK(row.diff != 0 && (reading->rows == 0 || precedes(reading->last, row)),
               "row %" PRIu64 " of a read is zero, repeated or out of order", reading->rows);
@@ -206,50 +208,51 @@ static keel_status drain(struct reading *reading, keel_cursor *cursor, keel_stat
     return status;
 }
 
-static keel_status compare(const struct reading *reading, struct extract extract,
+static keel_status compare(const struct reading *reading, struct selection selection,
                            keel_status status)
 {
-    CHECK(status != KEEL_OK || reading->weight == expected_weight(reading->history, extract),
-          "a %s of %" PRIu64 " rows is not history from %" PRIu64 " to %" PRIu64 " since %" PRIu64,
-          extract.key ? "lookup" : "scan", reading->rows, extract.lower, extract.upper,
-          extract.since);
+    CHECK(status != KEEL_OK || reading->weight == expected_weight(reading->workload, selection),
+          "a %s of %" PRIu64 " rows is not the updates from %" PRIu64 " to %" PRIu64
+          " since %" PRIu64,
+          selection.key ? "lookup" : "scan", reading->rows, selection.lower, selection.upper,
+          selection.since);
     return status;
 }
 
-static struct extract extract_of(const keel_snapshot *snapshot, const keel_query *query)
+static struct selection selection_of(const keel_snapshot *snapshot, const keel_query *query)
 {
-    struct extract extract = {0, upper_of(snapshot), since_of(snapshot), NULL};
+    struct selection selection = {0, upper_of(snapshot), since_of(snapshot), NULL};
     if (query && query->through.count != 0)
-        extract.upper = query->through.first.at[0];
+        selection.upper = query->through.first.at[0];
     if (query && query->as_of) {
-        extract.since = query->as_of->at[0];
-        extract.upper = extract.upper > extract.since ? extract.since + 1 : extract.upper;
+        selection.since = query->as_of->at[0];
+        selection.upper = selection.upper > selection.since ? selection.since + 1 : selection.upper;
     }
-    return extract;
+    return selection;
 }
 
-keel_status history_check(const struct history *history, keel_snapshot *snapshot,
-                          const keel_query *query)
+keel_status workload_check(const struct workload *workload, keel_snapshot *snapshot,
+                           const keel_query *query)
 {
-    struct reading reading = {.history = history};
+    struct reading reading = {.workload = workload};
     keel_cursor *cursor = NULL;
     keel_status status = keel_cursor_open(&cursor, snapshot, query);
-    return compare(&reading, extract_of(snapshot, query), drain(&reading, cursor, status));
+    return compare(&reading, selection_of(snapshot, query), drain(&reading, cursor, status));
 }
 
-keel_status history_check_lookup(const struct history *history, keel_snapshot *snapshot,
-                                 struct rng *rng)
+keel_status workload_check_lookup(const struct workload *workload, keel_snapshot *snapshot,
+                                  struct rng *rng)
 {
-    uint64_t round = minus_or_zero(upper_of(snapshot), rng_below(rng, 2 * history->window));
-    uint64_t key = round_row(history, round, rng_below(rng, history->rows)).key;
+    uint64_t round = minus_or_zero(upper_of(snapshot), rng_below(rng, 2 * workload->window));
+    uint64_t key = round_row(workload, round, rng_below(rng, workload->rows)).key;
     uint64_t buffer[2];
     keel_datum string = key_bytes(buffer, key);
     keel_column keys =
-        history->byte_keys ? (keel_column){.bytes = &string} : (keel_column){.u64 = &key};
-    struct extract extract = extract_of(snapshot, NULL);
-    extract.key = &key;
-    struct reading reading = {.history = history};
-    return compare(&reading, extract,
+        workload->byte_keys ? (keel_column){.bytes = &string} : (keel_column){.u64 = &key};
+    struct selection selection = selection_of(snapshot, NULL);
+    selection.key = &key;
+    struct reading reading = {.workload = workload};
+    return compare(&reading, selection,
                    keel_snapshot_lookup(snapshot, keys, 1, NULL, take_updates, &reading));
 }
 
@@ -261,20 +264,20 @@ static keel_status read_batch(struct reading *reading, keel_batch_info *info, ke
     return drain(reading, cursor, status);
 }
 
-keel_status history_check_batch(const struct history *history, keel_batch *batch)
+keel_status workload_check_batch(const struct workload *workload, keel_batch *batch)
 {
-    struct reading reading = {.history = history};
+    struct reading reading = {.workload = workload};
     keel_batch_info info = {KEEL_BATCH_INFO_INIT};
     keel_status status = read_batch(&reading, &info, batch);
     keel_description of = info.description;
-    struct extract extract = {of.lower.first.at[0], of.upper.first.at[0], of.since.first.at[0],
-                              NULL};
-    return compare(&reading, extract, status);
+    struct selection selection = {of.lower.first.at[0], of.upper.first.at[0], of.since.first.at[0],
+                                  NULL};
+    return compare(&reading, selection, status);
 }
 
-keel_status history_check_view(const struct history *history, keel_batch *view)
+keel_status workload_check_view(const struct workload *workload, keel_batch *view)
 {
-    struct reading reading = {.history = history};
+    struct reading reading = {.workload = workload};
     keel_batch_info info = {KEEL_BATCH_INFO_INIT};
     keel_status status = read_batch(&reading, &info, view);
     CHECK(status != KEEL_OK || reading.rows == info.updates,

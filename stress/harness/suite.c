@@ -1,4 +1,4 @@
-#include "stress/kit/suite.h"
+#include "stress/harness/suite.h"
 
 #include "alloc/seam.h"
 #include "tests/support/counter.h"
@@ -48,7 +48,7 @@ static void on_alarm(int signal)
     _exit(1);
 }
 
-void still_alive(void)
+void watchdog_reset(void)
 {
     alarm(HUNG_SECONDS);
     bool terminal = isatty(STDERR_FILENO);
@@ -96,7 +96,7 @@ bool episode_begin(struct rng *rng, bool needed)
     episodes++;
     tally("episodes", 1);
     note_seed();
-    still_alive();
+    watchdog_reset();
     *rng = (struct rng){rng_mix(episode_seed())};
     return true;
 }

@@ -1,0 +1,68 @@
+/* The steps of a host from open to close, for the suites that interrupt them.
+ *
+ * A lifecycle opens a runtime and two spines, and repeats: seal, insert, move a hold, merge, read.
+ * With a store it also writes batches, publishes, closes and recovers. A step that fails can be
+ * taken again, and with no workers the same seed makes the same calls. */
+#ifndef KEEL_STRESS_LIFECYCLE_H
+#define KEEL_STRESS_LIFECYCLE_H
+
+#include "stress/harness/workload.h"
+
+enum {
+    LIFECYCLE_SPINES = 2
+};
+
+/* Publications carry a serial number. Recovery must find one between these two. */
+struct serial_bounds {
+    _Atomic uint64_t acknowledged;
+    _Atomic uint64_t attempted;
+};
+
+struct lifecycle_plan {
+    uint64_t seed; /* Lifecycles that share a store must share this. */
+    uint64_t rounds;
+    unsigned workers;
+    size_t blob_bytes; /* The most padding in a publication's blob. */
+    const char *store; /* Or NULL. */
+    struct serial_bounds *bounds;
+};
+
+/* What a publication's blob starts with. */
+struct blob_header {
+    uint64_t serial;
+    uint64_t uppers[LIFECYCLE_SPINES];
+};
+
+struct lifecycle {
+    struct lifecycle_plan plan;
+    size_t step;
+    uint64_t rounds_done;
+    keel_runtime *runtime;
+    struct blob_header published;
+    struct spine_state {
+        struct workload workload;
+        keel_spine *spine;
+        keel_hold *hold;
+        keel_batch *batch; /* Sealed, and not yet inserted. */
+        uint64_t upper;
+    } spines[LIFECYCLE_SPINES];
+};
+
+/* Sets up a lifecycle. Draws the sizes of Keel's units of work, and how the store groups batches
+ * into files. */
+void lifecycle_start(struct lifecycle *lifecycle, struct lifecycle_plan plan);
+
+/* Takes steps until one fails, and returns its status, or until the lifecycle is over. */
+keel_status lifecycle_run(struct lifecycle *lifecycle);
+
+/* Lets merges that failed start again, and checks that the spines hold all that was inserted. */
+void lifecycle_check(struct lifecycle *lifecycle);
+
+/* Frees everything, at any step. */
+void lifecycle_end(struct lifecycle *lifecycle);
+
+/* Opens the plan's store, checks that it has one whole publication within `plan.bounds`, and
+ * returns its serial number. A lifecycle checks the same whenever it opens. */
+uint64_t lifecycle_recover(struct lifecycle_plan plan);
+
+#endif

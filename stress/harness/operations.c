@@ -1,0 +1,221 @@
+#include "stress/harness/operations.h"
+
+/* The flag is read after the call: one that saw the runtime closed must find it set. */
+#define UNLESS_CLOSED(shared, call, tolerated)                                                     \
+    unless_closed(shared, call, tolerated, #call, __LINE__)
+
+static bool unless_closed(struct shared_spine *shared, keel_status status, unsigned tolerated,
+                          const char *call, int line)
+{
+    if (status == KEEL_E_CLOSED && shared->closing)
+        return false;
+    return status_check(status, tolerated, call, __FILE__, line);
+}
+
+void shared_spine_open(struct shared_spine *shared, keel_runtime *runtime, struct workload workload,
+                       const char *name, size_t backlog_limit)
+{
+    *shared = (struct shared_spine){.workload = workload};
+    keel_spine_options spine_options = workload_options(&workload, name);
+    spine_options.backlog_limit = backlog_limit;
+    MUST(keel_spine_open(&shared->spine, runtime, &spine_options));
+}
+
+keel_spine_stats shared_spine_stats(struct shared_spine *shared)
+{
+    keel_spine_stats stats = {KEEL_SPINE_STATS_INIT};
+    MUST(keel_spine_get_stats(&stats, shared->spine));
+    /* A merge on a host's thread may find that the store has closed under it. */
+    bool cut_short = stats.error == KEEL_E_CLOSED && shared->closing;
+    CHECK((stats.error == KEEL_OK || cut_short) && stats.checks_failed == 0, "a merge failed: %s",
+          keel_status_name(stats.error));
+    return stats;
+}
+
+void shared_spine_tally(struct shared_spine *shared)
+{
+    keel_spine_stats stats = shared_spine_stats(shared);
+    tally("merges", stats.merges);
+    tally("outputs spilled", stats.outputs_spilled);
+    tally("version swaps lost and retried", stats.version_retries);
+    tally("slices redone for another thread", stats.slices_helped);
+}
+
+void client_tally(const struct client *client)
+{
+    static const char *const names[STATS] = {
+        [STAT_INSERT] = "inserts",
+        [STAT_REFUSAL] = "inserts beaten or refused",
+        [STAT_READ] = "snapshots checked",
+        [STAT_WALK] = "walks",
+        [STAT_VIEW] = "merger views read",
+        [STAT_HOLD] = "holds checked",
+        [STAT_SPINE] = "spines opened and freed",
+    };
+    for (size_t stat = 0; stat < STATS; stat++)
+        if (client->stats[stat] != 0)
+            tally(names[stat], client->stats[stat]);
+}
+
+uint64_t shared_spine_upper(struct shared_spine *shared)
+{
+    keel_snapshot *snapshot = NULL;
+    MUST(keel_snapshot_take(&snapshot, shared->spine));
+    uint64_t upper = upper_of(snapshot);
+    keel_snapshot_release(snapshot);
+    return upper;
+}
+
+/* Returns NULL if the spine's frontiers have passed these already. */
+static keel_hold *try_hold(struct shared_spine *shared, uint64_t logical, uint64_t physical)
+{
+    keel_hold *hold = NULL;
+    UNLESS_CLOSED(shared,
+                  keel_hold_open_at(&hold, shared->spine, "client",
+                                    keel_at(shared->hold_offset + logical),
+                                    keel_at(shared->hold_offset + physical)),
+                  OR(COMPACTED));
+    return hold;
+}
+
+bool op_insert(struct client *client, struct shared_spine *shared)
+{
+    struct rng *rng = &client->rng;
+    uint64_t round = shared_spine_upper(shared);
+    keel_batch *batch = NULL;
+    MUST(workload_batch(&batch, &shared->workload, shared->spine, round,
+                        rng_one_in(rng, 4) ? 3 : 1));
+    unsigned tolerated = OR(FRONTIER) | client->tolerated;
+    bool inserted = rng_one_in(rng, 4)
+                        ? UNLESS_CLOSED(shared, keel_spine_try_insert(shared->spine, batch),
+                                        tolerated | OR(WOULD_BLOCK))
+                        : UNLESS_CLOSED(shared, keel_spine_insert(shared->spine, batch), tolerated);
+    client->stats[inserted ? STAT_INSERT : STAT_REFUSAL]++;
+    if (!inserted) {
+        keel_batch_release(batch);
+        return false;
+    }
+    /* Release: pairs with the acquire in op_read(). */
+    atomic_store_explicit(&shared->acknowledged, round + 1, memory_order_release);
+    CHECK(shared_spine_upper(shared) > round, "a thread does not see its own insert");
+    keel_hold_close(try_hold(shared, minus_or_zero(round, 2), round + 1));
+    return true;
+}
+
+void op_read(struct client *client, struct shared_spine *shared)
+{
+    struct rng *rng = &client->rng;
+    /* Acquire: pairs with the release in op_insert(). Only now and then, since this ordering would
+     * hide one that Keel lacks from ThreadSanitizer. */
+    uint64_t least =
+        rng_one_in(rng, 8) ? atomic_load_explicit(&shared->acknowledged, memory_order_acquire) : 0;
+    keel_snapshot *snapshot = NULL;
+    MUST(keel_snapshot_take(&snapshot, shared->spine));
+    for (int pass = 0; pass < 2; pass++) {
+        CHECK(upper_of(snapshot) >= least, "a snapshot ends at %" PRIu64 ", before %" PRIu64,
+              upper_of(snapshot), least);
+        least = upper_of(snapshot);
+        size_t batches = keel_snapshot_batch_count(snapshot);
+        if (rng_one_in(rng, 2))
+            MUST(workload_check(&shared->workload, snapshot, NULL));
+        else if (batches == 0 || rng_one_in(rng, 2))
+            MUST(workload_check_lookup(&shared->workload, snapshot, rng));
+        else
+            MUST(workload_check_batch(&shared->workload,
+                                      keel_snapshot_batch(snapshot, rng_below(rng, batches))));
+        client->stats[STAT_READ]++;
+        MUST(keel_snapshot_refresh(&snapshot));
+    }
+    keel_snapshot_release(snapshot);
+}
+
+struct walk {
+    uint64_t upper;
+    uint64_t merger; /* The id of the last merger seen, or 0. */
+};
+
+static void walk_batch(void *context, const keel_batch_info *batch)
+{
+    struct walk *walk = context;
+    CHECK(batch->description.lower.first.at[0] == walk->upper, "a walk's batches do not chain");
+    CHECK(batch->memory.size <= batch->memory.capacity, "a batch is larger than its capacity");
+    walk->upper = batch->description.upper.first.at[0];
+}
+
+static void walk_merger(void *context, const keel_merger_info *merger)
+{
+    struct walk *walk = context;
+    CHECK(merger->description.upper.first.at[0] <= walk->upper,
+          "a merger's inputs are not among the batches");
+    CHECK(merger->slices_done <= merger->slices && merger->merged_updates <= merger->input_updates,
+          "a merger has done more than all of its work");
+    walk->merger = merger->id;
+}
+
+keel_batch *op_walk(struct client *client, struct shared_spine *shared)
+{
+    struct walk walk = {0};
+    MUST(keel_spine_walk(shared->spine, walk_batch, walk_merger, &walk));
+    client->stats[STAT_WALK]++;
+    keel_batch *view = NULL;
+    if (walk.merger &&
+        MAY(keel_spine_view_merger(&view, shared->spine, walk.merger), OR(NOT_FOUND))) {
+        MUST(workload_check_view(&shared->workload, view));
+        client->stats[STAT_VIEW]++;
+    }
+    return view;
+}
+
+void op_hold(struct client *client, struct shared_spine *shared)
+{
+    uint64_t upper = shared_spine_upper(shared);
+    uint64_t logical = minus_or_zero(upper, 2);
+    keel_hold *hold = try_hold(shared, logical, upper);
+    if (!hold)
+        return;
+    op_work(client, shared);
+    keel_snapshot *snapshot = NULL;
+    MUST(keel_snapshot_take(&snapshot, shared->spine));
+    CHECK(since_of(snapshot) <= shared->hold_offset + logical, "a spine was compacted past a hold");
+    keel_time time = keel_tick(shared->hold_offset + logical + rng_below(&client->rng, 4));
+    keel_frontier boundary = keel_at(upper);
+    keel_query query = {KEEL_QUERY_DEFAULTS, .as_of = &time,
+                        .through = shared->hold_offset == 0 ? boundary : (keel_frontier){0}};
+    MUST(workload_check(&shared->workload, snapshot, &query));
+    upper = upper_of(snapshot);
+    keel_snapshot_release(snapshot);
+    UNLESS_CLOSED(shared,
+                  keel_hold_advance(hold, keel_at(shared->hold_offset + minus_or_zero(upper, 2)),
+                                    keel_at(shared->hold_offset + upper)),
+                  0);
+    keel_hold_close(hold);
+    client->stats[STAT_HOLD]++;
+}
+
+void op_work(struct client *client, struct shared_spine *shared)
+{
+    struct rng *rng = &client->rng;
+    keel_spine *spine = shared->spine;
+    keel_effort effort = rng_one_in(rng, 4) ? KEEL_WORK_IDLE : KEEL_WORK_OWED;
+    if (rng_one_in(rng, 16))
+        UNLESS_CLOSED(shared, keel_spine_compact(spine), 0);
+    else if (rng_one_in(rng, 16))
+        UNLESS_CLOSED(shared, keel_spine_settle(spine, MILLISECOND), OR(TIMEOUT));
+    else
+        UNLESS_CLOSED(shared, keel_spine_work(NULL, spine, rng_below(rng, 500), effort), 0);
+}
+
+static void check_hold(void *context, const keel_hold_info *hold)
+{
+    (void)context;
+    CHECK(hold->name[0] != '\0' && hold->logical.count == 1, "a walk shows a damaged hold");
+}
+
+void op_measure(struct shared_spine *shared)
+{
+    keel_usage usage = {KEEL_USAGE_INIT};
+    MUST(keel_spine_get_usage(&usage, shared->spine));
+    MUST(keel_spine_get_peaks(&usage, shared->spine));
+    MUST(keel_spine_map_holds(shared->spine, check_hold, NULL));
+    shared_spine_stats(shared);
+}

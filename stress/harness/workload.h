@@ -1,0 +1,57 @@
+/* A sequence of updates that any thread can write and check, with no shared state and no
+ * allocation.
+ *
+ * Round `r` adds some rows at time `r`, and retracts those of round `r - window`. Its rows are a
+ * pure function of the seed and `r`, so a snapshot's frontiers say exactly what it must hold.
+ *
+ * A read is checked to be strictly ordered and free of zeros, and to have the same sum of
+ * hash(key, val, time) * diff as that prefix. The sum is linear, so nothing needs sorting. */
+#ifndef KEEL_STRESS_WORKLOAD_H
+#define KEEL_STRESS_WORKLOAD_H
+
+#include "stress/harness/suite.h"
+
+struct workload {
+    uint64_t seed;
+    uint64_t window;
+    uint64_t rows;  /* The most that a round adds. */
+    bool steady;    /* Every round adds `rows`, with uniform keys. Otherwise rounds vary. */
+    bool byte_keys; /* Keys are strings of several lengths, and not integers. */
+};
+
+struct workload workload_draw(struct rng *rng, uint64_t window, uint64_t rows);
+
+/* Options for a spine of this workload, with the checks and encodings that its seed picks. */
+keel_spine_options workload_options(const struct workload *workload, const char *name);
+
+/* Forms the batch of `round`, from the parts of `writers` batchers. */
+keel_status workload_batch(keel_batch **batch, const struct workload *workload, keel_spine *spine,
+                           uint64_t round, unsigned writers);
+
+/* Each check reads rows, and fails the suite if they are wrong. A read that Keel refuses is
+ * returned. `query` may be NULL, and may set `through` or `as_of`. */
+keel_status workload_check(const struct workload *workload, keel_snapshot *snapshot,
+                           const keel_query *query);
+keel_status workload_check_lookup(const struct workload *workload, keel_snapshot *snapshot,
+                                  struct rng *rng);
+keel_status workload_check_batch(const struct workload *workload, keel_batch *batch);
+
+/* For a merger's view, of which only the order and the count are known. */
+keel_status workload_check_view(const struct workload *workload, keel_batch *view);
+
+static inline uint64_t upper_of(const keel_snapshot *snapshot)
+{
+    return keel_snapshot_description(snapshot).upper.first.at[0];
+}
+
+static inline uint64_t since_of(const keel_snapshot *snapshot)
+{
+    return keel_snapshot_description(snapshot).since.first.at[0];
+}
+
+static inline uint64_t minus_or_zero(uint64_t value, uint64_t amount)
+{
+    return value > amount ? value - amount : 0;
+}
+
+#endif
