@@ -5,7 +5,7 @@
 
 #include <string.h>
 
-/* A frame would waste too much on anything smaller. */
+/* A smaller block would waste too much of a frame. */
 enum {
     SMALLEST_FRAMED_BYTES = FRAME_STEP_BYTES / 4 * 3
 };
@@ -96,10 +96,11 @@ void *block_new_bulk(struct payer payer, size_t size)
         !system_may_recycle())
         return block_new(payer, size);
     struct arena *arena = payer.account->arena;
-    if (RELAXED_LOAD(&arena->frames.limit_bytes) == 0) /* Its keeper is asleep, or gone. */
-        bell_ring(&arena->retire_bell);
+    /* A limit of zero means that the maintenance thread is asleep, or gone. */
+    if (RELAXED_LOAD(&arena->pages.limit_bytes) == 0)
+        eventcount_signal(&arena->retire_wakeups);
     size_t capacity = round_up(size, FRAME_STEP_BYTES);
-    struct frame *frame = frames_take(&arena->frames, capacity);
+    struct frame *frame = page_pool_take(&arena->pages, capacity);
     if (!frame)
         return refuse(size);
     struct block *block = enter(frame->memory, payer, size, capacity);
@@ -121,7 +122,7 @@ static void account_release(struct account *account)
     count_in_arena(arena, POOL_LIVE, -1, own);
     /* Acquire-release: as in block_drop(). */
     if (atomic_fetch_sub_explicit(&arena->accounts, 1, memory_order_acq_rel) == 1) {
-        frames_destroy(&arena->frames);
+        page_pool_destroy(&arena->pages);
         system_free(arena);
     }
 }
@@ -152,7 +153,7 @@ void block_free(struct block *block)
     enum lease lease = RELAXED_LOAD(&block->lease);
     enum block_state state = RELAXED_LOAD(&block->state);
     if (block->in_frame)
-        frames_give(&arena->frames, block->frame, footprint.capacity);
+        page_pool_give(&arena->pages, block->frame, footprint.capacity);
     else
         system_free(block);
     if (state != BLOCK_SETTLED)

@@ -15,7 +15,7 @@
 
 #include "alloc/allowance.h"
 #include "alloc/error.h"
-#include "alloc/frames.h"
+#include "alloc/page_pool.h"
 #include "alloc/stripes.h"
 
 /* What a block is for, where a walk of the spine's version cannot tell. */
@@ -61,8 +61,8 @@ struct arena {
     struct account account;
     _Atomic size_t accounts;
     struct stripes stripes;
-    struct frames frames;
-    struct bell retire_bell;
+    struct page_pool pages;
+    struct eventcount retire_wakeups;
     char apart[CACHE_LINE];
     struct allowance allowance;
     char apart_too[CACHE_LINE];
@@ -108,7 +108,7 @@ void block_mark_retired(struct block *block, struct stripe *own);
 /* Frees a list of retired blocks, and returns how many there were. */
 size_t block_free_retired(struct stack_entry *entry);
 
-/* Between the other states. */
+/* Moves a block between the states other than BLOCK_RETIRED. */
 void block_set_state(struct block *block, enum block_state state);
 
 static inline bool block_is_leased(const struct block *block)

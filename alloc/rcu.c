@@ -84,7 +84,7 @@ void rcu_retire(struct block *root)
         /* These come first: once `root` is on the list, nothing keeps the arena alive for this
          * thread. */
         if (before == 0)
-            bell_ring(&arena->retire_bell);
+            eventcount_signal(&arena->retire_wakeups);
         replace_ripe(stripe, NULL);
         enlist(stripe, root);
     } else {
@@ -142,7 +142,7 @@ void rcu_close(struct arena *arena)
     /* Release: pairs with the acquire in rcu_closed(), which so sees every stripe closed. */
     for (size_t i = 0; i < STRIPES; i++)
         atomic_fetch_or_explicit(&arena->stripes.of[i].retiring, CLOSED, memory_order_release);
-    bell_ring(&arena->retire_bell);
+    eventcount_signal(&arena->retire_wakeups);
 }
 
 bool rcu_closed(struct arena *arena)

@@ -20,8 +20,8 @@ void rcu_retire(struct block *root);
 /* Frees a header once no reader can see it. Never blocks, and never wakes a thread. */
 void rcu_free(struct block *header);
 
-/* For the one thread that reclaims. `retire_bell` rings when rcu_pending() becomes true, and at
- * rcu_close(). After that, the thread must go on until nothing is pending. */
+/* For the one thread that reclaims. `retire_wakeups` is signalled when rcu_pending() becomes true,
+ * and at rcu_close(). After that, the thread must go on until nothing is pending. */
 bool rcu_pending(struct arena *arena);
 void rcu_reclaim(struct arena *arena);
 void rcu_close(struct arena *arena);

@@ -11,8 +11,8 @@
 #include <stdint.h>
 
 /* Places where a thread can be stopped. Those marked RCU are inside a read section: a thread
- * stopped there holds up the keeper, and so retired headers, idle merges and the trimming of cached
- * blocks, but no call. */
+ * stopped there holds up the maintenance thread, and so retired headers, idle merges and the
+ * trimming of cached blocks, but no call. */
 enum pause_point {
     PAUSE_LEASE_TAKE,      /* The allowance is read; the compare-and-swap is next. */
     PAUSE_LEASE_RETURN,    /* A block's bytes are freed; its charge is not yet returned. */
@@ -59,6 +59,9 @@ struct seam {
     void *context;
     /* May change at any time. */
     _Atomic enum mutant mutant;
+    /* If set, may damage what a merge's slice has just produced: a `struct rows`, from `first` on.
+     */
+    void (*_Atomic alter_rows)(void *rows, size_t first);
     _Atomic uint64_t list_steps; /* Entries of batch lists copied, or weighed by the policy. */
     /* If not zero, these shrink the units of work, so that small tests reach every path. */
     uint32_t chunk_rows;
@@ -71,11 +74,13 @@ extern struct seam seam;
 
 #define SEAM_COUNT(name, amount) atomic_fetch_add_explicit(&seam.name, amount, memory_order_relaxed)
 #define SEAM_PAUSE(point) (seam.pause ? seam.pause(seam.context, point) : (void)0)
+#define SEAM_ALTER(rows, first) (seam.alter_rows ? seam.alter_rows(rows, first) : (void)0)
 #define SEAM_MUTANT(which) (atomic_load_explicit(&seam.mutant, memory_order_relaxed) == (which))
 #define SEAM_LIMIT(name, standard) (seam.name ? seam.name : (standard))
 #else
 #define SEAM_COUNT(name, amount) ((void)0)
 #define SEAM_PAUSE(point) ((void)0)
+#define SEAM_ALTER(rows, first) ((void)(first))
 #define SEAM_MUTANT(which) false
 #define SEAM_LIMIT(name, standard) (standard)
 #endif

@@ -5,7 +5,7 @@
 #ifndef KEEL_ALLOC_STRIPES_H
 #define KEEL_ALLOC_STRIPES_H
 
-#include "alloc/kit.h"
+#include "alloc/ck_wrappers.h"
 #include "alloc/ledger.h"
 
 enum {
@@ -34,7 +34,7 @@ struct stripes {
     struct tally peak;
 };
 
-/* The calling thread's. */
+/* The calling thread's stripe. */
 struct stripe *stripes_own(struct stripes *stripes);
 
 void stripes_carry(struct stripes *stripes, struct stripe *own, enum pool pool,
@@ -54,8 +54,8 @@ SPECIALISED void stripes_change(struct stripes *stripes, struct stripe *own, enu
 
 keel_footprint stripes_read(const struct stripes *stripes, enum pool pool);
 
-/* Of both pools together. It is taken now and whenever a rise is carried, so it may have missed up
- * to twice GATHERED_BYTES for each stripe and pool. */
+/* The peak of live and retired bytes together. It is taken now and whenever a rise is carried, so
+ * it may have missed up to twice GATHERED_BYTES for each stripe and pool. */
 keel_footprint stripes_peak(struct stripes *stripes);
 
 #endif

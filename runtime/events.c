@@ -1,27 +1,18 @@
 /* What follows from an event: marks, wake-ups, and the host's callback. */
 #include "runtime/runtime.h"
 
-enum {
-    MIN_OVERDRAFT_BYTES = 1024 * 1024
-};
-
 bool runtime_is_overdrawn(keel_runtime *runtime)
 {
-    struct sink *sink = runtime->host.sink;
-    if (!sink)
-        return false;
-    /* Signed, since two threads' changes to it may land in either order. */
-    ptrdiff_t unspilled = (ptrdiff_t)RELAXED_LOAD(&sink->unspilled_bytes);
-    return unspilled > 0 &&
-           (size_t)unspilled >= max_size(runtime->arena.allowance.limit, MIN_OVERDRAFT_BYTES);
+    return placement_is_overdrawn(runtime->host.sink, &runtime->arena.allowance);
 }
 
 void runtime_mark_ready(keel_spine *spine)
 {
     keel_runtime *runtime = runtime_of(spine);
     /* No worker sleeps while any spine is marked, so only a new mark needs the bell. */
-    if (table_mark(&runtime->table, spine->seat.slot, MARK_READY) && runtime->worker_count != 0)
-        bell_ring(&runtime->work_bell);
+    if (table_mark(&runtime->table, scheduled(spine)->slot, MARK_READY) &&
+        runtime->worker_count != 0)
+        eventcount_signal(&runtime->work_wakeups);
 }
 
 /* This exchange and the one in keel_spine_try_insert() are ordered one way or the other, and pair
@@ -33,7 +24,7 @@ static bool take_wish(_Atomic bool *wish)
 
 void runtime_offer_room(keel_spine *spine)
 {
-    if (take_wish(&spine->seat.wants_room))
+    if (take_wish(&scheduled(spine)->wants_room))
         spine_notify(spine, KEEL_EVENT_ROOM, 0, 0);
 }
 
@@ -45,7 +36,7 @@ static void offer_room(void *context, keel_spine *spine)
 
 static void wake(void *context, keel_spine *spine)
 {
-    bell_ring(&spine->seat.bell);
+    eventcount_signal(&scheduled(spine)->waiters);
     offer_room(context, spine);
 }
 
@@ -68,10 +59,10 @@ static void react(keel_runtime *runtime, const keel_event *event)
         runtime_mark_ready(spine);
         break;
     case KEEL_EVENT_UPPER:
-        bell_ring(&spine->seat.bell);
+        eventcount_signal(&scheduled(spine)->waiters);
         break;
     case KEEL_EVENT_MERGE_BEGUN:
-        keeper_watch(spine);
+        maintenance_watch(spine);
         break;
     case KEEL_EVENT_MERGE_ENDED:
         if (spine_has_room(spine))
@@ -83,7 +74,7 @@ static void react(keel_runtime *runtime, const keel_event *event)
             runtime_wake_all(runtime);
             break;
         }
-        table_mark(&runtime->table, spine->seat.slot, MARK_FAILED);
+        table_mark(&runtime->table, scheduled(spine)->slot, MARK_FAILED);
         wake(NULL, spine);
         break;
     default:
@@ -91,7 +82,7 @@ static void react(keel_runtime *runtime, const keel_event *event)
     }
 }
 
-void runtime_notify(struct spine_host *host, keel_event *event)
+void runtime_notify(struct spine_owner *host, keel_event *event)
 {
     keel_runtime *runtime = CONTAINER_OF(host, keel_runtime, host);
     if (runtime->on_event && !RELAXED_LOAD(&runtime->silent)) {

@@ -4,8 +4,8 @@
 #include "alloc/rcu.h"
 #include "alloc/system.h"
 #include "runtime/thread.h"
-#include "spine/merge/kernels.h"
-#include "spine/walk.h"
+#include "spine/kernels/dispatch.h"
+#include "spine/stats.h"
 
 #include <stdio.h>
 #include <stdlib.h>
@@ -21,7 +21,7 @@ unsigned keel_version(void)
 }
 
 /* The table stays while any spine's cell does, since a hold may still mark its slot. */
-static void release(struct spine_host *host)
+static void release(struct spine_owner *host)
 {
     keel_runtime *runtime = CONTAINER_OF(host, keel_runtime, host);
     /* Acquire-release: as in block_drop(). */
@@ -48,7 +48,7 @@ static keel_status choose_kernels(const struct kernels **kernels, bool scalar)
 static void stop(keel_runtime *runtime, unsigned started_workers)
 {
     RELAXED_STORE(&runtime->closed, true); /* The bells publish it. */
-    bell_ring(&runtime->work_bell);
+    eventcount_signal(&runtime->work_wakeups);
     runtime_wake_all(runtime);
     for (unsigned i = 0; i < started_workers; i++)
         (void)pthread_join(runtime->workers[i].thread, NULL);
@@ -93,7 +93,7 @@ keel_status runtime_store(struct store **store, keel_runtime *runtime, const cha
 /* Frees the runtime if it fails. */
 static keel_status start(keel_runtime *runtime, const keel_runtime_options *options)
 {
-    keel_status status = thread_start(&runtime->keeper, keeper_main, runtime, "keel-keeper");
+    keel_status status = thread_start(&runtime->keeper, maintenance_main, runtime, "keel-keeper");
     if (status != KEEL_OK) {
         release(&runtime->host);
         return status;
@@ -136,8 +136,10 @@ keel_status keel_runtime_open(keel_runtime **runtime, const keel_runtime_options
         return KEEL_E_MEMORY;
     keel_runtime *opened = CONTAINER_OF(arena, keel_runtime, arena);
     opened->table.account = &arena->account;
-    opened->host = (struct spine_host){
-        .notify = runtime_notify, .stir = keeper_stir, .release = release, .kernels = kernels};
+    opened->host = (struct spine_owner){.notify = runtime_notify,
+                                        .note_activity = maintenance_note_activity,
+                                        .release = release,
+                                        .kernels = kernels};
     opened->on_worker_start = ours.on_worker_start;
     opened->on_event = ours.on_event;
     opened->context = ours.context;
@@ -165,8 +167,8 @@ keel_status keel_runtime_map_spines(keel_runtime *runtime, keel_spine_fn *on_spi
 static void add_outputs(void *context, keel_spine *spine)
 {
     keel_runtime_stats *stats = context;
-    stats->outputs_retained += RELAXED_LOAD(&spine->counters.outputs_retained);
-    stats->outputs_spilled += RELAXED_LOAD(&spine->counters.outputs_spilled);
+    stats->outputs_retained += RELAXED_LOAD(&spine->merged.outputs_retained);
+    stats->outputs_spilled += RELAXED_LOAD(&spine->merged.outputs_spilled);
 }
 
 keel_status keel_runtime_get_stats(keel_runtime_stats *stats, keel_runtime *runtime)
@@ -206,7 +208,7 @@ keel_status keel_runtime_get_usage(keel_usage *usage, keel_runtime *runtime)
     struct arena *arena = &runtime->arena;
     keel_usage ours = {.overhead = meter_read(&arena->account.live.now),
                        .retired = stripes_read(&arena->stripes, POOL_RETIRED),
-                       .cached = frames_cached(&arena->frames)};
+                       .cached = page_pool_cached(&arena->pages)};
     table_each(&runtime->table, MARK_OPEN, add_usage, &ours);
     ours.total = stripes_read(&arena->stripes, POOL_LIVE);
     footprint_add(&ours.total, ours.retired);

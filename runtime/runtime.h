@@ -4,6 +4,9 @@
 
 #include "runtime/store/store.h"
 #include "runtime/table.h"
+#include "spine/failure.h"
+#include "spine/insert.h"
+#include "spine/lifecycle.h"
 #include "spine/work.h"
 
 #include <pthread.h>
@@ -28,7 +31,7 @@ struct worker {
 struct keel_runtime {
     struct arena arena;
     struct table table;
-    struct spine_host host;
+    struct spine_owner host;
     void (*on_worker_start)(void *context, unsigned worker);
     keel_event_fn *on_event;
     void *context;
@@ -41,7 +44,7 @@ struct keel_runtime {
     _Atomic uint64_t parks;
     _Atomic uint64_t outputs_retained; /* By spines that have been freed. */
     _Atomic uint64_t outputs_spilled;
-    struct bell work_bell;
+    struct eventcount work_wakeups;
     struct store store; /* In use if `host.sink` is set. */
     pthread_t keeper;
     struct worker workers[];
@@ -49,7 +52,7 @@ struct keel_runtime {
 
 static inline keel_runtime *runtime_of(const keel_spine *spine)
 {
-    return CONTAINER_OF(spine->host, keel_runtime, host);
+    return CONTAINER_OF(spine->owner, keel_runtime, host);
 }
 
 static inline bool runtime_is_closed(keel_runtime *runtime)
@@ -66,7 +69,7 @@ static inline keel_status runtime_check_open(keel_runtime *runtime)
 keel_status runtime_store(struct store **store, keel_runtime *runtime, const char *call);
 
 /* Tells the host of an event, and wakes whoever waits for it. `event->message` may be left NULL. */
-void runtime_notify(struct spine_host *host, keel_event *event);
+void runtime_notify(struct spine_owner *host, keel_event *event);
 
 /* Marks a spine as having work, and wakes the workers if that is news. */
 void runtime_mark_ready(keel_spine *spine);
@@ -90,8 +93,8 @@ keel_status runtime_spend(keel_work *done, keel_spine *spine, uint64_t fuel, str
 struct effort worker_effort(keel_spine *spine);
 void *worker_main(void *worker);
 
-void keeper_stir(struct spine_host *host, keel_spine *spine);
-void keeper_watch(keel_spine *spine);
-void *keeper_main(void *runtime);
+void maintenance_note_activity(struct spine_owner *host, keel_spine *spine);
+void maintenance_watch(keel_spine *spine);
+void *maintenance_main(void *runtime);
 
 #endif

@@ -2,6 +2,7 @@
 #include "runtime/runtime.h"
 
 #include "alloc/probe.h"
+#include "spine/stats.h"
 
 /* With no workers, an insert pays for this many passes over its rows. Merging an update takes one
  * for each tier and three for churn, so this keeps up with any spine that fits a machine. */
@@ -21,7 +22,8 @@ keel_status keel_spine_open(keel_spine **spine, keel_runtime *runtime,
         ours.name,   ours.shape, ours.backlog_limit, ours.strong_check, ours.compact_encoding,
         ours.context};
     keel_spine *opened = NULL;
-    keel_status status = spine_new(&opened, &runtime->arena, &runtime->host, &config);
+    keel_status status = spine_new(&opened, sizeof(struct scheduled_spine), &runtime->arena,
+                                   &runtime->host, &config);
     if (!opened)
         return status;
     RELAXED_ADD(&runtime->references, 1);
@@ -47,12 +49,21 @@ void keel_spine_close(keel_spine *spine)
     table_remove(&runtime->table, spine);
     if (runtime->host.sink)
         store_disown(&runtime->store, spine);
-    RELAXED_ADD(&runtime->outputs_retained, RELAXED_LOAD(&spine->counters.outputs_retained));
-    RELAXED_ADD(&runtime->outputs_spilled, RELAXED_LOAD(&spine->counters.outputs_spilled));
+    RELAXED_ADD(&runtime->outputs_retained, RELAXED_LOAD(&spine->merged.outputs_retained));
+    RELAXED_ADD(&runtime->outputs_spilled, RELAXED_LOAD(&spine->merged.outputs_spilled));
     RELAXED_ADD(&runtime->references, 1);
     spine_free(spine, true);
     runtime_offer_spill_room(runtime);
     runtime->host.release(&runtime->host);
+}
+
+keel_status keel_spine_get_stats(keel_spine_stats *stats, keel_spine *spine)
+{
+    REQUIRE(spine);
+    keel_spine_stats ours = spine_statistics(spine);
+    ours.slot = scheduled(spine)->slot;
+    ours.stalls = RELAXED_LOAD(&scheduled(spine)->stalls);
+    return struct_export(stats, &ours, sizeof ours, "keel_spine_stats");
 }
 
 keel_status keel_spine_finish(keel_spine *spine)
@@ -80,8 +91,8 @@ static void pay_fuel(keel_spine *spine, uint64_t rows)
 
 static void count_stall(keel_spine *spine)
 {
-    RELAXED_ADD(&spine->counters.stalls, 1);
-    PROBE(stall, spine->name, 0, 0);
+    RELAXED_ADD(&scheduled(spine)->stalls, 1);
+    PROBE(stall, spine->shape.spine_name, 0, 0);
 }
 
 static keel_status help(keel_spine *spine)
@@ -117,7 +128,7 @@ keel_status keel_spine_insert(keel_spine *spine, keel_batch *batch)
 static keel_status insert_within_bounds(keel_spine *spine, keel_batch *batch)
 {
     keel_runtime *runtime = runtime_of(spine);
-    bool may_overdraw = batch->overdrawn || spine_of(&batch->block) != spine;
+    bool may_overdraw = batch->overdrawn || batch->shape != &spine->shape;
     if (!may_overdraw || !runtime_is_overdrawn(runtime))
         return try_insert(spine, batch);
     TRY(runtime_check_open(runtime));
@@ -136,7 +147,7 @@ keel_status keel_spine_try_insert(keel_spine *spine, keel_batch *batch)
         count_stall(spine);
         /* Acquire-release: these pair with take_wish(). Room that came before them is seen by the
          * second try, and room that comes after them is announced. */
-        atomic_exchange_explicit(&spine->seat.wants_room, true, memory_order_acq_rel);
+        atomic_exchange_explicit(&scheduled(spine)->wants_room, true, memory_order_acq_rel);
         atomic_exchange_explicit(&runtime_of(spine)->wants_spills, true, memory_order_acq_rel);
         status = insert_within_bounds(spine, batch);
     }

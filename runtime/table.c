@@ -46,7 +46,7 @@ static void seat(struct table_page *page, uint32_t first_slot, uint32_t hint, ke
         keel_spine *none = NULL;
         if (RELAXED_LOAD(&page->spines[i]))
             continue;
-        spine->seat.slot = first_slot + i;
+        scheduled(spine)->slot = first_slot + i;
         /* Release: pairs with the acquire in table_visit(). */
         if (atomic_compare_exchange_strong_explicit(&page->spines[i], &none, spine,
                                                     memory_order_release, memory_order_relaxed))
@@ -68,7 +68,7 @@ keel_status table_add(struct table *table, keel_spine *spine)
         if (used == BITSET_BITS)
             continue;
         seat(page, index * BITSET_BITS, used, spine);
-        table_mark(table, spine->seat.slot, MARK_OPEN);
+        table_mark(table, scheduled(spine)->slot, MARK_OPEN);
         RELAXED_ADD(&table->count, 1);
         return KEEL_OK;
     }
@@ -77,14 +77,14 @@ keel_status table_add(struct table *table, keel_spine *spine)
 
 void table_remove(struct table *table, keel_spine *spine)
 {
-    struct spine_seat *seat = &spine->seat;
+    struct scheduled_spine *seat = scheduled(spine);
     atomic_fetch_or_explicit(&seat->visitors, LEAVING, memory_order_relaxed);
     for (;;) {
-        uint32_t rung = bell_read(&table->departures);
+        uint32_t seen = eventcount_read(&table->departures);
         /* Acquire: pairs with the release in table_leave(), so every visit is over. */
         if (atomic_load_explicit(&seat->visitors, memory_order_acquire) == LEAVING)
             break;
-        bell_wait(&table->departures, rung, UINT64_MAX);
+        eventcount_wait(&table->departures, seen, UINT64_MAX);
     }
     struct table_page *page = page_at(table, seat->slot / BITSET_BITS);
     table_unmark(table, seat->slot, MARK_OPEN);
@@ -126,10 +126,10 @@ static keel_spine *try_visit(struct table *table, uint32_t slot)
     /* Acquire: pairs with the release in seat(). */
     keel_spine *spine = atomic_load_explicit(
         &page_at(table, slot / BITSET_BITS)->spines[slot % BITSET_BITS], memory_order_acquire);
-    uint32_t visitors = spine ? RELAXED_LOAD(&spine->seat.visitors) : LEAVING;
-    while (!(visitors & LEAVING) &&
-           !atomic_compare_exchange_weak_explicit(&spine->seat.visitors, &visitors, visitors + 1,
-                                                  memory_order_relaxed, memory_order_relaxed)) {
+    uint32_t visitors = spine ? RELAXED_LOAD(&scheduled(spine)->visitors) : LEAVING;
+    while (!(visitors & LEAVING) && !atomic_compare_exchange_weak_explicit(
+                                        &scheduled(spine)->visitors, &visitors, visitors + 1,
+                                        memory_order_relaxed, memory_order_relaxed)) {
     }
     rcu_leave(spine ? &spine->account : table->account);
     return visitors & LEAVING ? NULL : spine;
@@ -151,8 +151,9 @@ keel_spine *table_visit(struct table *table, uint32_t slot, enum mark mark)
 void table_leave(struct table *table, keel_spine *spine)
 {
     /* Release: pairs with the acquire in table_remove(). */
-    if (atomic_fetch_sub_explicit(&spine->seat.visitors, 1, memory_order_release) == LEAVING + 1)
-        bell_ring(&table->departures);
+    if (atomic_fetch_sub_explicit(&scheduled(spine)->visitors, 1, memory_order_release) ==
+        LEAVING + 1)
+        eventcount_signal(&table->departures);
 }
 
 bool table_each(struct table *table, enum mark mark, keel_spine_fn *visit, void *context)

@@ -10,6 +10,22 @@
 
 #include <keel/runtime.h>
 
+/* A spine, and what the scheduler keeps for it. */
+struct scheduled_spine {
+    keel_spine spine;
+    _Atomic uint32_t visitors; /* Threads that found the spine through the table. */
+    uint32_t slot;
+    struct eventcount waiters; /* For keel_spine_wait(). */
+    _Atomic uint8_t activity;
+    _Atomic bool wants_room;
+    _Atomic uint64_t stalls;
+};
+
+static inline struct scheduled_spine *scheduled(keel_spine *spine)
+{
+    return CONTAINER_OF(spine, struct scheduled_spine, spine);
+}
+
 enum mark {
     MARK_OPEN,
     MARK_READY,    /* It may have work. */
@@ -22,7 +38,8 @@ enum mark {
 
 struct table {
     struct account *account;
-    struct bell departures; /* Rings when the last visitor leaves a spine that is being removed. */
+    struct eventcount
+        departures; /* Rings when the last visitor leaves a spine that is being removed. */
     _Atomic size_t count;
     _Atomic(struct table_page *) pages[KEEL_MAX_SPINES / BITSET_BITS];
 };

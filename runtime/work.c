@@ -27,10 +27,10 @@ static void check_failed(void *context, keel_spine *spine)
     if (*first != KEEL_OK)
         return;
     struct table *table = &runtime_of(spine)->table;
-    table_unmark(table, spine->seat.slot, MARK_FAILED);
+    table_unmark(table, scheduled(spine)->slot, MARK_FAILED);
     *first = spine_health(spine);
     if (*first != KEEL_OK)
-        table_mark(table, spine->seat.slot, MARK_FAILED);
+        table_mark(table, scheduled(spine)->slot, MARK_FAILED);
 }
 
 /* Gives turns to the marked spines in [slot, end) while there is fuel, and notes any work left. */
@@ -92,7 +92,7 @@ keel_status keel_spine_settle(keel_spine *spine, uint64_t timeout_ns)
         if (!work.more)
             return spine_health(spine);
         if (clock_ns() >= deadline)
-            return FAIL(KEEL_E_TIMEOUT, "spine \"%s\" is still merging", spine->name);
+            return FAIL(KEEL_E_TIMEOUT, "spine \"%s\" is still merging", keel_spine_name(spine));
     }
 }
 
@@ -110,15 +110,16 @@ keel_status keel_spine_wait(keel_spine *spine, keel_time time, uint64_t timeout_
     TRY(time_import(&time, dims, "the time to wait for"));
     uint64_t deadline = deadline_after(timeout_ns);
     for (bool in_time = true;;) {
-        uint32_t rung = bell_read(&spine->seat.bell);
+        uint32_t seen = eventcount_read(&scheduled(spine)->waiters);
         TRY(runtime_check_open(runtime_of(spine)));
         TRY(spine_health(spine));
         if (spine_has_passed(spine, &time))
             return KEEL_OK;
         if (!in_time)
-            return FAIL(KEEL_E_TIMEOUT, "spine \"%s\" has not passed time %s", spine->name,
-                        time_text(&time, dims).text);
-        in_time = clock_ns() < deadline && bell_wait(&spine->seat.bell, rung, deadline);
+            return FAIL(KEEL_E_TIMEOUT, "spine \"%s\" has not passed time %s",
+                        keel_spine_name(spine), time_text(&time, dims).text);
+        in_time =
+            clock_ns() < deadline && eventcount_wait(&scheduled(spine)->waiters, seen, deadline);
     }
 }
 
@@ -126,7 +127,7 @@ keel_status keel_spine_retry(keel_spine *spine)
 {
     REQUIRE(spine);
     TRY(runtime_check_open(runtime_of(spine)));
-    struct sink *sink = spine->host->sink;
+    struct sink *sink = spine->owner->sink;
     if (sink)
         TRY(sink->health(sink)); /* A poisoned store cannot be retried. */
     spine_retry(spine);

@@ -19,12 +19,12 @@ enum {
 struct effort worker_effort(keel_spine *spine)
 {
     return (struct effort){.idle = runtime_of(spine)->worker_count != 0 &&
-                                   RELAXED_LOAD(&spine->seat.activity) == ACTIVITY_QUIET};
+                                   RELAXED_LOAD(&scheduled(spine)->activity) == ACTIVITY_QUIET};
 }
 
 static void unmark(keel_spine *spine)
 {
-    table_unmark(&runtime_of(spine)->table, spine->seat.slot, MARK_READY);
+    table_unmark(&runtime_of(spine)->table, scheduled(spine)->slot, MARK_READY);
     SEAM_PAUSE(PAUSE_WORK_CLEARED);
     if (spine_has_work(spine, worker_effort(spine)))
         runtime_mark_ready(spine);
@@ -47,18 +47,18 @@ keel_status runtime_spend(keel_work *done, keel_spine *spine, uint64_t fuel, str
     return KEEL_OK;
 }
 
-static void park(keel_runtime *runtime, uint32_t rung)
+static void park(keel_runtime *runtime, uint32_t seen)
 {
     SEAM_PAUSE(PAUSE_WORKER_PARK);
     if (SEAM_MUTANT(MUTANT_LOST_WAKEUP))
-        rung = bell_read(&runtime->work_bell);
+        seen = eventcount_read(&runtime->work_wakeups);
     RELAXED_ADD(&runtime->parks, 1);
     PROBE(park, 0, 0, 0);
     if (runtime_is_closed(runtime) ||
-        bell_wait(&runtime->work_bell, rung, clock_ns() + COLLECT_AFTER_NS))
+        eventcount_wait(&runtime->work_wakeups, seen, clock_ns() + COLLECT_AFTER_NS))
         return;
     system_collect();
-    bell_wait(&runtime->work_bell, rung, UINT64_MAX);
+    eventcount_wait(&runtime->work_wakeups, seen, UINT64_MAX);
 }
 
 /* A fresh huge page can take milliseconds, which is better spent here than in an insert. */
@@ -66,7 +66,7 @@ static void stock_frames(struct arena *arena)
 {
     keel_footprint live = footprint_at_least_zero(tally_read(&arena->stripes.wide[POOL_LIVE]));
     if (system_may_recycle())
-        frames_stock(&arena->frames, min_size(STOCK_RATIO * live.capacity, MAX_STOCK_BYTES));
+        page_pool_stock(&arena->pages, min_size(STOCK_RATIO * live.capacity, MAX_STOCK_BYTES));
 }
 
 void *worker_main(void *worker)
@@ -77,7 +77,7 @@ void *worker_main(void *worker)
         runtime->on_worker_start(runtime->context,
                                  (unsigned)((struct worker *)worker - runtime->workers));
     for (uint32_t slot = 0;; slot++) {
-        uint32_t rung = bell_read(&runtime->work_bell);
+        uint32_t seen = eventcount_read(&runtime->work_wakeups);
         if (runtime_is_closed(runtime))
             return NULL;
         slot = table_next(table, slot, MARK_READY);
@@ -90,7 +90,7 @@ void *worker_main(void *worker)
             table_leave(table, spine);
             stock_frames(&runtime->arena);
         } else if (slot == NO_SLOT) {
-            park(runtime, rung);
+            park(runtime, seen);
         }
     }
 }

@@ -48,7 +48,7 @@ keel_status spine_fail(keel_spine *spine, keel_status status)
                                                 memory_order_release, memory_order_relaxed)) {
         keel_event event = {
             .kind = KEEL_EVENT_ERROR, .spine = spine, .status = status, .message = message};
-        spine->host->notify(spine->host, &event);
+        spine->owner->notify(spine->owner, &event);
     } else if (failure) {
         block_free(&failure->block);
     }
@@ -57,9 +57,7 @@ keel_status spine_fail(keel_spine *spine, keel_status status)
 
 keel_status spine_health(keel_spine *spine)
 {
-    struct sink *sink = spine->host->sink;
-    if (sink)
-        TRY(sink->health(sink));
+    TRY(sink_health(spine->owner->sink));
     if (!RELAXED_LOAD(&spine->failure))
         return KEEL_OK;
     rcu_enter();
@@ -81,7 +79,7 @@ bool failure_clear(keel_spine *spine)
 void spine_retry(keel_spine *spine)
 {
     if (failure_clear(spine)) {
-        spine->host->stir(spine->host, spine);
+        spine->owner->note_activity(spine->owner, spine);
         spine_notify(spine, KEEL_EVENT_WORK, 0, 0);
     }
 }

@@ -5,6 +5,13 @@
 
 #include "spine/spine.h"
 
+/* Records this thread's message as the spine's error, unless it has one. Returns `status`. */
+keel_status spine_fail(keel_spine *spine, keel_status status);
+
+/* The spine's error or its store's, with the message. */
+keel_status spine_health(keel_spine *spine);
+void spine_retry(keel_spine *spine);
+
 /* Inside a read section: the error, KEEL_OK if there is none, and the bytes that record it. */
 keel_status failure_status(keel_spine *spine);
 keel_footprint failure_footprint(keel_spine *spine);

@@ -1,5 +1,4 @@
-/* Appending batches. */
-#include "spine/version.h"
+#include "spine/insert.h"
 
 struct insertion {
     keel_spine *spine;
@@ -10,31 +9,31 @@ struct insertion {
 
 static keel_status check_follows(const struct draft *draft, const keel_batch *batch)
 {
-    const keel_spine *spine = spine_of(&batch->block);
-    unsigned dims = spine->shape.stated.time_dims;
+    const char *name = batch->shape->spine_name;
+    unsigned dims = batch->shape->stated.time_dims;
     struct frontier upper = list_upper(draft->list);
     struct frontier lower = batch->description.lower;
     if (upper.count == 0)
-        return FAIL(KEEL_E_CLOSED, "spine \"%s\" is finished", spine->name);
+        return FAIL(KEEL_E_CLOSED, "spine \"%s\" is finished", name);
     if (!frontier_equal(lower, upper))
         return FAIL(KEEL_E_FRONTIER, "the batch %s: it starts at %s, and spine \"%s\" ends at %s",
                     frontier_at_most(upper, lower) ? "leaves a gap" : "overlaps",
-                    frontier_text(lower, dims).text, spine->name, frontier_text(upper, dims).text);
+                    frontier_text(lower, dims).text, name, frontier_text(upper, dims).text);
     return KEEL_OK;
 }
 
 static keel_status check_room(const keel_spine *spine, size_t backlog)
 {
-    if (backlog >= spine->backlog_limit)
-        return FAIL(KEEL_E_WOULD_BLOCK, "spine \"%s\" has a backlog of %zu batches", spine->name,
-                    backlog);
+    if (backlog >= spine->state.policy.backlog_limit)
+        return FAIL(KEEL_E_WOULD_BLOCK, "spine \"%s\" has a backlog of %zu batches",
+                    keel_spine_name(spine), backlog);
     return KEEL_OK;
 }
 
-/* Nothing in it has cancelled, so any frontier inside it is a clean cut. */
+/* Nothing in such a batch has cancelled, so any frontier inside it is a clean cut. */
 static bool never_had_rows(const keel_batch *batch)
 {
-    return batch->totals.rows == 0 && batch->horizon == 0;
+    return batch->totals.rows == 0 && batch->since_rank == 0;
 }
 
 /* Appends an empty batch up to `upper`, which is `batch` unless it can lengthen the last one. */
@@ -43,20 +42,21 @@ static keel_status append_empty(struct draft *draft, struct insertion *insertion
 {
     size_t count = draft->list->totals.batches;
     const keel_batch *last = count ? list_at(draft->list, count - 1) : NULL;
-    struct span replaced = {count - 1, 1};
+    struct batch_range replaced = {count - 1, 1};
     if (!last || !never_had_rows(last) ||
         mergers_use(draft->mergers, draft->merger_count, replaced)) {
         last = NULL;
-        replaced = (struct span){count, 0};
+        replaced = (struct batch_range){count, 0};
     }
     keel_batch *batch = last ? NULL : keel_batch_retain(insertion->batch);
     if (!batch) {
         struct description description = {last ? last->description.lower : list_upper(draft->list),
                                           upper, frontier_start};
-        batch = batch_new(spine_payer(insertion->spine, BLOCK_SETTLED), &description, NULL, 0);
+        batch = batch_new(spine_payer(insertion->spine, BLOCK_SETTLED), &insertion->spine->shape,
+                          &description, NULL, 0);
         if (!batch)
             return KEEL_E_MEMORY;
-        batch->span += last ? last->span : 0;
+        batch->inserts += last ? last->inserts : 0;
         batch_hand_over(batch);
     }
     insertion->added = batch->id;
@@ -82,19 +82,19 @@ static keel_status edit_insert(struct draft *draft, void *context)
     if (never_had_rows(batch))
         return append_empty(draft, insertion, batch->description.upper);
     insertion->added = batch->id;
-    return draft_splice(draft, (struct span){draft->list->totals.batches, 0}, batch);
+    return draft_splice(draft, (struct batch_range){draft->list->totals.batches, 0}, batch);
 }
 
 static keel_status append(keel_spine *spine, keel_batch *batch)
 {
     struct insertion insertion = {.spine = spine, .batch = batch};
-    TRY(version_change(spine, edit_insert, &insertion));
+    TRY(spine_change(spine, edit_insert, &insertion));
     if (insertion.added == 0)
         return KEEL_OK;
     uint64_t rows = batch ? batch->totals.rows : 0;
-    RELAXED_ADD(&spine->counters.inserted_batches, batch != NULL);
-    RELAXED_ADD(&spine->counters.inserted_updates, rows);
-    spine->host->stir(spine->host, spine);
+    RELAXED_ADD(&spine->inserted.batches, batch != NULL);
+    RELAXED_ADD(&spine->inserted.updates, rows);
+    spine->owner->note_activity(spine->owner, spine);
     if (insertion.coalesced != 0)
         spine_notify(spine, KEEL_EVENT_BATCH_DROPPED, insertion.coalesced, 0);
     spine_notify(spine, KEEL_EVENT_BATCH_ADDED, insertion.added, rows);
@@ -111,15 +111,16 @@ keel_status spine_finish(keel_spine *spine)
  * spine's logical frontier as its `since`, which must not be earlier. */
 static keel_status adopt(keel_batch **copy, keel_spine *spine, const keel_batch *batch)
 {
-    if (!shape_equal(&spine->shape, &spine_of(&batch->block)->shape))
-        return FAIL(KEEL_E_ARGUMENT, "the batch has another shape than spine \"%s\"", spine->name);
+    if (!shape_equal(&spine->shape, batch->shape))
+        return FAIL(KEEL_E_ARGUMENT, "the batch has another shape than spine \"%s\"",
+                    keel_spine_name(spine));
     struct holds *holds = NULL;
     while (!holds) {
-        const struct version *version = version_enter(spine);
+        const struct version *version = state_enter(&spine->state);
         holds = version && block_try_retain(&version->holds->block) ? version->holds : NULL;
-        version_leave(spine);
+        state_leave(&spine->state);
         if (!version)
-            return version_gone();
+            return state_gone();
     }
     struct description description = batch->description;
     bool compacted = !frontier_at_most(description.since, frontier_start);
@@ -128,26 +129,19 @@ static keel_status adopt(keel_batch **copy, keel_spine *spine, const keel_batch 
     if (!frontier_at_most(description.since, holds->logical))
         status =
             FAIL(KEEL_E_COMPACTED, "the batch is compacted to %s, but spine \"%s\" is held at %s",
-                 frontier_text(description.since, dims).text, spine->name,
+                 frontier_text(description.since, dims).text, keel_spine_name(spine),
                  frontier_text(holds->logical, dims).text);
     if (compacted)
         description.since = holds->logical;
     if (status == KEEL_OK)
-        status = batch_copy_as(copy, spine_payer(spine, BLOCK_SETTLED), batch, &description, NULL);
+        status = batch_copy_as(copy, spine_payer(spine, BLOCK_SETTLED), &spine->shape, batch,
+                               &description, NULL);
     if (status == KEEL_OK) {
-        (*copy)->horizon = compacted ? holds->horizon : 0;
+        (*copy)->since_rank = compacted ? holds->since_rank : 0;
         batch_hand_over(*copy);
     }
     holds_release(holds);
     return status;
-}
-
-/* With no store to spill to, a batch that is overdrawn must get its leases now. */
-static keel_status append_leased(keel_spine *spine, keel_batch *batch)
-{
-    if (batch->overdrawn && !spine->host->sink)
-        TRY(batch_repay(batch));
-    return append(spine, batch);
 }
 
 keel_status spine_insert(keel_spine *spine, keel_batch *batch)
@@ -155,9 +149,11 @@ keel_status spine_insert(keel_spine *spine, keel_batch *batch)
     if (batch->view)
         return FAIL(KEEL_E_ARGUMENT, "a view of a merger cannot be inserted");
     keel_batch *copy = NULL;
-    if (spine_of(&batch->block) != spine)
+    if (batch->shape != &spine->shape)
         TRY(adopt(&copy, spine, batch));
-    keel_status status = append_leased(spine, copy ? copy : batch);
+    keel_status status = placement_admit(spine->owner->sink, copy ? copy : batch);
+    if (status == KEEL_OK)
+        status = append(spine, copy ? copy : batch);
     keel_batch_release(copy);
     if (status == KEEL_OK)
         keel_batch_release(batch);
@@ -166,25 +162,26 @@ keel_status spine_insert(keel_spine *spine, keel_batch *batch)
 
 bool spine_has_room(keel_spine *spine)
 {
-    const struct version *version = version_enter(spine);
-    bool room =
-        !version || version->backlog < spine->backlog_limit || list_upper(version->list).count == 0;
-    version_leave(spine);
+    const struct version *version = state_enter(&spine->state);
+    bool room = !version || version->backlog < spine->state.policy.backlog_limit ||
+                list_upper(version->list).count == 0;
+    state_leave(&spine->state);
     return room;
 }
 
 bool spine_is_pressed(keel_spine *spine)
 {
-    const struct version *version = version_enter(spine);
-    bool pressed = version && version->backlog > spine->backlog_limit - spine->backlog_limit / 4;
-    version_leave(spine);
+    size_t limit = spine->state.policy.backlog_limit;
+    const struct version *version = state_enter(&spine->state);
+    bool pressed = version && version->backlog > limit - limit / 4;
+    state_leave(&spine->state);
     return pressed;
 }
 
 bool spine_has_passed(keel_spine *spine, const keel_time *time)
 {
-    const struct version *version = version_enter(spine);
+    const struct version *version = state_enter(&spine->state);
     bool passed = version && !time_beyond(time, list_upper(version->list));
-    version_leave(spine);
+    state_leave(&spine->state);
     return passed;
 }

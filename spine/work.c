@@ -1,8 +1,8 @@
 #include "spine/work.h"
 
 #include "alloc/probe.h"
-#include "spine/merge/merger.h"
-#include "spine/policy.h"
+#include "spine/failure.h"
+#include "spine/swap.h"
 
 #include <sched.h>
 
@@ -17,7 +17,7 @@ enum {
 
 /* At most one of `begin`, `merger` and `yield`. */
 struct task {
-    struct span begin;
+    struct batch_range begin;
     struct merger *merger;
     bool redo;
     bool yield;
@@ -29,7 +29,7 @@ static bool task_exists(const struct task *task)
 }
 
 /* Considers the mergers that have any of `batches`. */
-static struct task running_task(const struct version *version, struct span batches,
+static struct task running_task(const struct version *version, struct batch_range batches,
                                 struct effort effort)
 {
     struct merger *smallest = NULL;
@@ -56,15 +56,15 @@ static struct task running_task(const struct version *version, struct span batch
 
 static struct task compaction_task(const struct version *version, const struct compaction *goal)
 {
-    if (version->backlog == 0 || goal->span == 0)
+    if (version->backlog == 0 || goal->inserts == 0)
         return (struct task){0};
-    struct span batches = {0, 0};
-    for (uint64_t span = 0;
-         span < goal->span && batches.count < version->backlog && batches.count <= MAX_INPUTS;)
-        span += list_at(version->list, batches.count++)->span;
+    struct batch_range batches = {0, 0};
+    for (uint64_t inserts = 0; inserts < goal->inserts && batches.count < version->backlog &&
+                               batches.count <= MAX_INPUTS;)
+        inserts += list_at(version->list, batches.count++)->inserts;
     const keel_batch *first = list_at(version->list, 0);
     if (batches.count == 1 && first->part_count <= 1 && first->merged_rows == 0 &&
-        first->horizon >= goal->horizon)
+        first->since_rank >= goal->since_rank)
         return (struct task){0};
     /* More than one merge can take is first brought down as usual. */
     if (batches.count > MAX_INPUTS && version->owed.count != 0)
@@ -89,12 +89,12 @@ static struct task task_for(const struct version *version, struct effort effort)
     if (version->owed.count != 0)
         return (struct task){.begin = version->owed};
     if (version->merger_count != 0)
-        return running_task(version, (struct span){0, SIZE_MAX}, effort);
-    return (struct task){.begin = effort.idle ? policy_idle(version) : (struct span){0, 0}};
+        return running_task(version, (struct batch_range){0, SIZE_MAX}, effort);
+    return (struct task){.begin = effort.idle ? policy_idle(version) : (struct batch_range){0, 0}};
 }
 
 /* References that let a task go on outside its read section. */
-struct grip {
+struct task_refs {
     struct merger *merger;
     struct holds *holds;
     keel_batch *inputs[MAX_INPUTS];
@@ -103,33 +103,34 @@ struct grip {
 };
 
 /* Fails if the version has been replaced meanwhile. */
-static bool grip_take(struct grip *grip, const struct version *version, const struct task *task)
+static bool task_refs_take(struct task_refs *refs, const struct version *version,
+                           const struct task *task)
 {
     if (task->merger) {
-        grip->merger = block_try_retain(&task->merger->block) ? task->merger : NULL;
-        return grip->merger != NULL;
+        refs->merger = block_try_retain(&task->merger->block) ? task->merger : NULL;
+        return refs->merger != NULL;
     }
     if (!block_try_retain(&version->holds->block))
         return false;
-    grip->holds = version->holds;
-    grip->behind_hold = task->begin.first >= version->backlog;
-    list_read(grip->inputs, version->list, task->begin.first, task->begin.count);
-    while (grip->count < task->begin.count && block_try_retain(&grip->inputs[grip->count]->block))
-        grip->count++;
-    return grip->count == task->begin.count;
+    refs->holds = version->holds;
+    refs->behind_hold = task->begin.first >= version->backlog;
+    list_read(refs->inputs, version->list, task->begin.first, task->begin.count);
+    while (refs->count < task->begin.count && block_try_retain(&refs->inputs[refs->count]->block))
+        refs->count++;
+    return refs->count == task->begin.count;
 }
 
-static void grip_release_inputs(struct grip *grip)
+static void task_refs_release_inputs(struct task_refs *refs)
 {
-    while (grip->count > 0)
-        keel_batch_release(grip->inputs[--grip->count]);
-    holds_release(grip->holds);
-    grip->holds = NULL;
+    while (refs->count > 0)
+        keel_batch_release(refs->inputs[--refs->count]);
+    holds_release(refs->holds);
+    refs->holds = NULL;
 }
 
 struct beginning {
     struct merger *merger;
-    struct span inputs;
+    struct batch_range inputs;
     bool begun;
 };
 
@@ -138,7 +139,7 @@ static keel_status edit_begin(struct draft *draft, void *context)
 {
     struct beginning *beginning = context;
     struct merger *merger = beginning->merger;
-    struct span inputs = beginning->inputs;
+    struct batch_range inputs = beginning->inputs;
     beginning->begun = draft->merger_count < MAX_MERGERS &&
                        inputs.first + inputs.count <= draft->list->totals.batches &&
                        !mergers_use(draft->mergers, draft->merger_count, inputs);
@@ -151,29 +152,29 @@ static keel_status edit_begin(struct draft *draft, void *context)
     return KEEL_OK;
 }
 
-/* Leaves the merger in the grip if it began. */
-static keel_status begin(struct grip *grip, keel_spine *spine, struct span inputs)
+/* Leaves the merger in `refs` if it began. */
+static keel_status begin(struct task_refs *refs, keel_spine *spine, struct batch_range inputs)
 {
     /* All stages of a merge have one `since`, and a batch behind a hold keeps its own. */
-    const keel_batch *first = grip->inputs[0];
-    bool as_is = grip->behind_hold || (inputs.count == 1 && first->merged_rows != 0);
+    const keel_batch *first = refs->inputs[0];
+    bool as_is = refs->behind_hold || (inputs.count == 1 && first->merged_rows != 0);
     struct beginning beginning = {.inputs = inputs};
-    TRY(merger_new(&beginning.merger, grip->inputs, inputs.count,
-                   as_is ? first->description.since : grip->holds->logical,
-                   as_is ? first->horizon : grip->holds->horizon));
-    grip_release_inputs(grip);
+    TRY(merger_new(&beginning.merger, spine->owner->sink, &spine->merged, refs->inputs,
+                   inputs.count, as_is ? first->description.since : refs->holds->logical,
+                   as_is ? first->since_rank : refs->holds->since_rank));
+    task_refs_release_inputs(refs);
     struct merger *merger = beginning.merger;
     SEAM_PAUSE(PAUSE_MERGE_PLANNED);
-    block_retain(&merger->block); /* The version's. */
-    keel_status status = version_change(spine, edit_begin, &beginning);
+    block_retain(&merger->block); /* The version's reference. */
+    keel_status status = spine_change(spine, edit_begin, &beginning);
     if (status != KEEL_OK || !beginning.begun) {
         (void)block_drop(&merger->block);
         merger_release(merger);
         return status;
     }
-    grip->merger = merger;
-    uint64_t rows = merger->earlier_rows + merger->source_rows;
-    PROBE(merge, spine->name, merger->id, rows);
+    refs->merger = merger;
+    uint64_t rows = merger_input_rows(merger);
+    PROBE(merge, spine->shape.spine_name, merger->id, rows);
     spine_notify(spine, KEEL_EVENT_MERGE_BEGUN, merger->id, rows);
     return KEEL_OK;
 }
@@ -182,26 +183,26 @@ keel_status spine_step(uint64_t *spent, keel_spine *spine, struct effort effort)
 {
     *spent = 0;
     TRY(spine_health(spine));
-    struct grip grip;
-    grip.merger = NULL;
-    grip.holds = NULL;
-    grip.count = 0;
-    const struct version *version = version_enter(spine);
+    struct task_refs refs;
+    refs.merger = NULL;
+    refs.holds = NULL;
+    refs.count = 0;
+    const struct version *version = state_enter(&spine->state);
     struct task task = task_for(version, effort);
     *spent = task_exists(&task);
-    bool gripped = *spent != 0 && !task.yield && grip_take(&grip, version, &task);
-    version_leave(spine);
+    bool retained = *spent != 0 && !task.yield && task_refs_take(&refs, version, &task);
+    state_leave(&spine->state);
     if (task.yield)
         (void)sched_yield();
 
-    keel_status status = gripped && !task.merger ? begin(&grip, spine, task.begin) : KEEL_OK;
-    grip_release_inputs(&grip);
+    keel_status status = retained && !task.merger ? begin(&refs, spine, task.begin) : KEEL_OK;
+    task_refs_release_inputs(&refs);
     if (status != KEEL_OK)
         spine_fail(spine, status);
-    if (grip.merger) {
-        *spent = merger_advance(grip.merger, task.redo);
-        bool ended = RELAXED_LOAD(&grip.merger->ended);
-        merger_release(grip.merger);
+    if (refs.merger) {
+        *spent = spine_advance_merger(spine, refs.merger, task.redo);
+        bool ended = RELAXED_LOAD(&refs.merger->ended);
+        merger_release(refs.merger);
         if (ended)
             SEAM_PAUSE(PAUSE_MERGE_ENDED);
     }
@@ -212,35 +213,35 @@ bool spine_has_work(keel_spine *spine, struct effort effort)
 {
     if (spine_health(spine) != KEEL_OK)
         return false;
-    struct task task = task_for(version_enter(spine), effort);
-    version_leave(spine);
+    struct task task = task_for(state_enter(&spine->state), effort);
+    state_leave(&spine->state);
     return task_exists(&task);
 }
 
 bool spine_is_merging(keel_spine *spine)
 {
-    const struct version *version = version_enter(spine);
+    const struct version *version = state_enter(&spine->state);
     bool merging = version && version->merger_count != 0;
-    version_leave(spine);
+    state_leave(&spine->state);
     return merging;
 }
 
 bool spine_is_overdrawn(keel_spine *spine)
 {
-    const struct version *version = version_enter(spine);
+    const struct version *version = state_enter(&spine->state);
     bool overdrawn = version && version->list->totals.overdrawn_bytes != 0;
-    version_leave(spine);
+    state_leave(&spine->state);
     return overdrawn;
 }
 
 struct compaction spine_compaction(keel_spine *spine)
 {
     struct compaction goal = {0, 0};
-    const struct version *version = version_enter(spine);
+    const struct version *version = state_enter(&spine->state);
     for (size_t i = 0; version && i < version->backlog; i++)
-        goal.span += list_at(version->list, i)->span;
+        goal.inserts += list_at(version->list, i)->inserts;
     if (version)
-        goal.horizon = version->holds->horizon;
-    version_leave(spine);
+        goal.since_rank = version->holds->since_rank;
+    state_leave(&spine->state);
     return goal;
 }

@@ -5,10 +5,11 @@
 
 #include "spine/spine.h"
 
-/* Where a compaction ends: one run that covers `span` inserts, merged at `horizon` or later. */
+/* Where a compaction ends: one run that covers `inserts` inserts, merged at `since_rank` or later.
+ */
 struct compaction {
-    uint64_t span;
-    uint64_t horizon;
+    uint64_t inserts;
+    uint64_t since_rank;
 };
 
 struct effort {

@@ -2,7 +2,7 @@
 #ifndef KEEL_RUNTIME_KEELCTL_PRINT_H
 #define KEEL_RUNTIME_KEELCTL_PRINT_H
 
-#include "spine/batch/frontier.h"
+#include "spine/data/frontier.h"
 
 #include <stdio.h>
 

@@ -2,6 +2,7 @@
 #include "runtime/keelctl/keelctl.h"
 #include "runtime/keelctl/print.h"
 #include "spine/batch/audit.h"
+#include "spine/chunk/image_sum.h"
 
 #include <inttypes.h>
 

@@ -7,7 +7,7 @@
 struct loader {
     struct catalog *catalog;
     struct store *store;
-    struct pile pile;
+    struct scratch scratch;
     struct disk_file **files; /* In the order of their identities. */
     size_t file_count;
     size_t file_room;
@@ -73,8 +73,8 @@ static keel_status load_store(struct loader *loader, sqlite3_stmt *row)
     RELAXED_STORE(&store->reserved_end, number(row, 1));
     store->last_publication = number(row, 2);
     loader->file_room = number(row, 3);
-    loader->files = pile_take(&loader->pile, loader->file_room * sizeof(struct disk_file *));
-    loader->times = pile_take(&loader->pile, sizeof(keel_time) * 3 * KEEL_MAX_FRONTIER);
+    loader->files = scratch_take(&loader->scratch, loader->file_room * sizeof(struct disk_file *));
+    loader->times = scratch_take(&loader->scratch, sizeof(keel_time) * 3 * KEEL_MAX_FRONTIER);
     return loader->files && loader->times ? KEEL_OK : KEEL_E_MEMORY;
 }
 
@@ -196,10 +196,10 @@ static keel_status load_all(struct loader *loader)
 keel_status catalog_load(struct catalog *catalog, struct store *store)
 {
     struct loader loader = {.catalog = catalog, .store = store, .tail = &store->kept};
-    pile_init(&loader.pile, store_payer(store, BLOCK_WORKSPACE), NULL, 0);
+    scratch_init(&loader.scratch, store_payer(store, BLOCK_WORKSPACE), NULL, 0);
     keel_status status = load_all(&loader);
     for (size_t i = 0; i < loader.file_count; i++)
         disk_release(loader.files[i]);
-    pile_clear(&loader.pile);
+    scratch_clear(&loader.scratch);
     return status;
 }

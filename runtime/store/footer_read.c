@@ -24,7 +24,7 @@ struct loader {
     const struct shape *shape;
     struct file *file;
     struct payer payer;
-    struct pile pile;
+    struct scratch scratch;
 };
 
 static keel_status damaged(const struct footer *footer, const char *what)
@@ -268,7 +268,7 @@ static keel_status load_part(struct part *part, struct loader *loader, const str
     bool in_order = before ? epoch >= before->epoch && epoch <= INT32_MAX : epoch == 0;
     if (!entries || count == 0 || count > UINT32_MAX || !in_order)
         return damaged(loader->footer, "a batch has an impossible run");
-    struct chunk **chunks = pile_take(&loader->pile, count * sizeof(struct chunk *));
+    struct chunk **chunks = scratch_take(&loader->scratch, count * sizeof(struct chunk *));
     keel_status status = chunks ? KEEL_OK : KEEL_E_MEMORY;
     size_t made = 0;
     while (status == KEEL_OK && made < count) {
@@ -293,7 +293,7 @@ static keel_status load_runs(keel_batch **batch, struct loader *loader,
     uint64_t count = take_word(&loader->in.runs);
     if (count == 0 || count > loader->in.runs.left / sizeof(struct chunk_entry))
         return damaged(loader->footer, "a batch has an impossible number of runs");
-    struct part *parts = pile_take(&loader->pile, count * sizeof *parts);
+    struct part *parts = scratch_take(&loader->scratch, count * sizeof *parts);
     keel_status status = parts ? KEEL_OK : KEEL_E_MEMORY;
     size_t made = 0;
     while (status == KEEL_OK && made < count) {
@@ -302,7 +302,8 @@ static keel_status load_runs(keel_batch **batch, struct loader *loader,
     }
     if (status == KEEL_OK && !(used_up(&loader->in.runs) && used_up(&loader->in.sums)))
         status = damaged(loader->footer, "a section is longer than what it lists");
-    if (status == KEEL_OK && !(*batch = batch_new(loader->payer, description, parts, count)))
+    if (status == KEEL_OK &&
+        !(*batch = batch_new(loader->payer, loader->shape, description, parts, count)))
         status = KEEL_E_MEMORY;
     while (made > 0)
         run_release(parts[--made].run);
@@ -321,9 +322,9 @@ keel_status footer_load_batch(keel_batch **batch, const struct footer *footer, u
     TRY(check_shape(&loader));
     TRY(load_description(&description, &loader));
     uint64_t buffer[128];
-    pile_init(&loader.pile, spine_payer(spine, BLOCK_WORKSPACE), buffer, sizeof buffer);
+    scratch_init(&loader.scratch, spine_payer(spine, BLOCK_WORKSPACE), buffer, sizeof buffer);
     keel_status status = load_runs(batch, &loader, &description);
-    pile_clear(&loader.pile);
+    scratch_clear(&loader.scratch);
     if (status == KEEL_OK)
         RELAXED_STORE(&(*batch)->file, file_retain(file));
     return status;

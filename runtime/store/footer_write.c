@@ -53,7 +53,7 @@ static void end_section(struct writer *writer)
 static void put_batch(struct writer *writer, const keel_batch *batch)
 {
     begin_section(writer, SECTION_BATCH, SECTION_REQUIRED);
-    put_text(writer, spine_of(&batch->block)->name);
+    put_text(writer, batch->shape->spine_name);
     put_frontier(writer, batch->description.lower);
     put_frontier(writer, batch->description.upper);
     put_frontier(writer, batch->description.since);
@@ -119,7 +119,7 @@ size_t footer_encode(char *out, const keel_batch *batch, const struct extent *ex
 {
     struct writer writer = {.out = out};
     put_batch(&writer, batch);
-    put_shape(&writer, &spine_of(&batch->block)->shape);
+    put_shape(&writer, batch->shape);
     put_runs(&writer, batch, extents);
     put_sums(&writer, batch);
     return writer.size;

@@ -41,7 +41,7 @@ static void destroy(struct file *file)
 struct home *home_new(struct store *store)
 {
     static const struct file_ops ops = {
-        .append = append, .seal = complete, .load = load, .name = name, .destroy = destroy};
+        .append = append, .complete = complete, .load = load, .name = name, .destroy = destroy};
     struct home *home = block_new(store_payer(store, BLOCK_SETTLED), sizeof *home);
     if (home) {
         home->file.ops = &ops;
@@ -68,9 +68,8 @@ static keel_status start_spill(struct file **file, struct store *store)
     return status;
 }
 
-keel_status home_create(struct file **file, struct sink *sink, keel_spine *spine)
+keel_status home_create(struct file **file, struct sink *sink)
 {
-    (void)spine;
     struct store *store = CONTAINER_OF(sink, struct store, sink);
     if (!latch_enter(&store->visitors))
         return FAIL(KEEL_E_CLOSED, "the runtime is closed");

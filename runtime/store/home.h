@@ -31,7 +31,7 @@ static inline struct home *home_of(const keel_batch *batch)
 }
 
 /* The store's `sink.create`. */
-keel_status home_create(struct file **file, struct sink *sink, keel_spine *spine);
+keel_status home_create(struct file **file, struct sink *sink);
 
 /* Makes a batch of `spine` that is read from a sealed file. Under the store's lock. */
 keel_status home_load_batch(keel_batch **batch, keel_spine *spine, struct seal seal);

@@ -1,10 +1,12 @@
 #include "runtime/store/manifest.h"
 
+#include "spine/lifecycle.h"
+
 #include <stdlib.h>
 
 static void *copy_bytes(struct manifest *manifest, const void *bytes, size_t size)
 {
-    void *copy = pile_take(&manifest->pile, size);
+    void *copy = scratch_take(&manifest->scratch, size);
     if (copy && size)
         memcpy(copy, bytes, size);
     return copy;
@@ -17,9 +19,9 @@ keel_status manifest_new(struct manifest **out, struct payer payer, keel_datum b
         return KEEL_E_MEMORY;
     manifest->later = NULL;
     manifest->id = manifest->parent = manifest->count = 0;
-    pile_init(&manifest->pile, payer, NULL, 0);
+    scratch_init(&manifest->scratch, payer, NULL, 0);
     manifest->blob = datum_bytes(copy_bytes(manifest, blob.data, blob.size), blob.size);
-    manifest->spines = pile_take(&manifest->pile, spines * sizeof *manifest->spines);
+    manifest->spines = scratch_take(&manifest->scratch, spines * sizeof *manifest->spines);
     if (!manifest->blob.data || !manifest->spines) {
         manifest_release(manifest);
         return KEEL_E_MEMORY;
@@ -34,7 +36,7 @@ keel_status manifest_add_spine(struct manifest *manifest, const char *name,
     struct manifest_spine spine = {.shape = *shape};
     spine.name = copy_bytes(manifest, name, strlen(name) + 1);
     spine.shape.diff_name = copy_bytes(manifest, shape->diff_name, strlen(shape->diff_name) + 1);
-    spine.batches = pile_take(&manifest->pile, batches * sizeof *spine.batches);
+    spine.batches = scratch_take(&manifest->scratch, batches * sizeof *spine.batches);
     if (!spine.name || !spine.shape.diff_name || !spine.batches)
         return KEEL_E_MEMORY;
     manifest->spines[manifest->count++] = spine;
@@ -43,7 +45,7 @@ keel_status manifest_add_spine(struct manifest *manifest, const char *name,
 
 keel_status manifest_add_batch(struct manifest *manifest, const struct manifest_batch *batch)
 {
-    keel_time *times = pile_take(&manifest->pile, description_bytes(&batch->description));
+    keel_time *times = scratch_take(&manifest->scratch, description_bytes(&batch->description));
     if (!times)
         return KEEL_E_MEMORY;
     struct manifest_spine *spine = &manifest->spines[manifest->count - 1];
@@ -61,7 +63,7 @@ void manifest_release(struct manifest *manifest)
     for (size_t s = 0; s < manifest->count; s++)
         for (size_t b = 0; b < manifest->spines[s].count; b++)
             disk_release(manifest->spines[s].batches[b].seal.disk);
-    pile_clear(&manifest->pile);
+    scratch_clear(&manifest->scratch);
     block_free(&manifest->block);
 }
 
@@ -127,7 +129,8 @@ keel_status manifest_load_batch(keel_batch **batch, keel_spine *spine,
                                 const struct manifest_batch *entry)
 {
     if (!entry->seal.disk) {
-        *batch = batch_new(spine_payer(spine, BLOCK_SETTLED), &entry->description, NULL, 0);
+        *batch = batch_new(spine_payer(spine, BLOCK_SETTLED), &spine->shape, &entry->description,
+                           NULL, 0);
         return *batch ? KEEL_OK : KEEL_E_MEMORY;
     }
     TRY(home_load_batch(batch, spine, entry->seal));
@@ -148,10 +151,10 @@ keel_status manifest_restore(keel_spine *spine, const struct manifest_spine *pub
                     shape_record_text(&shape).text);
     if (published->count == 0)
         return KEEL_OK;
-    struct pile pile;
+    struct scratch scratch;
     uint64_t buffer[64];
-    pile_init(&pile, spine_payer(spine, BLOCK_WORKSPACE), buffer, sizeof buffer);
-    keel_batch **batches = pile_take(&pile, published->count * sizeof(keel_batch *));
+    scratch_init(&scratch, spine_payer(spine, BLOCK_WORKSPACE), buffer, sizeof buffer);
+    keel_batch **batches = scratch_take(&scratch, published->count * sizeof(keel_batch *));
     keel_status status = batches ? KEEL_OK : KEEL_E_MEMORY;
     size_t made = 0;
     while (status == KEEL_OK && made < published->count) {
@@ -162,6 +165,6 @@ keel_status manifest_restore(keel_spine *spine, const struct manifest_spine *pub
         status = spine_restore(spine, batches, made);
     while (made > 0)
         keel_batch_release(batches[--made]);
-    pile_clear(&pile);
+    scratch_clear(&scratch);
     return status;
 }

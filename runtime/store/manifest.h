@@ -26,7 +26,7 @@ struct manifest {
     keel_datum blob;
     struct manifest_spine *spines; /* In the order of their names. */
     size_t count;
-    struct pile pile;
+    struct scratch scratch;
 };
 
 /* Each of these copies what it is given into room that the one before made. */

@@ -38,8 +38,8 @@ static int compare_needs(const void *a, const void *b)
 keel_status needs_list(struct needs *needs, const struct store *store, uint64_t publication)
 {
     size_t count = gather(NULL, store, publication);
-    pile_init(&needs->pile, store_payer(store, BLOCK_WORKSPACE), NULL, 0);
-    needs->items = pile_take(&needs->pile, count * sizeof *needs->items);
+    scratch_init(&needs->scratch, store_payer(store, BLOCK_WORKSPACE), NULL, 0);
+    needs->items = scratch_take(&needs->scratch, count * sizeof *needs->items);
     if (!needs->items)
         return KEEL_E_MEMORY;
     gather(needs->items, store, publication);
@@ -53,7 +53,7 @@ keel_status needs_list(struct needs *needs, const struct store *store, uint64_t 
 
 void needs_free(struct needs *needs)
 {
-    pile_clear(&needs->pile);
+    scratch_clear(&needs->scratch);
 }
 
 bool needs_file(const struct needs *needs, uint64_t id)

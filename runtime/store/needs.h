@@ -12,7 +12,7 @@ struct need {
 struct needs {
     struct need *items;
     size_t count;
-    struct pile pile;
+    struct scratch scratch;
 };
 
 /* Of one publication, or of all if that is 0. It borrows from them. */

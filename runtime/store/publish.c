@@ -2,7 +2,7 @@
 #include "alloc/probe.h"
 #include "runtime/runtime.h"
 #include "runtime/store/seal.h"
-#include "spine/list.h"
+#include "spine/state/list.h"
 
 #include <stdlib.h>
 
@@ -16,27 +16,27 @@ struct change {
 
 static const keel_spine *owner_of(const keel_snapshot *snapshot)
 {
-    return spine_of(&snapshot->block);
+    return snapshot_spine(snapshot);
 }
 
 static int compare_owners(const void *a, const void *b)
 {
-    return strcmp(owner_of(*(keel_snapshot *const *)a)->name,
-                  owner_of(*(keel_snapshot *const *)b)->name);
+    return strcmp(owner_of(*(keel_snapshot *const *)a)->shape.spine_name,
+                  owner_of(*(keel_snapshot *const *)b)->shape.spine_name);
 }
 
-static keel_status sort_snapshots(struct change *change, struct pile *pile,
+static keel_status sort_snapshots(struct change *change, struct scratch *scratch,
                                   keel_snapshot *const *snapshots)
 {
-    change->snapshots = pile_take(pile, change->count * sizeof(keel_snapshot *));
+    change->snapshots = scratch_take(scratch, change->count * sizeof(keel_snapshot *));
     if (!change->snapshots)
         return KEEL_E_MEMORY;
     for (size_t i = 0; i < change->count; i++) {
         if (!snapshots[i])
             return FAIL(KEEL_E_ARGUMENT, "snapshot %zu is null", i);
-        if (owner_of(snapshots[i])->account.arena != pile->payer.account->arena)
+        if (owner_of(snapshots[i])->account.arena != scratch->payer.account->arena)
             return FAIL(KEEL_E_ARGUMENT, "snapshot %zu belongs to another runtime", i);
-        if (!*owner_of(snapshots[i])->name)
+        if (!*keel_spine_name(owner_of(snapshots[i])))
             return FAIL(KEEL_E_ARGUMENT, "snapshot %zu is of a spine without a name", i);
         change->snapshots[i] = snapshots[i];
     }
@@ -44,7 +44,7 @@ static keel_status sort_snapshots(struct change *change, struct pile *pile,
     for (size_t i = 1; i < change->count; i++)
         if (compare_owners(&change->snapshots[i - 1], &change->snapshots[i]) == 0)
             return FAIL(KEEL_E_ARGUMENT, "two snapshots are of the spine '%s'",
-                        owner_of(change->snapshots[i])->name);
+                        keel_spine_name(owner_of(change->snapshots[i])));
     return KEEL_OK;
 }
 
@@ -52,17 +52,17 @@ static keel_status sort_snapshots(struct change *change, struct pile *pile,
 static keel_status check_progress(const struct store *store, const keel_snapshot *snapshot)
 {
     const keel_spine *spine = owner_of(snapshot);
-    const struct manifest_spine *published = manifest_find(store->current, spine->name);
+    const struct manifest_spine *published = manifest_find(store->current, keel_spine_name(spine));
     struct frontier upper = list_upper(snapshot);
     if (!published || frontier_at_most(manifest_upper(published), upper))
         return KEEL_OK;
     unsigned dims = spine->shape.stated.time_dims;
     return FAIL(KEEL_E_FRONTIER, "spine '%s' is published up to %s, but its snapshot ends at %s",
-                spine->name, frontier_text(manifest_upper(published), dims).text,
+                keel_spine_name(spine), frontier_text(manifest_upper(published), dims).text,
                 frontier_text(upper, dims).text);
 }
 
-static keel_status seal_snapshots(struct store *store, struct pile *pile,
+static keel_status seal_snapshots(struct store *store, struct scratch *scratch,
                                   const struct change *change)
 {
     size_t count = 0;
@@ -70,7 +70,7 @@ static keel_status seal_snapshots(struct store *store, struct pile *pile,
         TRY(check_progress(store, change->snapshots[s]));
         count += keel_snapshot_batch_count(change->snapshots[s]);
     }
-    keel_batch **batches = pile_take(pile, count * sizeof(keel_batch *));
+    keel_batch **batches = scratch_take(scratch, count * sizeof(keel_batch *));
     if (!batches)
         return KEEL_E_MEMORY;
     keel_batch **next = batches;
@@ -85,7 +85,7 @@ static keel_status add_snapshot(struct manifest *manifest, const keel_snapshot *
     const keel_spine *spine = owner_of(snapshot);
     struct shape_record shape = shape_record_of(&spine->shape);
     size_t count = keel_snapshot_batch_count(snapshot);
-    TRY(manifest_add_spine(manifest, spine->name, &shape, count));
+    TRY(manifest_add_spine(manifest, keel_spine_name(spine), &shape, count));
     for (size_t b = 0; b < count; b++) {
         const keel_batch *batch = keel_snapshot_batch(snapshot, b);
         struct manifest_batch entry = {batch->description, batch->totals.rows, seal_of(batch)};
@@ -111,7 +111,7 @@ static keel_status add_spines(struct manifest *manifest, const struct manifest *
         const struct manifest_spine *spine = &base->spines[s];
         bool keep = !change->dropped || strcmp(change->dropped, spine->name) != 0;
         for (; next < change->count; next++) {
-            int order = strcmp(owner_of(change->snapshots[next])->name, spine->name);
+            int order = strcmp(keel_spine_name(owner_of(change->snapshots[next])), spine->name);
             if (order > 0)
                 break;
             keep &= order != 0;
@@ -176,13 +176,13 @@ static keel_status conclude(uint64_t *id, struct store *store, keel_status statu
     return KEEL_OK;
 }
 
-static keel_status publish(uint64_t *id, struct store *store, struct pile *pile,
+static keel_status publish(uint64_t *id, struct store *store, struct scratch *scratch,
                            const struct change *change)
 {
     store_lock(store);
     keel_status status = store_health(store);
     if (status == KEEL_OK)
-        status = seal_snapshots(store, pile, change);
+        status = seal_snapshots(store, scratch, change);
     return conclude(id, store, status == KEEL_OK ? commit(store, change) : status);
 }
 
@@ -198,14 +198,14 @@ keel_status keel_runtime_publish(uint64_t *id, keel_runtime *runtime,
     if (blob.size > KEEL_MAX_BLOB_BYTES || count > KEEL_MAX_SPINES)
         return FAIL(KEEL_E_LIMIT, "one call publishes at most %zu spines and a blob of %zu bytes",
                     KEEL_MAX_SPINES, KEEL_MAX_BLOB_BYTES);
-    struct pile pile;
+    struct scratch scratch;
     uint64_t buffer[128];
-    pile_init(&pile, store_payer(store, BLOCK_WORKSPACE), buffer, sizeof buffer);
+    scratch_init(&scratch, store_payer(store, BLOCK_WORKSPACE), buffer, sizeof buffer);
     struct change change = {.count = count, .blob = blob};
-    keel_status status = sort_snapshots(&change, &pile, snapshots);
+    keel_status status = sort_snapshots(&change, &scratch, snapshots);
     if (status == KEEL_OK)
-        status = publish(id, store, &pile, &change);
-    pile_clear(&pile);
+        status = publish(id, store, &scratch, &change);
+    scratch_clear(&scratch);
     return status;
 }
 
@@ -236,8 +236,8 @@ static keel_status write_batch(keel_batch **written, keel_receipt *receipt, stru
     }
     if (!written)
         return KEEL_OK;
-    TRY(manifest_load_batch(written, spine_of(&batch->block), &entry));
-    (*written)->horizon = batch->horizon;
+    TRY(manifest_load_batch(written, CONTAINER_OF(batch->shape, keel_spine, shape), &entry));
+    (*written)->since_rank = batch->since_rank;
     return KEEL_OK;
 }
 

@@ -13,7 +13,7 @@ static keel_status lock_directory(struct store *store, const struct store_option
     size_t size = strnlen(options->path, PATH_MAX) + 1;
     if (size == 1 || size > PATH_MAX)
         return FAIL(KEEL_E_ARGUMENT, "its path is %s", size == 1 ? "empty" : "too long");
-    char *path = pile_take(&store->constants, size);
+    char *path = scratch_take(&store->constants, size);
     if (!path)
         return KEEL_E_MEMORY;
     memcpy(path, options->path, size);
@@ -82,7 +82,7 @@ static keel_status choose_publication(struct store *store, uint64_t id)
     if (id && !(store->current = store_find(store, id)))
         return KEEL_E_NOT_FOUND;
     keel_datum blob = id ? store->current->blob : datum_bytes("", 0);
-    void *copy = pile_take(&store->constants, blob.size);
+    void *copy = scratch_take(&store->constants, blob.size);
     if (!copy)
         return KEEL_E_MEMORY;
     store->recovered_id = id;
@@ -153,26 +153,26 @@ static void let_go(struct store *store)
     if (store->directory.fd >= 0) /* Closing is not enough if the host has forked. */
         (void)flock(store->directory.fd, LOCK_UN);
     io_discard(store->directory);
-    pile_clear(&store->constants);
+    scratch_clear(&store->constants);
 }
 
-static keel_status sink_health(struct sink *sink)
+static keel_status health_of_sink(struct sink *sink)
 {
     return store_health(CONTAINER_OF(sink, struct store, sink));
 }
 
-keel_status store_open(struct store *store, struct account *account, struct spine_host *host,
+keel_status store_open(struct store *store, struct account *account, struct spine_owner *host,
                        const struct store_options *options)
 {
     store->sink.ceiling_bytes = options->ceiling_bytes;
     store->sink.create = home_create;
-    store->sink.health = sink_health;
+    store->sink.health = health_of_sink;
     store->host = host;
     store->account = account;
     store->directory.fd = -1;
     store->keep_publications = options->keep_publications;
     store->lock = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
-    pile_init(&store->constants, store_payer(store, BLOCK_SETTLED), NULL, 0);
+    scratch_init(&store->constants, store_payer(store, BLOCK_SETTLED), NULL, 0);
     keel_status status = recover(store, options);
     if (status == KEEL_OK)
         return KEEL_OK;

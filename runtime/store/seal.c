@@ -33,7 +33,7 @@ struct pending {
 
 struct sealer {
     struct store *store;
-    struct pile pile;
+    struct scratch scratch;
     struct pending shared; /* Still taking batches. */
     struct pending written[MOST_PENDING];
     size_t written_count;
@@ -111,7 +111,7 @@ static keel_status write_footer(struct sealer *sealer, struct pending *from)
         member->at = size;
         size += footer_encode(NULL, member->batch, member->extents);
     }
-    char *footer = pile_take(&sealer->pile, size + sizeof(struct file_trailer));
+    char *footer = scratch_take(&sealer->scratch, size + sizeof(struct file_trailer));
     if (!footer)
         return KEEL_E_MEMORY;
     for (const struct member *member = pending->members; member; member = member->next)
@@ -161,16 +161,16 @@ static keel_status place_chunk(struct extent *extent, struct chunk *chunk,
 }
 
 /* Makes a member of `batch`, copying its chunks to `copy` unless that is NULL. */
-static keel_status enlist(struct member **list, struct pile *pile, keel_batch *batch, size_t chunks,
-                          struct disk_file *copy)
+static keel_status enlist(struct member **list, struct scratch *scratch, keel_batch *batch,
+                          size_t chunks, struct disk_file *copy)
 {
-    struct member *member = pile_take(pile, sizeof *member);
-    struct extent *extent = member ? pile_take(pile, chunks * sizeof *extent) : NULL;
+    struct member *member = scratch_take(scratch, sizeof *member);
+    struct extent *extent = member ? scratch_take(scratch, chunks * sizeof *extent) : NULL;
     if (!extent)
         return KEEL_E_MEMORY;
     *member = (struct member){.next = *list, .batch = batch, .extents = extent};
     *list = member;
-    const struct shape *shape = &spine_of(&batch->block)->shape;
+    const struct shape *shape = batch->shape;
     for (uint32_t p = 0; p < batch->part_count; p++)
         for (uint32_t c = 0; c < batch->parts[p].run->count; c++)
             TRY(place_chunk(extent++, batch->parts[p].run->entries[c].chunk, shape, copy));
@@ -200,7 +200,7 @@ static keel_status add_batch(struct sealer *sealer, keel_batch *batch)
     size_t shared_bytes = IO_SEAM(shared_bytes, SHARED_BYTES);
     if (survey.at_home && survey.bytes > shared_bytes / 2) {
         struct pending own = {.fd = -1};
-        TRY(enlist(&own.members, &sealer->pile, batch, survey.chunks, NULL));
+        TRY(enlist(&own.members, &sealer->scratch, batch, survey.chunks, NULL));
         own.disk = disk_retain(home->chunks);
         return write_footer(sealer, &own);
     }
@@ -212,7 +212,7 @@ static keel_status add_batch(struct sealer *sealer, keel_batch *batch)
         TRY(store_identify(&id, sealer->store));
         TRY(disk_create(&shared->disk, sealer->store, id));
     }
-    return enlist(&shared->members, &sealer->pile, batch, survey.chunks, shared->disk);
+    return enlist(&shared->members, &sealer->scratch, batch, survey.chunks, shared->disk);
 }
 
 static keel_status seal_all(struct sealer *sealer, keel_batch *const *batches, size_t count)
@@ -233,11 +233,11 @@ keel_status seal_batches(struct store *store, keel_batch *const *batches, size_t
 {
     struct sealer sealer = {.store = store, .shared.fd = -1};
     uint64_t buffer[512];
-    pile_init(&sealer.pile, store_payer(store, BLOCK_WORKSPACE), buffer, sizeof buffer);
+    scratch_init(&sealer.scratch, store_payer(store, BLOCK_WORKSPACE), buffer, sizeof buffer);
     keel_status status = seal_all(&sealer, batches, count);
     let_go(&sealer.shared);
     for (size_t i = 0; i < sealer.written_count; i++)
         let_go(&sealer.written[i]);
-    pile_clear(&sealer.pile);
+    scratch_clear(&sealer.scratch);
     return status;
 }

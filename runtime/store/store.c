@@ -108,24 +108,25 @@ struct manifest *store_find(const struct store *store, uint64_t id)
 
 keel_status store_adopt(struct store *store, keel_spine *spine)
 {
-    if (!*spine->name)
+    if (!*keel_spine_name(spine))
         return KEEL_OK;
     store_lock(store);
-    keel_status status = roster_add(&store->roster, store_payer(store, BLOCK_SETTLED), spine->name);
-    const struct manifest_spine *published = manifest_find(store->current, spine->name);
+    keel_status status =
+        roster_add(&store->roster, store_payer(store, BLOCK_SETTLED), keel_spine_name(spine));
+    const struct manifest_spine *published = manifest_find(store->current, keel_spine_name(spine));
     if (status == KEEL_OK && published)
         status = manifest_restore(spine, published);
     if (status != KEEL_OK)
-        roster_remove(&store->roster, spine->name);
+        roster_remove(&store->roster, keel_spine_name(spine));
     store_unlock(store);
     return status;
 }
 
 void store_disown(struct store *store, keel_spine *spine)
 {
-    if (!*spine->name)
+    if (!*keel_spine_name(spine))
         return;
     store_lock(store);
-    roster_remove(&store->roster, spine->name);
+    roster_remove(&store->roster, keel_spine_name(spine));
     store_unlock(store);
 }

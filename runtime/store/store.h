@@ -30,14 +30,14 @@ struct store_options {
 /* Spines and files point to this, so it lives as long as their arena. */
 struct store {
     struct sink sink;
-    struct spine_host *host; /* Hears of poison and publications. */
+    struct spine_owner *host; /* Hears of poison and publications. */
     struct account *account;
     struct io_file directory;
     uint32_t identity; /* In the name of each file. */
     unsigned keep_publications;
     uint64_t recovered_id;
     keel_datum recovered_blob;
-    struct pile constants;
+    struct scratch constants;
 
     /* Threads that use the directory or the sweeper outside a call on the runtime. */
     struct latch visitors;
@@ -66,7 +66,7 @@ static inline struct payer store_payer(const struct store *store, enum block_sta
 
 /* `*store` is all zero, and lies in memory that lasts as long as `account`. On failure there is
  * nothing to close. */
-keel_status store_open(struct store *store, struct account *account, struct spine_host *host,
+keel_status store_open(struct store *store, struct account *account, struct spine_owner *host,
                        const struct store_options *options);
 
 /* Deletes the files that no publication needs, and unlocks the directory. Those that are mapped can

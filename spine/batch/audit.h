@@ -1,11 +1,8 @@
-/* Reading an image back, to learn what its bytes really say. */
+/* Reading a run back, to check its rows against its batch's description. */
 #ifndef KEEL_SPINE_BATCH_AUDIT_H
 #define KEEL_SPINE_BATCH_AUDIT_H
 
 #include "spine/batch/batch.h"
-
-/* The sum of an image's diffs, weighed if the shape asks for the strong check. */
-struct sum image_sum(const struct shape *shape, const struct column *image, uint32_t rows);
 
 /* Checks that the rows of `run` from chunk `first` on are in strict order, at times that
  * `description` allows. Fails with KEEL_E_CHECK. */

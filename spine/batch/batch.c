@@ -1,7 +1,6 @@
 #include "spine/batch/batch.h"
 
 #include "alloc/rcu.h"
-#include "spine/spine.h"
 
 uint64_t id_next(void)
 {
@@ -15,8 +14,8 @@ uint64_t id_next(void)
     return ++last;
 }
 
-keel_batch *batch_new(struct payer payer, const struct description *description,
-                      const struct part *parts, size_t count)
+keel_batch *batch_new(struct payer payer, const struct shape *shape,
+                      const struct description *description, const struct part *parts, size_t count)
 {
     keel_batch *batch =
         block_new(payer, sizeof *batch + count * sizeof *parts + description_bytes(description));
@@ -27,9 +26,9 @@ keel_batch *batch_new(struct payer payer, const struct description *description,
     batch->description = description_copy((keel_time *)&batch->parts[count], description);
     batch->totals.memory = block_footprint(&batch->block);
     batch->sum = SUM_ZERO;
-    batch->span = 1;
+    batch->inserts = 1;
     batch->part_count = (uint32_t)count;
-    const struct shape *shape = &spine_of(&batch->block)->shape;
+    batch->shape = shape;
     for (size_t i = 0; i < count; i++) {
         struct run *run = run_retain(parts[i].run);
         batch->parts[i] = parts[i];
@@ -67,31 +66,31 @@ static keel_status copy_chunks(struct chunks *chunks, const struct shape *shape,
         if (file && chunk->file == file)
             chunk_retain(chunk);
         else
-            TRY(chunk_copy(&chunk, chunks->pile->payer, shape, chunk, file));
+            TRY(chunk_copy(&chunk, chunks->scratch->payer, shape, chunk, file));
         TRY(chunks_push(chunks, chunk));
     }
     return KEEL_OK;
 }
 
-keel_status batch_copy_as(keel_batch **copy, struct payer payer, const keel_batch *batch,
-                          const struct description *description, struct file *file)
+keel_status batch_copy_as(keel_batch **copy, struct payer payer, const struct shape *shape,
+                          const keel_batch *batch, const struct description *description,
+                          struct file *file)
 {
-    const struct shape *shape = &spine_of(&batch->block)->shape;
-    struct pile pile;
-    pile_init(&pile, payer, NULL, 0);
-    struct part *parts = pile_take(&pile, batch->part_count * sizeof *parts);
+    struct scratch scratch;
+    scratch_init(&scratch, payer, NULL, 0);
+    struct part *parts = scratch_take(&scratch, batch->part_count * sizeof *parts);
     keel_status status = parts ? KEEL_OK : KEEL_E_MEMORY;
-    struct chunks chunks = {.pile = &pile};
+    struct chunks chunks = {.scratch = &scratch};
     uint32_t count = 0;
     for (; status == KEEL_OK && count < batch->part_count; count++) {
         parts[count].epoch = batch->parts[count].epoch;
         status = copy_chunks(&chunks, shape, batch->parts[count].run, file);
         status = chunks_finish(&parts[count].run, &chunks, shape, status);
     }
-    *copy = status == KEEL_OK ? batch_new(payer, description, parts, count) : NULL;
+    *copy = status == KEEL_OK ? batch_new(payer, shape, description, parts, count) : NULL;
     for (uint32_t i = 0; i < count; i++)
         run_release(parts[i].run);
-    pile_clear(&pile);
+    scratch_clear(&scratch);
     TRY(status);
     if (!*copy)
         return KEEL_E_MEMORY;
@@ -103,7 +102,7 @@ keel_status batch_copy_as(keel_batch **copy, struct payer payer, const keel_batc
 keel_status batch_copy(keel_batch **copy, struct payer payer, const keel_batch *batch,
                        struct file *file)
 {
-    return batch_copy_as(copy, payer, batch, &batch->description, file);
+    return batch_copy_as(copy, payer, batch->shape, batch, &batch->description, file);
 }
 
 /* Adds up what `visit` returns for each block. */
@@ -204,7 +203,7 @@ static keel_status check_part(const keel_batch *part, const keel_batch *first, s
         return FAIL(KEEL_E_ARGUMENT, "part %zu did not come from a batcher", index);
     const struct description *ours = &part->description;
     const struct description *theirs = &first->description;
-    unsigned dims = spine_of(&part->block)->shape.stated.time_dims;
+    unsigned dims = part->shape->stated.time_dims;
     if (!frontier_equal(ours->lower, theirs->lower) || !frontier_equal(ours->upper, theirs->upper))
         return FAIL(KEEL_E_FRONTIER, "part %zu covers %s to %s, but part 0 covers %s to %s", index,
                     frontier_text(ours->lower, dims).text, frontier_text(ours->upper, dims).text,
@@ -245,7 +244,7 @@ keel_status keel_batch_combine(keel_batch **batch, keel_batch *const *parts, siz
     struct part all[KEEL_MAX_WRITERS];
     TRY(gather_parts(all, parts, count));
     keel_batch *combined = batch_new((struct payer){parts[0]->block.account, BLOCK_SETTLED},
-                                     &parts[0]->description, all, runs);
+                                     parts[0]->shape, &parts[0]->description, all, runs);
     if (!combined)
         return KEEL_E_MEMORY;
     combined->fresh = true;

@@ -5,8 +5,8 @@
 #ifndef KEEL_SPINE_BATCH_BATCH_H
 #define KEEL_SPINE_BATCH_BATCH_H
 
-#include "spine/batch/frontier.h"
 #include "spine/batch/run.h"
+#include "spine/data/frontier.h"
 
 /* Order-sensitive diffs compose by epoch, then stored time, then position among the parts. Parts
  * share an epoch when they are the work of several writers over one interval. Epochs start at 0 and
@@ -19,14 +19,15 @@ struct part {
 struct keel_batch {
     struct block block;
     uint64_t id;
+    const struct shape *shape; /* Lives as long as the account of `block`. */
     struct description description;
     struct totals totals; /* Its own header included. */
     struct sum sum;
     /* The file that holds its rows: where its chunks are, or for a batch in memory, the copy that a
      * store made to publish it. Set once, and owned. */
     _Atomic(struct file *) file;
-    uint64_t span;        /* The inserts that it covers. */
-    uint64_t horizon;     /* Orders `since` among one spine's batches; see holds.h. */
+    uint64_t inserts;     /* The inserts that it covers. */
+    uint64_t since_rank;  /* Orders `since` among one spine's batches; see spine/state/holds.h. */
     uint64_t merged_rows; /* If it is the result of a stage, the input consumed so far; else 0. */
     bool has_output;      /* Its first part is the output of those stages. */
     bool overdrawn;       /* It has rows, and was sealed without a lease for all of them. */
@@ -38,17 +39,19 @@ struct keel_batch {
 
 /* Makes a batch that covers one insert, with its sum taken from its chunks' summaries. Takes its
  * own references to the runs. Returns NULL with a message if memory is short. */
-keel_batch *batch_new(struct payer payer, const struct description *description,
-                      const struct part *parts, size_t count);
+keel_batch *batch_new(struct payer payer, const struct shape *shape,
+                      const struct description *description, const struct part *parts,
+                      size_t count);
 
 /* Makes an equal batch, with a new id, whose chunks are all in `file`, or all new copies in memory
- * if that is NULL. Chunks already in `file` are shared. The caller seals the file. */
+ * if that is NULL. Chunks already in `file` are shared. The caller completes the file. */
 keel_status batch_copy(keel_batch **copy, struct payer payer, const keel_batch *batch,
                        struct file *file);
 
-/* The same under another description. */
-keel_status batch_copy_as(keel_batch **copy, struct payer payer, const keel_batch *batch,
-                          const struct description *description, struct file *file);
+/* The same under another description, and an equal shape that `payer` keeps alive. */
+keel_status batch_copy_as(keel_batch **copy, struct payer payer, const struct shape *shape,
+                          const keel_batch *batch, const struct description *description,
+                          struct file *file);
 
 /* Leases and settles a new batch in memory that no merge made, and notes if it is overdrawn. */
 void batch_hand_over(keel_batch *batch);

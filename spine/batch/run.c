@@ -1,6 +1,6 @@
 #include "spine/batch/run.h"
 
-#include "spine/batch/index.h"
+#include "spine/chunk/index.h"
 
 void totals_add(struct totals *total, const struct totals *part)
 {
@@ -32,22 +32,22 @@ static struct run_entry entry_of(const struct shape *shape, struct chunk *chunk,
     return entry;
 }
 
-static struct guide guide_of(const uint64_t *heads, uint32_t count)
+static struct interpolation interpolation_of(const uint64_t *heads, uint32_t count)
 {
-    struct guide guide = {.least = heads[0], .greatest = heads[count - 1]};
-    uint64_t spread = guide.greatest - guide.least;
+    struct interpolation line = {.least = heads[0], .greatest = heads[count - 1]};
+    uint64_t spread = line.greatest - line.least;
     if (spread >= count)
-        guide.slope = UINT64_MAX / (spread / (count - 1));
+        line.slope = UINT64_MAX / (spread / (count - 1));
     /* A head that leads to chunk i is guessed between the heads of chunks i - 1 and i. */
     uint32_t ahead = 0;
     for (uint32_t i = 1, previous = 0; i < count; i++) {
-        uint32_t guess = guide_guess(&guide, heads[i]);
-        guide.behind = (uint32_t)max_size(guide.behind, guess - min_size(guess, i));
+        uint32_t guess = interpolation_guess(&line, heads[i]);
+        line.behind = (uint32_t)max_size(line.behind, guess - min_size(guess, i));
         ahead = (uint32_t)max_size(ahead, i - min_size(previous, i));
         previous = guess;
     }
-    guide.width = (uint32_t)min_size((size_t)guide.behind + ahead + 1, count);
-    return guide;
+    line.width = (uint32_t)min_size((size_t)line.behind + ahead + 1, count);
+    return line;
 }
 
 struct run *run_new(struct payer payer, const struct shape *shape, struct chunk *const *chunks,
@@ -73,7 +73,7 @@ struct run *run_new(struct payer payer, const struct shape *shape, struct chunk 
                                              chunks[i]->file ? summary->image_bytes : 0,
                                              block_footprint(&chunks[i]->block)});
     }
-    run->guide = guide_of(run->heads, run->count);
+    run->line = interpolation_of(run->heads, run->count);
     run->totals = totals;
     return run;
 }
@@ -100,24 +100,6 @@ void run_settle(struct run *run)
     block_set_state(&run->block, BLOCK_SETTLED);
 }
 
-keel_status chunks_push(struct chunks *chunks, struct chunk *chunk)
-{
-    if (chunks->count == chunks->capacity) {
-        size_t capacity = max_size(2 * chunks->capacity, 8);
-        struct chunk **items = pile_take(chunks->pile, capacity * sizeof(struct chunk *));
-        if (!items) {
-            chunk_release(chunk);
-            return KEEL_E_MEMORY;
-        }
-        if (chunks->count != 0)
-            memcpy(items, chunks->items, chunks->count * sizeof(struct chunk *));
-        chunks->items = items;
-        chunks->capacity = capacity;
-    }
-    chunks->items[chunks->count++] = chunk;
-    return KEEL_OK;
-}
-
 keel_status chunks_share(struct chunks *chunks, const struct run *run, uint32_t first)
 {
     for (uint32_t i = first; run && i < run->count; i++) {
@@ -132,7 +114,7 @@ keel_status chunks_finish(struct run **run, struct chunks *chunks, const struct 
 {
     *run = NULL;
     if (status == KEEL_OK && chunks->count != 0) {
-        *run = run_new(chunks->pile->payer, shape, chunks->items, chunks->count);
+        *run = run_new(chunks->scratch->payer, shape, chunks->items, chunks->count);
         status = *run ? KEEL_OK : KEEL_E_MEMORY;
     }
     for (size_t i = 0; !*run && i < chunks->count; i++)

@@ -2,7 +2,7 @@
 #ifndef KEEL_SPINE_BATCH_RUN_H
 #define KEEL_SPINE_BATCH_RUN_H
 
-#include "spine/batch/chunk.h"
+#include "spine/chunk/chunk_list.h"
 
 /* What some chunks add up to. */
 struct totals {
@@ -24,7 +24,7 @@ struct run_entry {
 
 /* A straight line from a head to its chunk, and the most that it is out by. A search covers only
  * that margin: a few chunks where keys are spread evenly, and at worst the whole directory. */
-struct guide {
+struct interpolation {
     uint64_t least; /* Of the heads. */
     uint64_t greatest;
     uint64_t slope;  /* Chunks per head, as a fraction of 2^64. */
@@ -37,13 +37,13 @@ struct run {
     uint32_t count;  /* At least one. */
     uint32_t skip;   /* Leading bytes that all fences share. */
     uint64_t *heads; /* Of each chunk's fence, after `skip`. */
-    struct guide guide;
+    struct interpolation line;
     struct totals totals;
     struct run_entry entries[];
 };
 
 /* A row of a run. Past the last row of a chunk is always row 0 of the next. */
-struct place {
+struct position {
     uint32_t chunk;
     uint32_t row;
 };
@@ -58,17 +58,10 @@ void run_settle(struct run *run);
 
 void totals_add(struct totals *total, const struct totals *part);
 
-/* The chunks of a run being formed. Start with just `pile`, which also says who pays for the run.
- */
-struct chunks {
-    struct pile *pile;
-    struct chunk **items;
-    size_t count;
-    size_t capacity;
-};
-
-/* Takes over the reference, even if it fails. */
-keel_status chunks_push(struct chunks *chunks, struct chunk *chunk);
+static inline uint64_t totals_bytes(const struct totals *totals)
+{
+    return totals->memory.size + totals->file_bytes;
+}
 
 /* Adds new references to the chunks of `run`, which may be NULL, from `first` on. */
 keel_status chunks_share(struct chunks *chunks, const struct run *run, uint32_t first);
@@ -96,40 +89,40 @@ static inline struct run *run_retain(struct run *run)
 }
 
 /* Never falls as `head` rises. */
-static inline uint32_t guide_guess(const struct guide *guide, uint64_t head)
+static inline uint32_t interpolation_guess(const struct interpolation *line, uint64_t head)
 {
     __extension__ typedef unsigned __int128 wide;
-    uint64_t offset = min_u64(max_u64(head, guide->least), guide->greatest) - guide->least;
-    return (uint32_t)((wide)offset * guide->slope >> 64);
+    uint64_t offset = min_u64(max_u64(head, line->least), line->greatest) - line->least;
+    return (uint32_t)((wide)offset * line->slope >> 64);
 }
 
 /* Whether the keys are spread about as evenly as random ones. */
-static inline bool guide_is_close(const struct guide *guide, uint32_t chunks)
+static inline bool interpolation_is_close(const struct interpolation *line, uint32_t chunks)
 {
-    return guide->width <= 4 + chunks / 16;
+    return line->width <= 4 + chunks / 16;
 }
 
-static inline struct place run_end(const struct run *run)
+static inline struct position run_end(const struct run *run)
 {
-    return (struct place){run->count, 0};
+    return (struct position){run->count, 0};
 }
 
-static inline bool place_before(struct place a, struct place b)
+static inline bool position_before(struct position a, struct position b)
 {
     return a.chunk != b.chunk ? a.chunk < b.chunk : a.row < b.row;
 }
 
 /* `row` may be one past the chunk's last. */
-static inline struct place run_place(const struct run *run, uint32_t chunk, uint32_t row)
+static inline struct position run_position(const struct run *run, uint32_t chunk, uint32_t row)
 {
-    return row < run->entries[chunk].rows ? (struct place){chunk, row}
-                                          : (struct place){chunk + 1, 0};
+    return row < run->entries[chunk].rows ? (struct position){chunk, row}
+                                          : (struct position){chunk + 1, 0};
 }
 
-static inline uint64_t run_rows_before(const struct run *run, struct place place)
+static inline uint64_t run_rows_before(const struct run *run, struct position position)
 {
-    return place.chunk < run->count ? run->entries[place.chunk].rows_before + place.row
-                                    : run->totals.rows;
+    return position.chunk < run->count ? run->entries[position.chunk].rows_before + position.row
+                                       : run->totals.rows;
 }
 
 #endif

@@ -5,19 +5,19 @@ enum {
 };
 
 uint32_t image_seek(const struct shape *shape, const struct column *image, struct row_range range,
-                    const struct probe *probe)
+                    const struct boundary *boundary)
 {
     const struct column *keys = &image[FIELD_KEY];
     bool bytes = shape_is_bytes(shape, FIELD_KEY);
-    keel_datum key = probe->pair.key;
+    keel_datum key = boundary->pair.key;
     uint32_t first = column_search(image, keys, bytes, range.first, range.end, key,
-                                   probe->whole_key && probe->after);
-    if (probe->whole_key || first == range.end ||
+                                   boundary->whole_key && boundary->after);
+    if (boundary->whole_key || first == range.end ||
         datum_compare(shape, FIELD_KEY, column_cell(image, keys, first), key) != 0)
         return first;
     uint32_t end = column_search(image, keys, bytes, first + 1, range.end, key, true);
     return column_search(image, &image[FIELD_VAL], shape_is_bytes(shape, FIELD_VAL), first, end,
-                         probe->pair.val, probe->after);
+                         boundary->pair.val, boundary->after);
 }
 
 /* The chunks whose last key the directory cannot tell from `key`. Earlier ones end before it. */
@@ -45,14 +45,14 @@ static struct row_range tied_chunks(const struct shape *shape, const struct run 
 }
 
 keel_status run_seek_chunk(uint32_t *chunk, const struct shape *shape, const struct run *run,
-                           const struct probe *probe)
+                           const struct boundary *boundary)
 {
-    struct row_range tied = tied_chunks(shape, run, probe->pair.key);
+    struct row_range tied = tied_chunks(shape, run, boundary->pair.key);
     while (tied.first < tied.end) {
         uint32_t middle = tied.first + (tied.end - tied.first) / 2;
         struct pair last;
         TRY(run_last_pair(&last, shape, run, middle));
-        if (probe_follows(shape, probe, &last))
+        if (boundary_follows(shape, boundary, &last))
             tied.first = middle + 1;
         else
             tied.end = middle;
@@ -71,10 +71,10 @@ static bool shares_prefix(const struct index *index, const struct column *image,
 }
 
 keel_status search_chunks(struct search *search, const struct shape *shape, const struct run *run,
-                          const struct probe *probe)
+                          const struct boundary *boundary)
 {
     *search = (struct search){.run = run};
-    TRY(run_seek_chunk(&search->chunk, shape, run, probe));
+    TRY(run_seek_chunk(&search->chunk, shape, run, boundary));
     if (search->chunk == run->count)
         return KEEL_OK;
     const struct run_entry *entry = &run->entries[search->chunk];
@@ -84,7 +84,7 @@ keel_status search_chunks(struct search *search, const struct shape *shape, cons
 }
 
 keel_status search_samples(struct search *search, const struct shape *shape,
-                           const struct probe *probe)
+                           const struct boundary *boundary)
 {
     if (search->chunk == search->run->count)
         return KEEL_OK;
@@ -92,8 +92,8 @@ keel_status search_samples(struct search *search, const struct shape *shape,
     TRY(chunk_open(&search->image, shape, entry->chunk));
     const struct column *image = search->image;
     search->range = (struct row_range){0, entry->rows};
-    if (shares_prefix(index_of(shape, image, entry->rows), image, probe->pair.key))
-        search->range = index_range(shape, image, entry->rows, probe->pair.key);
+    if (shares_prefix(index_of(shape, image, entry->rows), image, boundary->pair.key))
+        search->range = index_range(shape, image, entry->rows, boundary->pair.key);
     /* The caller reads on from the row that is found, which may be the range's end. */
     uint32_t end = (uint32_t)min_size(search->range.end + READ_ON_ROWS, entry->rows);
     prefetch_fields(entry, image, (struct row_range){search->range.first, end}, FIELD_KEY,
@@ -101,21 +101,21 @@ keel_status search_samples(struct search *search, const struct shape *shape,
     return KEEL_OK;
 }
 
-struct place search_rows(const struct search *search, const struct shape *shape,
-                         const struct probe *probe)
+struct position search_rows(const struct search *search, const struct shape *shape,
+                            const struct boundary *boundary)
 {
     if (search->chunk == search->run->count)
         return run_end(search->run);
-    return run_place(search->run, search->chunk,
-                     image_seek(shape, search->image, search->range, probe));
+    return run_position(search->run, search->chunk,
+                        image_seek(shape, search->image, search->range, boundary));
 }
 
-keel_status run_seek(struct place *place, const struct shape *shape, const struct run *run,
-                     const struct probe *probe)
+keel_status run_seek(struct position *position, const struct shape *shape, const struct run *run,
+                     const struct boundary *boundary)
 {
     struct search search;
-    TRY(search_chunks(&search, shape, run, probe));
-    TRY(search_samples(&search, shape, probe));
-    *place = search_rows(&search, shape, probe);
+    TRY(search_chunks(&search, shape, run, boundary));
+    TRY(search_samples(&search, shape, boundary));
+    *position = search_rows(&search, shape, boundary);
     return KEEL_OK;
 }

@@ -2,36 +2,36 @@
 #ifndef KEEL_SPINE_BATCH_SEEK_H
 #define KEEL_SPINE_BATCH_SEEK_H
 
-#include "spine/batch/index.h"
 #include "spine/batch/run.h"
+#include "spine/chunk/index.h"
 
 /* A boundary between rows: just before or just after those of a key, or of one pair. */
-struct probe {
+struct boundary {
     struct pair pair;
     bool whole_key; /* `pair.val` is not used. */
     bool after;
 };
 
 /* Whether `pair` lies before the boundary. */
-static inline bool probe_follows(const struct shape *shape, const struct probe *probe,
-                                 const struct pair *pair)
+static inline bool boundary_follows(const struct shape *shape, const struct boundary *boundary,
+                                    const struct pair *pair)
 {
-    int order = probe->whole_key ? datum_compare(shape, FIELD_KEY, pair->key, probe->pair.key)
-                                 : pair_compare(shape, pair, &probe->pair);
-    return order < (int)probe->after;
+    int order = boundary->whole_key ? datum_compare(shape, FIELD_KEY, pair->key, boundary->pair.key)
+                                    : pair_compare(shape, pair, &boundary->pair);
+    return order < (int)boundary->after;
 }
 
 /* The first row in `range` that is past the boundary, or its end. */
 uint32_t image_seek(const struct shape *shape, const struct column *image, struct row_range range,
-                    const struct probe *probe);
+                    const struct boundary *boundary);
 
 /* The first chunk with a row past the boundary, or the run's count. */
 keel_status run_seek_chunk(uint32_t *chunk, const struct shape *shape, const struct run *run,
-                           const struct probe *probe);
+                           const struct boundary *boundary);
 
 /* The first row past the boundary, or the run's end. */
-keel_status run_seek(struct place *place, const struct shape *shape, const struct run *run,
-                     const struct probe *probe);
+keel_status run_seek(struct position *position, const struct shape *shape, const struct run *run,
+                     const struct boundary *boundary);
 
 /* run_seek() in its three steps. Each of the first two prefetches what the next will read, so a
  * caller that takes each step in several runs together overlaps their cache misses. */
@@ -43,11 +43,11 @@ struct search {
 };
 
 keel_status search_chunks(struct search *search, const struct shape *shape, const struct run *run,
-                          const struct probe *probe);
+                          const struct boundary *boundary);
 keel_status search_samples(struct search *search, const struct shape *shape,
-                           const struct probe *probe);
-struct place search_rows(const struct search *search, const struct shape *shape,
-                         const struct probe *probe);
+                           const struct boundary *boundary);
+struct position search_rows(const struct search *search, const struct shape *shape,
+                            const struct boundary *boundary);
 
 /* A chunk with no filter in memory is in a file, or in a run small enough to stay in cache. */
 static inline void prefetch_samples(const struct shape *shape, const struct run_entry *entry)
@@ -88,29 +88,29 @@ static inline void prefetch_fields(const struct run_entry *entry, const struct c
 }
 
 static inline keel_status run_pair(struct pair *pair, const struct shape *shape,
-                                   const struct run *run, struct place place)
+                                   const struct run *run, struct position position)
 {
     const struct column *image = NULL;
-    TRY(chunk_open(&image, shape, run->entries[place.chunk].chunk));
-    *pair = image_pair(image, place.row);
+    TRY(chunk_open(&image, shape, run->entries[position.chunk].chunk));
+    *pair = image_pair(image, position.row);
     return KEEL_OK;
 }
 
 static inline keel_status run_last_pair(struct pair *pair, const struct shape *shape,
                                         const struct run *run, uint32_t chunk)
 {
-    return run_pair(pair, shape, run, (struct place){chunk, run->entries[chunk].rows - 1});
+    return run_pair(pair, shape, run, (struct position){chunk, run->entries[chunk].rows - 1});
 }
 
 /* The first chunk whose head is at least `head`. The likeliest entries are fetched meanwhile. */
 static inline uint32_t run_search_heads(const struct run *run, uint64_t head)
 {
-    const struct guide *guide = &run->guide;
-    size_t first = max_size(guide_guess(guide, head), guide->behind) - guide->behind;
-    first = min_size(first, run->count - guide->width);
-    __builtin_prefetch(&run->entries[first + guide->width / 2 - guide->width / 4]);
-    __builtin_prefetch(&run->entries[first + guide->width / 2 + guide->width / 8]);
-    return narrow_search(run->heads, (uint32_t)first, guide->width, head, sizeof head);
+    const struct interpolation *line = &run->line;
+    size_t first = max_size(interpolation_guess(line, head), line->behind) - line->behind;
+    first = min_size(first, run->count - line->width);
+    __builtin_prefetch(&run->entries[first + line->width / 2 - line->width / 4]);
+    __builtin_prefetch(&run->entries[first + line->width / 2 + line->width / 8]);
+    return narrow_search(run->heads, (uint32_t)first, line->width, head, sizeof head);
 }
 
 #endif

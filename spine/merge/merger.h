@@ -8,9 +8,26 @@
 #ifndef KEEL_SPINE_MERGE_MERGER_H
 #define KEEL_SPINE_MERGE_MERGER_H
 
-#include "spine/merge/output.h"
+#include "spine/merge/placement.h"
 #include "spine/merge/plan.h"
-#include "spine/version.h"
+
+#include <keel/spine.h>
+
+/* What one spine's merges have done; see keel_spine_stats. */
+struct merge_counters {
+    _Atomic uint64_t merges;
+    _Atomic uint64_t merged_updates;
+    _Atomic uint64_t merge_nanoseconds;
+    _Atomic uint64_t chunks_moved;
+    _Atomic uint64_t checks_passed;
+    _Atomic uint64_t checks_skipped;
+    _Atomic uint64_t checks_failed;
+    _Atomic uint64_t diff_wraps;
+    _Atomic uint64_t outputs_retained;
+    _Atomic uint64_t outputs_spilled;
+    _Atomic uint64_t slices_helped;
+    _Atomic uint64_t slices_discarded;
+};
 
 struct slice {
     struct cut end;             /* Unless it runs to the end of the inputs. */
@@ -20,8 +37,10 @@ struct slice {
 struct merger {
     struct block block;
     uint64_t id;
+    const struct shape *shape;
+    struct merge_counters *counters;
     struct description description;
-    uint64_t horizon;
+    uint64_t since_rank;
     keel_batch **inputs;
     size_t input_count;
     struct part *sources; /* The runs to merge; borrowed from the inputs, like `earlier`. */
@@ -38,7 +57,7 @@ struct merger {
     _Atomic uint64_t claimed_at_ns;
     _Atomic(keel_batch *) result; /* The checked batch to swap in. */
     _Atomic bool ended;
-    /* Of the filled slots. */
+    /* What the filled slots add up to. */
     _Atomic uint64_t merged_rows;
     _Atomic uint64_t output_rows;
     _Atomic uint64_t file_bytes;
@@ -49,20 +68,20 @@ struct merger {
 };
 
 /* Plans a merge of `inputs`, with times advanced to `since`. Takes its own references. */
-keel_status merger_new(struct merger **merger, keel_batch *const *inputs, size_t count,
-                       struct frontier since, uint64_t horizon);
+keel_status merger_new(struct merger **merger, struct sink *sink, struct merge_counters *counters,
+                       keel_batch *const *inputs, size_t count, struct frontier since,
+                       uint64_t since_rank);
 void merger_release(struct merger *merger);
 
+struct merge_step {
+    bool claimed;   /* If not, there was nothing to do. */
+    bool complete;  /* Every slot is filled, and it falls to this thread to end the merge. */
+    uint64_t spent; /* Input rows. */
+};
+
 /* Merges an unclaimed slice. If there is none and `redo`, repeats the first thing that another
- * thread has not finished. Whoever finds every slot filled ends the merge. Returns the fuel spent.
- * A failure ends the merge, and becomes the spine's error. */
-uint64_t merger_advance(struct merger *merger, bool redo);
-
-/* Checks the output and swaps it in. Every slot is filled. In finish.c. */
-keel_status merger_finish(struct merger *merger);
-
-/* The rows in the slots filled so far, as a batch. */
-keel_status merger_view(keel_batch **view, struct merger *merger);
+ * thread has not finished. */
+keel_status merger_step(struct merge_step *step, struct merger *merger, bool redo, uint64_t now_ns);
 
 /* Each run's rows between the end of slice `after` and the end of slice `last`. Either may be
  * SIZE_MAX, for the start and the end of the inputs. */
@@ -71,9 +90,6 @@ keel_status merger_sources(struct source *sources, const struct merger *merger, 
 
 /* Whether a slot is filled. `*run` is NULL if it is not, or its slice left no rows. */
 bool merger_slot(struct run **run, struct merger *merger, size_t slice);
-
-/* Tells the host that the merger has left the version. */
-void merger_announce_end(struct merger *merger, keel_status status);
 
 keel_merger_info merger_info(const struct merger *merger);
 
@@ -86,6 +102,12 @@ static inline bool merger_has_unclaimed(const struct merger *merger)
 static inline bool merger_nears_stage_end(const struct merger *merger)
 {
     return !merger->last_stage && RELAXED_LOAD(&merger->claimed) + 2 >= merger->slice_count;
+}
+
+/* The input of all stages together. */
+static inline uint64_t merger_input_rows(const struct merger *merger)
+{
+    return merger->earlier_rows + merger->source_rows;
 }
 
 static inline uint64_t merger_rows_left(const struct merger *merger)

@@ -10,7 +10,7 @@ struct planner {
     const struct part *sources;
     size_t count;
     uint32_t piece_rows;
-    struct place *next; /* For each source, where its next piece starts. */
+    struct position *next; /* For each source, where its next piece starts. */
 };
 
 static const struct run *run_of(const struct planner *planner, struct cut cut)
@@ -61,13 +61,13 @@ static keel_status pass_piece(struct cut *first, uint32_t *rows, struct planner 
             *first = cut;
         found = true;
     }
-    struct place *next = &planner->next[first->source];
+    struct position *next = &planner->next[first->source];
     *rows = first->last.row + 1 - next->row;
-    *next = run_place(run_of(planner, *first), next->chunk, first->last.row + 1);
+    *next = run_position(run_of(planner, *first), next->chunk, first->last.row + 1);
     return KEEL_OK;
 }
 
-keel_status plan_slices(struct plan *plan, const struct shape *shape, struct pile *pile,
+keel_status plan_slices(struct plan *plan, const struct shape *shape, struct scratch *scratch,
                         const struct part *sources, size_t count, uint64_t stage_bytes)
 {
     uint64_t slice_rows = SLICE_ROWS(count);
@@ -78,10 +78,10 @@ keel_status plan_slices(struct plan *plan, const struct shape *shape, struct pil
     uint64_t bytes_left = totals_bytes(&left);
     size_t most = min_u64(left.rows / slice_rows + bytes_left / slice_bytes, left.rows) + 1;
     struct planner planner = {shape, sources, count, CHUNK_MAX_ROWS,
-                              pile_take(pile, count * sizeof *planner.next)};
+                              scratch_take(scratch, count * sizeof *planner.next)};
     if (count > 2 && most <= SMALL_MERGE_SLICES && left.file_bytes == 0)
         planner.piece_rows = (uint32_t)(slice_rows / PIECES_PER_SLICE + 1);
-    *plan = (struct plan){.cuts = pile_take(pile, most * sizeof(struct cut))};
+    *plan = (struct plan){.cuts = scratch_take(scratch, most * sizeof(struct cut))};
     if (!planner.next || !plan->cuts)
         return KEEL_E_MEMORY;
     memset(planner.next, 0, count * sizeof *planner.next);

@@ -5,7 +5,7 @@
 #define KEEL_SPINE_MERGE_PLAN_H
 
 #include "spine/batch/batch.h"
-#include "spine/merge/weave.h"
+#include "spine/stream/merge_stream.h"
 
 /* A slice ends once this much lies in pieces that end inside it. It may also hold a part of one
  * more piece from each run, and the rest of its last pair's history. Wider merges cost more for
@@ -16,7 +16,7 @@
 /* Just after the pair at a place in a source. */
 struct cut {
     uint32_t source;
-    struct place last;
+    struct position last;
 };
 
 struct plan {
@@ -26,12 +26,7 @@ struct plan {
 };
 
 /* Plans the first `stage_bytes` or so of the sources. */
-keel_status plan_slices(struct plan *plan, const struct shape *shape, struct pile *pile,
+keel_status plan_slices(struct plan *plan, const struct shape *shape, struct scratch *scratch,
                         const struct part *sources, size_t count, uint64_t stage_bytes);
-
-static inline uint64_t totals_bytes(const struct totals *totals)
-{
-    return totals->memory.size + totals->file_bytes;
-}
 
 #endif

@@ -14,7 +14,7 @@ struct keel_cursor {
     struct block block;
     struct subject subject;
     struct reading reading;
-    struct place *starts; /* Of each source's range. */
+    struct position *starts; /* Of each source's range. */
     struct search *searches;
     struct window window;
     size_t window_size;
@@ -28,9 +28,9 @@ struct keel_cursor {
     keel_status failure;
 
     uint64_t lanes[KEEL_MAX_DIFF_LANES]; /* The last sum, or where it was composed. */
-    struct pile sums;
-    struct pile pile;
-    uint64_t first_pile[INLINE_WORDS];
+    struct scratch sums;
+    struct scratch scratch;
+    uint64_t buffer[INLINE_WORDS];
 };
 
 static bool same_cell(const keel_cursor *cursor, unsigned field, size_t row, keel_datum cell)
@@ -39,25 +39,26 @@ static bool same_cell(const keel_cursor *cursor, unsigned field, size_t row, kee
                          cell) == 0;
 }
 
-static bool row_precedes(const keel_cursor *cursor, size_t row, const struct probe *probe)
+static bool row_precedes(const keel_cursor *cursor, size_t row, const struct boundary *boundary)
 {
     struct pair pair = rows_pair(&cursor->window.rows, row);
-    return probe_follows(cursor->reading.shape, probe, &pair);
+    return boundary_follows(cursor->reading.shape, boundary, &pair);
 }
 
 /* The first row from `first` on that is past the boundary. Gallops, since it is usually near. */
-static size_t search_window(const keel_cursor *cursor, size_t first, const struct probe *probe)
+static size_t search_window(const keel_cursor *cursor, size_t first,
+                            const struct boundary *boundary)
 {
     size_t end = cursor->window.rows.count;
     for (size_t step = 1; first + step <= end; first += step, step *= 2) {
-        if (!row_precedes(cursor, first + step - 1, probe)) {
+        if (!row_precedes(cursor, first + step - 1, boundary)) {
             end = first + step - 1;
             break;
         }
     }
     while (first < end) {
         size_t middle = first + (end - first) / 2;
-        if (row_precedes(cursor, middle, probe))
+        if (row_precedes(cursor, middle, boundary))
             first = middle + 1;
         else
             end = middle;
@@ -67,15 +68,15 @@ static size_t search_window(const keel_cursor *cursor, size_t first, const struc
 
 static size_t pair_end(const keel_cursor *cursor)
 {
-    struct probe probe = {rows_pair(&cursor->window.rows, cursor->at), .after = true};
-    return search_window(cursor, cursor->at + 1, &probe);
+    struct boundary boundary = {rows_pair(&cursor->window.rows, cursor->at), .after = true};
+    return search_window(cursor, cursor->at + 1, &boundary);
 }
 
 /* If `at` has left the window, fills the next. */
 static keel_status refill(keel_cursor *cursor)
 {
     const struct rows *rows = &cursor->window.rows;
-    if (cursor->at < rows->count || !weave_peek(&cursor->window.weave))
+    if (cursor->at < rows->count || !merge_stream_peek(&cursor->window.stream))
         return KEEL_OK;
     bool follows = rows->count != 0;
     keel_datum last = follows ? rows_cell(rows, FIELD_KEY, rows->count - 1) : datum_int(0);
@@ -88,7 +89,7 @@ static keel_status refill(keel_cursor *cursor)
 }
 
 /* Moves the sources to a boundary. Going `forward`, those already past it stay where they are. */
-static keel_status seek_sources(keel_cursor *cursor, const struct probe *probe, bool forward)
+static keel_status seek_sources(keel_cursor *cursor, const struct boundary *boundary, bool forward)
 {
     const struct shape *shape = cursor->reading.shape;
     struct source *sources = cursor->reading.sources;
@@ -96,58 +97,58 @@ static keel_status seek_sources(keel_cursor *cursor, const struct probe *probe, 
     size_t count = cursor->reading.count;
     for (size_t i = 0; i < count; i++) {
         searches[i].run = NULL;
-        if (!forward || (place_before(sources[i].at, sources[i].end) &&
-                         probe_follows(shape, probe, &sources[i].head)))
-            TRY(search_chunks(&searches[i], shape, sources[i].run, probe));
+        if (!forward || (position_before(sources[i].at, sources[i].end) &&
+                         boundary_follows(shape, boundary, &sources[i].head)))
+            TRY(search_chunks(&searches[i], shape, sources[i].run, boundary));
     }
     for (size_t i = 0; i < count; i++)
         if (searches[i].run)
-            TRY(search_samples(&searches[i], shape, probe));
+            TRY(search_samples(&searches[i], shape, boundary));
     for (size_t i = 0; i < count; i++) {
         if (!searches[i].run)
             continue;
-        struct place place = search_rows(&searches[i], shape, probe);
-        sources[i].at = place_before(cursor->starts[i], place) ? place : cursor->starts[i];
+        struct position position = search_rows(&searches[i], shape, boundary);
+        sources[i].at = position_before(cursor->starts[i], position) ? position : cursor->starts[i];
     }
     return KEEL_OK;
 }
 
-/* Starts the weave again at a boundary, or at the start if that is NULL. */
-static keel_status restart(keel_cursor *cursor, const struct probe *probe, bool forward)
+/* Starts the merge stream again at a boundary, or at the start if that is NULL. */
+static keel_status restart(keel_cursor *cursor, const struct boundary *boundary, bool forward)
 {
     const struct reading *reading = &cursor->reading;
-    struct weave *weave = &cursor->window.weave;
-    uint64_t rows_left = weave->rows_left;
+    struct merge_stream *stream = &cursor->window.stream;
+    uint64_t rows_left = stream->rows_left;
     cursor->window.rows.count = 0;
     cursor->at = 0;
-    cursor->opens_key = !probe || probe->whole_key;
-    if (probe)
-        TRY(seek_sources(cursor, probe, forward));
-    for (size_t i = 0; !probe && i < reading->count; i++)
+    cursor->opens_key = !boundary || boundary->whole_key;
+    if (boundary)
+        TRY(seek_sources(cursor, boundary, forward));
+    for (size_t i = 0; !boundary && i < reading->count; i++)
         reading->sources[i].at = cursor->starts[i];
-    TRY(weave_start(weave, reading->sources, reading->count));
+    TRY(merge_stream_start(stream, reading->sources, reading->count));
     /* The window goes on growing while seeks land in it, or just past it. */
-    bool near = forward && rows_left - weave->rows_left <= NEAR_ROWS;
+    bool near = forward && rows_left - stream->rows_left <= NEAR_ROWS;
     if (cursor->seeks_served < 2 && !near)
         cursor->window_size = SEEK_ROWS;
     return refill(cursor);
 }
 
 /* Moves `at` to the first row past a boundary. */
-static keel_status seek(keel_cursor *cursor, const struct probe *probe)
+static keel_status seek(keel_cursor *cursor, const struct boundary *boundary)
 {
     size_t count = cursor->window.rows.count;
     bool reachable =
-        count != 0 && (row_precedes(cursor, 0, probe) ||
-                       (cursor->opens_key && same_cell(cursor, FIELD_KEY, 0, probe->pair.key)));
+        count != 0 && (row_precedes(cursor, 0, boundary) ||
+                       (cursor->opens_key && same_cell(cursor, FIELD_KEY, 0, boundary->pair.key)));
     if (!reachable)
-        return restart(cursor, probe, false);
-    bool ahead = cursor->at < count && row_precedes(cursor, cursor->at, probe);
-    cursor->at = search_window(cursor, ahead ? cursor->at + 1 : 0, probe);
+        return restart(cursor, boundary, false);
+    bool ahead = cursor->at < count && row_precedes(cursor, cursor->at, boundary);
+    cursor->at = search_window(cursor, ahead ? cursor->at + 1 : 0, boundary);
     cursor->seeks_served += cursor->at < count;
-    const struct pair *next = weave_peek(&cursor->window.weave);
-    if (cursor->at == count && next && probe_follows(cursor->reading.shape, probe, next))
-        return restart(cursor, probe, true);
+    const struct pair *next = merge_stream_peek(&cursor->window.stream);
+    if (cursor->at == count && next && boundary_follows(cursor->reading.shape, boundary, next))
+        return restart(cursor, boundary, true);
     return refill(cursor);
 }
 
@@ -201,7 +202,8 @@ keel_status keel_cursor_seek_key(keel_cursor *cursor, keel_datum key)
 {
     REQUIRE(cursor);
     TRY(shape_check_datum(cursor->reading.shape, FIELD_KEY, key));
-    return land_on_key(cursor, seek(cursor, &(struct probe){.pair.key = key, .whole_key = true}));
+    return land_on_key(cursor,
+                       seek(cursor, &(struct boundary){.pair.key = key, .whole_key = true}));
 }
 
 keel_status keel_cursor_step_key(keel_cursor *cursor)
@@ -216,8 +218,8 @@ keel_status keel_cursor_step_key(keel_cursor *cursor)
         cursor->at++;
         return land_on_key(cursor, KEEL_OK);
     }
-    struct probe probe = {.pair.key = cursor->key, .whole_key = true, .after = true};
-    return land_on_key(cursor, seek(cursor, &probe));
+    struct boundary boundary = {.pair.key = cursor->key, .whole_key = true, .after = true};
+    return land_on_key(cursor, seek(cursor, &boundary));
 }
 
 keel_status keel_cursor_step_val(keel_cursor *cursor)
@@ -235,7 +237,7 @@ keel_status keel_cursor_seek_val(keel_cursor *cursor, keel_datum val)
     TRY(shape_check_datum(cursor->reading.shape, FIELD_VAL, val));
     if (!cursor->has_key)
         return earlier_failure(cursor);
-    return land_on_val(cursor, seek(cursor, &(struct probe){.pair = {cursor->key, val}}));
+    return land_on_val(cursor, seek(cursor, &(struct boundary){.pair = {cursor->key, val}}));
 }
 
 keel_status keel_cursor_rewind_vals(keel_cursor *cursor)
@@ -325,9 +327,9 @@ static keel_status sum_host_diffs(keel_datum *sum, keel_cursor *cursor, size_t e
                                   const keel_time *time)
 {
     const struct shape *shape = cursor->reading.shape;
-    pile_clear(&cursor->sums);
-    pile_init(&cursor->sums, cursor->pile.payer, cursor->lanes, sizeof cursor->lanes);
-    keel_datum *diffs = pile_take(&cursor->sums, (end - cursor->at) * sizeof *diffs);
+    scratch_clear(&cursor->sums);
+    scratch_init(&cursor->sums, cursor->scratch.payer, cursor->lanes, sizeof cursor->lanes);
+    keel_datum *diffs = scratch_take(&cursor->sums, (end - cursor->at) * sizeof *diffs);
     if (!diffs)
         return KEEL_E_MEMORY;
     size_t count = 0;
@@ -367,14 +369,14 @@ keel_status keel_cursor_count(int64_t *count, keel_cursor *cursor, keel_time tim
 static keel_status start(keel_cursor *cursor, const keel_query *query)
 {
     struct reading *reading = &cursor->reading;
-    TRY(reading_init(reading, &cursor->pile, cursor->subject, query));
-    cursor->starts = pile_take(&cursor->pile, reading->count * sizeof *cursor->starts);
-    cursor->searches = pile_take(&cursor->pile, reading->count * sizeof *cursor->searches);
+    TRY(reading_init(reading, &cursor->scratch, cursor->subject, query));
+    cursor->starts = scratch_take(&cursor->scratch, reading->count * sizeof *cursor->starts);
+    cursor->searches = scratch_take(&cursor->scratch, reading->count * sizeof *cursor->searches);
     if (!cursor->starts || !cursor->searches)
         return KEEL_E_MEMORY;
     for (size_t i = 0; i < reading->count; i++)
         cursor->starts[i] = reading->sources[i].at;
-    TRY(window_init(&cursor->window, reading->shape, &cursor->pile, &reading->selection,
+    TRY(window_init(&cursor->window, reading->shape, &cursor->scratch, &reading->selection,
                     reading->count));
     return keel_cursor_rewind(cursor);
 }
@@ -382,14 +384,14 @@ static keel_status start(keel_cursor *cursor, const keel_query *query)
 static keel_status open_cursor(keel_cursor **cursor, struct subject subject,
                                const keel_query *query)
 {
-    struct payer payer = spine_payer(subject_spine(subject), BLOCK_SETTLED);
+    struct payer payer = subject_payer(subject);
     keel_cursor *opened = block_new(payer, sizeof *opened);
     if (!opened)
         return KEEL_E_MEMORY;
-    memset(&opened->subject, 0, offsetof(keel_cursor, first_pile) - offsetof(keel_cursor, subject));
+    memset(&opened->subject, 0, offsetof(keel_cursor, buffer) - offsetof(keel_cursor, subject));
     opened->subject =
         (struct subject){keel_snapshot_retain(subject.snapshot), keel_batch_retain(subject.batch)};
-    pile_init(&opened->pile, payer, opened->first_pile, sizeof opened->first_pile);
+    scratch_init(&opened->scratch, payer, opened->buffer, sizeof opened->buffer);
     keel_status status = start(opened, query);
     if (status == KEEL_OK)
         *cursor = opened;
@@ -416,9 +418,9 @@ void keel_cursor_close(keel_cursor *cursor)
 {
     if (!cursor)
         return;
-    weave_clear(&cursor->window.weave);
-    pile_clear(&cursor->sums);
-    pile_clear(&cursor->pile);
+    merge_stream_clear(&cursor->window.stream);
+    scratch_clear(&cursor->sums);
+    scratch_clear(&cursor->scratch);
     keel_snapshot_release(cursor->subject.snapshot);
     keel_batch_release(cursor->subject.batch);
     block_free(&cursor->block);

@@ -11,7 +11,7 @@ enum {
     GROUP_KEYS = 32,
     GROUP_LEADS = 192,
     LIKELY_SHARE = 8, /* A run with this part of the rows is likely to hold a key. */
-    SCRATCH_WORDS = 3072
+    BUFFER_WORDS = 3072
 };
 
 #define ANYWHERE UINT32_MAX
@@ -31,7 +31,7 @@ struct lead {
 
 struct lookup {
     struct reading reading;
-    struct pile *pile;
+    struct scratch *scratch;
     keel_lookup_fn *on_updates;
     void *context;
 
@@ -61,16 +61,16 @@ SPECIALISED keel_status find_chunks(struct lookup *lookup, uint32_t key, uint64_
 {
     const struct reading *reading = &lookup->reading;
     struct lead *lead = lookup->leads_end;
-    struct probe probe = {.pair.key = lookup->keys[key], .whole_key = true};
-    uint32_t hash = filter_hash(bytes, probe.pair.key);
+    struct boundary boundary = {.pair.key = lookup->keys[key], .whole_key = true};
+    uint32_t hash = filter_hash(bytes, boundary.pair.key);
     lookup->hashes[key] = hash;
     for (uint32_t source = 0, count = (uint32_t)reading->count; source < count; source++) {
         const struct run *run = reading->sources[source].run;
         uint32_t chunk = 0;
         if (bytes)
-            TRY(run_seek_chunk(&chunk, reading->shape, run, &probe));
+            TRY(run_seek_chunk(&chunk, reading->shape, run, &boundary));
         else
-            chunk = run_search_heads(run, probe.pair.key.u64);
+            chunk = run_search_heads(run, boundary.pair.key.u64);
         if (chunk == run->count)
             continue;
         const struct run_entry *entry = &run->entries[chunk];
@@ -96,7 +96,7 @@ SPECIALISED void fetch_samples(const struct lookup *lookup, struct lead *lead, b
     const struct run_entry *entry = lead->entry;
     uint32_t samples = index_samples(entry->rows);
     if (bytes || !entry->filter || entry == run->entries || samples < INDEX_NEAR_SAMPLES ||
-        !guide_is_close(&run->guide, run->count)) {
+        !interpolation_is_close(&run->line, run->count)) {
         lead->near = ANYWHERE;
         prefetch_samples(shape, entry);
         return;
@@ -218,7 +218,7 @@ static keel_column column_of_one(const struct shape *shape, unsigned field, cons
                                         : (keel_column){.u64 = &cell->u64};
 }
 
-/* A key with one row, the common case, needs no weave. */
+/* A key with one row, the common case, needs no merge stream. */
 static void deliver_row(const struct lookup *lookup, const struct lead *lead)
 {
     const struct shape *shape = lookup->reading.shape;
@@ -243,33 +243,34 @@ static void deliver_row(const struct lookup *lookup, const struct lead *lead)
     lookup->on_updates(lookup->context, lookup->first_key + lead->key, &updates);
 }
 
-static keel_status prepare_weave(struct lookup *lookup)
+static keel_status prepare_stream(struct lookup *lookup)
 {
     const struct reading *reading = &lookup->reading;
     if (lookup->hits)
         return KEEL_OK;
-    lookup->hits = pile_take(lookup->pile, reading->count * sizeof *lookup->hits);
+    lookup->hits = scratch_take(lookup->scratch, reading->count * sizeof *lookup->hits);
     if (!lookup->hits)
         return KEEL_E_MEMORY;
-    return window_init(&lookup->window, reading->shape, lookup->pile, &reading->selection,
+    return window_init(&lookup->window, reading->shape, lookup->scratch, &reading->selection,
                        reading->count);
 }
 
 static keel_status deliver_rows(struct lookup *lookup, const struct lead *leads, size_t count)
 {
-    TRY(prepare_weave(lookup));
-    struct probe after = {.pair.key = lookup->keys[leads->key], .whole_key = true, .after = true};
+    TRY(prepare_stream(lookup));
+    struct boundary after = {
+        .pair.key = lookup->keys[leads->key], .whole_key = true, .after = true};
     for (size_t i = 0; i < count; i++) {
         struct source *hit = &lookup->hits[i];
         *hit = lookup->reading.sources[leads[i].source];
-        hit->at = (struct place){chunk_of(lookup, &leads[i]), leads[i].range.first};
-        hit->end = run_place(hit->run, hit->at.chunk, leads[i].range.end);
+        hit->at = (struct position){chunk_of(lookup, &leads[i]), leads[i].range.first};
+        hit->end = run_position(hit->run, hit->at.chunk, leads[i].range.end);
         if (hit->end.row == 0) /* The key may go on in later chunks. */
             TRY(run_seek(&hit->end, lookup->reading.shape, hit->run, &after));
     }
     struct window *window = &lookup->window;
-    TRY(weave_start(&window->weave, lookup->hits, count));
-    for (size_t size = WINDOW_ROWS; weave_peek(&window->weave);) {
+    TRY(merge_stream_start(&window->stream, lookup->hits, count));
+    for (size_t size = WINDOW_ROWS; merge_stream_peek(&window->stream);) {
         TRY(window_fill(window, &size));
         TRY(window_lend(window));
         if (window->rows.count != 0)
@@ -317,7 +318,7 @@ static keel_status look_up(struct lookup *lookup, struct subject subject, keel_c
                            size_t count, const keel_query *query)
 {
     struct reading *reading = &lookup->reading;
-    TRY(reading_init(reading, lookup->pile, subject, query));
+    TRY(reading_init(reading, lookup->scratch, subject, query));
     const struct shape *shape = reading->shape;
     if (reading->narrows_keys)
         return FAIL(KEEL_E_ARGUMENT, "the query of a lookup cannot narrow its keys");
@@ -325,7 +326,7 @@ static keel_status look_up(struct lookup *lookup, struct subject subject, keel_c
     size_t group = 1;
     if (count > 1)
         group = min_size(GROUP_LEADS / (reading->count + 1) + 1, GROUP_KEYS);
-    lookup->leads = pile_take(lookup->pile, group * reading->count * sizeof *lookup->leads);
+    lookup->leads = scratch_take(lookup->scratch, group * reading->count * sizeof *lookup->leads);
     if (!lookup->leads)
         return KEEL_E_MEMORY;
     for (size_t first = 0; first < count; first += group) {
@@ -342,18 +343,18 @@ static keel_status look_up(struct lookup *lookup, struct subject subject, keel_c
 static keel_status run_lookup(struct subject subject, keel_column keys, size_t count,
                               const keel_query *query, keel_lookup_fn *on_updates, void *context)
 {
-    uint64_t scratch[SCRATCH_WORDS];
-    struct pile pile;
-    pile_init(&pile, spine_payer(subject_spine(subject), BLOCK_SETTLED), scratch, sizeof scratch);
+    uint64_t buffer[BUFFER_WORDS];
+    struct scratch scratch;
+    scratch_init(&scratch, subject_payer(subject), buffer, sizeof buffer);
     struct lookup lookup;
-    lookup.pile = &pile;
+    lookup.scratch = &scratch;
     lookup.on_updates = on_updates;
     lookup.context = context;
     lookup.hits = NULL;
     keel_status status = look_up(&lookup, subject, keys, count, query);
     if (lookup.hits)
-        weave_clear(&lookup.window.weave);
-    pile_clear(&pile);
+        merge_stream_clear(&lookup.window.stream);
+    scratch_clear(&scratch);
     return status;
 }
 

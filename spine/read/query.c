@@ -8,14 +8,14 @@ struct limits {
     bool any;
 };
 
-static keel_status keep_frontier(struct frontier *kept, struct pile *pile,
+static keel_status keep_frontier(struct frontier *kept, struct scratch *scratch,
                                  const keel_frontier *theirs, unsigned dims, const char *what)
 {
     if (!frontier_is_set(theirs))
         return KEEL_OK;
     struct frontier frontier;
     TRY(frontier_import(&frontier, theirs, dims, what));
-    keel_time *storage = pile_take(pile, frontier_bytes(frontier));
+    keel_time *storage = scratch_take(scratch, frontier_bytes(frontier));
     if (!storage)
         return KEEL_E_MEMORY;
     *kept = frontier_copy(&storage, frontier);
@@ -24,7 +24,7 @@ static keel_status keep_frontier(struct frontier *kept, struct pile *pile,
 
 static keel_status refuse_cut(const char *what, struct frontier cut, const keel_batch *batch)
 {
-    unsigned dims = spine_of(&batch->block)->shape.stated.time_dims;
+    unsigned dims = batch->shape->stated.time_dims;
     const struct description *description = &batch->description;
     return FAIL(
         KEEL_E_COMPACTED, "cannot read %s %s: it is inside the batch from %s to %s, since %s", what,
@@ -72,12 +72,12 @@ SPECIALISED keel_status add_sources(struct reading *reading, struct subject subj
             TRY(place_batch(&read, &clip, limits, batch));
         if (!read)
             continue;
-        if (!most_compacted || batch->horizon >= most_compacted->horizon)
+        if (!most_compacted || batch->since_rank >= most_compacted->since_rank)
             most_compacted = batch;
         for (const struct part *part = batch->parts, *end = part + batch->part_count; part < end;
              part++, source++) {
             source->run = part->run;
-            source->at = (struct place){0, 0};
+            source->at = (struct position){0, 0};
             source->end = run_end(part->run);
             source->epoch = epoch + part->epoch;
             source->clip_from = clip.clip_from;
@@ -107,21 +107,21 @@ static keel_status bound_keys(struct reading *reading, const keel_datum *key, bo
         return KEEL_OK;
     TRY(shape_check_datum(reading->shape, FIELD_KEY, *key));
     reading->narrows_keys = true;
-    struct probe probe = {.pair.key = *key, .whole_key = true};
+    struct boundary boundary = {.pair.key = *key, .whole_key = true};
     for (struct source *source = reading->sources; source < reading->sources + reading->count;
          source++) {
-        struct place place;
-        TRY(run_seek(&place, reading->shape, source->run, &probe));
-        if (before && place_before(place, source->end))
-            source->end = place;
-        if (!before && place_before(source->at, place))
-            source->at = place;
+        struct position position;
+        TRY(run_seek(&position, reading->shape, source->run, &boundary));
+        if (before && position_before(position, source->end))
+            source->end = position;
+        if (!before && position_before(source->at, position))
+            source->at = position;
     }
     return KEEL_OK;
 }
 
 /* The keys with a prefix end before the least string that is greater than all of them. */
-static keel_status bound_prefix(struct reading *reading, struct pile *pile,
+static keel_status bound_prefix(struct reading *reading, struct scratch *scratch,
                                 const keel_datum *prefix)
 {
     if (!prefix)
@@ -134,7 +134,7 @@ static keel_status bound_prefix(struct reading *reading, struct pile *pile,
         size--;
     if (size == 0)
         return KEEL_OK;
-    unsigned char *successor = pile_take(pile, size);
+    unsigned char *successor = scratch_take(scratch, size);
     if (!successor)
         return KEEL_E_MEMORY;
     memcpy(successor, prefix->data, size);
@@ -142,15 +142,15 @@ static keel_status bound_prefix(struct reading *reading, struct pile *pile,
     return bound_keys(reading, &(keel_datum){.data = successor, .size = size}, true);
 }
 
-static keel_status import_limits(struct limits *limits, struct pile *pile, struct subject subject,
-                                 const keel_query *query)
+static keel_status import_limits(struct limits *limits, struct scratch *scratch,
+                                 struct subject subject, const keel_query *query)
 {
-    unsigned dims = subject_spine(subject)->shape.stated.time_dims;
+    unsigned dims = subject_shape(subject)->stated.time_dims;
     limits->any = frontier_is_set(&query->through) || frontier_is_set(&query->from) ||
                   frontier_is_set(&query->to);
-    TRY(keep_frontier(&limits->through, pile, &query->through, dims, "`through`"));
-    TRY(keep_frontier(&limits->from, pile, &query->from, dims, "`from`"));
-    TRY(keep_frontier(&limits->to, pile, &query->to, dims, "`to`"));
+    TRY(keep_frontier(&limits->through, scratch, &query->through, dims, "`through`"));
+    TRY(keep_frontier(&limits->from, scratch, &query->from, dims, "`from`"));
+    TRY(keep_frontier(&limits->to, scratch, &query->to, dims, "`to`"));
     struct frontier upper =
         subject.snapshot ? list_upper(subject.snapshot) : subject.batch->description.upper;
     if (limits->through.count != 0 && !frontier_at_most(limits->through, upper))
@@ -159,7 +159,7 @@ static keel_status import_limits(struct limits *limits, struct pile *pile, struc
     return KEEL_OK;
 }
 
-static keel_status narrow(struct reading *reading, struct pile *pile, const keel_query *query)
+static keel_status narrow(struct reading *reading, struct scratch *scratch, const keel_query *query)
 {
     if (query->as_of) {
         TRY(reading_check_time(reading, query->as_of));
@@ -169,26 +169,26 @@ static keel_status narrow(struct reading *reading, struct pile *pile, const keel
     }
     TRY(bound_keys(reading, query->key_from, false));
     TRY(bound_keys(reading, query->key_before, true));
-    return bound_prefix(reading, pile, query->key_prefix);
+    return bound_prefix(reading, scratch, query->key_prefix);
 }
 
-keel_status reading_init(struct reading *reading, struct pile *pile, struct subject subject,
+keel_status reading_init(struct reading *reading, struct scratch *scratch, struct subject subject,
                          const keel_query *query)
 {
     size_t runs = subject.snapshot ? subject.snapshot->totals.runs : subject.batch->part_count;
-    reading->shape = &subject_spine(subject)->shape;
+    reading->shape = subject_shape(subject);
     reading->narrows_keys = false;
-    reading->sources = pile_take(pile, runs * sizeof *reading->sources);
+    reading->sources = scratch_take(scratch, runs * sizeof *reading->sources);
     if (!reading->sources)
         return KEEL_E_MEMORY;
     struct limits limits = {.from = frontier_start};
     keel_query ours;
     if (query) {
         TRY(struct_import(&ours, sizeof ours, query, "keel_query"));
-        TRY(import_limits(&limits, pile, subject, &ours));
+        TRY(import_limits(&limits, scratch, subject, &ours));
     }
     TRY(limits.any ? add_sources(reading, subject, &limits) : add_sources(reading, subject, NULL));
     reading->selection =
         (struct selection){frontier_floor(reading->since), false, limits.from, limits.to};
-    return query ? narrow(reading, pile, &ours) : KEEL_OK;
+    return query ? narrow(reading, scratch, &ours) : KEEL_OK;
 }

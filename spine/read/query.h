@@ -1,11 +1,11 @@
-/* Turning a query on a snapshot or a batch into the sources of a weave. */
+/* Turning a query on a snapshot or a batch into the sources of a merge stream. */
 #ifndef KEEL_SPINE_READ_QUERY_H
 #define KEEL_SPINE_READ_QUERY_H
 
-#include "spine/list.h"
-#include "spine/merge/weave.h"
+#include "spine/state/list.h"
+#include "spine/stream/merge_stream.h"
 
-/* One of the two. */
+/* What is read: a snapshot, or else a batch. */
 struct subject {
     keel_snapshot *snapshot;
     keel_batch *batch;
@@ -20,16 +20,23 @@ struct reading {
     bool narrows_keys;
 };
 
-/* `query` may be NULL. The reading borrows from the subject and `pile`, and must not move. */
-keel_status reading_init(struct reading *reading, struct pile *pile, struct subject subject,
+/* `query` may be NULL. The reading borrows from the subject and `scratch`, and must not move. */
+keel_status reading_init(struct reading *reading, struct scratch *scratch, struct subject subject,
                          const keel_query *query);
 
 /* Fails with KEEL_E_COMPACTED unless `time` is beyond `since`. */
 keel_status reading_check_time(const struct reading *reading, const keel_time *time);
 
-static inline keel_spine *subject_spine(struct subject subject)
+static inline const struct shape *subject_shape(struct subject subject)
 {
-    return spine_of(subject.snapshot ? &subject.snapshot->block : &subject.batch->block);
+    return subject.snapshot ? subject.snapshot->shape : subject.batch->shape;
+}
+
+/* Who pays for a reader's scratch space. */
+static inline struct payer subject_payer(struct subject subject)
+{
+    const struct block *block = subject.snapshot ? &subject.snapshot->block : &subject.batch->block;
+    return (struct payer){block->account, BLOCK_SETTLED};
 }
 
 static inline uint64_t subject_rows(struct subject subject)

@@ -2,23 +2,22 @@
 #ifndef KEEL_SPINE_READ_WINDOW_H
 #define KEEL_SPINE_READ_WINDOW_H
 
-#include "spine/merge/weave.h"
+#include "spine/stream/merge_stream.h"
 
 struct window {
-    struct weave weave;
+    struct merge_stream stream;
     struct rows rows;
     keel_updates lent; /* All the rows, once `count` is set. */
     uint64_t *spare;
     size_t spare_rows;
 };
 
-/* End with weave_clear(). */
-keel_status window_init(struct window *window, const struct shape *shape, struct pile *pile,
+/* End with merge_stream_clear(). */
+keel_status window_init(struct window *window, const struct shape *shape, struct scratch *scratch,
                         const struct selection *selection, size_t sources);
 
 /* Replaces the rows with the next that there are, or with none at the end or on failure. Reads
- * about
- * `*size` input rows at a time, and raises that for the next time. */
+ * about `*size` input rows at a time, and raises that for the next time. */
 keel_status window_fill(struct window *window, size_t *size);
 
 /* Makes `lent` show the rows. */

@@ -1,6 +1,6 @@
 /* What fuzzing has found, each as the plainest damage that shows it. */
 #include "alloc/seam.h"
-#include "spine/batch/layout.h"
+#include "spine/chunk/layout.h"
 #include "stress/fuzz/sample.h"
 
 #include <setjmp.h>
@@ -74,12 +74,12 @@ static enum form compact_form_of(uint64_t *keys, uint32_t count)
     struct rows rows;
     rows_init(&rows, &spine->shape, 0);
     rows.field[FIELD_KEY] = (struct cells){.ints = keys};
-    struct pile pile;
-    pile_init(&pile, spine_payer(spine, BLOCK_WORKSPACE), NULL, 0);
+    struct scratch scratch;
+    scratch_init(&scratch, spine_payer(spine, BLOCK_WORKSPACE), NULL, 0);
     struct layout layout;
-    assert_int_equal(layout_choose(&layout, &spine->shape, &pile, &rows, FIELD_KEY, 0, count),
+    assert_int_equal(layout_choose(&layout, &spine->shape, &scratch, &rows, FIELD_KEY, 0, count),
                      KEEL_OK);
-    pile_clear(&pile);
+    scratch_clear(&scratch);
     keel_spine_close(spine);
     return layout.column.form;
 }

@@ -3,6 +3,8 @@
 #include "alloc/seam.h"
 #include "runtime/runtime.h"
 #include "spine/batch/audit.h"
+#include "spine/chunk/image_sum.h"
+#include "spine/lifecycle.h"
 #include "stress/fuzz/queries.h"
 #include "tests/support/diffs.h"
 #include "tests/support/heap.h"
@@ -242,7 +244,7 @@ static keel_status merge(struct input *input, keel_spine *spine)
     if (status == KEEL_OK)
         status = compact_to(spine, hold, last.upper);
     keel_hold_close(hold);
-    input->reading.merges = RELAXED_LOAD(&spine->counters.merges);
+    input->reading.merges = RELAXED_LOAD(&spine->merged.merges);
     return status;
 }
 

@@ -1,6 +1,7 @@
 /* Runs one suite. stress/run builds this program, and gives it a scratch directory. */
 #include "alloc/seam.h"
 #include "stress/harness/suite.h"
+#include "tests/support/planted.h"
 
 #include <errno.h>
 #include <stdio.h>
@@ -41,7 +42,7 @@ static bool plant(const char *name)
 {
     for (size_t i = 0; i < LENGTH(mutants); i++)
         if (strcmp(name, mutants[i]) == 0) {
-            seam.mutant = (enum mutant)i;
+            plant_bug((enum mutant)i);
             return true;
         }
     options.planted_lock = strcmp(name, "hidden-lock") == 0;

@@ -135,13 +135,13 @@ void thread_stop_unblock(void *context, unsigned worker)
 }
 
 /* The linker sends each runtime's keeper through here. */
-void *__real_keeper_main(void *runtime);
-void *__wrap_keeper_main(void *runtime);
-void *__wrap_keeper_main(void *runtime)
+void *__real_maintenance_main(void *runtime);
+void *__wrap_maintenance_main(void *runtime);
+void *__wrap_maintenance_main(void *runtime)
 {
     thread_stop_unblock(NULL, 0);
     keeper = pthread_self();
-    void *result = __real_keeper_main(runtime);
+    void *result = __real_maintenance_main(runtime);
     keeper = 0;
     return result;
 }

@@ -1,5 +1,5 @@
 /* A new batch list borrows the old one's references, and inherits them: list_propose() and
- * list_conclude() in spine/list.c.
+ * list_conclude() in spine/state/list.c.
  *
  * Two writers make three changes that each keep one batch, while a reader takes a snapshot and then
  * the spine is closed. version.pml shows that headers outlast the read sections that see them, so

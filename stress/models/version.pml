@@ -1,4 +1,4 @@
-/* The version swap, reference taking, and retirement: spine/version.c, spine/read/snapshot.c and
+/* The version swap, reference taking, and retirement: spine/state/version.c, spine/snapshot.c and
  * alloc/rcu.c.
  *
  * Two writers make two changes while a reader takes a snapshot; or, so that a version's address can

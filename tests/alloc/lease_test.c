@@ -173,19 +173,19 @@ static void freed_frames_are_reused_up_to_a_bound(void **state)
         skip(); /* Nothing is recycled there, so that the sanitizer sees each block. */
     counter_remove();
     struct arena *arena = open_arena(SIZE_MAX);
-    frames_limit(&arena->frames, (size_t)4 * FRAME_BYTES);
+    page_pool_limit(&arena->pages, (size_t)4 * FRAME_BYTES);
     struct block *blocks[10];
     for (size_t i = 0; i < COUNT_OF(blocks); i++)
         blocks[i] = new_block(arena, FRAME_BYTES);
     uintptr_t last_kept = (uintptr_t)blocks[3];
     for (size_t i = 0; i < COUNT_OF(blocks); i++)
         block_free(blocks[i]);
-    assert_int_equal(frames_cached(&arena->frames).allocations, 4);
+    assert_int_equal(page_pool_cached(&arena->pages).allocations, 4);
     struct block *again = new_block(arena, FRAME_BYTES);
     assert_int_equal((uintptr_t)again, last_kept);
     block_free(again);
-    frames_limit(&arena->frames, 0);
-    assert_int_equal(frames_cached(&arena->frames).allocations, 0);
+    page_pool_limit(&arena->pages, 0);
+    assert_int_equal(page_pool_cached(&arena->pages).allocations, 0);
     block_free(&arena->account.block);
 }
 

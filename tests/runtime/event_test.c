@@ -1,5 +1,6 @@
 /* What a host that owns its threads is told. */
 #include "tests/support/fixture/fixture.h"
+#include "tests/support/planted.h"
 
 #include <stdio.h>
 
@@ -205,7 +206,7 @@ static void a_failed_merge_is_announced_with_its_cause(void **state)
     listen_to(f, 0);
     insert_due(f, 200);
     allow_merging(f);
-    seam.mutant = MUTANT_DROP_UPDATE;
+    plant_bug(MUTANT_DROP_UPDATE);
     assert_refused(KEEL_E_CHECK, keel_runtime_work(NULL, f->runtime, KEEL_FOREVER, KEEL_WORK_OWED));
     assert_string_equal(heard.error, keel_error_message());
     assert_int_equal(heard.counts[KEEL_EVENT_ERROR], 1);

@@ -203,7 +203,7 @@ static void a_mark_that_nobody_rang_for_is_served(void **state)
     open_spine(f, .name = "s");
     insert_due(f, 200);
     assert_eventually(runtime_stats(f->runtime).worker_parks > 0);
-    assert_true(table_mark(&f->runtime->table, f->spine->seat.slot, MARK_READY));
+    assert_true(table_mark(&f->runtime->table, scheduled(f->spine)->slot, MARK_READY));
     allow_merging(f);
     assert_eventually(spine_stats(f->spine).batches == 1);
 }

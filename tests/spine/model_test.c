@@ -1,6 +1,7 @@
 /* Seeded random runs against the naive model. KEEL_TEST_SEED picks other runs. */
 #include "tests/support/fixture/fixture.h"
 #include "tests/support/model.h"
+#include "tests/support/planted.h"
 
 static uint64_t first_seed(void)
 {
@@ -107,7 +108,7 @@ static void the_model_sees_a_planted_bug(void **state)
 {
     (void)state;
     struct model_report report;
-    seam.mutant = MUTANT_ALTER_VALUE;
+    plant_bug(MUTANT_ALTER_VALUE);
     assert_false(model_run(&report, &(struct model_config){.seed = 1, .steps = 200}));
     assert_text_has(report.message, "the model has");
 }

@@ -189,7 +189,7 @@ static void merge_growing_diffs(struct outcome *outcome, struct fixture *f)
 static void assert_same_images(keel_snapshot *left, keel_snapshot *right)
 {
     const keel_batch *batch = keel_snapshot_batch(left, 0);
-    const struct shape *shape = &spine_of(&batch->block)->shape;
+    const struct shape *shape = batch->shape;
     const struct run *runs[2] = {batch->parts[0].run, keel_snapshot_batch(right, 0)->parts[0].run};
     assert_at_least(runs[0]->count, 4);
     assert_int_equal(runs[0]->count, runs[1]->count);

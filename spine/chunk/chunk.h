@@ -1,0 +1,108 @@
+/* A chunk: sorted, consolidated updates in columns.
+ *
+ * Its *image* is the same bytes in memory and in a file: a `struct column` for each field, then an
+ * index if it has enough rows (index.h), then the cells. The struct here adds a summary, so that
+ * planning and checking need not touch the image. */
+#ifndef KEEL_SPINE_CHUNK_CHUNK_H
+#define KEEL_SPINE_CHUNK_CHUNK_H
+
+#include "spine/chunk/column.h"
+#include "spine/chunk/file.h"
+#include "spine/data/diff.h"
+
+enum {
+    CHUNK_MAX_ROWS = 16384,
+    FENCE_WORDS = 4
+};
+
+struct chunk_summary {
+    uint32_t rows;        /* At least one. */
+    uint32_t image_bytes; /* A multiple of 8. */
+    uint32_t repeats;     /* Rows with the same key and value as the next row of the run. */
+    uint32_t retractions; /* Rows whose first built-in lane is negative. */
+    /* The last key: an integer in word 0, or its first bytes as heads. */
+    uint64_t fence[FENCE_WORDS];
+    keel_time least; /* Of each time coordinate. */
+    keel_time greatest;
+    struct sum sum;
+};
+
+struct chunk {
+    struct block block;
+    /* In memory, this points at `tail`. In a file, it is NULL until the image has been checked. */
+    _Atomic(const struct column *) image;
+    struct file *file;
+    struct chunk_summary summary;
+    uint64_t tail[]; /* The image, or its extent in `file`. */
+};
+
+/* The most that an image takes, unless it holds a single row. */
+#define CHUNK_IMAGE_BYTES (FRAME_BYTES - sizeof(struct chunk))
+
+/* Each returns NULL with a message if memory is short. chunk_new() leaves the image to the caller;
+ * chunk_in_file() takes its own reference to `file`. */
+struct chunk *chunk_new(struct payer payer, const struct chunk_summary *summary);
+struct chunk *chunk_in_file(struct payer payer, const struct chunk_summary *summary,
+                            struct file *file, struct extent extent);
+
+/* Copies a chunk's bytes, unchanged, to `file`, or to memory if that is NULL. */
+keel_status chunk_copy(struct chunk **copy, struct payer payer, const struct shape *shape,
+                       struct chunk *chunk, struct file *file);
+
+struct extent chunk_extent(const struct chunk *chunk);
+void chunk_release(struct chunk *chunk);
+
+static inline struct chunk *chunk_retain(struct chunk *chunk)
+{
+    block_retain(&chunk->block);
+    return chunk;
+}
+
+keel_status chunk_load(const struct column **image, const struct shape *shape, struct chunk *chunk);
+
+/* The image, or NULL if it is in a file and has not been used yet. */
+static inline const struct column *chunk_peek(const struct chunk *chunk)
+{
+    /* Acquire: pairs with the release in chunk_load(), and so follows its mapping and checks. */
+    return atomic_load_explicit(&chunk->image, memory_order_acquire);
+}
+
+/* Lends the image. The first use of one in a file checks its checksum, and that every offset in it
+ * stays inside it. */
+static inline keel_status chunk_open(const struct column **image, const struct shape *shape,
+                                     struct chunk *chunk)
+{
+    *image = chunk_peek(chunk);
+    return *image ? KEEL_OK : chunk_load(image, shape, chunk);
+}
+
+static inline keel_datum image_cell(const struct column *image, unsigned field, uint32_t row)
+{
+    return column_cell(image, &image[field], row);
+}
+
+static inline struct pair image_pair(const struct column *image, uint32_t row)
+{
+    return (struct pair){image_cell(image, FIELD_KEY, row), image_cell(image, FIELD_VAL, row)};
+}
+
+static inline keel_time image_time(const struct shape *shape, const struct column *image,
+                                   uint32_t row)
+{
+    keel_time time = {{0}};
+    for (unsigned field = FIELD_TIME; field < shape->first_diff; field++)
+        time.at[field - FIELD_TIME] = image_cell(image, field, row).u64;
+    return time;
+}
+
+/* Writes the fence of a key. */
+void fence_of(uint64_t fence[FENCE_WORDS], const struct shape *shape, keel_datum key);
+
+/* The eight bytes of a fence that follow the first `skip`. */
+static inline uint64_t fence_head(const uint64_t fence[FENCE_WORDS], uint32_t skip)
+{
+    unsigned shift = skip % 8 * 8;
+    return shift ? fence[skip / 8] << shift | fence[skip / 8 + 1] >> (64 - shift) : fence[skip / 8];
+}
+
+#endif

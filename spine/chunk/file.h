@@ -1,0 +1,52 @@
+/* A file that holds chunks. A store implements it. */
+#ifndef KEEL_SPINE_CHUNK_FILE_H
+#define KEEL_SPINE_CHUNK_FILE_H
+
+#include "alloc/block.h"
+
+#include <keel/batch.h>
+
+/* Where a chunk's image lies in a file. */
+struct extent {
+    uint64_t offset;
+    uint64_t checksum;
+};
+
+/* The head of a store's own struct. Every chunk and batch in the file holds a reference. */
+struct file {
+    struct block block;
+    const struct file_ops *ops;
+};
+
+/* Any number of threads may call these at once. */
+struct file_ops {
+    /* Writes an image to an extent of its own, aligned to 8. A thread that has lost a race may call
+     * this during or after `complete`; it then fails, which harms nothing. */
+    keel_status (*append)(struct extent *extent, struct file *file, const void *image, size_t size);
+    /* Makes the file whole, with `batch`, all of whose chunks are in it. Racing threads may
+     * each call this, with the same batch. */
+    keel_status (*complete)(struct file *file, const keel_batch *batch);
+    /* Lends an appended image, its checksum verified, for the life of the file. Also before
+     * `complete`.
+     */
+    keel_status (*load)(const void **image, struct file *file, struct extent extent, size_t size);
+    /* The file's name, for messages. Borrowed. */
+    const char *(*name)(const struct file *file);
+    /* Called when the last reference to the file is gone, perhaps on a reader's thread or after the
+     * runtime has closed. Frees the block. */
+    void (*destroy)(struct file *file);
+};
+
+static inline struct file *file_retain(struct file *file)
+{
+    block_retain(&file->block);
+    return file;
+}
+
+static inline void file_release(struct file *file)
+{
+    if (file && block_drop(&file->block))
+        file->ops->destroy(file);
+}
+
+#endif

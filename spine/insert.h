@@ -1,0 +1,20 @@
+/* Appending batches. */
+#ifndef KEEL_SPINE_INSERT_H
+#define KEEL_SPINE_INSERT_H
+
+#include "spine/spine.h"
+
+/* Appends `batch` and takes the caller's reference, or returns KEEL_E_WOULD_BLOCK at the backlog's
+ * bound. */
+keel_status spine_insert(keel_spine *spine, keel_batch *batch);
+
+/* Makes the upper frontier empty. */
+keel_status spine_finish(keel_spine *spine);
+
+/* Whether the backlog is under its bound, whether it is in the last quarter of that, and whether
+ * `time` is no longer beyond the upper frontier. */
+bool spine_has_room(keel_spine *spine);
+bool spine_is_pressed(keel_spine *spine);
+bool spine_has_passed(keel_spine *spine, const keel_time *time);
+
+#endif

@@ -1,0 +1,38 @@
+/* A blocked Bloom filter over 64-bit keys. Its hash and its bits are part of the file format. */
+#ifndef KEEL_SPINE_KERNELS_FILTER_H
+#define KEEL_SPINE_KERNELS_FILTER_H
+
+#include "alloc/util.h"
+
+/* The filter's hash of an integer key uses 32-bit multiplies, so that eight fit a register. */
+#define MIX_HIGH 0x85ebca6bU
+#define MIX_BOTH 0x9e3779b1U
+#define MIX_LAST 0xc2b2ae35U
+enum {
+    MIX_SHIFT = 15
+};
+
+static inline uint32_t filter_hash_int(uint64_t key)
+{
+    uint32_t high = (uint32_t)(key >> 32) * MIX_HIGH;
+    uint32_t hash = ((uint32_t)key ^ high ^ (high >> MIX_SHIFT)) * MIX_BOTH;
+    return (hash ^ (hash >> MIX_SHIFT)) * MIX_LAST;
+}
+
+/* A key sets three bits of one 32-bit word, so a probe costs one cache miss. */
+static inline uint32_t filter_word(uint32_t hash, uint32_t words)
+{
+    return ((hash >> 16) * words) >> 16;
+}
+
+static inline uint32_t filter_bits(uint32_t hash)
+{
+    return 1U << (hash % 32) | 1U << ((hash >> 5) % 32) | 1U << ((hash >> 10) % 32);
+}
+
+static inline bool filter_admits(const uint32_t *word, uint32_t hash)
+{
+    return (*word & filter_bits(hash)) == filter_bits(hash);
+}
+
+#endif

@@ -1,0 +1,81 @@
+/* Whether bytes stay in memory under leases, or go to a file. Every such decision is made here.
+ *
+ * A merge's output starts in memory unless its index alone could not fit. The first block that is
+ * refused a lease, or would pass the ceiling, moves it to a file for good. The bytes are the same
+ * either way, and nothing is encoded twice. An inserted batch that was refused its lease waits in
+ * memory for a merge of its own. With no sink everything stays in memory: an insert that does not
+ * fit is refused, and a merge may overdraw. */
+#ifndef KEEL_SPINE_MERGE_PLACEMENT_H
+#define KEEL_SPINE_MERGE_PLACEMENT_H
+
+#include "spine/batch/batch.h"
+
+/* Where outputs spill to: all that a spine knows of a store. Each `sink` below may be NULL. */
+struct sink {
+    size_t ceiling_bytes; /* The most that one output keeps in memory. */
+    /* Starts a file for one batch. */
+    keel_status (*create)(struct file **file, struct sink *sink);
+    /* The first failure while writing, with its message; once set, nothing more is merged. */
+    keel_status (*health)(struct sink *sink);
+    /* Bytes of inserted batches that were refused a lease and are not yet in a file. */
+    _Atomic size_t unspilled_bytes;
+};
+
+static inline keel_status sink_health(struct sink *sink)
+{
+    return sink ? sink->health(sink) : KEEL_OK;
+}
+
+/* Whether an overdrawn batch is due to be merged into a file. */
+static inline bool placement_spills(const struct sink *sink)
+{
+    return sink != NULL;
+}
+
+/* Lets a batch into a spine, or refuses it with KEEL_E_LIMIT. */
+keel_status placement_admit(const struct sink *sink, keel_batch *batch);
+
+/* Records a change in the bytes of one spine's overdrawn batches. */
+void placement_count_unspilled(struct sink *sink, size_t before, size_t after);
+
+/* Whether the batches that wait for a file have reached their bound, so that writers must wait. */
+bool placement_is_overdrawn(struct sink *sink, const struct allowance *allowance);
+
+/* The output of one merge. */
+struct output {
+    struct sink *sink;
+    struct account *account;
+    const struct shape *shape;
+    bool starts_in_file;
+    bool staged; /* It stays in memory, so the merge goes in stages that free their inputs. */
+    _Atomic bool spill_is_news;
+    _Atomic size_t retained_bytes; /* Counted against the ceiling. */
+    _Atomic(struct file *) file;   /* Made when it is first needed. */
+};
+
+/* One thread's attempt at a part of the output. */
+struct placement {
+    struct output *output;
+    size_t retained_bytes;
+    keel_footprint reused; /* Chunks that count under an input. */
+};
+
+/* Judges by the `totals` of the inputs, and reads no rows. Earlier stages kept `retained_bytes`. */
+void output_init(struct output *output, struct sink *sink, keel_batch *const *inputs, size_t count,
+                 const struct totals *totals, size_t retained_bytes);
+
+/* Ends an output, once its inputs are released. `result` is the merge's batch, or NULL. */
+void output_clear(struct output *output, keel_batch *result);
+
+/* For an encoder, with a `struct placement`. If its chunks are then discarded, undo it. */
+keel_status output_place(struct chunk **chunk, void *placement);
+void output_undo(const struct placement *placement);
+
+/* Leases the finished batch, or replaces it with one wholly in the file, which is not yet complete.
+ */
+keel_status output_place_batch(keel_batch **batch, struct output *output);
+
+/* True for one caller, once the output has moved to a file. */
+bool output_take_spill_news(struct output *output);
+
+#endif

@@ -1,0 +1,104 @@
+#include "spine/stream/consolidate.h"
+
+#include "spine/data/diff.h"
+
+void consolidator_init(struct consolidator *consolidator, struct scratch *scratch)
+{
+    *consolidator = (struct consolidator){.scratch = scratch};
+    scratch_init(&consolidator->composed, scratch->payer, NULL, 0);
+}
+
+/* Each of these folds the sorted diffs that follow `out`'s rows, lists the survivors in the
+ * sorter's `list`, and counts them. A group of equal rows survives in its last. */
+
+static size_t fold_lanes(struct rows *out, struct consolidator *consolidator, size_t count)
+{
+    const struct shape *shape = out->shape;
+    const struct sorter *sorter = &consolidator->sorter;
+    const uint64_t *nonzero = NULL;
+    uint64_t wraps = 0;
+    for (unsigned field = shape->first_diff; field < shape->fields; field++) {
+        uint64_t *diffs = out->field[field].ints + out->count;
+#pragma GCC unroll 4
+        for (size_t i = 0, end = sorter->equal_count; i < end; i++) {
+            uint64_t *pair = diffs + sorter->equal[i];
+            uint64_t sum = pair[0] + pair[1];
+            wraps += ((pair[0] ^ sum) & (pair[1] ^ sum)) >> 63;
+            pair[0] = 0;
+            pair[1] = sum;
+        }
+        for (size_t i = 0; nonzero && i < count; i++)
+            sorter->heads[i] = nonzero[i] | diffs[i];
+        nonzero = nonzero ? sorter->heads : diffs;
+    }
+    consolidator->wraps += wraps;
+    return shape->kernels->list_nonzero(sorter->list, nonzero, count);
+}
+
+static keel_status fold_host_diffs(size_t *kept, struct rows *out,
+                                   struct consolidator *consolidator, size_t count, bool zeros)
+{
+    const struct shape *shape = out->shape;
+    const struct sorter *sorter = &consolidator->sorter;
+    keel_datum *diffs = rows_append_bytes(out, shape->first_diff, 0); /* Sizes may change. */
+    *kept = 0;
+    for (size_t first = 0, next_equal = 0, last = 0; first < count; first = ++last) {
+        for (; next_equal < sorter->equal_count && sorter->equal[next_equal] == last; next_equal++)
+            last++;
+        TRY(diffs_compose(shape, &consolidator->composed, diffs + first, last - first + 1));
+        diffs[last] = diffs[first];
+        if (!(zeros || last > first) || !diff_is_zero(shape, diffs[last]))
+            sorter->list[(*kept)++] = (uint32_t)last;
+    }
+    return KEEL_OK;
+}
+
+/* Appends the surviving diffs to `out`, and leaves only the survivors in the sorter's order. */
+static keel_status fold(size_t *kept, struct rows *out, struct consolidator *consolidator,
+                        const struct rows *in, bool zeros)
+{
+    const struct shape *shape = in->shape;
+    struct sorter *sorter = &consolidator->sorter;
+    for (unsigned field = shape->first_diff; field < shape->fields; field++) {
+        if (in->field[field].constant)
+            shape->kernels->fill(rows_append_ints(out, field), in->count, in->field[field].value);
+        else
+            rows_append_gathered(out, field, in, sorter->order, in->count, sorter->ahead);
+    }
+    if (shape->stated.diff)
+        TRY(fold_host_diffs(kept, out, consolidator, in->count, zeros));
+    else
+        *kept = fold_lanes(out, consolidator, in->count);
+    if (*kept == in->count)
+        return KEEL_OK;
+    for (unsigned field = shape->first_diff; field < shape->fields; field++)
+        rows_keep(out, field, out->count, sorter->list, *kept);
+    order_keep(sorter->order, sorter->list, *kept);
+    return KEEL_OK;
+}
+
+keel_status consolidate(struct rows *out, struct consolidator *consolidator, const struct rows *in,
+                        bool zeros)
+{
+    if (in->count == 0)
+        return KEEL_OK;
+    const struct shape *shape = in->shape;
+    struct sorter *sorter = &consolidator->sorter;
+    TRY(sorter_reserve(sorter, consolidator->scratch, in->count));
+    TRY(rows_reserve(out, consolidator->scratch, in->count));
+    sorter_order(sorter, in);
+
+    const struct cells *first_lane = &in->field[shape->first_diff];
+    zeros &= !first_lane->constant || first_lane->value == 0;
+    size_t count = in->count;
+    unsigned gathered = shape->fields;
+    if (sorter->equal_count != 0 || zeros) {
+        TRY(fold(&count, out, consolidator, in, zeros));
+        gathered = shape->first_diff;
+    }
+    for (unsigned field = 0; count != 0 && field < gathered; field++)
+        rows_append_gathered(out, field, in, sorter->order, count, sorter->ahead);
+    out->count += count;
+    out->keys_repeat |= sorter->keys_repeat;
+    return KEEL_OK;
+}

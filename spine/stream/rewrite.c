@@ -1,0 +1,72 @@
+#include "spine/stream/rewrite.h"
+
+#include "spine/stream/merge_two_way.h"
+
+/* Past this, the rows that refer to composed diffs are written out, so that those can be freed. */
+enum {
+    COMPOSED_BYTES = 1024 * 1024
+};
+
+/* Sizes the buffers once, so that they do not grow in steps. */
+static keel_status reserve(struct merge_stream *stream, struct encoder *encoder,
+                           struct scratch *scratch)
+{
+    size_t window = WINDOW_ROWS + WINDOW_ROWS / 8;
+    TRY(scratch_expect(scratch, stream->rows_left * stream->shape->fields * sizeof(uint64_t)));
+    TRY(rows_reserve(&encoder->rows, scratch, min_u64(stream->rows_left, 2 * window)));
+    if (stream->heap_count < 2)
+        return KEEL_OK;
+    TRY(rows_reserve(&stream->window, scratch, min_u64(stream->rows_left, window)));
+    return sorter_reserve(&stream->consolidator.sorter, scratch,
+                          min_u64(stream->rows_left, window));
+}
+
+static keel_status pump(struct rewrite *rewrite, struct merge_stream *stream,
+                        struct encoder *encoder)
+{
+    for (bool two_way = rewrite->reuse; merge_stream_peek(stream);) {
+        struct chunk *whole = NULL;
+        if (rewrite->reuse)
+            TRY(merge_stream_reuse(&whole, stream));
+        if (whole) {
+            rewrite->reused_chunks++;
+            TRY(encoder_reuse(encoder, whole));
+            continue;
+        }
+        if (two_way)
+            TRY(merge_two_way(&two_way, stream, encoder));
+        if (two_way)
+            continue;
+        if (encoder->rows.capacity == 0)
+            TRY(reserve(stream, encoder, encoder->chunks.scratch));
+        size_t first = encoder->rows.count;
+        TRY(merge_stream_next(stream, &encoder->rows, WINDOW_ROWS));
+        if (rewrite->is_slice)
+            SEAM_ALTER(&encoder->rows, first);
+        bool flush = stream->consolidator.composed.allocated_bytes > COMPOSED_BYTES;
+        TRY(encoder_drain(encoder, flush));
+        if (flush)
+            merge_stream_clear(stream);
+    }
+    return encoder_drain(encoder, true);
+}
+
+keel_status rewrite_run(struct run **run, struct rewrite *rewrite, struct scratch *scratch)
+{
+    *run = NULL;
+    struct merge_stream stream;
+    TRY(merge_stream_init(&stream, rewrite->shape, scratch, &rewrite->selection,
+                          rewrite->source_count));
+    stream.reuse = rewrite->reuse;
+    TRY(merge_stream_start(&stream, rewrite->sources, rewrite->source_count));
+    rewrite->input_rows = stream.rows_left;
+
+    struct encoder encoder;
+    encoder_init(&encoder, rewrite->shape, scratch, max_u64(rewrite->run_rows, stream.rows_left));
+    encoder.place = rewrite->place;
+    encoder.context = rewrite->context;
+    keel_status status = pump(rewrite, &stream, &encoder);
+    rewrite->wraps = stream.consolidator.wraps;
+    merge_stream_clear(&stream);
+    return chunks_finish(run, &encoder.chunks, rewrite->shape, status);
+}

@@ -1,0 +1,28 @@
+/* Merging ranges of runs into a new run: a pure function of its inputs. */
+#ifndef KEEL_SPINE_STREAM_REWRITE_H
+#define KEEL_SPINE_STREAM_REWRITE_H
+
+#include "spine/chunk/encoder.h"
+#include "spine/stream/merge_stream.h"
+
+struct rewrite {
+    const struct shape *shape;
+    struct selection selection;
+    struct source *sources; /* Used up. */
+    size_t source_count;
+    uint64_t run_rows; /* For encoder_init(), if the output is a part of a larger run. */
+    bool reuse;        /* Chunks may move to the output by reference. Needs no clipped source. */
+    bool is_slice;     /* A test's seam may alter the rows. */
+    keel_status (*place)(struct chunk **chunk, void *context); /* See struct encoder. */
+    void *context;
+    /* Results. */
+    uint64_t input_rows;
+    uint64_t reused_chunks;
+    uint64_t wraps;
+};
+
+/* Sets `*run` to NULL if no row is left. Scratch space and the output are charged as `scratch` is.
+ */
+keel_status rewrite_run(struct run **run, struct rewrite *rewrite, struct scratch *scratch);
+
+#endif
