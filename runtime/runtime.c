@@ -3,7 +3,7 @@
 
 #include "alloc/rcu.h"
 #include "alloc/system.h"
-#include "runtime/thread.h"
+#include "alloc/thread.h"
 #include "spine/kernels/dispatch.h"
 #include "spine/stats.h"
 

@@ -1,8 +1,8 @@
 #include "runtime/store/sweeper.h"
 
+#include "alloc/thread.h"
 #include "runtime/store/needs.h"
 #include "runtime/store/store.h"
-#include "runtime/thread.h"
 
 #include <errno.h>
 #include <sys/eventfd.h>

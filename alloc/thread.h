@@ -1,6 +1,6 @@
 /* Starting Keel's own threads. */
-#ifndef KEEL_RUNTIME_THREAD_H
-#define KEEL_RUNTIME_THREAD_H
+#ifndef KEEL_ALLOC_THREAD_H
+#define KEEL_ALLOC_THREAD_H
 
 #include "alloc/error.h"
 

@@ -1,4 +1,4 @@
-#include "runtime/thread.h"
+#include "alloc/thread.h"
 
 #include <signal.h>
 #include <string.h>
