@@ -35,7 +35,7 @@ include(GNUInstallDirs)
 include(runtime/package/dependencies.cmake)
 
 file(GLOB_RECURSE keel_sources CONFIGURE_DEPENDS alloc/*.c spine/*.c runtime/store/*.c)
-file(GLOB keel_runtime_sources CONFIGURE_DEPENDS runtime/*.c)
+file(GLOB keel_runtime_sources CONFIGURE_DEPENDS runtime/*.c runtime/sched/*.c)
 list(APPEND keel_sources ${keel_runtime_sources})
 set(keel_include_dirs alloc/include spine/include runtime/include)
 list(TRANSFORM keel_include_dirs PREPEND ${PROJECT_SOURCE_DIR}/)

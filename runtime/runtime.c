@@ -1,13 +1,13 @@
-/* Opening and closing a runtime, and its figures. */
+/* Opening and closing a runtime. */
 #include "runtime/runtime.h"
 
 #include "alloc/rcu.h"
 #include "alloc/system.h"
 #include "alloc/thread.h"
+#include "runtime/sched/maintenance.h"
+#include "runtime/sched/wakeups.h"
 #include "spine/kernels/dispatch.h"
-#include "spine/stats.h"
 
-#include <stdio.h>
 #include <stdlib.h>
 
 enum {
@@ -20,15 +20,27 @@ unsigned keel_version(void)
     return KEEL_VERSION;
 }
 
-/* The table stays while any spine's cell does, since a hold may still mark its slot. */
-static void release(struct spine_owner *host)
+/* The table stays while any spine has a block left, since a hold may still mark the spine's slot.
+ */
+void runtime_release(keel_runtime *runtime)
 {
-    keel_runtime *runtime = CONTAINER_OF(host, keel_runtime, host);
     /* Acquire-release: as in block_drop(). */
     if (atomic_fetch_sub_explicit(&runtime->references, 1, memory_order_acq_rel) == 1) {
-        table_clear(&runtime->table);
+        table_clear(&runtime->scheduler.table);
         block_free(&runtime->arena.account.block);
     }
+}
+
+static void release_owner(struct spine_owner *owner)
+{
+    runtime_release(CONTAINER_OF(owner, keel_runtime, scheduler.owner));
+}
+
+static void notify(struct spine_owner *owner, keel_event *event)
+{
+    keel_runtime *runtime = CONTAINER_OF(owner, keel_runtime, scheduler.owner);
+    events_send(&runtime->events, event);
+    wakeups_dispatch(&runtime->scheduler, event);
 }
 
 static keel_status choose_kernels(const struct kernels **kernels, bool scalar)
@@ -47,17 +59,15 @@ static keel_status choose_kernels(const struct kernels **kernels, bool scalar)
 
 static void stop(keel_runtime *runtime, unsigned started_workers)
 {
-    RELAXED_STORE(&runtime->closed, true); /* The bells publish it. */
-    eventcount_signal(&runtime->work_wakeups);
-    runtime_wake_all(runtime);
+    wakeups_close(&runtime->scheduler);
     for (unsigned i = 0; i < started_workers; i++)
         (void)pthread_join(runtime->workers[i].thread, NULL);
-    if (runtime->host.sink)
+    if (runtime_has_store(runtime))
         store_close(&runtime->store);
-    RELAXED_STORE(&runtime->silent, true);
+    events_close(&runtime->events);
     rcu_close(&runtime->arena);
-    (void)pthread_join(runtime->keeper, NULL);
-    release(&runtime->host);
+    (void)pthread_join(runtime->maintenance, NULL);
+    runtime_release(runtime);
 }
 
 static size_t limit_or(keel_byte_limit limit, size_t standard)
@@ -76,14 +86,14 @@ static keel_status open_store(keel_runtime *runtime, const keel_runtime_options 
                                      limit_or(options->output_ceiling, OUTPUT_CEILING_BYTES),
                                  .keep_publications = options->keep_publications,
                                  .open_publication = options->open_publication};
-    TRY(store_open(&runtime->store, &runtime->arena.account, &runtime->host, &ours));
-    runtime->host.sink = &runtime->store.sink;
+    TRY(store_open(&runtime->store, &runtime->arena.account, &runtime->scheduler.owner, &ours));
+    runtime->scheduler.owner.sink = &runtime->store.sink;
     return KEEL_OK;
 }
 
 keel_status runtime_store(struct store **store, keel_runtime *runtime, const char *call)
 {
-    if (!runtime || !runtime->host.sink)
+    if (!runtime || !runtime_has_store(runtime))
         return FAIL(KEEL_E_ARGUMENT, "%s: %s", call,
                     runtime ? "the runtime has no store" : "`runtime` is null");
     *store = &runtime->store;
@@ -93,9 +103,10 @@ keel_status runtime_store(struct store **store, keel_runtime *runtime, const cha
 /* Frees the runtime if it fails. */
 static keel_status start(keel_runtime *runtime, const keel_runtime_options *options)
 {
-    keel_status status = thread_start(&runtime->keeper, maintenance_main, runtime, "keel-keeper");
+    keel_status status =
+        thread_start(&runtime->maintenance, maintenance_main, &runtime->scheduler, "keel-keeper");
     if (status != KEEL_OK) {
-        release(&runtime->host);
+        runtime_release(runtime);
         return status;
     }
     status = open_store(runtime, options);
@@ -103,12 +114,12 @@ static keel_status start(keel_runtime *runtime, const keel_runtime_options *opti
         stop(runtime, 0);
         return status;
     }
-    for (unsigned i = 0; i < runtime->worker_count; i++) {
-        char name[32];
-        (void)snprintf(name, sizeof name, i < 1000 ? "keel-worker-%u" : "keel-worker%u", i);
-        struct worker *worker = &runtime->workers[i];
-        worker->runtime = runtime;
-        status = thread_start(&worker->thread, worker_main, worker, name);
+    for (unsigned i = 0; i < runtime->scheduler.worker_count; i++) {
+        runtime->workers[i] = (struct worker){.scheduler = &runtime->scheduler,
+                                              .index = i,
+                                              .on_start = options->on_worker_start,
+                                              .context = options->context};
+        status = worker_start(&runtime->workers[i]);
         if (status != KEEL_OK) {
             stop(runtime, i);
             return status;
@@ -135,15 +146,15 @@ keel_status keel_runtime_open(keel_runtime **runtime, const keel_runtime_options
     if (!arena)
         return KEEL_E_MEMORY;
     keel_runtime *opened = CONTAINER_OF(arena, keel_runtime, arena);
-    opened->table.account = &arena->account;
-    opened->host = (struct spine_owner){.notify = runtime_notify,
-                                        .note_activity = maintenance_note_activity,
-                                        .release = release,
-                                        .kernels = kernels};
-    opened->on_worker_start = ours.on_worker_start;
-    opened->on_event = ours.on_event;
-    opened->context = ours.context;
-    opened->worker_count = ours.workers;
+    opened->scheduler.owner = (struct spine_owner){.notify = notify,
+                                                   .note_activity = maintenance_note_activity,
+                                                   .release = release_owner,
+                                                   .kernels = kernels};
+    opened->scheduler.arena = arena;
+    opened->scheduler.worker_count = ours.workers;
+    opened->scheduler.table.account = &arena->account;
+    opened->events.on_event = ours.on_event;
+    opened->events.context = ours.context;
     atomic_init(&opened->references, 1);
     TRY(start(opened, &ours));
     *runtime = opened;
@@ -153,78 +164,5 @@ keel_status keel_runtime_open(keel_runtime **runtime, const keel_runtime_options
 void keel_runtime_close(keel_runtime *runtime)
 {
     if (runtime)
-        stop(runtime, runtime->worker_count);
-}
-
-keel_status keel_runtime_map_spines(keel_runtime *runtime, keel_spine_fn *on_spine, void *context)
-{
-    REQUIRE(runtime);
-    REQUIRE(on_spine);
-    table_each(&runtime->table, MARK_OPEN, on_spine, context);
-    return KEEL_OK;
-}
-
-static void add_outputs(void *context, keel_spine *spine)
-{
-    keel_runtime_stats *stats = context;
-    stats->outputs_retained += RELAXED_LOAD(&spine->merged.outputs_retained);
-    stats->outputs_spilled += RELAXED_LOAD(&spine->merged.outputs_spilled);
-}
-
-keel_status keel_runtime_get_stats(keel_runtime_stats *stats, keel_runtime *runtime)
-{
-    REQUIRE(runtime);
-    struct sink *sink = runtime->host.sink;
-    keel_runtime_stats ours = {
-        .spines = RELAXED_LOAD(&runtime->table.count),
-        .workers = runtime->worker_count,
-        .kernels = runtime->host.kernels->name,
-        .peak = stripes_peak(&runtime->arena.stripes),
-        .worker_parks = RELAXED_LOAD(&runtime->parks),
-        .lease_retries = RELAXED_LOAD(&runtime->arena.allowance.retries),
-        .outputs_retained = RELAXED_LOAD(&runtime->outputs_retained),
-        .outputs_spilled = RELAXED_LOAD(&runtime->outputs_spilled),
-        .publications = RELAXED_LOAD(&runtime->store.publications),
-        .poison = sink ? sink->health(sink) : KEEL_OK,
-    };
-    table_each(&runtime->table, MARK_OPEN, add_outputs, &ours);
-    return struct_export(stats, &ours, sizeof ours, "keel_runtime_stats");
-}
-
-static void add_usage(void *context, keel_spine *spine)
-{
-    keel_usage *total = context;
-    keel_usage part = spine_usage(spine);
-    footprint_add(&total->batches, part.batches);
-    footprint_add(&total->mergers, part.mergers);
-    footprint_add(&total->batchers, part.batchers);
-    footprint_add(&total->workspace, part.workspace);
-    footprint_add(&total->overhead, part.overhead);
-}
-
-keel_status keel_runtime_get_usage(keel_usage *usage, keel_runtime *runtime)
-{
-    REQUIRE(runtime);
-    struct arena *arena = &runtime->arena;
-    keel_usage ours = {.overhead = meter_read(&arena->account.live.now),
-                       .retired = stripes_read(&arena->stripes, POOL_RETIRED),
-                       .cached = page_pool_cached(&arena->pages)};
-    table_each(&runtime->table, MARK_OPEN, add_usage, &ours);
-    ours.total = stripes_read(&arena->stripes, POOL_LIVE);
-    footprint_add(&ours.total, ours.retired);
-    footprint_add(&ours.total, ours.cached);
-    usage_balance(&ours);
-    return struct_export(usage, &ours, sizeof ours, "keel_usage");
-}
-
-keel_status keel_runtime_get_allowance(keel_allowance *allowance, keel_runtime *runtime)
-{
-    REQUIRE(runtime);
-    return allowance_report(allowance, &runtime->arena.allowance);
-}
-
-keel_status keel_batch_get_allowance(keel_allowance *allowance, const keel_batch *batch)
-{
-    REQUIRE(batch);
-    return allowance_report(allowance, &batch->block.account->arena->allowance);
+        stop(runtime, runtime->scheduler.worker_count);
 }

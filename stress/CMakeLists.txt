@@ -1,7 +1,8 @@
 file(GLOB suite_sources CONFIGURE_DEPENDS harness/*.c suites/*.c)
 add_executable(keel-stress ${suite_sources})
 target_link_libraries(keel-stress PRIVATE keel_test_base)
-# `freeze` names the frames of a stack with dladdr(), and lets the keeper take its signal.
+# `freeze` names the frames of a stack with dladdr(), and lets the maintenance thread take its
+# signal.
 set_target_properties(keel-stress PROPERTIES ENABLE_EXPORTS ON)
 target_link_options(keel-stress PRIVATE LINKER:--wrap=maintenance_main)
 

@@ -65,7 +65,7 @@ static keel_status open_runtimes(void)
     for (size_t i = 0; i < COUNT_OF(runtimes); i++) {
         TRY(keel_runtime_open(&runtimes[i],
                               &(keel_runtime_options){KEEL_RUNTIME_DEFAULTS, .scalar_kernels = i}));
-        runtimes[i]->host.sink = &sink;
+        runtimes[i]->scheduler.owner.sink = &sink;
     }
     return KEEL_OK;
 }

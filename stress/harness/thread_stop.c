@@ -30,7 +30,7 @@ enum state {
 static _Atomic int stop_request = REQUEST_NONE;
 static _Atomic uint32_t state;
 static _Atomic bool sampled;
-static _Atomic(pthread_t) keeper;
+static _Atomic(pthread_t) maintenance;
 static _Atomic(timer_t) timer;
 static pthread_t controller;
 static long delay_ns;
@@ -134,15 +134,15 @@ void thread_stop_unblock(void *context, unsigned worker)
     pthread_sigmask(SIG_UNBLOCK, &ours, NULL);
 }
 
-/* The linker sends each runtime's keeper through here. */
+/* The linker sends each runtime's maintenance thread through here. */
 void *__real_maintenance_main(void *runtime);
 void *__wrap_maintenance_main(void *runtime);
 void *__wrap_maintenance_main(void *runtime)
 {
     thread_stop_unblock(NULL, 0);
-    keeper = pthread_self();
+    maintenance = pthread_self();
     void *result = __real_maintenance_main(runtime);
-    keeper = 0;
+    maintenance = 0;
     return result;
 }
 
@@ -180,8 +180,8 @@ const struct stack_trace *stop_at_random(struct rng *rng)
 
 const struct stack_trace *stop_keeper(void)
 {
-    EVENTUALLY(keeper != 0, "the keeper did not start");
-    pthread_kill(keeper, STOP_SIGNAL);
+    EVENTUALLY(maintenance != 0, "the maintenance thread did not start");
+    pthread_kill(maintenance, STOP_SIGNAL);
     return await_stop();
 }
 

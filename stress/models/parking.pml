@@ -1,21 +1,21 @@
-/* Marks, the bell, and parking: runtime/worker.c, events.c, table.c and keeper.c.
+/* Marks, the workers' eventcount, and parking: runtime/sched/.
  *
  * Two producers give work to a spine, whose slot may still bear the mark of an earlier spine. Two
- * workers do it, while a thread of the host's may call keel_runtime_work(). The bell is
- * Concurrency Kit's event count, taken on trust: a ring is one step.
+ * workers do it, while a thread of the host's may call keel_runtime_work(). The eventcount is
+ * Concurrency Kit's, taken on trust: a signal is one step.
  *
- * Shown: once all is still, no work is left, with no help from the keeper's timer. If a producer
- * stops for good, one tick of the keeper is enough. Closing ends every worker. */
+ * Shown: once all is still, no work is left, with no help from the maintenance thread's timer. If a
+ * producer stops for good, one tick of that thread is enough. Closing ends every worker. */
 
 #define WORKERS 2
-#define bell_ring() rung = (1 << WORKERS) - 1
-#define bell_read() rung = rung & ~(1 << me)
-#define bell_wait() rung & (1 << me)
+#define eventcount_signal() signalled = (1 << WORKERS) - 1
+#define eventcount_read() signalled = signalled & ~(1 << me)
+#define eventcount_wait() signalled & (1 << me)
 
-bool seated;
+bool in_table;
 byte work;
 bool marked;
-byte rung; /* A bit for each worker: the bell has rung since it was read. */
+byte signalled; /* A bit for each worker: a signal has come since it read the eventcount. */
 bool closed;
 
 bool stopped;
@@ -24,12 +24,12 @@ byte finished;
 inline mark_ready() {
     if
     :: marked
-    :: d_step { !marked -> marked = true }; bell_ring()
+    :: d_step { !marked -> marked = true }; eventcount_signal()
     fi
 }
 
 /* A turn may end early, for want of fuel. */
-inline runtime_spend() {
+inline fuel_spend() {
     do
     :: d_step { work > 0 -> work-- }
     :: atomic { work > 0 -> work--; break }
@@ -48,18 +48,18 @@ inline runtime_spend() {
 /* table_visit(), which tidies away a stale mark, and then the turn. */
 inline visit(has_fuel) {
     if
-    :: seated
+    :: in_table
     :: else ->
         marked = false;
         if
 #ifndef BUG_TIDY_WITHOUT_SECOND_LOOK
-        :: seated -> marked = true
+        :: in_table -> marked = true
 #endif
         :: else -> goto visited
         fi
     fi;
     if
-    :: has_fuel -> runtime_spend()
+    :: has_fuel -> fuel_spend()
     :: else
     fi;
 visited:
@@ -68,7 +68,7 @@ visited:
 
 proctype worker(byte me) {
     do
-    :: bell_read();
+    :: eventcount_read();
         if
         :: closed -> break
         :: else
@@ -76,12 +76,12 @@ proctype worker(byte me) {
         if
         :: marked -> visit(true)
         :: else ->
-#ifdef BUG_READ_BELL_AFTER_LOOKING
-            bell_read();
+#ifdef BUG_READ_EVENTCOUNT_AFTER_LOOKING
+            eventcount_read();
 #endif
             if
             :: closed
-            :: else -> bell_wait()
+            :: else -> eventcount_wait()
             fi
         fi
     od;
@@ -89,7 +89,7 @@ proctype worker(byte me) {
 }
 
 proctype producer() provided (_pid != 1 || !stopped) {
-    seated = true;
+    in_table = true;
     work++;
     mark_ready()
 }
@@ -103,7 +103,7 @@ proctype host() {
     fi;
 #endif
     if
-    :: seated -> runtime_spend()
+    :: in_table -> fuel_spend()
     :: skip
     fi
 }
@@ -125,11 +125,11 @@ init {
         timeout;
         if
         :: work > 0 ->
-#ifdef BUG_KEEPER_RINGS_ONLY_FOR_NEW_MARK
+#ifdef BUG_TICK_SIGNALS_ONLY_FOR_NEW_MARK
             mark_ready()
 #else
             marked = true;
-            bell_ring()
+            eventcount_signal()
 #endif
         :: else
         fi
@@ -138,7 +138,7 @@ init {
     timeout;
     assert(work == 0);
     closed = true;
-    bell_ring();
+    eventcount_signal();
     timeout;
     assert(finished == WORKERS)
 }

@@ -1,11 +1,11 @@
 /* Retirement in stripes, and ripe lists: alloc/rcu.c. version.pml has the same with one stripe.
  *
  * Each of two writers unlinks a root and retires it in a stripe of its own. Both roots refer to one
- * header, which a reader may reach through either. The keeper reclaims, and the runtime closes at
- * any moment, stripe by stripe.
+ * header, which a reader may reach through either. The maintenance thread reclaims, and the runtime
+ * closes at any moment, stripe by stripe.
  *
- * Shown: nothing is freed twice, or while the reader can reach it; and the keeper ends only once
- * everything that it was given is freed. */
+ * Shown: nothing is freed twice, or while the reader can reach it; and the maintenance thread ends
+ * only once everything that it was given is freed. */
 
 #define HEADER 2 /* Blocks 0 and 1 are the roots. */
 #define BIT(n) (1 << (n))
@@ -92,7 +92,7 @@ inline take(stripe) {
     d_step { taken[stripe] = retire_list[stripe]; retire_list[stripe] = 0 }
 }
 
-proctype keeper() {
+proctype maintenance() {
     byte taken[2];
     byte mine, awaited;
     bool was_closed, pending;
@@ -117,7 +117,7 @@ proctype keeper() {
 }
 
 init {
-    atomic { run writer(0); run writer(1); run reader(); run keeper() };
+    atomic { run writer(0); run writer(1); run reader(); run maintenance() };
 #ifdef BUG_CLOSE_LAST_STRIPE_FIRST
     closed[1] = true;
     closed[0] = true;

@@ -2,15 +2,15 @@
  * alloc/rcu.c.
  *
  * Two writers make two changes while a reader takes a snapshot; or, so that a version's address can
- * come back, three changes that share one list. The keeper reclaims, and the runtime closes at any
- * moment. Freed addresses are used again. A list stands for every kind of header.
+ * come back, three changes that share one list. The maintenance thread reclaims, and the runtime
+ * closes at any moment. Freed addresses are used again. A list stands for every kind of header.
  * stripes.pml has several retire lists, and inherit.pml what becomes of a list's batches.
  *
  * Shown: nothing is freed twice, or while a read section can reach it, or touched once freed; no
  * change is lost; and nothing leaks. */
 
 #define READER 2
-#define KEEPER 3
+#define MAINTENANCE 3
 
 /* Blocks: versions, then lists. */
 #define VERSIONS 5
@@ -28,7 +28,7 @@ bool closed;
 short retire_list;
 
 short reach[READER + 1];  /* The blocks that each thread's read section can reach. */
-byte awaited[KEEPER + 1]; /* The threads that each one's grace period still waits for. */
+byte awaited[MAINTENANCE + 1]; /* The threads that each one's grace period still waits for. */
 
 byte changes;
 byte running;
@@ -70,7 +70,7 @@ inline version_leave() {
         reach[me] = 0;
         awaited[0] = awaited[0] & ~BIT(me);
         awaited[1] = awaited[1] & ~BIT(me);
-        awaited[KEEPER] = awaited[KEEPER] & ~BIT(me)
+        awaited[MAINTENANCE] = awaited[MAINTENANCE] & ~BIT(me)
     }
 }
 
@@ -194,7 +194,7 @@ proctype reader(byte me) {
     atomic { old_list = 0; running-- }
 }
 
-proctype keeper(byte me) {
+proctype maintenance(byte me) {
     short taken;
     byte count;
     do
@@ -220,7 +220,7 @@ init {
         fi;
         run writer(0, 1);
         run writer(1, changes - 1);
-        run keeper(KEEPER)
+        run maintenance(MAINTENANCE)
     };
     closed = true;
     timeout;

@@ -1,7 +1,8 @@
 /* Compares what the walks report with what the counting allocator holds, on an index under churn.
  *
- * There are no workers, so between two calls nothing moves but the keeper, and each sample waits
- * for that. Inserts pay for the merges, which therefore stand at every stage of their progress. */
+ * There are no workers, so between two calls nothing moves but the maintenance thread, and each
+ * sample waits for that. Inserts pay for the merges, which therefore stand at every stage of their
+ * progress. */
 #include "stress/harness/workload.h"
 #include "tests/support/counter.h"
 #include "tests/support/heap.h"

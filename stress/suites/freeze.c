@@ -1,4 +1,5 @@
-/* Stops one thread (the host's, a worker or the keeper), and requires progress of all the others.
+/* Stops one thread (the host's, a worker or the maintenance thread), and requires progress of all
+ * the others.
  *
  * While it is stopped, each other host thread must win inserts, read, move holds, and compact the
  * spine, which finishes any merge that the stopped one had a part in. They do so for two phases,
@@ -196,7 +197,7 @@ static void run_episode(struct rng *rng)
         tally("stops at pause points", 1);
         check_others(stop_at_point((enum pause_point)point));
     }
-    tally("stops of the keeper", 1);
+    tally("stops of the maintenance thread", 1);
     check_others(stop_keeper());
     for (int i = 0; i < RANDOM_STOPS && (i < RANDOM_STOPS / 4 || !time_is_up()); i++) {
         stop_at_instant(rng);

@@ -134,8 +134,8 @@ static bool owes_nothing(struct shared_spine *shared)
     return stats.mergers == 0 && stats.merge_debt == 0;
 }
 
-/* Work arrives just as the workers park, and nobody helps them. The keeper is stopped, since its
- * next tick would make up for a wake-up that was lost. */
+/* Work arrives just as the workers park, and nobody helps them. The maintenance thread is stopped,
+ * since its next tick would make up for a wake-up that was lost. */
 static void hand_off(struct client *client, struct shared_spine *shared)
 {
     while (in_allocator(stop_keeper()))

@@ -1,8 +1,8 @@
-#include "runtime/table.h"
+#include "runtime/sched/table.h"
 
 #include "alloc/rcu.h"
 
-/* In a seat's `visitors`: the spine is being removed. */
+/* In a spine's `visitors`: the spine is being removed. */
 #define LEAVING (UINT32_C(1) << 31)
 
 struct table_page {
@@ -40,7 +40,8 @@ static struct table_page *make_page(struct table *table, size_t index)
     return page;
 }
 
-static void seat(struct table_page *page, uint32_t first_slot, uint32_t hint, keel_spine *spine)
+static void take_slot(struct table_page *page, uint32_t first_slot, uint32_t hint,
+                      keel_spine *spine)
 {
     for (uint32_t i = hint;; i = (i + 1) % BITSET_BITS) {
         keel_spine *none = NULL;
@@ -67,7 +68,7 @@ keel_status table_add(struct table *table, keel_spine *spine)
         }
         if (used == BITSET_BITS)
             continue;
-        seat(page, index * BITSET_BITS, used, spine);
+        take_slot(page, index * BITSET_BITS, used, spine);
         table_mark(table, scheduled(spine)->slot, MARK_OPEN);
         RELAXED_ADD(&table->count, 1);
         return KEEL_OK;
@@ -77,18 +78,18 @@ keel_status table_add(struct table *table, keel_spine *spine)
 
 void table_remove(struct table *table, keel_spine *spine)
 {
-    struct scheduled_spine *seat = scheduled(spine);
-    atomic_fetch_or_explicit(&seat->visitors, LEAVING, memory_order_relaxed);
+    struct scheduled_spine *entry = scheduled(spine);
+    atomic_fetch_or_explicit(&entry->visitors, LEAVING, memory_order_relaxed);
     for (;;) {
         uint32_t seen = eventcount_read(&table->departures);
         /* Acquire: pairs with the release in table_leave(), so every visit is over. */
-        if (atomic_load_explicit(&seat->visitors, memory_order_acquire) == LEAVING)
+        if (atomic_load_explicit(&entry->visitors, memory_order_acquire) == LEAVING)
             break;
         eventcount_wait(&table->departures, seen, UINT64_MAX);
     }
-    struct table_page *page = page_at(table, seat->slot / BITSET_BITS);
-    table_unmark(table, seat->slot, MARK_OPEN);
-    RELAXED_STORE(&page->spines[seat->slot % BITSET_BITS], NULL);
+    struct table_page *page = page_at(table, entry->slot / BITSET_BITS);
+    table_unmark(table, entry->slot, MARK_OPEN);
+    RELAXED_STORE(&page->spines[entry->slot % BITSET_BITS], NULL);
     RELAXED_SUB(&page->used, 1);
     RELAXED_SUB(&table->count, 1);
 }
@@ -123,7 +124,7 @@ uint32_t table_next(struct table *table, uint32_t from, enum mark mark)
 static keel_spine *try_visit(struct table *table, uint32_t slot)
 {
     rcu_enter();
-    /* Acquire: pairs with the release in seat(). */
+    /* Acquire: pairs with the release in take_slot(). */
     keel_spine *spine = atomic_load_explicit(
         &page_at(table, slot / BITSET_BITS)->spines[slot % BITSET_BITS], memory_order_acquire);
     uint32_t visitors = spine ? RELAXED_LOAD(&scheduled(spine)->visitors) : LEAVING;

@@ -195,15 +195,16 @@ static void work_that_arrives_as_a_worker_parks_is_done(void **state)
     }
 }
 
-/* As when a thread stops between marking a spine and ringing: all who follow find the mark set. */
-static void a_mark_that_nobody_rang_for_is_served(void **state)
+/* As when a thread stops between marking a spine and signalling: all who follow find the mark set.
+ */
+static void a_mark_that_nobody_signalled_is_served(void **state)
 {
     struct fixture *f = *state;
     open_runtime(f, .workers = 1);
     open_spine(f, .name = "s");
     insert_due(f, 200);
     assert_eventually(runtime_stats(f->runtime).worker_parks > 0);
-    assert_true(table_mark(&f->runtime->table, scheduled(f->spine)->slot, MARK_READY));
+    assert_true(table_mark(&f->runtime->scheduler.table, scheduled(f->spine)->slot, MARK_READY));
     allow_merging(f);
     assert_eventually(spine_stats(f->spine).batches == 1);
 }
@@ -466,7 +467,7 @@ int main(void)
         FIXTURE_TEST(small_behind_large),
         FIXTURE_TEST(backlog),
         FIXTURE_TEST(work_that_arrives_as_a_worker_parks_is_done),
-        FIXTURE_TEST(a_mark_that_nobody_rang_for_is_served),
+        FIXTURE_TEST(a_mark_that_nobody_signalled_is_served),
         FIXTURE_TEST(sleep_race),
         FIXTURE_TEST(many_spines),
         FIXTURE_TEST(runtime_work_is_bounded_and_reaches_every_spine),

@@ -3,12 +3,19 @@
  * A spine with work is a bit in a set, not an item in a queue: no thread owns it, so any number can
  * work on it at once, and a stopped thread hides it from nobody. Marking costs no allocation, and
  * unmarked spines cost no time. */
-#ifndef KEEL_RUNTIME_TABLE_H
-#define KEEL_RUNTIME_TABLE_H
+#ifndef KEEL_RUNTIME_SCHED_TABLE_H
+#define KEEL_RUNTIME_SCHED_TABLE_H
 
 #include "spine/spine.h"
 
 #include <keel/runtime.h>
+
+/* How lately a spine was inserted into, or had a hold moved; see maintenance.c. */
+enum activity {
+    ACTIVITY_QUIET,
+    ACTIVITY_COOLING,
+    ACTIVITY_BUSY
+};
 
 /* A spine, and what the scheduler keeps for it. */
 struct scheduled_spine {
@@ -16,8 +23,8 @@ struct scheduled_spine {
     _Atomic uint32_t visitors; /* Threads that found the spine through the table. */
     uint32_t slot;
     struct eventcount waiters; /* For keel_spine_wait(). */
-    _Atomic uint8_t activity;
-    _Atomic bool wants_room;
+    _Atomic uint8_t activity;  /* An `enum activity`. */
+    _Atomic bool wants_room;   /* An insert was refused, and awaits KEEL_EVENT_ROOM. */
     _Atomic uint64_t stalls;
 };
 
@@ -28,9 +35,9 @@ static inline struct scheduled_spine *scheduled(keel_spine *spine)
 
 enum mark {
     MARK_OPEN,
-    MARK_READY,    /* It may have work. */
-    MARK_RESTLESS, /* It has not yet gone quiet, or is merging. */
-    MARK_FAILED,   /* It may have an error. */
+    MARK_READY,   /* The spine may have work. */
+    MARK_WATCHED, /* The spine is merging or not yet quiet, so each maintenance tick visits it. */
+    MARK_FAILED,  /* The spine may have an error. */
     MARKS
 };
 
@@ -38,8 +45,8 @@ enum mark {
 
 struct table {
     struct account *account;
-    struct eventcount
-        departures; /* Rings when the last visitor leaves a spine that is being removed. */
+    /* Signalled when the last visitor leaves a spine that is being removed. */
+    struct eventcount departures;
     _Atomic size_t count;
     _Atomic(struct table_page *) pages[KEEL_MAX_SPINES / BITSET_BITS];
 };

@@ -1,0 +1,76 @@
+#include "runtime/sched/fuel.h"
+
+#include "spine/failure.h"
+
+keel_status effort_import(struct effort *effort, keel_effort theirs)
+{
+    if (theirs != KEEL_WORK_OWED && theirs != KEEL_WORK_IDLE)
+        return FAIL(KEEL_E_ARGUMENT, "%d is not a keel_effort", (int)theirs);
+    *effort = (struct effort){.idle = theirs == KEEL_WORK_IDLE};
+    return KEEL_OK;
+}
+
+keel_status fuel_spend(keel_work *done, keel_spine *spine, uint64_t fuel, struct effort effort)
+{
+    for (uint64_t total = 0; total < fuel;) {
+        TRY(scheduler_check_open(scheduler_of(spine)));
+        uint64_t spent = 0;
+        keel_status status = spine_step(&spent, spine, effort);
+        total += spent;
+        done->spent += spent;
+        if (spent == 0 || status != KEEL_OK) {
+            scheduler_unmark_ready(spine);
+            return status;
+        }
+    }
+    done->more |= spine_has_work(spine, effort);
+    return KEEL_OK;
+}
+
+static void check_failed(void *context, keel_spine *spine)
+{
+    keel_status *first = context;
+    if (*first != KEEL_OK)
+        return;
+    struct table *table = &scheduler_of(spine)->table;
+    table_unmark(table, scheduled(spine)->slot, MARK_FAILED);
+    *first = spine_health(spine);
+    if (*first != KEEL_OK)
+        table_mark(table, scheduled(spine)->slot, MARK_FAILED);
+}
+
+/* Gives turns to the marked spines in [slot, end) while there is fuel, and notes any work left. */
+static void take_turns(keel_work *work, struct scheduler *scheduler, uint32_t slot, uint32_t end,
+                       uint64_t fuel, struct effort effort)
+{
+    struct table *table = &scheduler->table;
+    enum mark mark = effort.idle ? MARK_OPEN : MARK_READY;
+    for (; (slot = table_next(table, slot, mark)) < end; slot++) {
+        uint64_t left = fuel - min_u64(fuel, work->spent);
+        if (left == 0 && work->more)
+            return;
+        /* Tidying a stale mark can hide a new one for a moment, in which a worker may fall asleep.
+         * So where there are workers, only they do it. */
+        keel_spine *spine = table_visit(table, slot, scheduler->worker_count ? MARK_OPEN : mark);
+        if (!spine)
+            continue;
+        if (left != 0)
+            RELAXED_STORE(&scheduler->next_slot, slot + 1);
+        (void)fuel_spend(work, spine, min_u64(left, TURN_FUEL), effort);
+        table_leave(table, spine);
+    }
+}
+
+keel_status fuel_spend_in_turns(keel_work *done, struct scheduler *scheduler, uint64_t fuel,
+                                struct effort effort)
+{
+    do {
+        uint32_t first = RELAXED_LOAD(&scheduler->next_slot);
+        done->more = false;
+        take_turns(done, scheduler, first, NO_SLOT, fuel, effort);
+        take_turns(done, scheduler, 0, first, fuel, effort);
+    } while (done->more && done->spent < fuel);
+    keel_status status = sink_health(scheduler->owner.sink);
+    table_each(&scheduler->table, MARK_FAILED, check_failed, &status);
+    return status;
+}

@@ -1,0 +1,101 @@
+/* Inserts: what a writer does at a bound, and the merging that it pays for. */
+#include "spine/insert.h"
+
+#include "alloc/probe.h"
+#include "runtime/sched/backpressure.h"
+#include "runtime/sched/fuel.h"
+#include "spine/failure.h"
+
+/* With no workers, an insert pays for this many passes over its rows. Merging an update takes one
+ * for each tier and three for churn, so this keeps up with any spine that fits a machine. */
+enum {
+    FUEL_PER_ROW = 16,
+    FUEL_PER_BATCH = 256
+};
+
+keel_status keel_spine_finish(keel_spine *spine)
+{
+    REQUIRE(spine);
+    TRY(spine_finish(spine));
+    backpressure_offer_room(spine);
+    return KEEL_OK;
+}
+
+static keel_status try_insert(keel_spine *spine, keel_batch *batch)
+{
+    TRY(scheduler_check_open(scheduler_of(spine)));
+    TRY(spine_health(spine));
+    return spine_insert(spine, batch);
+}
+
+/* The batch is in, so a merge that fails here is the next call's error. */
+static void pay_fuel(keel_spine *spine, uint64_t rows)
+{
+    uint64_t fuel = rows * FUEL_PER_ROW + FUEL_PER_BATCH;
+    if (scheduler_of(spine)->worker_count == 0 && spine_has_work(spine, (struct effort){0}))
+        (void)fuel_spend(&(keel_work){0}, spine, fuel, (struct effort){0});
+}
+
+static void count_stall(keel_spine *spine)
+{
+    RELAXED_ADD(&scheduled(spine)->stalls, 1);
+    PROBE(stall, spine->shape.spine_name, 0, 0);
+}
+
+static keel_status help(keel_spine *spine)
+{
+    return fuel_spend(&(keel_work){0}, spine, 1, (struct effort){.redo = true});
+}
+
+keel_status keel_spine_insert(keel_spine *spine, keel_batch *batch)
+{
+    REQUIRE(spine);
+    REQUIRE(batch);
+    uint64_t rows = batch->totals.rows;
+    keel_status status = try_insert(spine, batch);
+    if (status == KEEL_E_WOULD_BLOCK)
+        count_stall(spine);
+    while (status == KEEL_E_WOULD_BLOCK) {
+        TRY(help(spine));
+        if (spine_has_room(spine))
+            status = try_insert(spine, batch);
+    }
+    TRY(status);
+    pay_fuel(spine, rows);
+    /* One slice now and then, as the bound nears, spares a long stall at it. */
+    if (scheduler_of(spine)->worker_count != 0 && spine_is_pressed(spine))
+        (void)fuel_spend(&(keel_work){0}, spine, 1, (struct effort){.brief = true});
+    /* Past the bound on overdraft, a writer spills its own. */
+    while (backpressure_is_overdrawn(scheduler_of(spine)) && spine_is_overdrawn(spine) &&
+           help(spine) == KEEL_OK) {
+    }
+    return KEEL_OK;
+}
+
+static keel_status insert_within_bounds(keel_spine *spine, keel_batch *batch)
+{
+    struct scheduler *scheduler = scheduler_of(spine);
+    bool may_overdraw = batch->overdrawn || batch->shape != &spine->shape;
+    if (!may_overdraw || !backpressure_is_overdrawn(scheduler))
+        return try_insert(spine, batch);
+    TRY(scheduler_check_open(scheduler));
+    TRY(spine_health(spine));
+    return FAIL(KEEL_E_WOULD_BLOCK,
+                "the batch does not fit the allowance, and others wait to spill");
+}
+
+keel_status keel_spine_try_insert(keel_spine *spine, keel_batch *batch)
+{
+    REQUIRE(spine);
+    REQUIRE(batch);
+    uint64_t rows = batch->totals.rows;
+    keel_status status = insert_within_bounds(spine, batch);
+    if (status == KEEL_E_WOULD_BLOCK) {
+        count_stall(spine);
+        backpressure_request_room(spine);
+        status = insert_within_bounds(spine, batch);
+    }
+    TRY(status);
+    pay_fuel(spine, rows);
+    return KEEL_OK;
+}

@@ -1,0 +1,112 @@
+#include "runtime/sched/maintenance.h"
+
+#include "alloc/rcu.h"
+#include "spine/failure.h"
+
+enum {
+    NAP_NS = 2 * 1000 * 1000, /* Lets retirements gather, so that they share a grace period. */
+    TICK_NS = 50 * 1000 * 1000,
+    IDLE_TICKS = 10,
+    /* Enough warm frames for one stage of the largest merge, twice over. */
+    CACHE_SHARE = 8,
+    MIN_CACHE_BYTES = 64 * 1024 * 1024,
+};
+
+void maintenance_watch(keel_spine *spine)
+{
+    struct scheduler *scheduler = scheduler_of(spine);
+    if (scheduler->worker_count != 0 &&
+        table_mark(&scheduler->table, scheduled(spine)->slot, MARK_WATCHED))
+        eventcount_signal(&scheduler->arena->retire_wakeups);
+}
+
+/* A spine is quiet once a whole tick passes with no activity. That is only a hint, so it is
+ * relaxed: activity that finds the spine busy comes at least a tick before the spine is judged
+ * quiet. */
+void maintenance_note_activity(struct spine_owner *owner, keel_spine *spine)
+{
+    (void)owner;
+    if (RELAXED_LOAD(&scheduled(spine)->activity) != ACTIVITY_BUSY) {
+        RELAXED_STORE(&scheduled(spine)->activity, ACTIVITY_BUSY);
+        maintenance_watch(spine);
+    }
+}
+
+static void cool(void *context, keel_spine *spine)
+{
+    struct scheduler *scheduler = context;
+    table_unmark(&scheduler->table, scheduled(spine)->slot, MARK_WATCHED);
+    uint8_t activity = RELAXED_LOAD(&scheduled(spine)->activity);
+    if (activity != ACTIVITY_QUIET)
+        atomic_compare_exchange_strong_explicit(&scheduled(spine)->activity, &activity,
+                                                (uint8_t)(activity - 1), memory_order_relaxed,
+                                                memory_order_relaxed);
+    /* A merge stays under watch, so that it is finished if its thread stalls. */
+    if (RELAXED_LOAD(&scheduled(spine)->activity) != ACTIVITY_QUIET ||
+        (spine_is_merging(spine) && spine_health(spine) == KEEL_OK))
+        table_mark(&scheduler->table, scheduled(spine)->slot, MARK_WATCHED);
+    /* The workers are signalled even for an old mark, whose thread may have stopped first. */
+    if (spine_has_work(spine, scheduler_effort(spine))) {
+        table_mark(&scheduler->table, scheduled(spine)->slot, MARK_READY);
+        eventcount_signal(&scheduler->work_wakeups);
+    }
+}
+
+struct ticker {
+    struct scheduler *scheduler;
+    uint64_t next_tick_ns;
+    unsigned idle_ticks;
+    size_t frames_taken;
+};
+
+static void size_cache(struct scheduler *scheduler)
+{
+    size_t share = stripes_read(&scheduler->arena->stripes, POOL_LIVE).capacity / CACHE_SHARE;
+    size_t kept = max_size(share, MIN_CACHE_BYTES);
+    /* Between ticks the cache may double, so that purging falls to this thread and not to a merge.
+     */
+    page_pool_limit(&scheduler->arena->pages, 2 * kept);
+    page_pool_trim(&scheduler->arena->pages, kept);
+}
+
+static void tick(struct ticker *ticker)
+{
+    struct scheduler *scheduler = ticker->scheduler;
+    size_t taken = RELAXED_LOAD(&scheduler->arena->pages.taken);
+    bool watching = table_each(&scheduler->table, MARK_WATCHED, cool, scheduler);
+    ticker->idle_ticks = taken == ticker->frames_taken ? ticker->idle_ticks + 1 : 0;
+    ticker->frames_taken = taken;
+    ticker->next_tick_ns = clock_ns() + TICK_NS;
+    if (ticker->idle_ticks < IDLE_TICKS) {
+        size_cache(scheduler);
+        return;
+    }
+    page_pool_limit(&scheduler->arena->pages, 0);
+    if (!watching && !rcu_pending(scheduler->arena))
+        ticker->next_tick_ns = UINT64_MAX;
+}
+
+void *maintenance_main(void *scheduler)
+{
+    struct ticker ticker = {.scheduler = scheduler};
+    struct arena *arena = ticker.scheduler->arena;
+    for (;;) {
+        uint32_t seen = eventcount_read(&arena->retire_wakeups);
+        bool closed = rcu_closed(arena);
+        if (clock_ns() >= ticker.next_tick_ns && !closed)
+            tick(&ticker);
+        if (rcu_pending(arena)) {
+            eventcount_wait(&arena->retire_wakeups, seen,
+                            clock_ns() + (closed ? NAP_NS / 64 : NAP_NS));
+            rcu_reclaim(arena);
+        } else if (closed) {
+            break;
+        } else {
+            eventcount_wait(&arena->retire_wakeups, seen, ticker.next_tick_ns);
+        }
+        if (ticker.next_tick_ns == UINT64_MAX)
+            ticker = (struct ticker){.scheduler = scheduler};
+    }
+    page_pool_limit(&arena->pages, 0);
+    return NULL;
+}

@@ -1,0 +1,49 @@
+/* What the files of this folder share: the spines of one runtime, and how its workers are woken.
+ *
+ * No wake-up is lost. A producer changes a spine, marks it ready, and signals `work_wakeups` if the
+ * mark is new. A worker reads that eventcount before it looks for marks, so a signal after the look
+ * ends its sleep. Whoever unmarks a spine looks at it once more, so work whose producer found the
+ * old mark is still seen. stress/models/parking.pml checks this. */
+#ifndef KEEL_RUNTIME_SCHED_SCHEDULER_H
+#define KEEL_RUNTIME_SCHED_SCHEDULER_H
+
+#include "runtime/sched/table.h"
+#include "spine/work.h"
+
+struct scheduler {
+    struct spine_owner owner;
+    struct arena *arena;
+    unsigned worker_count;
+    _Atomic bool closed;
+    _Atomic bool wants_spills;  /* Some insert was refused for overdraft. */
+    _Atomic uint32_t next_slot; /* Where fuel_spend_in_turns() goes on. */
+    _Atomic uint64_t parks;
+    struct eventcount work_wakeups;
+    struct table table;
+};
+
+static inline struct scheduler *scheduler_of(const keel_spine *spine)
+{
+    return CONTAINER_OF(spine->owner, struct scheduler, owner);
+}
+
+static inline bool scheduler_is_closed(struct scheduler *scheduler)
+{
+    return RELAXED_LOAD(&scheduler->closed);
+}
+
+static inline keel_status scheduler_check_open(struct scheduler *scheduler)
+{
+    return scheduler_is_closed(scheduler) ? FAIL(KEEL_E_CLOSED, "the runtime is closed") : KEEL_OK;
+}
+
+/* The effort that a worker gives a spine: idle merges too, once the spine is quiet. */
+struct effort scheduler_effort(keel_spine *spine);
+
+/* Marks a spine as having work, and wakes the workers if the mark is new. */
+void scheduler_mark_ready(keel_spine *spine);
+
+/* Takes the mark off a spine whose work has run out, unless more has come meanwhile. */
+void scheduler_unmark_ready(keel_spine *spine);
+
+#endif

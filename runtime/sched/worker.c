@@ -1,0 +1,71 @@
+#include "runtime/sched/worker.h"
+
+#include "alloc/probe.h"
+#include "alloc/seam.h"
+#include "alloc/system.h"
+#include "alloc/thread.h"
+#include "runtime/sched/fuel.h"
+
+#include <stdio.h>
+
+enum {
+    COLLECT_AFTER_NS = 200 * 1000 * 1000,
+    MAX_STOCK_BYTES = 8 * 1024 * 1024,
+    STOCK_RATIO = 4, /* To the bytes in use. */
+};
+
+static void park(struct scheduler *scheduler, uint32_t seen)
+{
+    SEAM_PAUSE(PAUSE_WORKER_PARK);
+    if (SEAM_MUTANT(MUTANT_LOST_WAKEUP))
+        seen = eventcount_read(&scheduler->work_wakeups);
+    RELAXED_ADD(&scheduler->parks, 1);
+    PROBE(park, 0, 0, 0);
+    if (scheduler_is_closed(scheduler) ||
+        eventcount_wait(&scheduler->work_wakeups, seen, clock_ns() + COLLECT_AFTER_NS))
+        return;
+    system_collect();
+    eventcount_wait(&scheduler->work_wakeups, seen, UINT64_MAX);
+}
+
+/* A fresh huge page can take milliseconds, which is better spent here than in an insert. */
+static void stock_frames(struct arena *arena)
+{
+    keel_footprint live = footprint_at_least_zero(tally_read(&arena->stripes.wide[POOL_LIVE]));
+    if (system_may_recycle())
+        page_pool_stock(&arena->pages, min_size(STOCK_RATIO * live.capacity, MAX_STOCK_BYTES));
+}
+
+static void *worker_main(void *argument)
+{
+    const struct worker *worker = argument;
+    struct scheduler *scheduler = worker->scheduler;
+    struct table *table = &scheduler->table;
+    if (worker->on_start)
+        worker->on_start(worker->context, worker->index);
+    for (uint32_t slot = 0;; slot++) {
+        uint32_t seen = eventcount_read(&scheduler->work_wakeups);
+        if (scheduler_is_closed(scheduler))
+            return NULL;
+        slot = table_next(table, slot, MARK_READY);
+        if (slot == NO_SLOT)
+            slot = table_next(table, 0, MARK_READY);
+        keel_spine *spine = slot == NO_SLOT ? NULL : table_visit(table, slot, MARK_READY);
+        if (spine) {
+            /* A failure is now the spine's error. */
+            (void)fuel_spend(&(keel_work){0}, spine, TURN_FUEL, scheduler_effort(spine));
+            table_leave(table, spine);
+            stock_frames(scheduler->arena);
+        } else if (slot == NO_SLOT) {
+            park(scheduler, seen);
+        }
+    }
+}
+
+keel_status worker_start(struct worker *worker)
+{
+    char name[32];
+    (void)snprintf(name, sizeof name, worker->index < 1000 ? "keel-worker-%u" : "keel-worker%u",
+                   worker->index);
+    return thread_start(&worker->thread, worker_main, worker, name);
+}

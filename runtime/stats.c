@@ -1,0 +1,77 @@
+/* A runtime's figures, and those that it adds to a spine's. */
+#include "spine/stats.h"
+
+#include "runtime/runtime.h"
+
+keel_status keel_spine_get_stats(keel_spine_stats *stats, keel_spine *spine)
+{
+    REQUIRE(spine);
+    keel_spine_stats ours = spine_statistics(spine);
+    ours.slot = scheduled(spine)->slot;
+    ours.stalls = RELAXED_LOAD(&scheduled(spine)->stalls);
+    return struct_export(stats, &ours, sizeof ours, "keel_spine_stats");
+}
+
+static void add_outputs(void *context, keel_spine *spine)
+{
+    keel_runtime_stats *stats = context;
+    stats->outputs_retained += RELAXED_LOAD(&spine->merged.outputs_retained);
+    stats->outputs_spilled += RELAXED_LOAD(&spine->merged.outputs_spilled);
+}
+
+keel_status keel_runtime_get_stats(keel_runtime_stats *stats, keel_runtime *runtime)
+{
+    REQUIRE(runtime);
+    keel_runtime_stats ours = {
+        .spines = RELAXED_LOAD(&runtime->scheduler.table.count),
+        .workers = runtime->scheduler.worker_count,
+        .kernels = runtime->scheduler.owner.kernels->name,
+        .peak = stripes_peak(&runtime->arena.stripes),
+        .worker_parks = RELAXED_LOAD(&runtime->scheduler.parks),
+        .lease_retries = RELAXED_LOAD(&runtime->arena.allowance.retries),
+        .outputs_retained = RELAXED_LOAD(&runtime->outputs_retained),
+        .outputs_spilled = RELAXED_LOAD(&runtime->outputs_spilled),
+        .publications = RELAXED_LOAD(&runtime->store.publications),
+        .poison = sink_health(runtime->scheduler.owner.sink),
+    };
+    table_each(&runtime->scheduler.table, MARK_OPEN, add_outputs, &ours);
+    return struct_export(stats, &ours, sizeof ours, "keel_runtime_stats");
+}
+
+static void add_usage(void *context, keel_spine *spine)
+{
+    keel_usage *total = context;
+    keel_usage part = spine_usage(spine);
+    footprint_add(&total->batches, part.batches);
+    footprint_add(&total->mergers, part.mergers);
+    footprint_add(&total->batchers, part.batchers);
+    footprint_add(&total->workspace, part.workspace);
+    footprint_add(&total->overhead, part.overhead);
+}
+
+keel_status keel_runtime_get_usage(keel_usage *usage, keel_runtime *runtime)
+{
+    REQUIRE(runtime);
+    struct arena *arena = &runtime->arena;
+    keel_usage ours = {.overhead = meter_read(&arena->account.live.now),
+                       .retired = stripes_read(&arena->stripes, POOL_RETIRED),
+                       .cached = page_pool_cached(&arena->pages)};
+    table_each(&runtime->scheduler.table, MARK_OPEN, add_usage, &ours);
+    ours.total = stripes_read(&arena->stripes, POOL_LIVE);
+    footprint_add(&ours.total, ours.retired);
+    footprint_add(&ours.total, ours.cached);
+    usage_balance(&ours);
+    return struct_export(usage, &ours, sizeof ours, "keel_usage");
+}
+
+keel_status keel_runtime_get_allowance(keel_allowance *allowance, keel_runtime *runtime)
+{
+    REQUIRE(runtime);
+    return allowance_report(allowance, &runtime->arena.allowance);
+}
+
+keel_status keel_batch_get_allowance(keel_allowance *allowance, const keel_batch *batch)
+{
+    REQUIRE(batch);
+    return allowance_report(allowance, &batch->block.account->arena->allowance);
+}
