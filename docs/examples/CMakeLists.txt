@@ -2,7 +2,8 @@
 
 # All of the triangles example that has nothing to do with Keel.
 add_library(triangles_support STATIC
-    support/console.c support/decimal.c support/reader.c support/stream.c)
+    support/console.c support/decimal.c support/fields.c support/header.c support/reader.c
+    support/stream.c)
 
 foreach(example triangles upsert append)
     add_executable(${example} ${example}.c)

@@ -4,16 +4,17 @@
 
 #include <keel/status.h>
 
-#include <errno.h>
 #include <stdio.h>
 #include <stdlib.h>
+
+#include "message.h"
 
 static inline void check(keel_status status)
 {
     if (status == KEEL_OK)
         return;
     fflush(stdout);
-    fprintf(stderr, "%s: %s\n", program_invocation_short_name, keel_error_message());
+    print_message(keel_error_message());
     /* Not exit(), which two threads may not call at once. */
     _Exit(EXIT_FAILURE);
 }

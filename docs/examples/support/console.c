@@ -11,6 +11,8 @@
 #include <time.h>
 #include <unistd.h>
 
+#include "message.h"
+
 #define EXIT_USAGE 2
 #define PROGRESS_SECONDS 0.1
 #define MAX_ROW_BYTES 64
@@ -20,8 +22,8 @@ static const char usage[] =
     "                 [--store DIR]\n"
     "\n"
     "Prints STEP, EDGES and TRIANGLES for a sliding window over FILE, whose lines are\n"
-    "'src dst [...] time', in any order. A FILE of - is standard input. With no FILE it\n"
-    "generates a stream.\n"
+    "'src dst [...] time', in any order. A header may name other columns for src, dst and\n"
+    "time. A FILE of - is standard input. With no FILE it generates a stream.\n"
     "\n"
     "  --step SECONDS  a line belongs to step floor(time / SECONDS); default 86400\n"
     "  --window STEPS  the graph holds the lines of this many steps; default 7\n"
@@ -61,10 +63,10 @@ void show_progress(const char *unit, uint64_t done, uint64_t total)
 
 __attribute__((format(printf, 1, 0))) static void say(const char *format, va_list arguments)
 {
+    char text[MAX_MESSAGE_BYTES];
+    vsnprintf(text, sizeof text, format, arguments);
     erase_progress();
-    fputs("triangles: ", stderr);
-    vfprintf(stderr, format, arguments);
-    fputc('\n', stderr);
+    print_message(text);
 }
 
 void warn_user(const char *format, ...)
@@ -151,7 +153,7 @@ struct options parse_options(int argc, char **argv)
     progress_wanted = isatty(STDERR_FILENO);
     rows_share_screen = isatty(STDOUT_FILENO);
 
-    for (int option; (option = getopt_long(argc, argv, "h", known, NULL)) != -1;) {
+    for (int option; (option = getopt_long(argc, argv, ":h", known, NULL)) != -1;) {
         switch (option) {
         case 's':
             options.step = step_option(optarg);
@@ -172,6 +174,12 @@ struct options parse_options(int argc, char **argv)
             fputs(usage, stdout);
             exit(EXIT_SUCCESS);
         default:
+            if (option == ':')
+                warn_user("%s needs a value", argv[optind - 1]);
+            else if (optopt != 0 && optopt != 'h')
+                warn_user("there is no option -%c", optopt);
+            else
+                warn_user("'%s' is an unknown or ambiguous option", argv[optind - 1]);
             fputs(usage, stderr);
             exit(EXIT_USAGE);
         }

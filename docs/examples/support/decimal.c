@@ -80,6 +80,12 @@ enum parsed parse_decimal(decimal *value, const char *text)
     return dropped ? PARSED_ROUNDED_DOWN : PARSED_EXACTLY;
 }
 
+bool is_number(const char *text)
+{
+    decimal value;
+    return parse_decimal(&value, text) != PARSED_NO_NUMBER;
+}
+
 bool decimal_floor_divide(int64_t *quotient, decimal value, decimal divisor)
 {
     decimal floor = value / divisor - (value % divisor < 0);

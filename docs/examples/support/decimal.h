@@ -20,6 +20,8 @@ enum parsed {
 /* Reads all of `text`, such as -12.5 or 1.08e9. */
 enum parsed parse_decimal(decimal *value, const char *text);
 
+bool is_number(const char *text);
+
 /* Reads all of `text` as digits. */
 enum parsed parse_unsigned(uint64_t *value, const char *text);
 

@@ -1,9 +1,7 @@
-/* Reads `src dst [...] time` lines as people and spreadsheets write them.
+/* Reads `src dst [...] time` lines, or the columns that a header names.
  *
- * A space, tab, comma or semicolon ends `src` and `dst`. The kinds that did so are then the only
- * separators in the rest of that line, so `1;2;3,5` has the time 3.5, and `1,2,3 500` is refused
- * and not read as 500. Before the first data line, one that does not look like data is a title or
- * a header. After it, every line is data, blank or a comment. */
+ * Before the first data line, one that does not look like data is a title or a header. After it,
+ * every line is data, blank or a comment. */
 #include <errno.h>
 #include <float.h>
 #include <inttypes.h>
@@ -11,33 +9,28 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <strings.h>
 
 #include "console.h"
+#include "header.h"
 #include "stream.h"
 
-#define MAX_LINE_BYTES (1 << 20)
 #define MAX_TITLE_LINES 100
-#define SEPARATORS " \t,;"
+#define MAX_EXCERPT_BYTES 40
 #define DIGITS "0123456789"
-
-/* Columns count from 1. */
-struct fields {
-    char *src, *dst, *last; /* `last` is the last that is not empty. */
-    size_t last_column;
-    size_t count; /* With empty ones. */
-    size_t numbers;
-    size_t time_heading, id_heading; /* The last columns that a header would name so, or zero. */
-};
+#define FAR_FUTURE (100000000000 * DECIMAL_ONE) /* In seconds the year 5138, in ms 1973. */
+#define LONG_STEP (1000000 * DECIMAL_ONE)
 
 struct reader {
     const char *path;
     FILE *file;
     decimal step;
     uint64_t line_number;
-    uint64_t titles;
-    uint64_t suspect_title; /* The first title with a digit in it, which may be bad data. */
-    struct fields previous; /* The last title or data line. Its text is gone. */
+    /* The lines above the data. A title with a digit in it is suspect: it may be bad data. */
+    size_t title_count, suspect_count, candidate_count;
+    uint64_t suspects[MAX_TITLE_LINES];
+    struct header candidates[MAX_TITLE_LINES];
+    struct header header; /* Its `line_number` is zero if there is none. */
+    size_t last_title_columns, previous_time_column;
     struct stream stream;
 };
 
@@ -49,11 +42,18 @@ __attribute__((format(printf, 2, 3), noreturn)) static void refuse(const struct 
     va_start(arguments, format);
     vsnprintf(cause, sizeof cause, format, arguments);
     va_end(arguments);
-    for (char *c = cause; *c; c++) {
-        if ((unsigned char)*c < ' ' || *c == 0x7f)
-            *c = '?';
-    }
     die("%s: line %" PRIu64 ": %s", reader->path, reader->line_number, cause);
+}
+
+/* The start of `field` for a message, cut between UTF-8 characters. Valid until the next call. */
+static const char *excerpt(const char *field)
+{
+    static char text[MAX_EXCERPT_BYTES + sizeof "..."];
+    size_t size = strnlen(field, MAX_EXCERPT_BYTES);
+    while (size > MAX_EXCERPT_BYTES - 3 && (field[size] & 0xc0) == 0x80)
+        size--;
+    snprintf(text, sizeof text, "%.*s%s", (int)size, field, field[size] ? "..." : "");
+    return text;
 }
 
 /* Reads up to LF, CRLF or CR. False at the end of the file. */
@@ -87,124 +87,6 @@ static void blank_invisibles(char *line)
     }
 }
 
-/* A spreadsheet's error, such as #REF! or #N/A, is a bad field and no comment. */
-static bool starts_comment(const char *text)
-{
-    if (*text != '#')
-        return *text == '%' || (text[0] == '/' && text[1] == '/');
-    static const char *const errors[] = {"N/A",   "REF!", "VALUE!", "DIV/0!",
-                                         "NAME?", "NUM!", "NULL!"};
-    for (size_t i = 0; i < sizeof errors / sizeof *errors; i++) {
-        if (strncmp(text + 1, errors[i], strlen(errors[i])) == 0)
-            return false;
-    }
-    return true;
-}
-
-/* Where the quotation that `text` opens is closed, or NULL. A doubled quote stays inside. */
-static char *closing_quote(char *text)
-{
-    if (*text != '"' && *text != '\'')
-        return NULL;
-    char *end = strchr(text + 1, *text);
-    while (end && end[1] == *text)
-        end = strchr(end + 2, *text);
-    return end && strchr(SEPARATORS, end[1]) ? end : NULL;
-}
-
-static char *trim(char *start, char *end)
-{
-    while (end > start && (end[-1] == ' ' || end[-1] == '\t'))
-        end--;
-    *end = '\0';
-    return start + strspn(start, " \t");
-}
-
-/* Cuts off one field. Sets `*rest` to what follows, or NULL, and `*separator` to what came between:
- * a space only if there was nothing else. */
-static char *take_field(char **rest, char *separator, const char *separators)
-{
-    char *start = *rest + strspn(*rest, " "), *end = closing_quote(start), *next;
-    if (end) {
-        start++;
-        next = end + 1;
-    } else {
-        /* A comment may follow a number; within text, a # is text. */
-        char *past_number = start + strspn(start, DIGITS ".,eE+- \t");
-        end = start + strcspn(start, separators);
-        if (past_number > start && past_number < end && starts_comment(past_number) &&
-            strchr(" \t", past_number[-1]))
-            end = past_number - 1;
-        next = end;
-    }
-
-    size_t blanks = strspn(next, " \t");
-    char *after = next + blanks;
-    if ((*after == ',' || *after == ';') && strchr(separators, *after)) {
-        *separator = *after;
-        *rest = after + 1 + strspn(after + 1, " \t");
-    } else {
-        *separator = blanks && !memchr(next, ' ', blanks) ? '\t' : ' ';
-        bool more = *after ? !(blanks && starts_comment(after)) : *separator == '\t';
-        *rest = more ? after : NULL;
-    }
-    return trim(start, end);
-}
-
-static bool is_one_of(const char *field, const char *const *names)
-{
-    while (*names && strcasecmp(field, *names) != 0)
-        names++;
-    return *names != NULL;
-}
-
-static bool is_number(const char *field)
-{
-    decimal value;
-    return parse_decimal(&value, field) != PARSED_NO_NUMBER;
-}
-
-static struct fields split_fields(char *line)
-{
-    struct fields fields = {.dst = "", .last = ""};
-    char used[4] = ""; /* What ended src and dst. Where spaces separate, so do tabs. */
-    while (line) {
-        char separator;
-        char *field = take_field(&line, &separator, fields.count < 2 ? SEPARATORS : used);
-        if (fields.count < 2) {
-            *(fields.count == 0 ? &fields.src : &fields.dst) = field;
-            used[fields.count] = separator;
-            used[2] = strchr(used, ' ') ? '\t' : '\0';
-        }
-        fields.count++;
-        fields.numbers += is_number(field);
-        if (*field) {
-            fields.last = field;
-            fields.last_column = fields.count;
-        }
-        if (is_one_of(field, (const char *[]){"time", "timestamp", "ts", NULL}))
-            fields.time_heading = fields.count;
-        if (is_one_of(field, (const char *[]){"src", "source", "dst", "target", NULL}))
-            fields.id_heading = fields.count;
-    }
-    return fields;
-}
-
-/* A damaged first line must be refused like any other, and not pass for a title. */
-static bool looks_like_data(const struct fields *fields)
-{
-    return (is_number(fields->src) && is_number(fields->dst)) ||
-           (fields->numbers >= 2 && fields->numbers + 1 >= fields->last_column);
-}
-
-static void check_header(const struct reader *reader, const struct fields *data)
-{
-    const struct fields *header = &reader->previous;
-    if (header->time_heading && header->id_heading && header->last_column == data->last_column &&
-        (header->id_heading > 2 || header->time_heading != header->last_column))
-        refuse(reader, "the header above has another order of columns than src dst [...] time");
-}
-
 /* An id that went through a float, such as 12.0, is good unless digits may have been lost. */
 static bool parse_float_id(uint64_t *id, const char *field)
 {
@@ -225,9 +107,10 @@ static uint64_t read_id(const struct reader *reader, const char *name, const cha
     if (*field == '\0')
         refuse(reader, "%s is missing", name);
     if (parsed == PARSED_TOO_LARGE)
-        refuse(reader, "%s '%.40s' is above the largest id, %" PRIu64, name, field, UINT64_MAX);
+        refuse(reader, "%s '%s' is above the largest id, %" PRIu64, name, excerpt(field),
+               UINT64_MAX);
     if (parsed != PARSED_EXACTLY && !parse_float_id(&id, field))
-        refuse(reader, "%s '%.40s' is not an unsigned integer", name, field);
+        refuse(reader, "%s '%s' is not an unsigned integer", name, excerpt(field));
     return id;
 }
 
@@ -241,78 +124,179 @@ static void accept_decimal_comma(const struct reader *reader, char *field)
         return;
     size_t fraction = strspn(comma + 1, DIGITS);
     if (whole >= 1 && whole <= 3 && *digits != '0' && fraction == 3)
-        refuse(reader,
-               "time '%.40s' is ambiguous; write no comma in it, and a point for a fraction",
-               field);
+        refuse(reader, "time '%s' is ambiguous; write no comma in it, and a point for a fraction",
+               excerpt(field));
     if (comma[1 + fraction] == '\0')
         *comma = '.';
 }
 
-static int64_t read_step(const struct reader *reader, char *field)
+static int64_t read_step(struct reader *reader, char *field)
 {
     decimal time = 0;
     int64_t step = 0;
+    if (*field == '\0')
+        refuse(reader,
+               "time is missing; a line is src dst [...] time, unless a header names its columns");
     accept_decimal_comma(reader, field);
     enum parsed parsed = parse_decimal(&time, field);
     if (parsed == PARSED_NO_NUMBER)
-        refuse(reader, "time '%.40s' is not a number of seconds", field);
+        refuse(reader, "time '%s' is not a number of seconds", excerpt(field));
     if (parsed == PARSED_TOO_LARGE)
-        refuse(reader, "time '%.40s' is not between -1e20 and 1e20", field);
+        refuse(reader, "time '%s' is not between -1e20 and 1e20", excerpt(field));
     if (!decimal_floor_divide(&step, time, reader->step))
-        refuse(reader, "the step of time '%.40s' passes 63 bits; give a larger --step", field);
+        refuse(reader, "the step of time '%s' passes 63 bits; give a larger --step",
+               excerpt(field));
+    if (reader->stream.steps == 0 && time >= FAR_FUTURE && reader->step < LONG_STEP)
+        warn_user("%s: line %" PRIu64 ": time '%s' is too late for seconds since 1970; if it is in "
+                  "milliseconds or less, give --step in the same unit",
+                  reader->path, reader->line_number, excerpt(field));
     return step;
 }
 
-static void add_data(struct reader *reader, const struct fields *fields)
+static void add_data(struct reader *reader, const char *src, const char *dst, char *time)
 {
-    if (reader->stream.steps == 0)
-        check_header(reader, fields);
-    struct line line = {.src = read_id(reader, "src", fields->src)};
-    line.dst = read_id(reader, "dst", fields->dst);
-    size_t time_column =
-        reader->stream.steps ? reader->previous.last_column : reader->previous.time_heading;
-    bool time_is_empty = fields->last_column < time_column && fields->count >= time_column;
-    if (fields->last_column < 3 || time_is_empty)
-        refuse(reader, "time is missing; a line is src dst [...] time");
-    line.step = read_step(reader, fields->last);
+    struct line line = {.src = read_id(reader, "src", src)};
+    line.dst = read_id(reader, "dst", dst);
+    line.step = read_step(reader, time);
     if (!stream_add(&reader->stream, line))
-        refuse(
-            reader,
-            "time '%.40s' makes the file span over %d steps; correct it, or give a larger --step",
-            fields->last, MAX_STEPS);
+        refuse(reader,
+               "time '%s' makes the file span over %d steps; correct it, or give a larger --step",
+               excerpt(time), MAX_STEPS);
+}
+
+/* With no header the time is the last field, unless the cell below the previous time is empty. */
+static void add_by_position(struct reader *reader, const struct fields *fields)
+{
+    size_t column = fields->last_column, previous = reader->previous_time_column;
+    bool missing = column < 3 || (column < previous && fields->count >= previous);
+    add_data(reader, field_at(fields, 1), field_at(fields, 2),
+             field_at(fields, missing ? 0 : column));
+    if (previous == 0 && column == reader->last_title_columns)
+        warn_user("%s: no header names a time column, so the last column was taken", reader->path);
+    reader->previous_time_column = column;
+}
+
+static void add_by_name(struct reader *reader, const struct fields *fields)
+{
+    const struct header *header = &reader->header;
+    size_t time_column = header_time_column(header, fields);
+    if (time_column == 0)
+        refuse(reader, "%zu fields, but the header on line %" PRIu64 " has %zu",
+               fields->last_column, header->line_number, header->last_column);
+    add_data(reader, field_at(fields, header->columns[ROLE_SRC]),
+             field_at(fields, header->columns[ROLE_DST]), field_at(fields, time_column));
+}
+
+/* A damaged first line must be refused like any other, and not pass for a title. */
+static bool looks_like_data(const char *line)
+{
+    struct fields fields = split_fields(line, ANY_SEPARATOR);
+    size_t numbers = 0;
+    for (size_t i = 0; i < fields.count; i++)
+        numbers += is_number(fields.at[i]);
+    return (is_number(field_at(&fields, 1)) && is_number(field_at(&fields, 2))) ||
+           (numbers >= 2 && numbers + 1 >= fields.last_column);
+}
+
+/* Of the lines that could be the header of `line`, the last with the most known names; or NULL. */
+static const struct header *best_header(const struct reader *reader, const char *line)
+{
+    const struct header *best = NULL;
+    for (size_t i = 0; i < reader->candidate_count; i++) {
+        const struct header *header = &reader->candidates[i];
+        if ((!best || header->known_names >= best->known_names) && header_fits(header, line))
+            best = header;
+    }
+    return best;
+}
+
+static void adopt_header(struct reader *reader, const struct header *header)
+{
+    reader->header = *header;
+    if (header->fault) {
+        reader->line_number = header->line_number;
+        refuse(reader, "%s", header->fault);
+    }
+    if (header->ids_guessed)
+        warn_user("%s: line %" PRIu64 " names no src and dst, so columns %zu and %zu were taken",
+                  reader->path, header->line_number, header->columns[ROLE_SRC],
+                  header->columns[ROLE_DST]);
+}
+
+static void note_candidate(struct reader *reader, const char *text, bool in_comment)
+{
+    struct header header = header_parse(text, in_comment);
+    header.line_number = reader->line_number;
+    if (header.known_names == 0)
+        return;
+    /* Comments can be any number, and the one nearest to the data is the likeliest header. */
+    reader->candidate_count += reader->candidate_count < MAX_TITLE_LINES;
+    reader->candidates[reader->candidate_count - 1] = header;
+}
+
+/* Takes a line that has no data above it. Returns false if the data begins with it. */
+static bool take_title(struct reader *reader, const char *line)
+{
+    const struct header *header = best_header(reader, line);
+    if (reader->title_count == MAX_TITLE_LINES || looks_like_data(line) ||
+        (header && header_count_numbers(header, line) >= 2)) {
+        if (header)
+            adopt_header(reader, header);
+        return false;
+    }
+    reader->title_count++;
+    reader->last_title_columns = split_fields(line, ANY_SEPARATOR).last_column;
+    if (strpbrk(line, DIGITS))
+        reader->suspects[reader->suspect_count++] = reader->line_number;
+    note_candidate(reader, line, false);
+    return true;
+}
+
+static void take_comment(struct reader *reader, const char *line, const char *comment)
+{
+    bool above_data = reader->stream.steps == 0;
+    const struct header *header = above_data ? best_header(reader, line) : &reader->header;
+    /* Where the first column is free text, such as #tag, a row could vanish as a comment. */
+    if (header && header->line_number && !header_reads_column(header, 1) &&
+        header_count_numbers(header, line) == ROLES)
+        refuse(reader, "this could be a comment or data; delete the line, or its first character");
+    if (above_data)
+        note_candidate(reader, comment + strspn(comment, "#%/"), true);
 }
 
 static void take_line(struct reader *reader, char *line)
 {
     blank_invisibles(line);
-    line += strspn(line, " \t");
-    if (starts_comment(line + (*line == '"')))
+    const char *start = line + strspn(line, " \t");
+    start += *start == '"';
+    if (starts_comment(start)) {
+        take_comment(reader, line, start);
         return;
-    bool may_be_title = reader->stream.steps == 0 && reader->titles < MAX_TITLE_LINES;
-    bool has_digit = may_be_title && strpbrk(line, DIGITS);
-    struct fields fields = split_fields(line);
-    if (fields.last_column == 0)
-        return;
-    if (may_be_title && !looks_like_data(&fields)) {
-        reader->titles++;
-        if (has_digit && !reader->suspect_title)
-            reader->suspect_title = reader->line_number;
-    } else {
-        add_data(reader, &fields);
     }
-    reader->previous = fields;
+    bool is_blank = line[strspn(line, " \"'" DELIMITERS)] == '\0';
+    if (is_blank || (reader->stream.steps == 0 && take_title(reader, line)))
+        return;
+    struct fields fields = header_split(&reader->header, line);
+    if (reader->header.line_number)
+        add_by_name(reader, &fields);
+    else
+        add_by_position(reader, &fields);
 }
 
-/* Titles with digits in them are the one guess that could lose data, so none is made in silence. */
+/* A suspect title below the header is the one guess that could lose data, so it is reported. */
 static void account_for_titles(struct reader *reader)
 {
-    if (!reader->suspect_title)
+    size_t first = 0;
+    while (first < reader->suspect_count && reader->suspects[first] <= reader->header.line_number)
+        first++;
+    if (first == reader->suspect_count)
         return;
-    reader->line_number = reader->suspect_title;
+    reader->line_number = reader->suspects[first];
     if (reader->stream.steps == 0)
-        refuse(reader, "neither this line nor any other is src dst [...] time, with integer ids");
+        refuse(reader, "neither this line nor any other is src dst [...] time, with integer ids "
+                       "between spaces, tabs, commas, semicolons or bars");
     warn_user("%s: line %" PRIu64 " is not data, and was taken for a title or header", reader->path,
-              reader->suspect_title);
+              reader->line_number);
 }
 
 struct stream stream_read(const char *path, decimal step)
@@ -331,6 +315,8 @@ struct stream stream_read(const char *path, decimal step)
     }
     fclose(reader.file);
     account_for_titles(&reader);
+    if (reader.stream.steps == 0)
+        warn_user("%s has no lines of data", reader.path);
     stream_sort(&reader.stream);
     return reader.stream;
 }

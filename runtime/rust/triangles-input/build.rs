@@ -3,8 +3,9 @@
 fn main() {
     let support = "../../../docs/examples/support";
     println!("cargo:rerun-if-changed={support}");
+    let names = ["console", "decimal", "fields", "header", "reader", "stream"];
     cc::Build::new()
-        .files(["console", "decimal", "reader", "stream"].map(|name| format!("{support}/{name}.c")))
+        .files(names.map(|name| format!("{support}/{name}.c")))
         .define("_GNU_SOURCE", None)
         .compile("triangles_input");
 }
