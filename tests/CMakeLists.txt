@@ -25,6 +25,7 @@ foreach(source ${test_sources})
     target_link_libraries(${program} PRIVATE keel_test_support)
     add_dependencies(tests ${program})
     add_test(NAME ${name} COMMAND ${program})
+    set_tests_properties(${name} PROPERTIES SKIP_RETURN_CODE 77)
 endforeach()
 
 keel_add_present(examples package store)

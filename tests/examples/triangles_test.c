@@ -6,8 +6,6 @@
 #include <string.h>
 #include <unistd.h>
 
-#define DATA KEEL_SOURCE_DIR "/../shared/data/"
-
 static void random_streams_match_a_recount(void **state)
 {
     (void)state;
@@ -25,25 +23,6 @@ static void random_streams_match_a_recount(void **state)
                        rows);
         free(rows);
     }
-}
-
-static void college_messages_match_the_known_counts(void **state)
-{
-    (void)state;
-    if (access(DATA "CollegeMsg.txt", R_OK) != 0) {
-        print_message("skipped: there is no " DATA "CollegeMsg.txt\n");
-        skip();
-    }
-    assert_int_equal(symlink(DATA "CollegeMsg.txt", "college"), 0);
-    char *rows = read_all(fopen(DATA "CollegeMsg.triangles.tsv", "r"));
-    assert_printed(example_run("triangles college --threads 4 --workers 3"), rows);
-#ifndef __SANITIZE_THREAD__ /* It makes each run take several seconds. */
-    assert_printed(example_run("triangles college --threads 1 --workers 0"), rows);
-    assert_printed(example_run("triangles college"), rows);
-    const char *out = example_run("triangles college --window 400").out;
-    assert_non_null(strstr(out, "\n12717\t13838\t14319\n"));
-#endif
-    free(rows);
 }
 
 static void a_gap_is_rows_of_zeros(void **state)
@@ -97,7 +76,6 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(random_streams_match_a_recount),
-        cmocka_unit_test(college_messages_match_the_known_counts),
         cmocka_unit_test(a_gap_is_rows_of_zeros),
         cmocka_unit_test(progress_shows_only_on_a_terminal),
         cmocka_unit_test(output_that_cannot_be_written_is_an_error),

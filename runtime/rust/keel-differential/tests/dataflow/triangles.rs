@@ -71,11 +71,10 @@ fn two_processes_on_loopback() {
 }
 
 #[test]
+#[ignore = "needs SNAP's CollegeMsg; runtime/rust/check runs it where that is present"]
 fn college_messages() {
     let data = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../../../shared/data");
-    let Ok(expected) = fs::read_to_string(data.join("CollegeMsg.triangles.tsv")) else {
-        return eprintln!("skipped: {} is absent", data.display());
-    };
+    let expected = fs::read_to_string(data.join("CollegeMsg.triangles.tsv")).unwrap();
     assert_eq!(printed(start(&data.join("CollegeMsg.txt"), &["-w2"])), expected);
 }
 
