@@ -79,11 +79,12 @@ impl<U: KeelUpdate> KeelBatcher<U> {
 impl<U: KeelUpdate> Batcher<Rows<U>> for KeelBatcher<U> {
     fn insert(&mut self, rows: &mut Rows<U>) {
         self.columns.clear();
-        for ((key, val), time, diff) in rows.drain(..) {
-            self.columns.push(&key, &val, &time, &diff);
-            self.note_time(time);
+        for ((key, val), time, diff) in rows.iter() {
+            self.columns.push(key, val, time, diff);
         }
         self.batcher.push(&self.columns).or_panic("take updates");
+        // Only now, so that a panic above leaves both the batcher and the rows as they were.
+        rows.drain(..).for_each(|(_, time, _)| self.note_time(time));
     }
 }
 

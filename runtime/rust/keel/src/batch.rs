@@ -2,8 +2,9 @@
 
 use keel_sys as sys;
 
-use crate::error::{check, receive};
-use crate::time::Frontier;
+use crate::callback::{call, receive};
+use crate::error::check;
+use crate::time::{Coordinates, Frontier};
 use crate::{Columns, Description, Footprint, Result, Time, Update, Updates, handle, sized};
 
 handle! {
@@ -36,6 +37,13 @@ impl<T: Time> BatchInfo<T> {
         let description = unsafe { Description::from_raw(&raw.description) };
         let sys::keel_batch_info { id, updates, memory, file_bytes, .. } = *raw;
         Self { id, description, updates, memory, file_bytes }
+    }
+}
+
+impl BatchInfo<Coordinates> {
+    pub(crate) fn decode<T: Time>(self) -> BatchInfo<T> {
+        let Self { id, description, updates, memory, file_bytes } = self;
+        BatchInfo { id, description: description.decode(), updates, memory, file_bytes }
     }
 }
 
@@ -89,7 +97,7 @@ impl<U: Update> Batcher<U> {
     /// Copies in updates that a read has lent, without decoding them.
     pub fn push_lent(&mut self, updates: Updates<'_, U>) -> Result<()> {
         // SAFETY: the updates are live, and have the batcher's shape.
-        check(unsafe { sys::keel_batcher_push(self.raw, updates.raw) })
+        call(|| unsafe { sys::keel_batcher_push(self.raw, updates.raw) })
     }
 
     /// Forms the batch of the updates not beyond `upper`, and keeps the rest.
@@ -106,7 +114,7 @@ impl<U: Update> Batcher<U> {
     pub fn reset(&mut self, lower: &[U::Time]) -> Result<()> {
         let lower = Frontier::new(lower);
         // SAFETY: the arguments are live.
-        check(unsafe { sys::keel_batcher_reset(self.raw, lower.raw) })
+        call(|| unsafe { sys::keel_batcher_reset(self.raw, lower.raw) })
     }
 
     /// How many updates it keeps. Some may yet cancel.

@@ -7,6 +7,7 @@ use std::{mem, ptr, slice};
 use keel_sys as sys;
 
 use crate::Data;
+use crate::callback::{Callback, within};
 use crate::updates::{Column, decode_datum};
 
 /// A diff: any [`Lanes`], or [`Custom`].
@@ -112,6 +113,9 @@ impl<L: Lanes> sealed::Diff for L {
 
 /// A diff that the host composes. Its methods run on any thread and may be repeated, so they must
 /// be pure. Its encoding need not sort in any order.
+///
+/// From these methods, and from its `encode` and `decode` when Keel calls them, any call to Keel
+/// that can fail does, and a handle that is dropped is freed on another thread.
 pub trait Compose: Data {
     /// Identifies the type in a store.
     const NAME: &'static CStr;
@@ -157,12 +161,15 @@ impl<C: Compose> sealed::Diff for Custom<C> {
     }
 }
 
-/// These callbacks run on Keel's threads too, where there is no caller to hand a panic to.
-fn false_on_panic(callback: impl FnOnce() -> bool) -> bool {
-    panic::catch_unwind(AssertUnwindSafe(callback)).unwrap_or_else(|payload| {
-        // Dropping the payload may itself panic.
-        mem::forget(panic::catch_unwind(AssertUnwindSafe(|| drop(payload))));
-        false
+/// Runs the host's code for a diff type. A panic gives `false`: these callbacks run on Keel's
+/// threads too, where there is no caller to hand it to.
+fn run_callback(callback: impl FnOnce() -> bool) -> bool {
+    within(Callback::Diff, || {
+        panic::catch_unwind(AssertUnwindSafe(callback)).unwrap_or_else(|payload| {
+            // Dropping the payload may itself panic.
+            mem::forget(panic::catch_unwind(AssertUnwindSafe(|| drop(payload))));
+            false
+        })
     })
 }
 
@@ -172,7 +179,7 @@ unsafe extern "C" fn compose<C: Compose>(
     older: sys::keel_datum,
     newer: sys::keel_datum,
 ) -> bool {
-    false_on_panic(|| {
+    run_callback(|| {
         // SAFETY: Keel lends both diffs for the call.
         let (older, newer): (C, C) = unsafe { (decode_datum(older), decode_datum(newer)) };
         let mut bytes = Vec::new();
@@ -190,5 +197,5 @@ unsafe extern "C" fn compose<C: Compose>(
 
 unsafe extern "C" fn is_zero<C: Compose>(_context: *mut c_void, diff: sys::keel_datum) -> bool {
     // SAFETY: Keel lends the diff for the call.
-    false_on_panic(|| unsafe { decode_datum::<C>(diff) }.is_zero())
+    run_callback(|| unsafe { decode_datum::<C>(diff) }.is_zero())
 }

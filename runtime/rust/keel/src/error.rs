@@ -2,8 +2,8 @@
 
 use std::any::Any;
 use std::ffi::{CStr, CString};
+use std::fmt;
 use std::panic::{self, AssertUnwindSafe};
-use std::{fmt, ptr};
 
 use keel_sys as sys;
 
@@ -38,7 +38,7 @@ macro_rules! kinds {
 }
 
 kinds! {
-    /// A malformed or mismatched argument.
+    /// A malformed or mismatched argument, or a call from a [`Compose`](crate::Compose) method.
     Argument = KEEL_E_ARGUMENT,
     /// An allocation failed.
     Memory = KEEL_E_MEMORY,
@@ -79,6 +79,11 @@ impl Error {
     }
 
     #[cold]
+    pub(crate) fn argument(message: &str) -> Self {
+        Self { kind: ErrorKind::Argument, message: message.into() }
+    }
+
+    #[cold]
     fn latest(status: sys::keel_status) -> Self {
         // SAFETY: the message is a C string that lasts until this thread's next call.
         let message = unsafe { CStr::from_ptr(sys::keel_error_message()) };
@@ -100,19 +105,8 @@ pub(crate) fn check(status: sys::keel_status) -> Result<()> {
     if status == sys::KEEL_OK { Ok(()) } else { Err(Error::latest(status)) }
 }
 
-/// Makes a call whose first parameter receives a handle.
-#[inline]
-pub(crate) fn receive<H>(call: impl FnOnce(&mut *mut H) -> sys::keel_status) -> Result<*mut H> {
-    let mut handle = ptr::null_mut();
-    check(call(&mut handle))?;
-    Ok(handle)
-}
-
 pub(crate) fn c_string(what: &str, text: &[u8]) -> Result<CString> {
-    CString::new(text).map_err(|_| Error {
-        kind: ErrorKind::Argument,
-        message: format!("the {what} contains a zero byte"),
-    })
+    CString::new(text).map_err(|_| Error::argument(&format!("the {what} contains a zero byte")))
 }
 
 /// Keeps the first panic of a callback until the C frames above it have returned.

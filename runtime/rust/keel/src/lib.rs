@@ -22,6 +22,7 @@
 //! is a slice of times; the empty one is closed.
 
 mod batch;
+mod callback;
 mod data;
 mod diff;
 mod error;
@@ -77,8 +78,9 @@ macro_rules! handle {
 
         impl<U> Drop for $name<U> {
             fn drop(&mut self) {
+                use crate::callback::{Callback, free};
                 // SAFETY: the handle is ours, and nothing borrows it.
-                unsafe { keel_sys::$free(self.raw) }
+                unsafe { free(keel_sys::$free, self.raw, Callback::Diff) }
             }
         }
 

@@ -6,7 +6,8 @@ use std::ptr;
 
 use keel_sys as sys;
 
-use crate::error::{PanicTrap, check, receive};
+use crate::callback::{Callback, call, free, receive, within};
+use crate::error::PanicTrap;
 use crate::time::{self, Frontier};
 use crate::updates::{Column, from_datum, to_datum};
 use crate::{AnySnapshot, Batch, Description, Result, Update, Updates, handle, sized};
@@ -88,7 +89,7 @@ impl<U: Update> Snapshot<U> {
     /// Becomes a current snapshot. Writes nothing shared if the batches are the same.
     pub fn refresh(&mut self) -> Result<()> {
         // SAFETY: the call swaps our reference for another, or leaves it.
-        check(unsafe { sys::keel_snapshot_refresh(&mut self.raw) })
+        call(|| unsafe { sys::keel_snapshot_refresh(&mut self.raw) })
     }
 
     /// The times it covers.
@@ -153,7 +154,7 @@ type Lookup<H> = unsafe extern "C" fn(
 ///
 /// `subject` is a live handle in the shape of `U`.
 unsafe fn lookup<'k, H, U: Update, F: FnMut(usize, Updates<'_, U>)>(
-    call: Lookup<H>,
+    function: Lookup<H>,
     subject: *mut H,
     keys: impl IntoIterator<Item = &'k U::Key>,
     query: &Query<'_, U>,
@@ -167,7 +168,9 @@ unsafe fn lookup<'k, H, U: Update, F: FnMut(usize, Updates<'_, U>)>(
     // SAFETY: the keys have the subject's shape, and the context is what `found` expects.
     let status = query.lend(|query| unsafe {
         let found = Some(found::<U, F> as _);
-        check(call(subject, keys, count, query, found, raw_context))
+        call(|| {
+            within(Callback::Lookup, || function(subject, keys, count, query, found, raw_context))
+        })
     });
     context.1.resume();
     status
@@ -230,7 +233,7 @@ unsafe impl<U> Send for Cursor<U> {}
 impl<U> Drop for Cursor<U> {
     fn drop(&mut self) {
         // SAFETY: the handle is ours, and nothing borrows it.
-        unsafe { sys::keel_cursor_close(self.raw) }
+        unsafe { free(sys::keel_cursor_close, self.raw, Callback::Diff) }
     }
 }
 
@@ -241,11 +244,11 @@ type Lend = unsafe extern "C" fn(*mut sys::keel_updates, *mut sys::keel_cursor) 
 impl<U: Update> Cursor<U> {
     /// # Safety
     ///
-    /// `call` opens a cursor in the shape of `U`.
+    /// `function` opens a cursor in the shape of `U`.
     unsafe fn open(
-        call: impl FnOnce(&mut *mut sys::keel_cursor) -> sys::keel_status,
+        function: impl FnOnce(&mut *mut sys::keel_cursor) -> sys::keel_status,
     ) -> Result<Self> {
-        let raw = receive(call)?;
+        let raw = receive(function)?;
         Ok(Self { raw, lent: Default::default(), scratch: Vec::new(), update: PhantomData })
     }
 
@@ -253,20 +256,20 @@ impl<U: Update> Cursor<U> {
     fn step(&mut self, step: Step) -> Result<()> {
         self.lent.count = 0;
         // SAFETY: the cursor is live.
-        check(unsafe { step(self.raw) })
+        call(|| unsafe { step(self.raw) })
     }
 
     #[inline]
     fn seek(&mut self, seek: Seek, to: &impl crate::Data) -> Result<()> {
         self.lent.count = 0;
         // SAFETY: the cursor and the datum are live, and Keel checks the datum's kind.
-        check(unsafe { seek(self.raw, to_datum(to, &mut self.scratch)) })
+        call(|| unsafe { seek(self.raw, to_datum(to, &mut self.scratch)) })
     }
 
     #[inline]
     fn lend(&mut self, lend: Lend) -> Result<Updates<'_, U>> {
         // SAFETY: the cursor is live.
-        check(unsafe { lend(&mut self.lent, self.raw) }).inspect_err(|_| self.lent.count = 0)?;
+        call(|| unsafe { lend(&mut self.lent, self.raw) }).inspect_err(|_| self.lent.count = 0)?;
         Ok(self.lent())
     }
 

@@ -7,7 +7,8 @@ use std::ptr;
 
 use keel_sys as sys;
 
-use crate::error::{c_string, check, receive};
+use crate::callback::{Callback, call, free, receive};
+use crate::error::c_string;
 use crate::updates::{bytes_datum, datum_bytes};
 use crate::{Allowance, Result, Usage, sized};
 
@@ -25,7 +26,8 @@ pub struct RuntimeOptions {
 }
 
 /// Serves any number of spines. Dropping it stops merging and joins its threads; its spines can
-/// still be read.
+/// still be read. Dropped inside a lookup's closure or a [`Compose`](crate::Compose) method, it
+/// closes on another thread, a little later.
 pub struct Runtime {
     pub(crate) raw: *mut sys::keel_runtime,
 }
@@ -64,14 +66,14 @@ impl Runtime {
     pub fn usage(&self) -> Result<Usage> {
         let mut usage = sized!(keel_usage);
         // SAFETY: the runtime is live.
-        check(unsafe { sys::keel_runtime_get_usage(&mut usage, self.raw) }).map(|()| usage)
+        call(|| unsafe { sys::keel_runtime_get_usage(&mut usage, self.raw) }).map(|()| usage)
     }
 
     /// The limit on batches in memory, and what is charged against it.
     pub fn allowance(&self) -> Result<Allowance> {
         let mut allowance = sized!(keel_allowance);
         // SAFETY: the runtime is live.
-        check(unsafe { sys::keel_runtime_get_allowance(&mut allowance, self.raw) })
+        call(|| unsafe { sys::keel_runtime_get_allowance(&mut allowance, self.raw) })
             .map(|()| allowance)
     }
 
@@ -80,7 +82,7 @@ impl Runtime {
     pub fn publish(&self, snapshots: &[AnySnapshot<'_>], blob: &[u8]) -> Result<u64> {
         let (mut id, count, blob) = (0, snapshots.len(), bytes_datum(blob));
         // SAFETY: an `AnySnapshot` is a pointer to a live snapshot.
-        check(unsafe {
+        call(|| unsafe {
             sys::keel_runtime_publish(&mut id, self.raw, snapshots.as_ptr().cast(), count, blob)
         })?;
         Ok(id)
@@ -91,7 +93,7 @@ impl Runtime {
         let (mut id, mut blob) = Default::default();
         // SAFETY: the blob is lent until the runtime closes.
         unsafe {
-            check(sys::keel_runtime_recovered(&mut id, &mut blob, self.raw))?;
+            call(|| sys::keel_runtime_recovered(&mut id, &mut blob, self.raw))?;
             Ok((id, datum_bytes(blob)))
         }
     }
@@ -100,6 +102,6 @@ impl Runtime {
 impl Drop for Runtime {
     fn drop(&mut self) {
         // SAFETY: the handle is ours, and nothing borrows it.
-        unsafe { sys::keel_runtime_close(self.raw) }
+        unsafe { free(sys::keel_runtime_close, self.raw, Callback::Lookup) }
     }
 }

@@ -6,9 +6,10 @@ use std::time::Duration;
 
 use keel_sys as sys;
 
+use crate::callback::{call, receive};
 use crate::diff::sealed::Diff as _;
-use crate::error::{PanicTrap, c_string, check, receive};
-use crate::time::{self, Frontier};
+use crate::error::c_string;
+use crate::time::{self, Coordinates, Frontier};
 use crate::{Batch, BatchInfo, Batcher, Description, Footprint, Result, Runtime, Snapshot};
 use crate::{SpineStats, Time, Update, Usage, handle, sized, updates};
 
@@ -116,7 +117,7 @@ impl<U: Update> Spine<U> {
     ) -> Result<()> {
         let reference = batch.clone();
         // SAFETY: both are live. The spine takes the reference only if it succeeds.
-        check(unsafe { insert(self.raw, reference.raw) })?;
+        call(|| unsafe { insert(self.raw, reference.raw) })?;
         std::mem::forget(reference);
         Ok(())
     }
@@ -124,74 +125,75 @@ impl<U: Update> Spine<U> {
     /// Ends the spine's input. Reads and merges go on.
     pub fn finish(&self) -> Result<()> {
         // SAFETY: the spine is live.
-        check(unsafe { sys::keel_spine_finish(self.raw) })
+        call(|| unsafe { sys::keel_spine_finish(self.raw) })
     }
 
     /// Merges about `fuel` updates, and says whether there is more to do.
     pub fn work(&self, fuel: u64, effort: Effort) -> Result<bool> {
         let mut done = sys::keel_work::default();
         // SAFETY: the spine is live.
-        check(unsafe { sys::keel_spine_work(&mut done, self.raw, fuel, effort as u32) })?;
+        call(|| unsafe { sys::keel_spine_work(&mut done, self.raw, fuel, effort as u32) })?;
         Ok(done.more)
     }
 
     /// Helps until no merge is running, owed or worth doing while idle.
     pub fn settle(&self, timeout: Option<Duration>) -> Result<()> {
         // SAFETY: the spine is live.
-        check(unsafe { sys::keel_spine_settle(self.raw, nanoseconds(timeout)) })
+        call(|| unsafe { sys::keel_spine_settle(self.raw, nanoseconds(timeout)) })
     }
 
     /// Merges the batches that are not behind a hold into one.
     pub fn compact(&self) -> Result<()> {
         // SAFETY: the spine is live.
-        check(unsafe { sys::keel_spine_compact(self.raw) })
+        call(|| unsafe { sys::keel_spine_compact(self.raw) })
     }
 
     /// Blocks until the updates at `time` are all in.
     pub fn wait(&self, time: &U::Time, timeout: Option<Duration>) -> Result<()> {
         // SAFETY: the spine is live.
-        check(unsafe { sys::keel_spine_wait(self.raw, time::to_raw(time), nanoseconds(timeout)) })
+        call(|| unsafe { sys::keel_spine_wait(self.raw, time::to_raw(time), nanoseconds(timeout)) })
     }
 
     /// Lets merging start again after a merge has failed.
     pub fn retry(&self) -> Result<()> {
         // SAFETY: the spine is live.
-        check(unsafe { sys::keel_spine_retry(self.raw) })
+        call(|| unsafe { sys::keel_spine_retry(self.raw) })
     }
 
     /// Every byte of the spine now, by state.
     pub fn usage(&self) -> Result<Usage> {
         let mut usage = sized!(keel_usage);
         // SAFETY: the spine is live.
-        check(unsafe { sys::keel_spine_get_usage(&mut usage, self.raw) }).map(|()| usage)
+        call(|| unsafe { sys::keel_spine_get_usage(&mut usage, self.raw) }).map(|()| usage)
     }
 
     /// The peak of each figure of [`usage`](Self::usage).
     pub fn peaks(&self) -> Result<Usage> {
         let mut peaks = sized!(keel_usage);
         // SAFETY: the spine is live.
-        check(unsafe { sys::keel_spine_get_peaks(&mut peaks, self.raw) }).map(|()| peaks)
+        call(|| unsafe { sys::keel_spine_get_peaks(&mut peaks, self.raw) }).map(|()| peaks)
     }
 
     /// The spine's counters.
     pub fn stats(&self) -> Result<SpineStats> {
         let mut stats = sized!(keel_spine_stats);
         // SAFETY: the spine is live.
-        check(unsafe { sys::keel_spine_get_stats(&mut stats, self.raw) }).map(|()| stats)
+        call(|| unsafe { sys::keel_spine_get_stats(&mut stats, self.raw) }).map(|()| stats)
     }
 
     /// The batches and the merges in progress at one instant, so that their totals are exact.
     pub fn walk(&self) -> Result<Walk<U::Time>> {
-        let mut walker: Walker<U::Time> =
-            (Walk { batches: Vec::new(), mergers: Vec::new() }, PanicTrap::default());
-        let context = (&raw mut walker).cast();
+        // The callbacks run in a read section, where the host's `Time::read` must not.
+        let mut walk = Walk::<Coordinates> { batches: Vec::new(), mergers: Vec::new() };
+        let context = (&raw mut walk).cast();
         // SAFETY: the context is what the callbacks expect, and outlives the call.
-        let status = check(unsafe {
-            let (on_batch, on_merger) = (on_batch::<U::Time>, on_merger::<U::Time>);
+        call(|| unsafe {
             sys::keel_spine_walk(self.raw, Some(on_batch), Some(on_merger), context)
-        });
-        walker.1.resume();
-        status.map(|()| walker.0)
+        })?;
+        Ok(Walk {
+            batches: walk.batches.into_iter().map(BatchInfo::decode).collect(),
+            mergers: walk.mergers.into_iter().map(MergerInfo::decode).collect(),
+        })
     }
 }
 
@@ -220,25 +222,27 @@ pub struct MergerInfo<T> {
     pub file_bytes: u64,
 }
 
-type Walker<T> = (Walk<T>, PanicTrap);
-
-unsafe extern "C" fn on_batch<T: Time>(context: *mut c_void, raw: *const sys::keel_batch_info) {
-    // SAFETY: `walk` passes its walker.
-    let (walk, trap) = unsafe { &mut *context.cast::<Walker<T>>() };
-    // SAFETY: Keel lends the information for the call.
-    trap.run(|| walk.batches.push(unsafe { BatchInfo::from_raw(&*raw) }));
+impl MergerInfo<Coordinates> {
+    fn decode<T: Time>(self) -> MergerInfo<T> {
+        let Self { description, input_updates, merged_updates, memory, file_bytes } = self;
+        let description = description.decode();
+        MergerInfo { description, input_updates, merged_updates, memory, file_bytes }
+    }
 }
 
-unsafe extern "C" fn on_merger<T: Time>(context: *mut c_void, raw: *const sys::keel_merger_info) {
-    // SAFETY: `walk` passes its walker, and Keel lends the information for the call.
-    let ((walk, trap), raw) = unsafe { (&mut *context.cast::<Walker<T>>(), &*raw) };
+unsafe extern "C" fn on_batch(context: *mut c_void, raw: *const sys::keel_batch_info) {
+    // SAFETY: `walk` passes its result, and Keel lends the information for the call.
+    unsafe { (*context.cast::<Walk<Coordinates>>()).batches.push(BatchInfo::from_raw(&*raw)) }
+}
+
+unsafe extern "C" fn on_merger(context: *mut c_void, raw: *const sys::keel_merger_info) {
+    // SAFETY: `walk` passes its result, and Keel lends the information for the call.
+    let (walk, raw) = unsafe { (&mut *context.cast::<Walk<Coordinates>>(), &*raw) };
     let sys::keel_merger_info { input_updates, merged_updates, memory, file_bytes, .. } = *raw;
-    trap.run(|| {
-        // SAFETY: as above.
-        let description = unsafe { Description::from_raw(&raw.description) };
-        let merger = MergerInfo { description, input_updates, merged_updates, memory, file_bytes };
-        walk.mergers.push(merger);
-    });
+    // SAFETY: as above.
+    let description = unsafe { Description::from_raw(&raw.description) };
+    let merger = MergerInfo { description, input_updates, merged_updates, memory, file_bytes };
+    walk.mergers.push(merger);
 }
 
 handle! {
@@ -252,6 +256,6 @@ impl<U: Update> Hold<U> {
     pub fn advance(&mut self, logical: &[U::Time], physical: &[U::Time]) -> Result<()> {
         let (logical, physical) = (Frontier::new(logical), Frontier::new(physical));
         // SAFETY: the arguments are live.
-        check(unsafe { sys::keel_hold_advance(self.raw, logical.raw, physical.raw) })
+        call(|| unsafe { sys::keel_hold_advance(self.raw, logical.raw, physical.raw) })
     }
 }

@@ -86,6 +86,9 @@ pub(crate) fn to_raw<T: Time>(time: &T) -> sys::keel_time {
     raw
 }
 
+/// A time as Keel holds it. Reading one runs none of the host's code.
+pub(crate) type Coordinates = [u64; sys::KEEL_MAX_TIME_DIMS as usize];
+
 /// A frontier for C, and the array that it points to. One element needs no array.
 pub(crate) struct Frontier {
     pub(crate) raw: sys::keel_frontier,
@@ -118,6 +121,14 @@ pub struct Description<T> {
     pub upper: Vec<T>,
     /// Its answers are exact at times beyond this.
     pub since: Vec<T>,
+}
+
+impl Description<Coordinates> {
+    pub(crate) fn decode<T: Time>(self) -> Description<T> {
+        let [lower, upper, since] = [self.lower, self.upper, self.since]
+            .map(|frontier| frontier.iter().map(|time| T::read(time)).collect());
+        Description { lower, upper, since }
+    }
 }
 
 impl<T: Time> Description<T> {

@@ -127,9 +127,10 @@ impl Column {
         if is_word::<D>() { self.words.push(to_word(data)) } else { self.push_bytes(data) }
     }
 
-    fn clear(&mut self) {
-        self.words.clear();
-        self.bytes.clear();
+    /// Keeps the first `words`, and only the bytes of their strings. Integers have no bytes.
+    fn truncate(&mut self, words: usize) {
+        self.words.truncate(words);
+        self.bytes.truncate(self.words.last().map_or(0, |&end| end as usize));
     }
 
     /// Lends a column of `D`, which also borrows from `datums`.
@@ -153,7 +154,6 @@ impl Column {
 
 /// Updates in any order, gathered for [`Batcher::push`](crate::Batcher::push).
 pub struct Columns<U> {
-    // Counts a row once every column has it, so that none is shorter even if an `encode` panics.
     len: usize,
     keys: Column,
     vals: Column,
@@ -169,22 +169,41 @@ impl<U> Default for Columns<U> {
     }
 }
 
+/// A row that only some columns have. Dropping it, as a panic does, takes it out of them.
+struct PartialRow<'a, U: Update>(&'a mut Columns<U>);
+
+impl<U: Update> Drop for PartialRow<'_, U> {
+    fn drop(&mut self) {
+        self.0.truncate(self.0.len);
+    }
+}
+
 impl<U: Update> Columns<U> {
     /// No updates.
     pub fn new() -> Self {
         Self::default()
     }
 
-    /// Appends one update.
+    /// Appends one update. If one of its parts panics while it is encoded, none of it is kept.
     #[inline]
     pub fn push(&mut self, key: &U::Key, val: &U::Val, time: &U::Time, diff: &U::Diff) {
-        self.keys.push(key);
+        let row = PartialRow(self);
+        row.0.keys.push(key);
         if has_vals::<U>() {
-            self.vals.push(val);
+            row.0.vals.push(val);
         }
-        self.times.extend_from_slice(&time::to_raw(time).at[..time::dims::<U::Time>()]);
-        diff.push(&mut self.diffs);
+        row.0.times.extend_from_slice(&time::to_raw(time).at[..time::dims::<U::Time>()]);
+        diff.push(&mut row.0.diffs);
+        std::mem::forget(row);
         self.len += 1;
+    }
+
+    fn truncate(&mut self, rows: usize) {
+        self.len = rows;
+        self.keys.truncate(rows);
+        self.vals.truncate(rows);
+        self.times.truncate(rows * time::dims::<U::Time>());
+        self.diffs.truncate(rows * U::Diff::LANES.max(1));
     }
 
     /// The number of updates.
@@ -199,11 +218,7 @@ impl<U: Update> Columns<U> {
 
     /// Removes the updates and keeps the memory.
     pub fn clear(&mut self) {
-        self.len = 0;
-        self.keys.clear();
-        self.vals.clear();
-        self.times.clear();
-        self.diffs.clear();
+        self.truncate(0);
     }
 
     pub(crate) fn lend<R>(&self, borrower: impl FnOnce(Updates<'_, U>) -> R) -> R {
@@ -225,7 +240,7 @@ impl<U: Update> Columns<U> {
             },
             time: Default::default(),
         };
-        // SAFETY: each column has at least `len` rows, and outlives the call.
+        // SAFETY: each column has `len` rows, and outlives the call.
         borrower(unsafe { Updates::from_raw(&raw) })
     }
 }
