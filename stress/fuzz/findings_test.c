@@ -2,11 +2,7 @@
 #include "alloc/seam.h"
 #include "spine/chunk/layout.h"
 #include "stress/fuzz/sample.h"
-
-#include <setjmp.h>
-#include <stdarg.h>
-
-#include <cmocka.h>
+#include "tests/support/fixture/assertions.h"
 
 static struct sample sample;
 

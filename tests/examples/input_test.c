@@ -44,12 +44,12 @@ static void named_columns_are_found_by_name(void **state)
     static const char *const files[] = {
         "src dst time weight\n1 2 10 7\n2 3 10 8\n3 1 11 9\n",
         "time,src,dst\n10,1,2\n10,2,3\n11,3,1\n",
-        "\357\273\277\"TARGET\";\"Weight\";\"TimeStamp\";\"Source\"\r\n2;0,5;10,5;1\r\n;;;\r\n"
-        "3;;10;2\r\n1;2;11;3\r\n",
-        "Full name,From Node,To Node,Time (s),Note\nAnn Lee,1,2,10,\"a, b\"\n,2,3,10\t,\n"
-        "Bo,3,1,11,x y\n",
-        "\tsender_id\tnote\treceiver_id\tunix_time\n0\t1\t\t2\t10\n1\t2\ta b\t3\t10\n"
-        "2\t3\t\t1\t11\n",
+        ("\357\273\277\"TARGET\";\"Weight\";\"TimeStamp\";\"Source\"\r\n2;0,5;10,5;1\r\n;;;\r\n"
+         "3;;10;2\r\n1;2;11;3\r\n"),
+        ("Full name,From Node,To Node,Time (s),Note\nAnn Lee,1,2,10,\"a, b\"\n,2,3,10\t,\n"
+         "Bo,3,1,11,x y\n"),
+        ("\tsender_id\tnote\treceiver_id\tunix_time\n0\t1\t\t2\t10\n1\t2\ta b\t3\t10\n"
+         "2\t3\t\t1\t11\n"),
         "ts\t\tsrc\t\tdst\n10\t\t1\t\t2\n10\t2\t3\n11\t\t3\t1\n",
         "ts\tsrc\tdst\n10\t\t1\t\t2\n10 2 3\n11\t3\t1\n",
         "t i j\n10 1 2\n10 2 3\n11 3 1\n",

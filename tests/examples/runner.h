@@ -2,13 +2,12 @@
 #ifndef KEEL_TESTS_EXAMPLES_RUNNER_H
 #define KEEL_TESTS_EXAMPLES_RUNNER_H
 
-#include <setjmp.h>
+#include "tests/support/fixture/assertions.h"
+
 #include <stdarg.h>
 #include <stdint.h>
 #include <stdio.h>
 #include <sys/types.h>
-
-#include <cmocka.h>
 
 /* A group's setup and teardown: they enter a new directory, and remove it. */
 int scratch_enter(void **state);

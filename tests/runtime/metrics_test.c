@@ -1,16 +1,13 @@
 #include "alloc/util.h"
 #include "tests/support/counter.h"
+#include "tests/support/fixture/assertions.h"
 #include "tests/support/heap.h"
 
 #include <keel/keel.h>
 
 #include <pthread.h>
-#include <setjmp.h>
-#include <stdarg.h>
 #include <stdio.h>
 #include <string.h>
-
-#include <cmocka.h>
 
 #define assert_ok(call) assert_int_equal(call, KEEL_OK)
 

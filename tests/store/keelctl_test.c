@@ -60,7 +60,7 @@ static void assert_json(const char *path, const char *expected)
     sqlite3_bind_text(query, 2, path, -1, SQLITE_STATIC);
     assert_int_equal(sqlite3_step(query), SQLITE_ROW);
     assert_non_null(sqlite3_column_text(query, 0));
-    assert_string_equal(sqlite3_column_text(query, 0), expected);
+    assert_string_equal((const char *)sqlite3_column_text(query, 0), expected);
     sqlite3_finalize(query);
     sqlite3_close(db);
 }

@@ -1,15 +1,12 @@
 #include "alloc/util.h"
+#include "tests/support/fixture/assertions.h"
 #include "tests/support/rng.h"
 
 #include <keel/encode.h>
 
 #include <float.h>
 #include <math.h>
-#include <setjmp.h>
-#include <stdarg.h>
 #include <string.h>
-
-#include <cmocka.h>
 
 #define FIELDS 3
 #define ROOM 64
