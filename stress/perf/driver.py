@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from contextlib import nullcontext
 from pathlib import Path
 
-from observe import Failure, Observation, observed
+from observe import Failure, Observation, observed, perf_package, perf_works
 
 ROOT = Path(__file__).resolve().parents[2]
 
@@ -14,10 +14,10 @@ ROOT = Path(__file__).resolve().parents[2]
 def build(preset: str) -> Path:
     """Returns the directory of the build."""
     package = ROOT / "runtime/package"
-    for command in (
-        [package / "require", "linux-perf", "systemtap-sdt-dev"],
-        [package / "build", preset, "keel-load"],
-    ):
+    if not perf_works():
+        # A kernel may have no package. The loads then run, and say what is not measured.
+        subprocess.run([package / "require", perf_package()], check=False)
+    for command in ([package / "require"], [package / "build", preset, "keel-load"]):
         if subprocess.run([str(word) for word in command], check=False).returncode:
             raise Failure("keel-load could not be built")
     return ROOT / "build" / preset

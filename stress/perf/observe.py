@@ -1,6 +1,7 @@
 """Watches a process with perf, and says what this machine would not let it see."""
 
 import os
+import platform
 import re
 import shutil
 import signal
@@ -8,7 +9,7 @@ import subprocess
 import sys
 import tempfile
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, field
 from functools import cache
 from pathlib import Path
@@ -26,6 +27,10 @@ COUNTERS = (
     "stall",
     "park",
 )
+# Scaling stretches each kind of core's count to the whole run, so the sum would be too large.
+STAT = ("stat", "-x,", "--no-scale")
+# A count, its event, and the percentage of the time for which it was counting.
+STAT_LINE = r"^([^,\n]+),[^,\n]*,([^,\n]+),\d+,([\d.]+)"
 ENVIRONMENT = {**os.environ, "LC_ALL": "C"}
 
 
@@ -82,13 +87,28 @@ def permission_advice() -> str:
     )
 
 
+def perf_works() -> bool:
+    """Ubuntu's `perf` is a script, which fails without the package for the running kernel."""
+    return bool(shutil.which("perf")) and capture("perf", "--version").returncode == 0
+
+
+def perf_package() -> str:
+    """Ubuntu, and what derives from it, has a package of perf for each kernel."""
+    with suppress(OSError):
+        system = platform.freedesktop_os_release()
+        if "ubuntu" in (system["ID"], *system.get("ID_LIKE", "").split()):
+            return f"linux-tools-{platform.release()}"
+    return "linux-perf"
+
+
 @cache
 def refusal(event: str) -> str | None:
     """Why perf cannot count `event` here, if it cannot."""
-    if not shutil.which("perf"):
-        return "perf is not installed (Debian: linux-perf)"
-    result = capture("perf", "stat", "-x,", "-e", event, "true")
-    if "<not supported>" in result.stderr:
+    if not perf_works():
+        return f"perf is not installed (with apt: {perf_package()})"
+    result = capture("perf", *STAT, "-e", event, "true")
+    counted = parse_counts(result.stderr, [(event, event)])
+    if "<not supported>" in result.stderr and not counted:
         return "this CPU, or its hypervisor, offers no such counter"
     # A switch happens in the kernel, so a count of user space alone is always zero.
     if result.returncode != 0 or "context-switches:u" in result.stderr:
@@ -199,14 +219,27 @@ def attached(arguments: Sequence[str | Path], pid: int) -> Iterator[None]:
                 os.close(descriptor)
 
 
-def read_counts(report: Path, names: Sequence[str]) -> dict[str, int]:
-    """perf lists events in the order given. One that never ran has counted nothing."""
-    lines = [line for line in report.read_text().splitlines() if line[:1] not in "#"]
+def parse_counts(report: str, events: Sequence[tuple[str, str]]) -> dict[str, int]:
+    """Sums the lines of `perf stat -x,` by name, given each name and its event in order.
+
+    With two kinds of core, an event has a line for each, such as cpu_atom/cache-misses/.
+    """
+    names: dict[str, list[str]] = {}
+    for name, event in events:
+        names.setdefault(event, []).append(name)
     counts: dict[str, int] = {}
-    for name, line in zip(names, lines, strict=True):
-        value = line.split(",")[0].replace("<not counted>", "0")
+    for value, label, share in re.findall(STAT_LINE, report, re.MULTILINE):
+        event = re.sub(
+            r":[ukhHG]+$", "", label.split("/")[1] if "/" in label else label
+        )
+        if event not in names:
+            continue
+        # An event that was given twice, with different filters, has its lines in order.
+        name = names[event].pop(0) if len(names[event]) > 1 else names[event][0]
         if value.isdigit():
             counts[name] = counts.get(name, 0) + int(value)
+        elif value == "<not counted>" and float(share) == 100:
+            counts.setdefault(name, 0)  # It missed no time, so the process never ran.
     return counts
 
 
@@ -235,8 +268,8 @@ def observed(
     `binary`, its probes are counted too.
     """
     seen = Observation()
-    names: list[str] = []
-    events: list[str] = []
+    events: list[tuple[str, str]] = []
+    arguments: list[str] = []
     for name, event, *options in (
         ("futex", FUTEX),
         ("futex_chosen", FUTEX, "--filter", f'comm ~ "{threads}"'),
@@ -244,16 +277,16 @@ def observed(
         ("cache_misses", "cache-misses"),
     ):
         if not refusal(event):
-            names.append(name)
-            events += ["-e", event, *options]
+            events.append((name, event))
+            arguments += ["-e", event, *options]
     with tempfile.TemporaryDirectory(prefix="keel-perf-") as directory:
         scratch = Path(directory)
         with ExitStack() as stack:
             if binary and not refusal(FUTEX):
                 for event, name in stack.enter_context(probes_added(binary)).items():
-                    names.append(name)
-                    events += ["-e", event]
-            if binary and "swap" not in names:
+                    events.append((name, event))
+                    arguments += ["-e", event]
+            if binary and "swap" not in dict(events):
                 seen.notes.append(
                     "Not measured: Keel's probes: adding them needs root, perf, and a "
                     "kernel with uprobes."
@@ -264,13 +297,13 @@ def observed(
                 commands.append(["record", *profile, "-o", scratch / "profile"])
             if not c2c_refusal():
                 commands.append(["c2c", "record", "--", "-o", scratch / "sharing"])
-            if names:
-                commands.append(["stat", "-x,", "-o", scratch / "counts", *events])
+            if events:
+                commands.append([*STAT, "-o", scratch / "counts", *arguments])
             for command in commands:
                 stack.enter_context(attached(command, pid))
             yield seen
-        if names:
-            seen.counts = read_counts(scratch / "counts", names)
+        if events:
+            seen.counts = parse_counts((scratch / "counts").read_text(), events)
         if (scratch / "profile").exists():
             seen.symbols = read_symbols(scratch / "profile")
         if (scratch / "sharing").exists():
