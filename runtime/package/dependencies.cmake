@@ -22,4 +22,7 @@ include(CheckIncludeFile)
 check_include_file(sys/sdt.h KEEL_HAVE_SDT)
 if(KEEL_HAVE_SDT)
     list(APPEND keel_definitions KEEL_HAVE_SDT)
+else()
+    message(STATUS "Without <sys/sdt.h> (systemtap-sdt-dev), Keel will have no USDT probes")
+    unset(KEEL_HAVE_SDT CACHE) # Looks again next time, when it may have been installed.
 endif()
