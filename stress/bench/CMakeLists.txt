@@ -1,11 +1,34 @@
 find_package(Threads REQUIRED)
 
 add_library(bench_harness OBJECT
-    harness/digest.c harness/input.c harness/rows.c harness/session.c harness/system.c)
+    harness/command.c harness/digest.c harness/input.c harness/live.c harness/live_input.c
+    harness/rows.c harness/session.c harness/system.c)
 target_link_libraries(bench_harness PUBLIC m)
 
-add_executable(keel-bench keel_bench.c keel_engine.c)
+add_executable(keel-bench keel_bench.c keel_engine.c keel_live.c)
 target_link_libraries(keel-bench PRIVATE bench_harness keel::keel Threads::Threads)
+
+# The example itself, with the harness in place of its console.
+set(examples ${PROJECT_SOURCE_DIR}/docs/examples)
+add_library(bench_triangles OBJECT
+    triangles_console.c ${examples}/support/decimal.c ${examples}/support/stream.c)
+add_executable(triangles-keel ${examples}/triangles.c)
+target_link_libraries(triangles-keel PRIVATE
+    bench_triangles bench_harness keel::keel Threads::Threads)
+
+option(KEEL_ABSEIL "Build the peers of the rows on a live spine, which need C++ and Abseil" OFF)
+if(KEEL_ABSEIL)
+    enable_language(CXX)
+    find_package(absl CONFIG REQUIRED)
+    add_executable(absl-bench absl_bench.cc)
+    add_executable(triangles-absl triangles_absl.cc)
+    target_link_libraries(triangles-absl PRIVATE bench_triangles)
+    foreach(peer absl-bench triangles-absl)
+        target_compile_features(${peer} PRIVATE cxx_std_17)
+        target_compile_options(${peer} PRIVATE -march=native)
+        target_link_libraries(${peer} PRIVATE bench_harness absl::btree absl::flat_hash_map)
+    endforeach()
+endif()
 
 set(KEEL_ROCKSDB "" CACHE PATH "The prefix of a release build of RocksDB, for store-ingest")
 if(KEEL_ROCKSDB AND EXISTS ${KEEL_ROCKSDB}/lib/librocksdb.so)

@@ -1,5 +1,7 @@
 /* keel-bench: the harness's rows on Keel, and the rows that only Keel has. */
+#include "harness/command.h"
 #include "keel_engine.h"
+#include "keel_live.h"
 
 #include <inttypes.h>
 #include <stdatomic.h>
@@ -143,8 +145,7 @@ static void *sample_until_stopped(void *context)
     return NULL;
 }
 
-/* Makes the input a round at a time, since the whole of it would not fit the limit. Returns its
- * hash. */
+/* Makes the input a round at a time, so that it takes no memory. Returns its hash. */
 static uint64_t stream_uniform(void *subject, size_t updates, size_t round_size)
 {
     uint64_t *keys = allocate(round_size, sizeof *keys);
@@ -180,12 +181,28 @@ static struct result store_memory(double scale)
                            .baseline = STORE_MEMORY_LIMIT_MIB, .checksum = hash};
 }
 
+/* How many times an update of `ingest` is merged, on average. */
+static struct result ingest_passes(double scale)
+{
+    size_t updates = scaled(setup_ingest.updates, scale, setup_ingest.round_size);
+    struct subject *subject = keel_engine.open(&setup_ingest, 0);
+    uint64_t hash = stream_uniform(subject, updates, setup_ingest.round_size);
+    keel_engine.settle(subject);
+    keel_spine_stats stats = {KEEL_SPINE_STATS_INIT};
+    must(keel_spine_get_stats(&stats, subject->spine));
+    digest_check(&keel_engine, subject, hash);
+    keel_engine.close(subject);
+    return (struct result){(double)stats.merged_updates / (double)updates, "passes/update",
+                           .checksum = hash};
+}
+
 int main(int argc, char **argv)
 {
     static const struct own_row own[] = {
         {"merge-memcpy", merge_memcpy},     {"merge-peak", merge_peak},
         {"read-contended", read_contended}, {"read-locked", read_locked},
-        {"store-memory", store_memory},
+        {"store-memory", store_memory},     {"ingest-passes", ingest_passes},
     };
-    return harness_main(argc, argv, &keel_engine, own, COUNT_OF(own));
+    static const struct program program = {&keel_engine, &keel_live, own, COUNT_OF(own)};
+    return harness_main(argc, argv, &program);
 }

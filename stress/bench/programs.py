@@ -4,8 +4,11 @@ import json
 import os
 import platform
 import re
+import shutil
 import subprocess
 import sys
+import tempfile
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +18,9 @@ ROOT = Path(__file__).resolve().parents[2]
 RELEASE = ROOT / "build/release"
 PEER = ROOT / "stress/bench/peer"
 RUST = ROOT / "runtime/rust"
+ABSEIL_PROGRAMS = {"absl-bench", "triangles-absl"}
+CMAKE_PROGRAMS = {"keel-bench", "triangles-keel", "rocksdb-bench", *ABSEIL_PROGRAMS}
+TIMED_FUNCTION = "live_timed_rounds"
 
 Record = dict[str, Any]
 
@@ -53,16 +59,48 @@ def cargo_build(crate: Path, *arguments: str, **environment: str) -> dict[str, P
     }
 
 
+@cache
+def has_abseil() -> bool:
+    return subprocess.run(["pkg-config", "--exists", "absl_btree"]).returncode == 0
+
+
+def count_instructions(*command: str | Path) -> Record:
+    """Runs one live row, and counts what all of its threads execute in the timed part."""
+    with tempfile.TemporaryDirectory() as directory:
+        record: Record = json.loads(
+            run(
+                "valgrind",
+                "--quiet",
+                "--tool=callgrind",
+                f"--callgrind-out-file={directory}/counts",
+                f"--zero-before={TIMED_FUNCTION}",
+                f"--dump-after={TIMED_FUNCTION}",
+                *command,
+            )
+        )
+        dumps = "".join(dump.read_text() for dump in Path(directory).glob("counts.1"))
+    total = re.search(r"^totals: (\d+)", dumps, re.MULTILINE)
+    if not total:
+        raise Failure(f"callgrind saw no call of {TIMED_FUNCTION}()")
+    return record | {"value": int(total[1]) / record["rounds"], "unit": "instr/round"}
+
+
 class Programs:
     """A toy run takes unoptimised Rust, from the target directory of runtime/rust."""
 
-    def __init__(self, toy: bool, rocksdb: Path) -> None:
+    def __init__(self, toy: bool, rocksdb: Path, keys: str) -> None:
         self.toy = toy
         self.rocksdb = rocksdb
+        self.keys = keys
         self.paths: dict[str, Path] = {}
 
-    def absence(self, program: str) -> str | None:
-        """Why a program is left out of this run, if it is."""
+    def absence(self, launch: Launch) -> str | None:
+        """Why a launch is left out of this run, if it is."""
+        program = launch.program
+        if launch.counted and not shutil.which("valgrind"):
+            return "valgrind is not installed"
+        if program in ABSEIL_PROGRAMS and not has_abseil():
+            return "Abseil is not installed; on Debian, install g++ and libabsl-dev"
         if (
             program == "rocksdb-bench"
             and not (self.rocksdb / "lib/librocksdb.so").exists()
@@ -78,9 +116,11 @@ class Programs:
     def build(self, names: set[str]) -> None:
         if "rocksdb-bench" in names:
             run("cmake", "--preset", "release", f"-DKEEL_ROCKSDB={self.rocksdb}")
-        for name in sorted(names & {"keel-bench", "rocksdb-bench"}):
-            run(ROOT / "runtime/package/build", "release", name)
-            self.paths[name] = RELEASE / "bin" / name
+        if names & ABSEIL_PROGRAMS:
+            run("cmake", "--preset", "release", "-DKEEL_ABSEIL=ON")
+        if targets := sorted(names & CMAKE_PROGRAMS):
+            run(ROOT / "runtime/package/build", "release", *targets)
+            self.paths |= {name: RELEASE / "bin" / name for name in targets}
         if "peer-glibc" in names or "peer-mimalloc" in names:
             self.paths |= self.build_peer()
         if "host_bench" in names:
@@ -113,6 +153,10 @@ class Programs:
             "--scale",
             str(scale * launch.scale),
         ]
+        if launch.takes_keys:
+            arguments += ["--keys", self.keys]
+        if launch.counted:
+            return {figures[0]: count_instructions(path, *arguments)}
         # Stores go under the build directory, since /tmp may be memory.
         output = run(
             path, *arguments, cwd=ROOT, TMPDIR=str(RELEASE), **dict(launch.environment)
@@ -125,16 +169,16 @@ class Programs:
     def setting(self) -> str:
         """The hardware and the versions of what was built."""
         model = re.search(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())
-        cache = (
+        settings = (
             (RELEASE / "CMakeCache.txt").read_text()
-            if "keel-bench" in self.paths
+            if self.paths.keys() & CMAKE_PROGRAMS
             else ""
         )
         parts = [
             f"{model[1] if model else platform.machine()}, {len(os.sched_getaffinity(0))} cores",
             f"Linux {platform.release().split('-')[0]}",
         ]
-        if compiler := re.search(r"CMAKE_C_COMPILER:\w+=(.*)", cache):
+        if compiler := re.search(r"CMAKE_C_COMPILER:\w+=(.*)", settings):
             parts.append(run(compiler[1], "--version").splitlines()[0])
         if self.paths.keys() & {"peer-glibc", "host_bench"}:
             parts.append(" ".join(run("rustc", "--version").split()[:2]))
@@ -142,6 +186,9 @@ class Programs:
             parts += map(
                 " ".join, re.findall(crates, (PEER / "Cargo.lock").read_text())
             )
+        if self.paths.keys() & ABSEIL_PROGRAMS:
+            version = run("pkg-config", "--modversion", "absl_btree").strip()
+            parts.append(f"Abseil {version}")
         if "rocksdb-bench" in self.paths:
             library = (self.rocksdb / "lib/librocksdb.so").resolve()
             parts.append(f"RocksDB {library.name.removeprefix('librocksdb.so.')}")

@@ -7,7 +7,7 @@
  *     log     writes go to the log, which is synced where Keel publishes
  *     flush   no log; the memtable is flushed, and so synced, where Keel publishes
  */
-#include "harness/harness.h"
+#include "harness/command.h"
 
 #include <endian.h>
 #include <rocksdb/c.h>
@@ -134,5 +134,5 @@ int main(int argc, char **argv)
     if (argc < 2 || (strcmp(argv[1], "log") != 0 && strcmp(argv[1], "flush") != 0))
         die("usage: rocksdb-bench log|flush store-ingest [--scale F]");
     use_log = strcmp(argv[1], "log") == 0;
-    return harness_main(argc - 1, argv + 1, &engine, NULL, 0);
+    return harness_main(argc - 1, argv + 1, &(struct program){.engine = &engine});
 }

@@ -1,7 +1,9 @@
 """The table: what each row runs, what it is compared with, and its target."""
 
-import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+
+DEFAULT_KEYS = "hashed"
+KEYS = (DEFAULT_KEYS, "dense", "ascending", "clustered")
 
 
 @dataclass(frozen=True)
@@ -14,16 +16,19 @@ class Launch:
     after: tuple[str, ...] = ()
     environment: tuple[tuple[str, str], ...] = ()
     scale: float = 1
+    takes_keys: bool = False
+    counted: bool = (
+        False  # It runs under callgrind, and its figure is instructions a round.
+    )
 
 
 @dataclass(frozen=True)
 class Probe:
-    """One side of a row: a figure that a launch prints, times a factor."""
+    """One side of a row: a figure that a launch prints."""
 
     label: str
     launch: Launch
     figure: str
-    factor: float = 1
     field: str = "value"
 
 
@@ -38,6 +43,12 @@ class Row:
     threads: bool = False  # Keel has a second thread, so CPU time is shown.
     slow: bool = False
     pairs: int | None = None  # Set only where nothing is timed.
+    # Shown in the notes, with no target: the best of each set of variants.
+    beside: tuple[tuple[Probe, ...], ...] = ()
+
+    def probes(self) -> tuple[Probe, ...]:
+        others = (probe for variants in self.beside for probe in variants)
+        return (self.keel, *self.peers, *others)
 
 
 def keel(
@@ -45,10 +56,9 @@ def keel(
     load: str = "",
     label: str = "Keel",
     scale: float = 1,
-    factor: float = 1,
 ) -> Probe:
     launch = Launch("keel-bench", load or figure, scale=scale)
-    return Probe(label, launch, figure, factor)
+    return Probe(label, launch, figure)
 
 
 def baseline(figure: str, label: str) -> tuple[Probe, ...]:
@@ -114,13 +124,68 @@ def against_plain(name: str, figure: str, plain_figure: str) -> Row:
     return Row(name, None, keel(figure, "compact"), peers, group="graph")
 
 
+def with_keys(probes: tuple[Probe, ...]) -> tuple[Probe, ...]:
+    return tuple(replace(p, launch=replace(p.launch, takes_keys=True)) for p in probes)
+
+
+# Each is asked for huge pages, which Keel's own pool has.
+ABSEIL_ALLOCATORS = {
+    "glibc": (("GLIBC_TUNABLES", "glibc.malloc.hugetlb=1"),),
+    "mimalloc": (
+        ("LD_PRELOAD", "libmimalloc.so.2"),
+        ("MIMALLOC_LARGE_OS_PAGES", "1"),
+    ),
+}
+
+
+def abseil(figure: str, *maps: str) -> tuple[Probe, ...]:
+    return tuple(
+        Probe(
+            f"{name}, {allocator}",
+            Launch("absl-bench", figure, (name,), (), environment, takes_keys=True),
+            figure,
+        )
+        for name in maps
+        for allocator, environment in ABSEIL_ALLOCATORS.items()
+    )
+
+
+def live(name: str, target: float, load: str = "", text: bool = False) -> Row:
+    """Rows with one `load` differ only in the call that Keel reads with."""
+    load = load or name
+    trees = ("btree_map",) if text else ("btree_map", "btree_multimap")
+    traces = ("OrdValSpine",) if text else ("OrdValSpine", "VecChunk")
+    (ours,) = with_keys((keel(name),))
+    beside = (
+        abseil(load, "flat_hash_map"),
+        with_keys(differential(load, traces=traces)),
+    )
+    return Row(name, target, ours, abseil(load, *trees), group=load, beside=beside)
+
+
+def triangles(label: str, program: str, *environment: tuple[str, str]) -> Probe:
+    launch = Launch(program, "triangles", environment=environment, takes_keys=True)
+    return Probe(label, launch, "triangles")
+
+
 ROCKSDB = tuple(
     Probe(f"RocksDB, {mode}", Launch("rocksdb-bench", "store", (mode,)), "store-ingest")
     for mode in ("log", "flush")
 )
-LOG_GROWTH = math.log(100e6) / math.log(1e6)
 
 ROWS = (
+    live("live-unique", 4),
+    live("live-fanout", 2),
+    live("live-cursor", 1, "live-fanout"),
+    Row(
+        "triangles",
+        0.5,
+        triangles("Keel", "triangles-keel"),
+        tuple(
+            triangles(f"hash sets, {allocator}", "triangles-absl", *environment)
+            for allocator, environment in ABSEIL_ALLOCATORS.items()
+        ),
+    ),
     plain("merge", 6),
     plain("merge-cancel", 6),
     byte_keys("merge-bytes", 6),
@@ -204,17 +269,12 @@ ROWS = (
     ),
     Row(
         "ingest-growth",
-        1,
-        keel("ingest", scale=10),
-        (
-            keel(
-                "ingest",
-                label="1M updates, grown by log n",
-                scale=0.1,
-                factor=LOG_GROWTH,
-            ),
-        ),
+        None,
+        keel("ingest-passes", scale=10),
+        (keel("ingest-passes", label="10M updates"),),
         slow=True,
+        pairs=1,
+        beside=((keel("ingest-passes", label="1M updates", scale=0.1),),),
     ),
     Row(
         "store-memory",

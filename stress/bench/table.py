@@ -26,6 +26,10 @@ def cells(result: Record) -> tuple[str, ...]:
         for key, title in (("cpu", "CPU"), ("writer", "writer"))
         if f"keel_{key}" in result
     ]
+    notes += [
+        f"{other['name']}: {number(other['value'])}, ratio {number(other['ratio'])}"
+        for other in result.get("beside", ())
+    ]
     return (
         result["name"],
         number(result["keel"]),
@@ -39,4 +43,4 @@ def cells(result: Record) -> tuple[str, ...]:
 
 
 def terminal_line(row: tuple[str, ...]) -> str:
-    return "{:<17}{:>8}{:>8}  {:<13}{:>6}  {:<19}{:<28}{}".format(*row).rstrip()
+    return "{:<19}{:>8}{:>8}  {:<14}{:>6}  {:<21}{:<28}{}".format(*row).rstrip()

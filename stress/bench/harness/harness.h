@@ -90,6 +90,8 @@ struct round input_round(const struct input *input, size_t index);
 /* The key and value of update `index` of UNIFORM. Distinct indexes give distinct keys. */
 uint64_t uniform_key(uint64_t index);
 uint64_t uniform_val(uint64_t index);
+/* Draw number `index` of a rank from 1 to `ranks`, by Zipf's law with exponent 1. */
+uint64_t zipf_rank(uint64_t index, size_t ranks);
 /* Number `index` of a random sequence. */
 uint64_t random_at(uint64_t sequence, uint64_t index);
 /* `count * scale`, as a positive multiple of `unit`. */
@@ -108,7 +110,8 @@ void digest_check(const struct engine *engine, void *self, uint64_t expected);
 
 /* system.c */
 
-_Noreturn void die(const char *format, ...) __attribute__((format(printf, 1, 2)));
+/* NOLINTNEXTLINE(readability-redundant-declaration): it is also the triangles example's die(). */
+void die(const char *format, ...) __attribute__((format(printf, 1, 2), noreturn));
 /* Zeroed and resident, so that no measurement pays for its pages. */
 void *allocate(size_t count, size_t size);
 uint64_t wall_ns(void);
@@ -155,16 +158,12 @@ struct result {
     double cpu;      /* Each of these is printed unless it is zero. */
     double baseline; /* What `value` is compared with, if the same run measures that. */
     double writer;   /* Nanoseconds for each update of an ingest beside the measured thread. */
+    double rounds;   /* Timed rounds, by which a count of instructions is divided. */
 };
 
-/* A row that only one program has. */
-struct own_row {
-    const char *name;
-    struct result (*run)(double scale);
-};
-
-/* Runs `PROGRAM ROW... [--scale F]`, and prints one line of JSON for each row. */
-int harness_main(int argc, char **argv, const struct engine *engine, const struct own_row *own,
-                 size_t own_count);
+/* Loads `engine` once, and gives a result for each of the rows named. */
+void rows_run(struct result *results, const struct engine *engine, char **names, size_t count,
+              double scale);
+void rows_list(void);
 
 #endif

@@ -46,10 +46,10 @@ static double fraction(uint64_t bits)
 }
 
 /* A log-uniform draw gives rank k in proportion to log(1 + 1/k); rejection makes that 1/k. */
-static uint64_t zipf_rank(uint64_t index)
+uint64_t zipf_rank(uint64_t index, size_t ranks)
 {
     for (uint64_t draw = index << 8;; draw++) {
-        double rank = floor(exp(fraction(random_at(PICKS, draw)) * log(ZIPF_KEYS + 1.0)));
+        double rank = floor(exp(fraction(random_at(PICKS, draw)) * log((double)ranks + 1)));
         if (fraction(random_at(ACCEPTS, draw)) * rank * log1p(1 / rank) <= log(2.0))
             return (uint64_t)rank;
     }
@@ -64,7 +64,7 @@ static uint64_t integer_key(const struct input *input, size_t index)
     case DESCENDING:
         return input->count - index;
     case ZIPF:
-        return uniform_key(zipf_rank(index));
+        return uniform_key(zipf_rank(index, ZIPF_KEYS));
     case FEW_KEYS:
         return uniform_key(pick % 16);
     case CLUSTERED:

@@ -1,14 +1,12 @@
-/* The rows that any engine can run, and the command line. A row is a setup and a figure taken from
- * it. Rows named together share one load, so they must have the same setup. */
+/* The rows that any engine can run. A row is a setup and a figure taken from it. Rows named
+ * together share one load, so they must have the same setup. */
 #include "harness.h"
 
-#include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
 #define MILLION ((size_t)1000000)
-#define MAX_SCALE 100
 #define LOOKUPS 100000
 #define SORTED_KEYS_PER_CALL 1000
 
@@ -168,22 +166,6 @@ static const struct row {
     {"worst-descending", &descending, load_time},
 };
 
-static void print_optional(const char *name, double value)
-{
-    if (value > 0)
-        printf(", \"%s\": %.6g", name, value);
-}
-
-static void print_result(const char *name, const struct result *result)
-{
-    printf("{\"name\": \"%s\", \"value\": %.6g, \"unit\": \"%s\"", name, result->value,
-           result->unit);
-    print_optional("cpu", result->cpu);
-    print_optional("baseline", result->baseline);
-    print_optional("writer", result->writer);
-    printf(", \"checksum\": \"%016" PRIx64 "\"}\n", result->checksum);
-}
-
 static const struct row *find_row(const char *name)
 {
     for (size_t i = 0; i < COUNT_OF(rows); i++)
@@ -192,70 +174,25 @@ static const struct row *find_row(const char *name)
     die("%s is no row, or must run alone; --help lists the rows", name);
 }
 
-static void run_rows(const struct engine *engine, char **names, size_t count, double scale)
+void rows_run(struct result *results, const struct engine *engine, char **names, size_t count,
+              double scale)
 {
     const struct setup *setup = find_row(names[0])->setup;
     for (size_t i = 1; i < count; i++)
         if (find_row(names[i])->setup != setup)
             die("%s and %s have different setups; run them apart", names[0], names[i]);
-    struct result *results = allocate(count, sizeof *results);
     struct session session;
     session_open(&session, engine, setup, scale);
     session_load(&session);
     for (size_t i = 0; i < count; i++)
         results[i] = find_row(names[i])->figure(&session);
     uint64_t contents = session_close(&session);
-    for (size_t i = 0; i < count; i++) {
+    for (size_t i = 0; i < count; i++)
         results[i].checksum += contents;
-        print_result(names[i], &results[i]);
-    }
-    free(results);
 }
 
-static double parse_scale(const char *text)
+void rows_list(void)
 {
-    char *end;
-    double scale = strtod(text, &end);
-    if (*end || !(scale > 0 && scale <= MAX_SCALE))
-        die("--scale takes a number above 0 and up to %d, not '%s'", MAX_SCALE, text);
-    return scale;
-}
-
-static void print_help(const char *program, const struct own_row *own, size_t own_count)
-{
-    printf("usage: %s ROW... [--scale F]\n\nRows on one line may be named together:", program);
     for (size_t i = 0; i < COUNT_OF(rows); i++)
         printf("%s %s", i > 0 && rows[i].setup == rows[i - 1].setup ? "" : "\n ", rows[i].name);
-    for (size_t i = 0; i < own_count; i++)
-        printf("\n  %s", own[i].name);
-    printf("\n");
-}
-
-int harness_main(int argc, char **argv, const struct engine *engine, const struct own_row *own,
-                 size_t own_count)
-{
-    char **names = argv + 1;
-    size_t count = 0;
-    double scale = 1;
-    for (int i = 1; i < argc; i++) {
-        if (strcmp(argv[i], "--help") == 0) {
-            print_help(argv[0], own, own_count);
-            return EXIT_SUCCESS;
-        }
-        if (strcmp(argv[i], "--scale") == 0)
-            scale = parse_scale(++i < argc ? argv[i] : "");
-        else
-            names[count++] = argv[i];
-    }
-    if (count == 0)
-        die("name a row; --help lists them");
-    for (size_t i = 0; i < own_count; i++) {
-        if (count == 1 && strcmp(own[i].name, names[0]) == 0) {
-            struct result result = own[i].run(scale);
-            print_result(own[i].name, &result);
-            return EXIT_SUCCESS;
-        }
-    }
-    run_rows(engine, names, count, scale);
-    return EXIT_SUCCESS;
 }

@@ -1,7 +1,16 @@
 //! Compiles the harness that Keel's own program uses.
 
 fn main() {
-    let sources = ["digest", "input", "rows", "session", "system"];
+    let sources = [
+        "command",
+        "digest",
+        "input",
+        "live",
+        "live_input",
+        "rows",
+        "session",
+        "system",
+    ];
     cc::Build::new()
         .files(sources.map(|name| format!("../harness/{name}.c")))
         .opt_level(2)

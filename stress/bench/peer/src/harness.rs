@@ -1,9 +1,11 @@
-//! The binding to `../harness/harness.h`, which documents each call.
+//! The binding to `../harness/harness.h` and `command.h`, which document each call.
 
 use std::ffi::{c_char, c_int, c_void, CString};
 use std::process::ExitCode;
 use std::sync::OnceLock;
 use std::{ptr, slice};
+
+use crate::live;
 
 /// Updates at one time. The harness keeps the columns until the engine is closed.
 #[repr(C)]
@@ -86,16 +88,18 @@ struct Table {
     heap_bytes: extern "C" fn(&mut Handle) -> u64,
 }
 
+#[repr(C)]
+struct Program {
+    engine: *const c_void,
+    live: *const c_void,
+    own: *const c_void,
+    own_count: usize,
+}
+
 unsafe extern "C" {
     pub safe fn malloc_bytes() -> usize;
     fn digest_add(digest: *mut c_void, key: *const c_void, size: usize, val: u64, diff: i64);
-    fn harness_main(
-        argc: c_int,
-        argv: *mut *const c_char,
-        engine: *const c_void,
-        own: *const c_void,
-        own_count: usize,
-    ) -> c_int;
+    fn harness_main(argc: c_int, argv: *mut *const c_char, program: &Program) -> c_int;
 }
 
 static OPEN: OnceLock<Open> = OnceLock::new();
@@ -140,7 +144,7 @@ extern "C" fn heap_bytes(engine: &mut Handle) -> u64 {
 }
 
 /// Hands the command line to the harness.
-pub fn run(arguments: Vec<String>, opener: Open) -> ExitCode {
+pub fn run(arguments: Vec<String>, opener: Open, live: &live::Table) -> ExitCode {
     OPEN.set(opener).expect("run() is called once");
     let table = Table {
         open,
@@ -159,17 +163,14 @@ pub fn run(arguments: Vec<String>, opener: Open) -> ExitCode {
         .map(|argument| CString::new(argument).expect("an argument has no NUL"))
         .collect();
     let mut argv: Vec<_> = arguments.iter().map(|argument| argument.as_ptr()).collect();
-    let engine = ptr::from_ref(&table).cast();
-    // SAFETY: `Table` has the layout of `struct engine`, and the harness only reorders `argv`.
-    match unsafe {
-        harness_main(
-            argv.len() as c_int,
-            argv.as_mut_ptr(),
-            engine,
-            ptr::null(),
-            0,
-        )
-    } {
+    let program = Program {
+        engine: ptr::from_ref(&table).cast(),
+        live: ptr::from_ref(live).cast(),
+        own: ptr::null(),
+        own_count: 0,
+    };
+    // SAFETY: the tables have the layouts of the two engines, and the harness only reorders `argv`.
+    match unsafe { harness_main(argv.len() as c_int, argv.as_mut_ptr(), &program) } {
         0 => ExitCode::SUCCESS,
         _ => ExitCode::FAILURE,
     }

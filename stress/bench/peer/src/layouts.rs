@@ -13,6 +13,7 @@ use differential_dataflow::trace::{Builder, Cursor, Navigable};
 use timely::container::{PushInto, SizableContainer};
 
 use crate::harness::{Digest, Round};
+use crate::live::{self, Column};
 
 pub type Update<K> = ((K, u64), u64, i64);
 pub type KeyRef<'a, L> = <<L as Layout>::Cursor as Cursor>::Key<'a>;
@@ -138,5 +139,74 @@ impl Layout for OrdBytes {
 
     fn from_integer(_key: &u64) -> &[u8] {
         unreachable!("no row looks up byte keys")
+    }
+}
+
+/// Makes a layout of integers serve the rows on a live spine.
+macro_rules! live_integers {
+    ($layout:ty) => {
+        impl live::Layout for $layout {
+            type Item = u64;
+            type Batch = <Self as Layout>::Batch;
+            type Cursor = <Self as Layout>::Cursor;
+
+            fn items(column: Column<'_>) -> impl Iterator<Item = u64> {
+                column.integers()
+            }
+
+            fn build(updates: &mut Vec<Update<u64>>) -> Option<Self::Batch> {
+                <Self as Layout>::build(updates)
+            }
+
+            fn find(cursor: &mut Self::Cursor, batch: &Self::Batch, key: u64) -> bool {
+                cursor.seek_key(batch, &key);
+                cursor.get_key(batch) == Some(&key)
+            }
+
+            fn fold_key(key: &u64) -> u64 {
+                *key
+            }
+
+            fn fold_val(val: &u64) -> u64 {
+                *val
+            }
+        }
+    };
+}
+
+live_integers!(OrdIntegers);
+live_integers!(Chunks);
+
+/// `OrdValSpine` with its keys and its values in `SliceContainer`s.
+pub struct OrdTexts;
+
+type Texts = SliceContainer<u8>;
+
+impl live::Layout for OrdTexts {
+    type Item = Bytes;
+    type Batch = Rc<OrdValBatch<(Texts, Texts, Vec<u64>, Vec<i64>, OffsetList)>>;
+    type Cursor = <Self::Batch as Navigable>::Cursor;
+
+    fn items(column: Column<'_>) -> impl Iterator<Item = Bytes> {
+        column.texts().map(Bytes)
+    }
+
+    fn build(updates: &mut Vec<live::Update<Bytes>>) -> Option<Self::Batch> {
+        let mut builder = OrdValBuilder::with_capacity(updates.len(), updates.len(), updates.len());
+        builder.push(updates);
+        builder.done().map(Rc::new)
+    }
+
+    fn find(cursor: &mut Self::Cursor, batch: &Self::Batch, key: Bytes) -> bool {
+        cursor.seek_key(batch, key.0);
+        cursor.get_key(batch) == Some(key.0)
+    }
+
+    fn fold_key(key: &[u8]) -> u64 {
+        live::fold(key)
+    }
+
+    fn fold_val(val: &[u8]) -> u64 {
+        live::fold(val)
     }
 }

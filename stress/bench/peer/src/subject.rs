@@ -23,8 +23,19 @@ pub struct Subject<L: Layout> {
     malloc_bytes_at_open: usize,
 }
 
-fn new_trace<L: Layout>() -> Spine<L::Batch> {
+pub fn new_trace<B: SpineBatch<Time = u64> + Clone + 'static>() -> Spine<B> {
     Trace::new(OperatorInfo::new(0, 0, [].into()), None, None)
+}
+
+/// Inserts the batch of one time, and moves both frontiers past it.
+pub fn append<B>(trace: &mut Spine<B>, time: u64, batch: Option<B>)
+where
+    B: SpineBatch<Time = u64> + Clone + 'static,
+{
+    let [lower, upper, since] = [time, time + 1, 0].map(Antichain::from_elem);
+    trace.insert(Span::new(Description::new(lower, upper, since), batch));
+    trace.set_logical_compaction(AntichainRef::new(&[time + 1]));
+    trace.set_physical_compaction(AntichainRef::new(&[time + 1]));
 }
 
 fn merge_two<B: SpineBatch<Time = u64>>(older: &B, newer: &B, since: u64) -> Option<B> {
@@ -54,7 +65,7 @@ where
 impl<L: Layout> Subject<L> {
     pub fn new() -> Self {
         Self {
-            trace: new_trace::<L>(),
+            trace: new_trace(),
             upper: 0,
             sorting: Vec::new(),
             batches: Vec::new(),
@@ -98,13 +109,7 @@ impl<L: Layout> Engine for Subject<L> {
             }
             return;
         }
-        let [lower, upper, since] = [round.time, self.upper, 0].map(Antichain::from_elem);
-        self.trace
-            .insert(Span::new(Description::new(lower, upper, since), batch));
-        self.trace
-            .set_logical_compaction(AntichainRef::new(&[self.upper]));
-        self.trace
-            .set_physical_compaction(AntichainRef::new(&[self.upper]));
+        append(&mut self.trace, round.time, batch);
     }
 
     fn merge(&mut self) {
@@ -162,7 +167,7 @@ impl<L: Layout> Engine for Subject<L> {
 
     /// The peer at its smallest: one batch, with its times advanced.
     fn heap_bytes(&mut self) -> u64 {
-        self.trace = new_trace::<L>();
+        self.trace = new_trace();
         self.merge();
         self.consumed = Vec::new();
         self.sorting = Vec::new();

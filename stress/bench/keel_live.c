@@ -1,0 +1,150 @@
+#include "keel_live.h"
+
+#include <stdlib.h>
+
+#include "keel_engine.h"
+
+struct table {
+    enum live_read read;
+    keel_runtime *runtime;
+    keel_spine *spine;
+    keel_batcher *batcher;
+    keel_hold *hold;
+    keel_snapshot *snapshot; /* NULL until the first read. */
+    keel_datum keys[LIVE_ROUND_SIZE], vals[LIVE_ROUND_SIZE]; /* For a round of texts. */
+};
+
+static void *open_table(const struct live_setup *setup)
+{
+    struct table *table = allocate(1, sizeof *table);
+    table->read = setup->read;
+    keel_kind kind = setup->text ? KEEL_BYTES : KEEL_U64;
+    keel_runtime_options runtime = {KEEL_RUNTIME_DEFAULTS, .workers = 0};
+    keel_spine_options spine = {KEEL_SPINE_DEFAULTS, .name = "bench",
+                                .shape = {.key = kind, .val = kind}};
+    must(keel_runtime_open(&table->runtime, &runtime));
+    must(keel_spine_open(&table->spine, table->runtime, &spine));
+    must(keel_hold_open(&table->hold, table->spine, "bench"));
+    must(keel_batcher_open(&table->batcher, table->spine));
+    return table;
+}
+
+static keel_column to_keel(keel_datum *datums, struct column column, size_t count)
+{
+    if (!column.texts)
+        return (keel_column){.u64 = column.integers};
+    for (size_t i = 0; i < count; i++)
+        datums[i] = (keel_datum){.data = column.texts[i].data, .size = column.texts[i].size};
+    return (keel_column){.bytes = datums};
+}
+
+static uint64_t integer_at(keel_column column, size_t index)
+{
+    return column.u64 ? column.u64[index]
+                      : fold_text(column.bytes[index].data, column.bytes[index].size);
+}
+
+static void refresh(struct table *table)
+{
+    must(table->snapshot ? keel_snapshot_refresh(&table->snapshot)
+                         : keel_snapshot_take(&table->snapshot, table->spine));
+}
+
+static void add_matches(void *context, size_t probe, const keel_updates *matches)
+{
+    uint64_t sum = 0;
+    for (size_t i = 0; i < matches->count; i++)
+        sum += weigh_match(probe, integer_at(matches->vals, i), matches->diffs.i64[i]);
+    *(uint64_t *)context += sum;
+}
+
+static uint64_t probe_by_lookup(struct table *table, keel_column keys, size_t count)
+{
+    uint64_t sum = 0;
+    must(keel_snapshot_lookup(table->snapshot, keys, count, NULL, add_matches, &sum));
+    return sum;
+}
+
+static uint64_t probe_by_cursor(struct table *table, const struct live_round *round)
+{
+    uint64_t sum = 0;
+    keel_time now = keel_tick(round->time);
+    keel_cursor *cursor;
+    must(keel_cursor_open(&cursor, table->snapshot, NULL));
+    for (size_t probe = 0; probe < round->count; probe++) {
+        keel_datum key = {.u64 = round->probes.integers[probe]};
+        must(keel_cursor_seek_key(cursor, key));
+        if (!keel_cursor_has_key(cursor) || keel_cursor_key(cursor).u64 != key.u64)
+            continue;
+        while (keel_cursor_has_val(cursor)) {
+            int64_t count;
+            must(keel_cursor_count(&count, cursor, now));
+            sum += weigh_match(probe, keel_cursor_val(cursor).u64, count);
+            must(keel_cursor_step_val(cursor));
+        }
+    }
+    keel_cursor_close(cursor);
+    return sum;
+}
+
+static uint64_t probe(void *self, const struct live_round *round)
+{
+    struct table *table = self;
+    refresh(table);
+    if (table->read == READ_CURSOR)
+        return probe_by_cursor(table, round);
+    keel_column keys = to_keel(table->keys, round->probes, round->count);
+    return probe_by_lookup(table, keys, round->count);
+}
+
+static void insert(void *self, const struct live_round *round)
+{
+    struct table *table = self;
+    keel_updates updates = {.count = round->count,
+                            .keys = to_keel(table->keys, round->keys, round->count),
+                            .vals = to_keel(table->vals, round->vals, round->count),
+                            .diffs = {.i64 = round->diffs},
+                            .time = {{round->time}}};
+    must(keel_batcher_push(table->batcher, &updates));
+    keel_frontier upper = keel_at(round->time + 1);
+    keel_batch *batch;
+    must(keel_batcher_seal(&batch, table->batcher, upper));
+    must(keel_spine_insert(table->spine, batch));
+    must(keel_hold_advance(table->hold, upper, upper));
+}
+
+static uint64_t contents(void *self)
+{
+    struct table *table = self;
+    refresh(table);
+    keel_cursor *cursor;
+    must(keel_cursor_open(&cursor, table->snapshot, NULL));
+    uint64_t sum = 0;
+    keel_updates rows;
+    do {
+        must(keel_cursor_read(&rows, cursor));
+        for (size_t i = 0; i < rows.count; i++)
+            sum += weigh_row(integer_at(rows.keys, i), integer_at(rows.vals, i), rows.diffs.i64[i]);
+    } while (rows.count > 0);
+    keel_cursor_close(cursor);
+    return sum;
+}
+
+static void close_table(void *self)
+{
+    struct table *table = self;
+    keel_snapshot_release(table->snapshot);
+    keel_batcher_close(table->batcher);
+    keel_hold_close(table->hold);
+    keel_spine_close(table->spine);
+    keel_runtime_close(table->runtime);
+    free(table);
+}
+
+const struct live_engine keel_live = {
+    .open = open_table,
+    .probe = probe,
+    .insert = insert,
+    .contents = contents,
+    .close = close_table,
+};
