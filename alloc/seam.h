@@ -43,7 +43,7 @@ enum mutant {
     MUTANT_EARLY_FREE,      /* Headers are freed with no grace period. */
     MUTANT_RELAXED_PUBLISH, /* A version is installed with relaxed ordering. */
     MUTANT_DOUBLE_RETURN,   /* A lease is returned twice. */
-    MUTANT_SKIP_SYNC,       /* A file is sealed without being synced. */
+    MUTANT_SKIP_SYNC,       /* A file is completed without being synced. */
     MUTANT_LOST_WAKEUP,     /* A worker sleeps through work that arrives as it parks. */
 };
 

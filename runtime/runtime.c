@@ -6,6 +6,7 @@
 #include "alloc/thread.h"
 #include "runtime/sched/maintenance.h"
 #include "runtime/sched/wakeups.h"
+#include "runtime/store/publish/recover.h"
 #include "spine/kernels/dispatch.h"
 
 #include <stdlib.h>
@@ -75,6 +76,11 @@ static size_t limit_or(keel_byte_limit limit, size_t standard)
     return limit.set || limit.bytes != 0 ? limit.bytes : standard;
 }
 
+static void relay_store_event(void *owner, keel_event *event)
+{
+    notify(owner, event);
+}
+
 static keel_status open_store(keel_runtime *runtime, const keel_runtime_options *options)
 {
     if (!options->store)
@@ -85,18 +91,10 @@ static keel_status open_store(keel_runtime *runtime, const keel_runtime_options 
                                  .ceiling_bytes =
                                      limit_or(options->output_ceiling, OUTPUT_CEILING_BYTES),
                                  .keep_publications = options->keep_publications,
-                                 .open_publication = options->open_publication};
-    TRY(store_open(&runtime->store, &runtime->arena.account, &runtime->scheduler.owner, &ours));
+                                 .open_publication = options->open_publication,
+                                 .listener = {relay_store_event, &runtime->scheduler.owner}};
+    TRY(store_open(&runtime->store, &runtime->arena.account, &ours));
     runtime->scheduler.owner.sink = &runtime->store.sink;
-    return KEEL_OK;
-}
-
-keel_status runtime_store(struct store **store, keel_runtime *runtime, const char *call)
-{
-    if (!runtime || !runtime_has_store(runtime))
-        return FAIL(KEEL_E_ARGUMENT, "%s: %s", call,
-                    runtime ? "the runtime has no store" : "`runtime` is null");
-    *store = &runtime->store;
     return KEEL_OK;
 }
 

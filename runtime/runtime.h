@@ -4,7 +4,7 @@
 
 #include "runtime/events.h"
 #include "runtime/sched/worker.h"
-#include "runtime/store/store.h"
+#include "runtime/store/publish/store.h"
 
 struct keel_runtime {
     struct arena arena;
@@ -27,9 +27,6 @@ static inline bool runtime_has_store(const keel_runtime *runtime)
 {
     return runtime->scheduler.owner.sink != NULL;
 }
-
-/* The store for the public function `call`, which needs one. */
-keel_status runtime_store(struct store **store, keel_runtime *runtime, const char *call);
 
 void runtime_release(keel_runtime *runtime);
 

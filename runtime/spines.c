@@ -2,6 +2,7 @@
 #include "runtime/runtime.h"
 #include "runtime/sched/backpressure.h"
 #include "runtime/sched/fuel.h"
+#include "runtime/store/publish/restore.h"
 #include "spine/lifecycle.h"
 
 keel_status keel_spine_open(keel_spine **spine, keel_runtime *runtime,

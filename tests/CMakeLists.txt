@@ -28,4 +28,4 @@ foreach(source ${test_sources})
     set_tests_properties(${name} PROPERTIES SKIP_RETURN_CODE 77)
 endforeach()
 
-keel_add_present(examples package store)
+keel_add_present(examples package runtime/store)

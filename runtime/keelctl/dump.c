@@ -100,7 +100,7 @@ static keel_status dump_snapshot(struct dumper *dumper, keel_snapshot *snapshot)
 static keel_status choose_spine(const struct manifest_spine **published,
                                 const struct inspection *inspection)
 {
-    const struct manifest *manifest = inspection->store->current;
+    const struct manifest *manifest = inspection->store->history.current;
     if (!manifest)
         return FAIL(KEEL_E_NOT_FOUND, "nothing is published");
     if (!inspection->spine_name && manifest->count != 1)
@@ -124,7 +124,7 @@ keel_status run_dump(struct inspection *inspection)
     struct dumper dumper = {&spine->shape, inspection->json,
                             progress_start("dumping", manifest_updates(published))};
     dumper.progress.enabled &= !isatty(STDOUT_FILENO);
-    keel_status status = manifest_restore(spine, published);
+    keel_status status = restore_spine(spine, published);
     if (status == KEEL_OK)
         status = keel_snapshot_take(&snapshot, spine);
     if (status == KEEL_OK)

@@ -12,7 +12,7 @@ keel_status inspection_open(struct inspection *inspection)
     if (!inspection->arena)
         return KEEL_E_MEMORY;
     struct store *store = &CONTAINER_OF(inspection->arena, struct holder, arena)->store;
-    TRY(store_open(store, &inspection->arena->account, NULL,
+    TRY(store_open(store, &inspection->arena->account,
                    &(struct store_options){.path = inspection->path,
                                            .open_publication = inspection->publication,
                                            .read_only = true}));

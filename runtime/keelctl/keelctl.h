@@ -2,8 +2,11 @@
 #ifndef KEEL_RUNTIME_KEELCTL_KEELCTL_H
 #define KEEL_RUNTIME_KEELCTL_KEELCTL_H
 
-#include "runtime/store/needs.h"
-#include "runtime/store/store.h"
+#include "runtime/store/catalog/live_batches.h"
+#include "runtime/store/publish/recover.h"
+#include "runtime/store/publish/restore.h"
+
+#include <keel/store.h>
 
 struct inspection {
     const char *path;

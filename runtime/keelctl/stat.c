@@ -26,11 +26,11 @@ static void show_batch(struct survey *survey, keel_spine *spine, const struct ma
     fputs(json ? ",\"since\":" : " since ", stdout);
     print_frontier(entry->description.since, dims, json);
     printf(json ? ",\"updates\":%" PRIu64 : ": %" PRIu64 " updates", entry->updates);
-    if (entry->seal.disk)
-        printf(json ? ",\"file\":\"%s\"" : " in %s", disk_name(entry->seal.disk));
+    if (entry->location.disk)
+        printf(json ? ",\"file\":\"%s\"" : " in %s", disk_name(entry->location.disk));
 
     keel_batch *batch = NULL;
-    if (manifest_load_batch(&batch, spine, entry) == KEEL_OK) {
+    if (manifest_load_batch(&batch, &spine->account, &spine->shape, entry) == KEEL_OK) {
         printf(json ? ",\"runs\":%" PRIu32 ",\"bytes\":%" PRIu64 "}"
                     : ", %" PRIu32 " runs, %" PRIu64 " bytes\n",
                batch->part_count, batch->totals.file_bytes);
@@ -91,16 +91,17 @@ static keel_status show_publication(struct survey *survey, const struct manifest
 
 static keel_status count_files(struct survey *survey)
 {
-    struct needs needs;
-    TRY(needs_list(&needs, survey->inspection->store, survey->inspection->publication));
-    for (size_t i = 0; i < needs.count; i++) {
-        const struct disk_file *disk = needs.items[i].batch->seal.disk;
-        if (i == 0 || disk != needs.items[i - 1].batch->seal.disk) {
+    struct live_batches live;
+    TRY(live_batches_list(&live, &survey->inspection->arena->account,
+                          &survey->inspection->store->history, survey->inspection->publication));
+    for (size_t i = 0; i < live.count; i++) {
+        const struct disk_file *disk = live.items[i].batch->location.disk;
+        if (i == 0 || disk != live.items[i - 1].batch->location.disk) {
             survey->files++;
             survey->file_bytes += disk->bytes;
         }
     }
-    needs_free(&needs);
+    live_batches_free(&live);
     return KEEL_OK;
 }
 
@@ -112,15 +113,15 @@ keel_status run_stat(struct inspection *inspection)
     printf(json ? "{\"store\":\"%08" PRIx32 "\",\"files\":%" PRIu64 ",\"bytes\":%" PRIu64
                   ",\"publications\":["
                 : "store %08" PRIx32 ": %" PRIu64 " files, %" PRIu64 " bytes\n",
-           inspection->store->identity, survey.files, survey.file_bytes);
+           inspection->store->directory.identity, survey.files, survey.file_bytes);
     const char *separator = "";
-    for (const struct manifest *kept = inspection->store->kept; kept; kept = kept->later) {
+    for (const struct manifest *kept = inspection->store->history.kept; kept; kept = kept->later) {
         if (inspection->publication != 0 && inspection->publication != kept->id)
             continue;
         fputs(separator, stdout);
         separator = json ? "," : "";
         TRY(show_publication(&survey, kept));
     }
-    fputs(json ? "]}\n" : inspection->store->kept ? "" : "nothing is published\n", stdout);
+    fputs(json ? "]}\n" : inspection->store->history.kept ? "" : "nothing is published\n", stdout);
     return KEEL_OK;
 }

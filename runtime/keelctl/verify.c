@@ -75,35 +75,36 @@ static keel_status verify_batch(struct verifier *verifier, const struct shape *s
     return KEEL_OK;
 }
 
-static keel_status verify_need(struct verifier *verifier, const struct need *need)
+static keel_status verify_live_batch(struct verifier *verifier, const struct live_batch *live)
 {
     keel_spine *spine = NULL;
-    TRY(inspection_open_spine(&spine, verifier->inspection, need->spine));
+    TRY(inspection_open_spine(&spine, verifier->inspection, live->spine));
     keel_batch *batch = NULL;
-    keel_status status = manifest_load_batch(&batch, spine, need->batch);
+    keel_status status = manifest_load_batch(&batch, &spine->account, &spine->shape, live->batch);
     if (status == KEEL_OK) {
         status = verify_batch(verifier, &spine->shape, batch);
         keel_batch_release(batch);
     }
     keel_spine_close(spine);
     if (status == KEEL_E_CHECK)
-        error_set("%s is damaged: %s", disk_name(need->batch->seal.disk), keel_error_message());
+        error_set("%s is damaged: %s", disk_name(live->batch->location.disk), keel_error_message());
     return status;
 }
 
 keel_status run_verify(struct inspection *inspection)
 {
-    struct needs needs;
-    TRY(needs_list(&needs, inspection->store, inspection->publication));
+    struct live_batches live;
+    TRY(live_batches_list(&live, &inspection->arena->account, &inspection->store->history,
+                          inspection->publication));
     struct verifier verifier = {inspection, progress_start("verifying", 0), .chunks = 0};
-    for (size_t i = 0; i < needs.count; i++)
-        verifier.progress.total += needs.items[i].batch->updates;
+    for (size_t i = 0; i < live.count; i++)
+        verifier.progress.total += live.items[i].batch->updates;
     fputs(inspection->json ? "{\"errors\":[" : "", stdout);
     if (catalog_check(&inspection->store->catalog) != KEEL_OK)
         report(&verifier);
-    for (size_t i = 0; i < needs.count; i++) {
-        if (verify_need(&verifier, &needs.items[i]) != KEEL_OK) {
-            error_set("spine '%s': %s", needs.items[i].spine->name, keel_error_message());
+    for (size_t i = 0; i < live.count; i++) {
+        if (verify_live_batch(&verifier, &live.items[i]) != KEEL_OK) {
+            error_set("spine '%s': %s", live.items[i].spine->name, keel_error_message());
             report(&verifier);
         }
     }
@@ -116,8 +117,8 @@ keel_status run_verify(struct inspection *inspection)
                               ",\"sums_checked\":%" PRIu64 ",\"sums_skipped\":%" PRIu64 "}\n"
                             : "%zu batches, %" PRIu64 " chunks, %" PRIu64 " bytes; %" PRIu64
                               " sums checked, %" PRIu64 " skipped\n",
-           needs.count, verifier.chunks, verifier.bytes, verifier.sums_checked,
+           live.count, verifier.chunks, verifier.bytes, verifier.sums_checked,
            verifier.sums_skipped);
-    needs_free(&needs);
+    live_batches_free(&live);
     return KEEL_OK;
 }

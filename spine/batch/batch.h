@@ -8,6 +8,8 @@
 #include "spine/batch/run.h"
 #include "spine/data/frontier.h"
 
+#include <keel/batch.h>
+
 /* Order-sensitive diffs compose by epoch, then stored time, then position among the parts. Parts
  * share an epoch when they are the work of several writers over one interval. Epochs start at 0 and
  * never fall from one part to the next. */
@@ -44,7 +46,7 @@ keel_batch *batch_new(struct payer payer, const struct shape *shape,
                       size_t count);
 
 /* Makes an equal batch, with a new id, whose chunks are all in `file`, or all new copies in memory
- * if that is NULL. Chunks already in `file` are shared. The caller completes the file. */
+ * if that is NULL. Chunks already in `file` are shared. The caller finishes the file. */
 keel_status batch_copy(keel_batch **copy, struct payer payer, const keel_batch *batch,
                        struct file *file);
 

@@ -4,8 +4,6 @@
 
 #include "alloc/block.h"
 
-#include <keel/batch.h>
-
 /* Where a chunk's image lies in a file. */
 struct extent {
     uint64_t offset;
@@ -21,14 +19,12 @@ struct file {
 /* Any number of threads may call these at once. */
 struct file_ops {
     /* Writes an image to an extent of its own, aligned to 8. A thread that has lost a race may call
-     * this during or after `complete`; it then fails, which harms nothing. */
+     * this during or after `finish`; it may then fail, which harms nothing. */
     keel_status (*append)(struct extent *extent, struct file *file, const void *image, size_t size);
-    /* Makes the file whole, with `batch`, all of whose chunks are in it. Racing threads may
-     * each call this, with the same batch. */
-    keel_status (*complete)(struct file *file, const keel_batch *batch);
-    /* Lends an appended image, its checksum verified, for the life of the file. Also before
-     * `complete`.
-     */
+    /* Ends the appends. Racing threads may each call this. */
+    keel_status (*finish)(struct file *file);
+    /* Lends an appended image for the life of the file, also before `finish`. Every call verifies
+     * the checksum. */
     keel_status (*load)(const void **image, struct file *file, struct extent extent, size_t size);
     /* The file's name, for messages. Borrowed. */
     const char *(*name)(const struct file *file);

@@ -71,7 +71,7 @@ void output_clear(struct output *output, keel_batch *result);
 keel_status output_place(struct chunk **chunk, void *placement);
 void output_undo(const struct placement *placement);
 
-/* Leases the finished batch, or replaces it with one wholly in the file, which is not yet complete.
+/* Leases the finished batch, or replaces it with one wholly in the file, which is not yet finished.
  */
 keel_status output_place_batch(keel_batch **batch, struct output *output);
 

@@ -184,5 +184,5 @@ keel_status merger_result(keel_batch **result, struct merger *merger)
     if (!*result)
         return status;
     struct file *file = RELAXED_LOAD(&(*result)->file);
-    return (*result)->totals.file_bytes != 0 ? file->ops->complete(file, *result) : KEEL_OK;
+    return (*result)->totals.file_bytes != 0 ? file->ops->finish(file) : KEEL_OK;
 }

@@ -1,6 +1,7 @@
 /* What fuzzing has found, each as the plainest damage that shows it. */
 #include "alloc/seam.h"
 #include "spine/chunk/layout.h"
+#include "spine/spine.h"
 #include "stress/fuzz/sample.h"
 #include "tests/support/fixture/assertions.h"
 

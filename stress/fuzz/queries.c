@@ -1,6 +1,6 @@
 #include "stress/fuzz/queries.h"
 
-#include "runtime/store/format.h"
+#include "runtime/store/files/format.h"
 
 enum {
     SAMPLES = 8,

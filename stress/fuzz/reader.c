@@ -5,6 +5,7 @@
 #include "spine/batch/audit.h"
 #include "spine/chunk/image_sum.h"
 #include "spine/lifecycle.h"
+#include "spine/spine.h"
 #include "stress/fuzz/queries.h"
 #include "tests/support/diffs.h"
 #include "tests/support/heap.h"
@@ -187,7 +188,8 @@ static void load_batches(struct input *input, keel_spine *spine)
                         (section = find_section(&at, &input->footer, SECTION_BATCH));
          at += sizeof *section + section->size) {
         keel_batch *batch = NULL;
-        note(reading, footer_load_batch(&batch, &input->footer, at, spine, &file->file));
+        note(reading, footer_load_batch(&batch, &input->footer, at, &spine->account, &spine->shape,
+                                        &file->file));
         if (!batch || (rows += batch->totals.rows) > MAX_ROWS ||
             !frontier_equal(batch->description.lower, upper)) {
             keel_batch_release(batch);

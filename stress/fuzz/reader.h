@@ -2,7 +2,7 @@
 #ifndef KEEL_STRESS_FUZZ_READER_H
 #define KEEL_STRESS_FUZZ_READER_H
 
-#include "runtime/store/format.h"
+#include "runtime/store/files/footer_read.h"
 
 #include <keel/keel.h>
 

@@ -1,5 +1,6 @@
 #include "stress/fuzz/sample.h"
 
+#include "runtime/store/files/footer_write.h"
 #include "tests/support/diffs.h"
 
 #include <stdio.h>

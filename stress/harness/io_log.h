@@ -7,7 +7,7 @@
 #ifndef KEEL_STRESS_IO_LOG_H
 #define KEEL_STRESS_IO_LOG_H
 
-#include "runtime/store/seam.h"
+#include "runtime/store/files/seam.h"
 #include "stress/harness/lifecycle.h"
 
 enum crash {

@@ -1,6 +1,6 @@
 #include "stress/harness/lifecycle.h"
 
-#include "runtime/store/seam.h"
+#include "runtime/store/files/seam.h"
 #include "tests/support/heap.h"
 
 #include <string.h>

@@ -49,7 +49,7 @@ typedef struct keel_receipt {
 
 #define KEEL_RECEIPT_INIT .struct_size = sizeof(keel_receipt)
 
-/* Writes a batch of one of the runtime's spines to a file, unless it is sealed in one already, so
+/* Writes a batch of one of the runtime's spines to a file, unless it is durable in one already, so
  * that no publication has to. `*written` is an equal batch that is read from the file and draws
  * nothing on the allowance; it can be inserted in place of `batch`, which stays the caller's.
  *

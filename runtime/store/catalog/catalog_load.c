@@ -1,0 +1,206 @@
+#include "runtime/store/catalog/catalog_load.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+
+struct loader {
+    struct catalog *catalog;
+    struct directory *directory;
+    struct history *history;
+    uint64_t reserved_end;
+    uint64_t last_publication;
+    struct scratch scratch;
+    struct disk_file **files; /* In the order of their identities. */
+    size_t file_count;
+    size_t file_room;
+    struct manifest *manifest; /* The one being read, */
+    size_t spine_room;         /* and what it has room for. */
+    size_t batch_room;
+    size_t store_rows;
+    keel_time *times; /* Room for a description: SQLite does not align its blobs. */
+};
+
+typedef keel_status row_fn(struct loader *loader, sqlite3_stmt *row);
+
+static keel_status damaged(const char *what)
+{
+    return FAIL(KEEL_E_CORRUPT, CATALOG_NAME " is damaged: %s", what);
+}
+
+static uint64_t number(sqlite3_stmt *row, int column)
+{
+    return (uint64_t)sqlite3_column_int64(row, column);
+}
+
+static keel_datum blob(sqlite3_stmt *row, int column)
+{
+    const void *data = sqlite3_column_blob(row, column);
+    return datum_bytes(data, data ? (size_t)sqlite3_column_bytes(row, column) : 0);
+}
+
+/* NULL unless it could be a name. */
+static const char *name(sqlite3_stmt *row, int column)
+{
+    const char *text = (const char *)sqlite3_column_text(row, column);
+    return text && strlen(text) <= KEEL_MAX_NAME ? text : NULL;
+}
+
+/* `sql` may use the parameters ?1 and ?2. */
+static keel_status each_row(struct loader *loader, const char *sql, uint64_t first, uint64_t second,
+                            row_fn *on_row)
+{
+    sqlite3_stmt *statement = NULL;
+    TRY(catalog_statement(&statement, loader->catalog, sql));
+    const uint64_t parameters[] = {first, second};
+    for (int i = 0; i < 2 && i < sqlite3_bind_parameter_count(statement); i++)
+        sqlite3_bind_int64(statement, i + 1, (sqlite3_int64)parameters[i]);
+    keel_status status = KEEL_OK;
+    for (int code = SQLITE_ROW; status == KEEL_OK && code == SQLITE_ROW;) {
+        code = sqlite3_step(statement);
+        status =
+            code == SQLITE_ROW ? on_row(loader, statement) : catalog_status(loader->catalog, code);
+    }
+    sqlite3_finalize(statement);
+    return status;
+}
+
+static keel_status load_store(struct loader *loader, sqlite3_stmt *row)
+{
+    if (loader->store_rows++ > 0 || number(row, 0) > UINT32_MAX || number(row, 1) == 0 ||
+        number(row, 1) > INT64_MAX / 2)
+        return damaged("the store has an impossible record");
+    loader->directory->identity = (uint32_t)number(row, 0);
+    loader->reserved_end = number(row, 1);
+    loader->last_publication = number(row, 2);
+    loader->file_room = number(row, 3);
+    loader->files = scratch_take(&loader->scratch, loader->file_room * sizeof(struct disk_file *));
+    loader->times = scratch_take(&loader->scratch, sizeof(keel_time) * 3 * KEEL_MAX_FRONTIER);
+    return loader->files && loader->times ? KEEL_OK : KEEL_E_MEMORY;
+}
+
+static keel_status load_file(struct loader *loader, sqlite3_stmt *row)
+{
+    if (loader->file_count == loader->file_room || number(row, 0) >= loader->reserved_end)
+        return damaged("it lists a file that was never reserved");
+    struct disk_file *disk =
+        disk_listed(loader->directory, number(row, 0), number(row, 1), number(row, 2));
+    if (!disk)
+        return KEEL_E_MEMORY;
+    loader->files[loader->file_count++] = disk;
+    return KEEL_OK;
+}
+
+static int compare_file(const void *id, const void *file)
+{
+    return compare_u64(*(const uint64_t *)id, (*(struct disk_file *const *)file)->id);
+}
+
+static bool load_description(struct description *description, keel_time *times, sqlite3_stmt *row,
+                             int column)
+{
+    struct frontier *const frontiers[] = {&description->lower, &description->upper,
+                                          &description->since};
+    for (size_t i = 0; i < COUNT_OF(frontiers); i++, times += KEEL_MAX_FRONTIER) {
+        keel_datum bytes = blob(row, column++);
+        if (bytes.size % sizeof *times != 0 || bytes.size > KEEL_MAX_FRONTIER * sizeof *times)
+            return false;
+        if (bytes.data)
+            memcpy(times, bytes.data, bytes.size);
+        *frontiers[i] = (struct frontier){times, bytes.size / sizeof *times};
+    }
+    return true;
+}
+
+static keel_status load_batch(struct loader *loader, sqlite3_stmt *row)
+{
+    const struct manifest_spine *spine = &loader->manifest->spines[loader->manifest->count - 1];
+    struct manifest_batch batch = {.updates = number(row, 0), .location.at = number(row, 2)};
+    if (spine->count == loader->batch_room ||
+        !load_description(&batch.description, loader->times, row, 3) ||
+        !description_valid(&batch.description, spine->shape.words[SHAPE_TIME_DIMS]) ||
+        !frontier_equal(batch.description.lower, manifest_upper(spine)))
+        return damaged("the batches of a spine do not chain");
+    uint64_t id = number(row, 1);
+    if (batch.updates || id) {
+        struct disk_file **file = bsearch(&id, loader->files, loader->file_count,
+                                          sizeof(struct disk_file *), compare_file);
+        if (!file)
+            return damaged("a batch is in a file that it does not list");
+        batch.location.disk = *file;
+    }
+    return manifest_add_batch(loader->manifest, &batch);
+}
+
+static keel_status load_spine(struct loader *loader, sqlite3_stmt *row)
+{
+    struct manifest *manifest = loader->manifest;
+    const char *spine = name(row, 3);
+    struct shape_record shape = {.diff_name = name(row, 4)};
+    for (int i = 0; i < SHAPE_WORDS; i++)
+        shape.words[i] = number(row, 5 + i);
+    if (manifest->count == loader->spine_room || !spine || !shape.diff_name ||
+        strcmp(manifest->count ? manifest->spines[manifest->count - 1].name : "", spine) >= 0)
+        return damaged("a spine has an impossible name");
+    loader->batch_room = number(row, 0);
+    TRY(manifest_add_spine(manifest, spine, &shape, loader->batch_room));
+    return each_row(loader,
+                    "SELECT updates, file, at, lower, upper, since FROM batches"
+                    " WHERE publication = ?1 AND spine = ?2 ORDER BY batch",
+                    manifest->id, number(row, 2), load_batch);
+}
+
+static keel_status load_publication(struct loader *loader, sqlite3_stmt *row)
+{
+    if (number(row, 0) <= loader->history->last)
+        return damaged("its publications are out of order");
+    loader->spine_room = number(row, 4);
+    TRY(manifest_new(&loader->manifest, directory_payer(loader->directory, BLOCK_SETTLED),
+                     blob(row, 3), loader->spine_room));
+    struct manifest *manifest = loader->manifest;
+    manifest->id = number(row, 0);
+    manifest->parent = number(row, 1);
+    history_append(loader->history, manifest);
+    TRY(each_row(loader,
+                 "SELECT (SELECT count(*) FROM batches WHERE publication = ?1 AND spine = s.spine),"
+                 " publication, spine, name, diff_name, key_kind, val_kind, key_size, val_size,"
+                 " time_dims, diff_lanes, diff_size, diff_traits"
+                 " FROM spines s WHERE publication = ?1 ORDER BY spine",
+                 manifest->id, 0, load_spine));
+    if (manifest_checksum(manifest) != number(row, 2))
+        return FAIL(KEEL_E_CORRUPT,
+                    CATALOG_NAME " is damaged: publication %" PRIu64 " does not match its checksum",
+                    manifest->id);
+    return KEEL_OK;
+}
+
+static keel_status load_all(struct loader *loader)
+{
+    TRY(each_row(loader,
+                 "SELECT identity, reserved, last_publication, (SELECT count(*) FROM files)"
+                 " FROM store",
+                 0, 0, load_store));
+    if (loader->store_rows == 0)
+        return damaged("the store has no record");
+    TRY(each_row(loader, "SELECT id, bytes, checksum FROM files ORDER BY id", 0, 0, load_file));
+    TRY(each_row(loader,
+                 "SELECT id, parent, checksum, blob,"
+                 " (SELECT count(*) FROM spines WHERE publication = id)"
+                 " FROM publications ORDER BY id",
+                 0, 0, load_publication));
+    if (loader->last_publication != loader->history->last)
+        return damaged("its last publication is missing");
+    return KEEL_OK;
+}
+
+keel_status catalog_load(struct history *history, uint64_t *reserved_end,
+                         struct directory *directory, struct catalog *catalog)
+{
+    struct loader loader = {.catalog = catalog, .directory = directory, .history = history};
+    scratch_init(&loader.scratch, directory_payer(directory, BLOCK_WORKSPACE), NULL, 0);
+    keel_status status = load_all(&loader);
+    *reserved_end = loader.reserved_end;
+    for (size_t i = 0; i < loader.file_count; i++)
+        disk_release(loader.files[i]);
+    scratch_clear(&loader.scratch);
+    return status;
+}

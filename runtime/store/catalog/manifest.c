@@ -1,0 +1,141 @@
+#include "runtime/store/catalog/manifest.h"
+
+#include <stdlib.h>
+
+static void *copy_bytes(struct manifest *manifest, const void *bytes, size_t size)
+{
+    void *copy = scratch_take(&manifest->scratch, size);
+    if (copy && size)
+        memcpy(copy, bytes, size);
+    return copy;
+}
+
+keel_status manifest_new(struct manifest **out, struct payer payer, keel_datum blob, size_t spines)
+{
+    struct manifest *manifest = block_new(payer, sizeof *manifest);
+    if (!manifest)
+        return KEEL_E_MEMORY;
+    manifest->later = NULL;
+    manifest->id = manifest->parent = manifest->count = 0;
+    scratch_init(&manifest->scratch, payer, NULL, 0);
+    manifest->blob = datum_bytes(copy_bytes(manifest, blob.data, blob.size), blob.size);
+    manifest->spines = scratch_take(&manifest->scratch, spines * sizeof *manifest->spines);
+    if (!manifest->blob.data || !manifest->spines) {
+        manifest_release(manifest);
+        return KEEL_E_MEMORY;
+    }
+    *out = manifest;
+    return KEEL_OK;
+}
+
+keel_status manifest_add_spine(struct manifest *manifest, const char *name,
+                               const struct shape_record *shape, size_t batches)
+{
+    struct manifest_spine spine = {.shape = *shape};
+    spine.name = copy_bytes(manifest, name, strlen(name) + 1);
+    spine.shape.diff_name = copy_bytes(manifest, shape->diff_name, strlen(shape->diff_name) + 1);
+    spine.batches = scratch_take(&manifest->scratch, batches * sizeof *spine.batches);
+    if (!spine.name || !spine.shape.diff_name || !spine.batches)
+        return KEEL_E_MEMORY;
+    manifest->spines[manifest->count++] = spine;
+    return KEEL_OK;
+}
+
+keel_status manifest_add_batch(struct manifest *manifest, const struct manifest_batch *batch)
+{
+    keel_time *times = scratch_take(&manifest->scratch, description_bytes(&batch->description));
+    if (!times)
+        return KEEL_E_MEMORY;
+    struct manifest_spine *spine = &manifest->spines[manifest->count - 1];
+    spine->batches[spine->count++] = (struct manifest_batch){
+        description_copy(times, &batch->description), batch->updates, batch->location};
+    if (batch->location.disk)
+        disk_retain(batch->location.disk);
+    return KEEL_OK;
+}
+
+void manifest_release(struct manifest *manifest)
+{
+    if (!manifest || !block_drop(&manifest->block))
+        return;
+    for (size_t s = 0; s < manifest->count; s++)
+        for (size_t b = 0; b < manifest->spines[s].count; b++)
+            disk_release(manifest->spines[s].batches[b].location.disk);
+    scratch_clear(&manifest->scratch);
+    block_free(&manifest->block);
+}
+
+static int compare_name(const void *name, const void *spine)
+{
+    return strcmp(name, ((const struct manifest_spine *)spine)->name);
+}
+
+const struct manifest_spine *manifest_find(const struct manifest *manifest, const char *name)
+{
+    if (!manifest)
+        return NULL;
+    return bsearch(name, manifest->spines, manifest->count, sizeof *manifest->spines, compare_name);
+}
+
+static void mix(uint64_t *checksum, const void *bytes, size_t size)
+{
+    *checksum = XXH3_64bits_withSeed(bytes, size, *checksum);
+}
+
+static void mix_batch(uint64_t *checksum, const struct manifest_batch *batch)
+{
+    const struct disk_file *disk = batch->location.disk;
+    uint64_t words[] = {batch->updates, disk ? disk->id : 0, batch->location.at};
+    mix(checksum, words, sizeof words);
+    const struct description *of = &batch->description;
+    const struct frontier frontiers[] = {of->lower, of->upper, of->since};
+    for (size_t i = 0; i < COUNT_OF(frontiers); i++)
+        mix(checksum, frontiers[i].times, frontiers[i].count * sizeof(keel_time));
+}
+
+uint64_t manifest_checksum(const struct manifest *manifest)
+{
+    uint64_t checksum = 0;
+    uint64_t ids[] = {manifest->id, manifest->parent};
+    mix(&checksum, ids, sizeof ids);
+    mix(&checksum, manifest->blob.data, manifest->blob.size);
+    for (size_t s = 0; s < manifest->count; s++) {
+        const struct manifest_spine *spine = &manifest->spines[s];
+        mix(&checksum, spine->name, strlen(spine->name));
+        mix(&checksum, spine->shape.words, sizeof spine->shape.words);
+        mix(&checksum, spine->shape.diff_name, strlen(spine->shape.diff_name));
+        for (size_t b = 0; b < spine->count; b++)
+            mix_batch(&checksum, &spine->batches[b]);
+    }
+    return checksum;
+}
+
+struct frontier manifest_upper(const struct manifest_spine *spine)
+{
+    return spine->count ? spine->batches[spine->count - 1].description.upper : frontier_start;
+}
+
+uint64_t manifest_updates(const struct manifest_spine *spine)
+{
+    uint64_t updates = 0;
+    for (size_t b = 0; b < spine->count; b++)
+        updates += spine->batches[b].updates;
+    return updates;
+}
+
+keel_status manifest_load_batch(keel_batch **batch, struct account *account,
+                                const struct shape *shape, const struct manifest_batch *entry)
+{
+    if (!entry->location.disk) {
+        *batch =
+            batch_new((struct payer){account, BLOCK_SETTLED}, shape, &entry->description, NULL, 0);
+        return *batch ? KEEL_OK : KEEL_E_MEMORY;
+    }
+    TRY(batch_file_load(batch, account, shape, entry->location));
+    if ((*batch)->totals.rows == entry->updates &&
+        description_equal(&(*batch)->description, &entry->description))
+        return KEEL_OK;
+    keel_batch_release(*batch);
+    return FAIL(KEEL_E_CORRUPT, "%s is damaged: a batch is not the one that the catalog lists",
+                disk_name(entry->location.disk));
+}

@@ -1,0 +1,329 @@
+/* A checksum shows only that bytes are as they were written, so every number is checked as well. */
+#include "runtime/store/files/footer_read.h"
+
+#include <inttypes.h>
+
+/* Words still to be read. Reading past their end spoils it, and gives zeros and NULL. */
+struct reader {
+    const char *at;
+    size_t left;
+    bool spoiled;
+};
+
+/* The contents of one batch's sections; `at` is NULL for one that is absent. */
+struct sections {
+    struct reader batch;
+    struct reader shape;
+    struct reader runs;
+    struct reader sums;
+};
+
+struct loader {
+    const struct footer *footer;
+    struct sections in;
+    const struct shape *shape;
+    struct file *file;
+    struct payer payer;
+    struct scratch scratch;
+};
+
+static keel_status damaged(const struct footer *footer, const char *what)
+{
+    return FAIL(KEEL_E_CORRUPT, "%s is damaged: %s", footer->name, what);
+}
+
+static const void *take(struct reader *reader, uint64_t count, size_t size)
+{
+    reader->spoiled |= count > reader->left / size;
+    if (reader->spoiled)
+        return NULL;
+    const void *taken = reader->at;
+    size_t padded = round_up(count * size, WORD_BYTES);
+    reader->at += padded;
+    reader->left -= padded;
+    return taken;
+}
+
+static uint64_t take_word(struct reader *reader)
+{
+    const uint64_t *word = take(reader, 1, sizeof *word);
+    return word ? *word : 0;
+}
+
+static const char *take_text(struct reader *reader)
+{
+    uint64_t size = take_word(reader);
+    const char *text = take(reader, size, 1);
+    if (text && size > 0 && size <= KEEL_MAX_NAME + 1 && strnlen(text, size) == size - 1)
+        return text;
+    reader->spoiled = true;
+    return "";
+}
+
+static struct frontier take_frontier(struct reader *reader)
+{
+    uint64_t count = take_word(reader);
+    const keel_time *times = take(reader, count, sizeof *times);
+    return (struct frontier){times, times ? count : 0};
+}
+
+/* Returns NULL if no whole section is next. */
+static const struct section *take_section(struct reader *contents, struct reader *reader)
+{
+    const struct section *section = take(reader, 1, sizeof *section);
+    if (!section || section->size % WORD_BYTES != 0)
+        return NULL;
+    *contents = (struct reader){.at = take(reader, section->size, 1), .left = section->size};
+    return contents->at ? section : NULL;
+}
+
+static bool used_up(const struct reader *reader)
+{
+    return !reader->spoiled && reader->left == 0;
+}
+
+/* Returns NULL for a tag that this release does not know. */
+static struct reader *section_slot(struct sections *sections, const struct section *section)
+{
+    const char *const tags[] = {SECTION_BATCH, SECTION_SHAPE, SECTION_RUNS, SECTION_SUMS};
+    struct reader *const slots[] = {&sections->batch, &sections->shape, &sections->runs,
+                                    &sections->sums};
+    for (size_t i = 0; i < COUNT_OF(tags); i++)
+        if (memcmp(section->tag, tags[i], sizeof section->tag) == 0)
+            return slots[i];
+    return NULL;
+}
+
+static keel_status refuse_section(const struct footer *footer, const struct section *section)
+{
+    char tag[sizeof section->tag + 1] = {0};
+    for (size_t i = 0; i < sizeof section->tag && section->tag[i]; i++)
+        tag[i] = section->tag[i] >= ' ' && section->tag[i] <= '~' ? section->tag[i] : '?';
+    return FAIL(KEEL_E_FORMAT, "%s needs a newer Keel: it requires the section '%s'", footer->name,
+                tag);
+}
+
+static keel_status check_framing(const struct footer *footer)
+{
+    struct reader reader = {.at = footer->sections, .left = footer->size};
+    while (reader.left > 0) {
+        struct reader contents;
+        const struct section *section = take_section(&contents, &reader);
+        if (!section)
+            return damaged(footer, "a section runs past the end of its footer");
+        if ((section->flags & SECTION_REQUIRED) && !section_slot(&(struct sections){0}, section))
+            return refuse_section(footer, section);
+    }
+    return KEEL_OK;
+}
+
+keel_status footer_open(struct footer *footer, const char *name, const void *file, size_t size)
+{
+    *footer = (struct footer){.name = name};
+    struct file_trailer trailer;
+    if (size < sizeof footer->header + sizeof trailer || size % WORD_BYTES != 0)
+        return damaged(footer, "it is cut short");
+    memcpy(&footer->header, file, sizeof footer->header);
+    if (memcmp(footer->header.magic, FORMAT_MAGIC, WORD_BYTES) != 0)
+        return damaged(footer, "it does not begin with a header");
+    if (footer->header.version != FORMAT_VERSION)
+        return FAIL(KEEL_E_FORMAT, "%s has format version %" PRIu64 ", and this Keel reads %d",
+                    name, footer->header.version, FORMAT_VERSION);
+
+    size_t end = size - sizeof trailer;
+    memcpy(&trailer, (const char *)file + end, sizeof trailer);
+    if (memcmp(trailer.magic, FORMAT_MAGIC, WORD_BYTES) != 0 || trailer.footer_offset > end ||
+        trailer.footer_offset < sizeof footer->header || trailer.footer_offset % WORD_BYTES != 0)
+        return damaged(footer, "it does not end with a trailer");
+    footer->offset = trailer.footer_offset;
+    footer->sections = (const char *)file + footer->offset;
+    footer->size = end - footer->offset;
+    footer->checksum = format_checksum(footer->sections, footer->size);
+    if (footer->checksum != trailer.footer_checksum)
+        return damaged(footer, "its footer does not match its checksum");
+    return check_framing(footer);
+}
+
+static keel_status find_sections(struct sections *found, const struct footer *footer, uint64_t at)
+{
+    if (at > footer->size || at % WORD_BYTES != 0)
+        return damaged(footer, "a batch lies outside its footer");
+    struct reader reader = {.at = footer->sections + at, .left = footer->size - at};
+    struct reader contents;
+    for (const struct section *section; (section = take_section(&contents, &reader));) {
+        struct reader *slot = section_slot(found, section);
+        /* The first section must begin a batch, and the next one that does ends it. */
+        if ((slot == &found->batch) == (found->batch.at != NULL))
+            break;
+        if (slot && slot->at)
+            return damaged(footer, "a batch has one section twice");
+        if (slot)
+            *slot = contents;
+    }
+    if (!found->batch.at || !found->shape.at || !found->runs.at)
+        return damaged(footer, "a batch lacks a section");
+    return KEEL_OK;
+}
+
+static keel_status check_shape(struct loader *loader)
+{
+    struct reader *reader = &loader->in.shape;
+    struct shape_record stored;
+    for (size_t i = 0; i < SHAPE_WORDS; i++)
+        stored.words[i] = take_word(reader);
+    stored.diff_name = take_text(reader);
+    struct shape_record expected = shape_record_of(loader->shape);
+    if (!used_up(reader) || !shape_record_equal(&stored, &expected))
+        return damaged(loader->footer, "a batch does not have the shape of its spine");
+    return KEEL_OK;
+}
+
+static keel_status load_description(struct description *description, struct loader *loader)
+{
+    struct reader *reader = &loader->in.batch;
+    (void)take_text(reader);
+    description->lower = take_frontier(reader);
+    description->upper = take_frontier(reader);
+    description->since = take_frontier(reader);
+    if (!used_up(reader) || !description_valid(description, loader->shape->stated.time_dims))
+        return damaged(loader->footer, "a batch has impossible frontiers");
+    return KEEL_OK;
+}
+
+/* Whether a sum of `size` bytes can be added to others, and lent to the host's callbacks. */
+static bool sum_size_valid(const keel_shape *shape, uint64_t size)
+{
+    const keel_diff_type *type = shape->diff;
+    if (size == 0 || size > KEEL_MAX_SUM_BYTES)
+        return size == 0;
+    if (!type || type->digest)
+        return size == WORD_BYTES * (type ? 1 : shape->diff_lanes);
+    return type->commutative && type->exact && (type->size == 0 || size == type->size);
+}
+
+static keel_status load_sum(struct sum *sum, struct loader *loader)
+{
+    struct reader *reader = &loader->in.sums;
+    *sum = (struct sum){.known = false};
+    if (!reader->at)
+        return KEEL_OK;
+    uint64_t flags = take_word(reader);
+    uint64_t weight = take_word(reader);
+    uint64_t size = take_word(reader);
+    const void *bytes = take(reader, size, 1);
+    if (!bytes || !sum_size_valid(&loader->shape->stated, size) || (size && !(flags & SUM_KNOWN)))
+        return damaged(loader->footer, "a chunk has an impossible sum");
+    *sum = (struct sum){.known = flags & SUM_KNOWN,
+                        .weighed = flags & SUM_WEIGHED,
+                        .size = (uint32_t)size,
+                        .weight = weight};
+    memcpy(sum->lanes, bytes, size);
+    return KEEL_OK;
+}
+
+static bool entry_valid(const struct loader *loader, const struct chunk_entry *entry)
+{
+    uint64_t end = loader->footer->offset;
+    bool inside = entry->offset >= sizeof(struct file_header) && entry->offset <= end &&
+                  entry->image_bytes <= end - entry->offset &&
+                  (entry->offset | entry->image_bytes) % WORD_BYTES == 0;
+    bool counts = entry->rows <= CHUNK_MAX_ROWS && entry->rows > 0 &&
+                  entry->repeats <= entry->rows && entry->retractions <= entry->rows &&
+                  entry->image_bytes >= loader->shape->fields * sizeof(struct column);
+    return inside && counts && time_at_most(&entry->least, &entry->greatest) &&
+           time_valid(&entry->greatest, loader->shape->stated.time_dims);
+}
+
+static bool fences_ascend(const struct chunk_entry *before, const struct chunk_entry *after)
+{
+    for (size_t i = 0; i < FENCE_WORDS; i++)
+        if (before->fence[i] != after->fence[i])
+            return before->fence[i] < after->fence[i];
+    return true;
+}
+
+static keel_status load_chunk(struct chunk **chunk, struct loader *loader,
+                              const struct chunk_entry *entry, bool first)
+{
+    if (!entry_valid(loader, entry) || (!first && !fences_ascend(entry - 1, entry)))
+        return damaged(loader->footer, "a chunk has an impossible entry");
+    struct chunk_summary summary = {.rows = entry->rows,
+                                    .image_bytes = entry->image_bytes,
+                                    .repeats = entry->repeats,
+                                    .retractions = entry->retractions,
+                                    .least = entry->least,
+                                    .greatest = entry->greatest};
+    memcpy(summary.fence, entry->fence, sizeof summary.fence);
+    TRY(load_sum(&summary.sum, loader));
+    *chunk = chunk_in_file(loader->payer, &summary, loader->file,
+                           (struct extent){entry->offset, entry->checksum});
+    return *chunk ? KEEL_OK : KEEL_E_MEMORY;
+}
+
+static keel_status load_part(struct part *part, struct loader *loader, const struct part *before)
+{
+    uint64_t epoch = take_word(&loader->in.runs);
+    uint64_t count = take_word(&loader->in.runs);
+    const struct chunk_entry *entries = take(&loader->in.runs, count, sizeof *entries);
+    bool in_order = before ? epoch >= before->epoch && epoch <= INT32_MAX : epoch == 0;
+    if (!entries || count == 0 || count > UINT32_MAX || !in_order)
+        return damaged(loader->footer, "a batch has an impossible run");
+    struct chunk **chunks = scratch_take(&loader->scratch, count * sizeof(struct chunk *));
+    keel_status status = chunks ? KEEL_OK : KEEL_E_MEMORY;
+    size_t made = 0;
+    while (status == KEEL_OK && made < count) {
+        status = load_chunk(&chunks[made], loader, &entries[made], made == 0);
+        made += status == KEEL_OK;
+    }
+    if (status == KEEL_OK) {
+        *part =
+            (struct part){run_new(loader->payer, loader->shape, chunks, count), (uint32_t)epoch};
+        if (part->run)
+            return KEEL_OK;
+        status = KEEL_E_MEMORY;
+    }
+    while (made > 0)
+        chunk_release(chunks[--made]);
+    return status;
+}
+
+static keel_status load_runs(keel_batch **batch, struct loader *loader,
+                             const struct description *description)
+{
+    uint64_t count = take_word(&loader->in.runs);
+    if (count == 0 || count > loader->in.runs.left / sizeof(struct chunk_entry))
+        return damaged(loader->footer, "a batch has an impossible number of runs");
+    struct part *parts = scratch_take(&loader->scratch, count * sizeof *parts);
+    keel_status status = parts ? KEEL_OK : KEEL_E_MEMORY;
+    size_t made = 0;
+    while (status == KEEL_OK && made < count) {
+        status = load_part(&parts[made], loader, made ? &parts[made - 1] : NULL);
+        made += status == KEEL_OK;
+    }
+    if (status == KEEL_OK && !(used_up(&loader->in.runs) && used_up(&loader->in.sums)))
+        status = damaged(loader->footer, "a section is longer than what it lists");
+    if (status == KEEL_OK &&
+        !(*batch = batch_new(loader->payer, loader->shape, description, parts, count)))
+        status = KEEL_E_MEMORY;
+    while (made > 0)
+        run_release(parts[--made].run);
+    return status;
+}
+
+keel_status footer_load_batch(keel_batch **batch, const struct footer *footer, uint64_t at,
+                              struct account *account, const struct shape *shape, struct file *file)
+{
+    struct loader loader = {
+        .footer = footer, .shape = shape, .file = file, .payer = {account, BLOCK_SETTLED}};
+    struct description description;
+    TRY(find_sections(&loader.in, footer, at));
+    TRY(check_shape(&loader));
+    TRY(load_description(&description, &loader));
+    uint64_t buffer[128];
+    scratch_init(&loader.scratch, (struct payer){account, BLOCK_WORKSPACE}, buffer, sizeof buffer);
+    keel_status status = load_runs(batch, &loader, &description);
+    scratch_clear(&loader.scratch);
+    if (status == KEEL_OK)
+        RELAXED_STORE(&(*batch)->file, file_retain(file));
+    return status;
+}

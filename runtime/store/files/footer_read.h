@@ -1,0 +1,27 @@
+/* Checking a batch file's footer, and making batches from it. */
+#ifndef KEEL_RUNTIME_STORE_FILES_FOOTER_READ_H
+#define KEEL_RUNTIME_STORE_FILES_FOOTER_READ_H
+
+#include "runtime/store/files/format.h"
+#include "spine/batch/batch.h"
+
+/* A footer whose checksum and framing are sound. It borrows the file's bytes and name. */
+struct footer {
+    const char *name;
+    struct file_header header;
+    const char *sections;
+    size_t size;
+    uint64_t offset; /* In the file; the images end here. */
+    uint64_t checksum;
+};
+
+/* Checks the header, trailer and footer of the `size` bytes at `file`, which is aligned to 8. */
+keel_status footer_open(struct footer *footer, const char *name, const void *file, size_t size);
+
+/* Checks the batch whose sections begin `at` bytes into the footer, and makes it a batch,
+ * charged to `account`, whose chunks are in `file`. */
+keel_status footer_load_batch(keel_batch **batch, const struct footer *footer, uint64_t at,
+                              struct account *account, const struct shape *shape,
+                              struct file *file);
+
+#endif

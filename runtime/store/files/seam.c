@@ -1,0 +1,87 @@
+#include "runtime/store/files/seam.h"
+
+#include <dirent.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <stdio.h>
+#include <sys/file.h>
+#include <sys/mman.h>
+#include <sys/resource.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#ifdef KEEL_TESTING
+struct io_seam io_seam;
+#endif
+
+/* Passing RLIMIT_FSIZE raises SIGXFSZ, which would end a host that has no handler for it. */
+static bool within_size_limit(uint64_t end)
+{
+    struct rlimit limit;
+    if (getrlimit(RLIMIT_FSIZE, &limit) != 0 || end <= limit.rlim_cur)
+        return true;
+    errno = EFBIG;
+    return false;
+}
+
+static int64_t size_of(int fd)
+{
+    struct stat status;
+    if (fstat(fd, &status) != 0)
+        return -1;
+    if (S_ISREG(status.st_mode))
+        return status.st_size;
+    errno = S_ISDIR(status.st_mode) ? EISDIR : EINVAL;
+    return -1;
+}
+
+static int64_t system_call(const struct io_call *call)
+{
+    int fd = call->fd;
+    off_t offset = (off_t)call->offset;
+    switch (call->op) {
+    case IO_MAKE_DIRECTORY:
+        return mkdir(call->name, 0777);
+    case IO_OPEN_DIRECTORY:
+        return openat(fd, call->name, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    case IO_LOCK:
+        return flock(fd, call->flags);
+    case IO_LIST:
+        return !offset && lseek(fd, 0, SEEK_SET) ? -1 : getdents64(fd, call->into, call->size);
+    case IO_OPEN: /* Without O_NONBLOCK, a FIFO in a file's place would hang the call. */
+        return openat(fd, call->name, call->flags | O_CLOEXEC | O_NONBLOCK, 0666);
+    case IO_RENAME:
+        return renameat(fd, call->name, fd, call->new_name);
+    case IO_UNLINK:
+        return unlinkat(fd, call->name, 0);
+    case IO_SYNC_DIRECTORY:
+        return fsync(fd);
+    case IO_SIZE:
+        return size_of(fd);
+    case IO_READ:
+        return pread(fd, call->into, call->size, offset);
+    case IO_WRITE:
+        return within_size_limit(call->offset + call->size)
+                   ? pwrite(fd, call->from, call->size, offset)
+                   : -1;
+    case IO_TRUNCATE:
+        return within_size_limit(call->offset) ? ftruncate(fd, offset) : -1;
+    case IO_START_WRITEBACK:
+        return sync_file_range(fd, offset, (off_t)call->size, SYNC_FILE_RANGE_WRITE) != 0 &&
+                       errno != ENOSYS
+                   ? -1
+                   : 0;
+    case IO_SYNC:
+        return fdatasync(fd);
+    case IO_MAP:
+        return (intptr_t)mmap(NULL, call->size, PROT_READ, MAP_SHARED, fd, 0);
+    default:
+        return close(fd);
+    }
+}
+
+int64_t io_perform(const struct io_call *call)
+{
+    int64_t result = system_call(call);
+    return result == -1 ? -errno : result;
+}

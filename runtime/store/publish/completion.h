@@ -1,0 +1,11 @@
+/* Making batches durable, in files that are complete. */
+#ifndef KEEL_RUNTIME_STORE_PUBLISH_COMPLETION_H
+#define KEEL_RUNTIME_STORE_PUBLISH_COMPLETION_H
+
+#include "runtime/store/publish/store.h"
+
+/* Gives a location to each of the distinct `batches` that has rows and lacks one, and returns once
+ * their files and names are durable. Recording them is the caller's job. Under the store's lock. */
+keel_status complete_batches(struct store *store, keel_batch *const *batches, size_t count);
+
+#endif

@@ -1,0 +1,28 @@
+/* Opening and closing a store. Nothing is written or deleted until the whole catalog has been read
+ * and the files of the chosen publication have been checked. */
+#ifndef KEEL_RUNTIME_STORE_PUBLISH_RECOVER_H
+#define KEEL_RUNTIME_STORE_PUBLISH_RECOVER_H
+
+#include "runtime/store/publish/store.h"
+
+struct store_options {
+    const char *path;
+    size_t ceiling_bytes;
+    unsigned keep_publications;
+    uint64_t open_publication;
+    /* Changes nothing on disk, shares the lock with others who only read, and checks no batch file
+     * until it is asked for. */
+    bool read_only;
+    struct store_listener listener;
+};
+
+/* `*store` is all zero, and lies in memory that lasts as long as `account`. On failure there is
+ * nothing to close. */
+keel_status store_open(struct store *store, struct account *account,
+                       const struct store_options *options);
+
+/* Deletes the files that no publication needs, and unlocks the directory. Those that are mapped can
+ * still be read. */
+void store_close(struct store *store);
+
+#endif

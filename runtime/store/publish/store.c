@@ -1,0 +1,82 @@
+#include "runtime/store/publish/store.h"
+
+#include "runtime/store/catalog/catalog_write.h"
+
+/* So many that a merge all but never has to write to the catalog. */
+#define RESERVED_FILES ((uint64_t)1 << 32)
+
+static _Thread_local const struct store *locked_store;
+
+void store_lock(struct store *store)
+{
+    (void)pthread_mutex_lock(&store->lock);
+    locked_store = store;
+}
+
+void store_notify(struct store *store, keel_event event)
+{
+    if (!use_count_enter(&store->directory.visitors))
+        return;
+    store->listener.notify(store->listener.context, &event);
+    use_count_leave(&store->directory.visitors);
+}
+
+/* The host's callback may leave a message of its own, so this sets the poison's again. */
+static void announce_poison(struct store *store)
+{
+    store_notify(store, (keel_event){.kind = KEEL_EVENT_ERROR,
+                                     .status = RELAXED_LOAD(&store->directory.health.poison),
+                                     .message = store->directory.health.message});
+    (void)health_check(&store->directory.health);
+}
+
+static void on_poison(struct health *health)
+{
+    struct store *store = CONTAINER_OF(health, struct store, directory.health);
+    if (locked_store == store)
+        store->poison_unannounced = true;
+    else
+        announce_poison(store);
+}
+
+void store_init(struct store *store, struct account *account, struct store_listener listener)
+{
+    store->directory.io.fd = -1;
+    store->directory.account = account;
+    store->directory.health.on_poison = on_poison;
+    store->listener = listener;
+    store->lock = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
+    scratch_init(&store->constants, directory_payer(&store->directory, BLOCK_SETTLED), NULL, 0);
+}
+
+void store_unlock(struct store *store)
+{
+    bool announce = store->poison_unannounced;
+    store->poison_unannounced = false;
+    locked_store = NULL;
+    (void)pthread_mutex_unlock(&store->lock);
+    if (announce)
+        announce_poison(store);
+}
+
+keel_status store_reserve(struct store *store, uint64_t id)
+{
+    if (id < RELAXED_LOAD(&store->reserved_end))
+        return KEEL_OK;
+    TRY(health_check(&store->directory.health));
+    uint64_t end = id + IO_SEAM(reserved_files, RESERVED_FILES);
+    TRY(health_note(&store->directory.health, catalog_reserve(&store->catalog, end)));
+    RELAXED_STORE(&store->reserved_end, end);
+    return KEEL_OK;
+}
+
+keel_status store_identify(uint64_t *id, struct store *store)
+{
+    *id = RELAXED_ADD(&store->next_file, 1);
+    if (*id < RELAXED_LOAD(&store->reserved_end) || locked_store == store)
+        return store_reserve(store, *id);
+    store_lock(store);
+    keel_status status = store_reserve(store, *id);
+    store_unlock(store);
+    return status;
+}

@@ -1,0 +1,242 @@
+/* keelctl, run as a user runs it. */
+#include "tests/runtime/store/support/forge.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <pty.h>
+#include <spawn.h>
+#include <sqlite3.h>
+#include <stdio.h>
+#include <sys/mman.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+static char out[1 << 20];
+static char err[1 << 12];
+
+static int run_with(int out_fd, int err_fd, const char *const *arguments)
+{
+    posix_spawn_file_actions_t actions;
+    posix_spawn_file_actions_init(&actions);
+    posix_spawn_file_actions_adddup2(&actions, out_fd, STDOUT_FILENO);
+    posix_spawn_file_actions_adddup2(&actions, err_fd, STDERR_FILENO);
+    pid_t pid = start_program(KEEL_BIN_DIR "/keelctl", &actions, arguments);
+    int status = 0;
+    posix_spawn_file_actions_destroy(&actions);
+    assert_int_equal(waitpid(pid, &status, 0), pid);
+    assert_true(WIFEXITED(status));
+    return WEXITSTATUS(status);
+}
+
+static void collect(char *text, size_t size, int fd)
+{
+    ssize_t got = pread(fd, text, size, 0);
+    assert_in_range(got, 0, size - 1);
+    text[got] = '\0';
+    close(fd);
+}
+
+/* Returns the exit status, and fills `out` and `err`. */
+#define ARGUMENTS(...) ((const char *const[]){"keelctl", __VA_ARGS__, NULL})
+#define keelctl(...) run(ARGUMENTS(__VA_ARGS__))
+static int run(const char *const *arguments)
+{
+    int out_fd = memfd_create("out", MFD_CLOEXEC);
+    int err_fd = memfd_create("err", MFD_CLOEXEC);
+    int status = run_with(out_fd, err_fd, arguments);
+    collect(out, sizeof out, out_fd);
+    collect(err, sizeof err, err_fd);
+    return status;
+}
+
+/* Parses the first line of `out` with SQLite, and compares the value at `path`. */
+static void assert_json(const char *path, const char *expected)
+{
+    sqlite3 *db = NULL;
+    sqlite3_stmt *query = NULL;
+    assert_int_equal(sqlite3_open(":memory:", &db), SQLITE_OK);
+    sqlite3_prepare_v2(db, "SELECT json_extract(?, ?)", -1, &query, NULL);
+    sqlite3_bind_text(query, 1, out, (int)strcspn(out, "\n"), SQLITE_STATIC);
+    sqlite3_bind_text(query, 2, path, -1, SQLITE_STATIC);
+    assert_int_equal(sqlite3_step(query), SQLITE_ROW);
+    assert_non_null(sqlite3_column_text(query, 0));
+    assert_string_equal((const char *)sqlite3_column_text(query, 0), expected);
+    sqlite3_finalize(query);
+    sqlite3_close(db);
+}
+
+static void stat_shows_what_is_published(void **state)
+{
+    (void)state;
+    copy_fixture("v1");
+    assert_int_equal(keelctl("stat", store_path()), 0);
+    assert_text_has(out, ": 2 files, ");
+    assert_text_has(out, "publication 2, parent 1, blob of 10 bytes \"offset 42\\x0a\"\n");
+    assert_text_has(out, "spine \"words\": 180 updates; key bytes, val fixed(2), time 1 x u64");
+    assert_text_has(out, "batch {0} to {2} since {1}: 400 updates in ");
+    assert_string_equal(err, "");
+    assert_int_equal(keelctl("stat", "--json", store_path()), 0);
+    assert_json("$.publications[1].blob", "offset 42\n");
+    assert_json("$.publications[1].spines[3].name", "products");
+    assert_json("$.publications[1].spines[3].batches[0].upper", "[[0,10],[2,0]]");
+    assert_json("$.publications[0].spines[0].batches[2].runs", "2");
+    assert_int_equal(keelctl("stat", store_path(), "-jp2"), 0);
+    assert_json("$.publications[0].id", "2");
+}
+
+static void dump_prints_every_kind_escaped(void **state)
+{
+    (void)state;
+    copy_fixture("v1");
+    assert_int_equal(keelctl("dump", store_path(), "--publication", "1"), 0);
+    const char *first = "0\t0\t1\t1\n0\t1\t1\t1\n0\t3\t3\t1\n1\t1\t1\t1\n";
+    assert_memory_equal(out, first, strlen(first));
+    assert_text_has(out, "\n199\t39604\t3\t-2\n");
+    assert_int_equal(keelctl("dump", store_path(), "words"), 0);
+    assert_text_has(out, "\"word\\x0928\\xff\\x00\"\t\"\\x092\"\t1\t-2\n");
+    assert_int_equal(keelctl("dump", store_path(), "products"), 0);
+    assert_text_has(out, "\n4\t[1,1]\t[-4,8]\n4\t[3,1]\t[-2,4]\n");
+    assert_int_equal(keelctl("dump", store_path(), "lists"), 0);
+    assert_text_has(out, "4\t0\t1\t\"ab\"\n0\t0\t3\t\"d\"\n");
+    assert_int_equal(keelctl("dump", "--json", store_path(), "words"), 0);
+    assert_text_has(out, "{\"key\":\"word\\u00090\\u00ff\\u0000\",\"val\":\"\\u00090\",");
+    assert_json("$.diff", "[1]");
+}
+
+static void names_cannot_reach_the_terminal(void **state)
+{
+    struct fixture *f = *state;
+    open_store(f, .workers = 0);
+    open_spine(f, .name = "é\"\033[2J\n\xc2\x9b\xff");
+    publish(f, "");
+    close_store(f);
+    assert_int_equal(keelctl("stat", store_path()), 0);
+    assert_text_has(out, "spine \"é\\\"\\x1b[2J\\x0a\\xc2\\x9b\\xff\"");
+    assert_int_equal(keelctl("stat", store_path(), "--json"), 0);
+    assert_json("$.publications[0].spines[0].name", "é\"\033[2J\nÂ\xc2\x9bÿ");
+    assert_int_equal(keelctl("dump", store_path(), "\033[2J"), 2);
+    assert_text_has(err, "no spine '\\x1b[2J'");
+}
+
+static void verify_finds_damage_in_every_file(void **state)
+{
+    (void)state;
+    copy_fixture("v1");
+    assert_int_equal(keelctl("verify", store_path()), 0);
+    assert_text_has(out, "ok: 10 batches, 34 chunks");
+    assert_text_has(out, "31 sums checked, 3 skipped");
+    struct name last = last_file(".keel");
+    flip_bit(last.text, 100);
+    assert_int_equal(keelctl("verify", store_path(), "-p1"), 0);
+    assert_int_equal(keelctl("dump", store_path(), "compact"), 1);
+    assert_text_has(err, last.text);
+    assert_int_equal(unlink(path_of(last_file("1.keel").text).text), 0);
+    assert_int_equal(keelctl("stat", store_path()), 1);
+    assert_int_equal(keelctl("verify", store_path()), 1);
+    assert_text_has(out, "1.keel is missing");
+    assert_text_has(out, "2.keel is damaged: the chunk at byte 32 does not match its checksum");
+    assert_int_equal(keelctl("verify", store_path(), "--json"), 1);
+    assert_json("$.ok", "0");
+    write_file(path_of("catalog.db").text, "garbage", 7);
+    assert_int_equal(keelctl("verify", store_path(), "--json"), 1);
+    assert_json("$.ok", "0");
+}
+
+static void verify_adds_up_the_diffs(void **state)
+{
+    struct fixture *f = *state;
+    open_store(f, .workers = 0);
+    open_spine(f, .name = "s");
+    insert(f, .count = 10);
+    publish(f, "");
+    close_store(f);
+    struct forgery forgery = forge_begin();
+    forge_words(&forgery, SECTION_SUMS)[3] = 11;
+    forge_finish(&forgery);
+    assert_int_equal(keelctl("verify", store_path()), 1);
+    assert_text_has(out, "sum to 10, but 11 is recorded");
+    assert_text_has(out, forgery.name.text);
+}
+
+static void it_changes_nothing_even_after_a_crash(void **state)
+{
+    struct fixture *f = *state;
+    open_store(f, ALL_IN_FILES);
+    open_spine(f, .name = "s");
+    insert(f, .count = 10);
+    publish(f, "only in the log");
+    assert_int_equal(keelctl("stat", store_path()), 2);
+    assert_text_has(err, "open in another process");
+    tap_fail(OP(IO_WRITE), 0, EIO); /* So that closing leaves the log as a crash would. */
+    assert_int_equal(try_publish(NULL, f->runtime, f->spine, ""), KEEL_E_IO);
+    close_store(f);
+    assert_int_equal(count_files("-wal"), 1);
+    uint64_t before = directory_hash();
+    assert_int_equal(keelctl("verify", store_path()), 0);
+    assert_int_equal(keelctl("dump", store_path()), 0);
+    assert_int_equal(keelctl("stat", store_path()), 0);
+    assert_text_has(out, "only in the log");
+    assert_int_equal(directory_hash(), before);
+}
+
+static void progress_shows_only_on_a_terminal(void **state)
+{
+    (void)state;
+    copy_fixture("v1");
+    assert_int_equal(keelctl("verify", store_path()), 0);
+    assert_string_equal(err, "");
+    int screen = -1;
+    int terminal = -1;
+    assert_int_equal(openpty(&screen, &terminal, NULL, NULL, NULL), 0);
+    assert_int_equal(run_with(terminal, terminal, ARGUMENTS("verify", store_path())), 0);
+    char shown[200] = "";
+    assert_true(read(screen, shown, sizeof shown - 1) > 0);
+    assert_text_has(shown, "verifying: ");
+    close(screen);
+    close(terminal);
+}
+
+static void mistakes_are_explained(void **state)
+{
+    (void)state;
+    assert_int_equal(keelctl("--help"), 0);
+    assert_text_has(out, "Usage: keelctl stat");
+    assert_int_equal(keelctl("stat", store_path()), 2);
+    assert_text_has(err, "No such file or directory");
+    assert_int_not_equal(access(store_path(), F_OK), 0);
+    copy_fixture("v1");
+    const char *const mistakes[][4] = {
+        {"give a command", "--json"},
+        {"not a command", "fsck", store_path()},
+        {"needs the directory", "stat"},
+        {"no use for 'words'", "stat", store_path(), "words"},
+        {"'--force' is unknown", "stat", store_path(), "--force"},
+        {"'-x' is unknown", "stat", store_path(), "-xj"},
+        {"needs a value", "stat", store_path(), "-p"},
+        {"not the id", "stat", store_path(), "-p-1"},
+        {"no publication 3", "stat", store_path(), "-p3"},
+        {"name one of the 5 spines", "dump", store_path()},
+    };
+    for (size_t i = 0; i < COUNT_OF(mistakes); i++) {
+        assert_int_equal(keelctl(mistakes[i][1], mistakes[i][2], mistakes[i][3]), 2);
+        assert_text_has(err, mistakes[i][0]);
+    }
+    int full = open("/dev/full", O_WRONLY);
+    assert_int_equal(run_with(full, full, ARGUMENTS("dump", store_path(), "words")), 2);
+    close(full);
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        STORE_TEST(stat_shows_what_is_published),
+        STORE_TEST(dump_prints_every_kind_escaped),
+        STORE_TEST(names_cannot_reach_the_terminal),
+        STORE_TEST(verify_finds_damage_in_every_file),
+        STORE_TEST(verify_adds_up_the_diffs),
+        STORE_TEST(it_changes_nothing_even_after_a_crash),
+        STORE_TEST(progress_shows_only_on_a_terminal),
+        STORE_TEST(mistakes_are_explained),
+    };
+    return run_tests_named(tests);
+}

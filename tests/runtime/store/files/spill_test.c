@@ -1,0 +1,370 @@
+/* Which outputs stay in memory, and what it costs when they do not. */
+#include "spine/spine.h"
+#include "tests/runtime/store/support/scratch.h"
+
+#include <stdio.h>
+
+#define ALL_IN_MEMORY                                                                              \
+    .allowance = KEEL_BYTE_LIMIT(1024 * MIB), .output_ceiling = KEEL_BYTE_LIMIT(1024 * MIB)
+
+static void merge_scattered(struct fixture *f, uint64_t batches, uint64_t rows)
+{
+    for (uint64_t i = 0; i < batches; i++)
+        insert(f, .first = f->now * rows, .count = rows, .scattered = true);
+    compact(f);
+    assert_contents(f);
+}
+
+static void defaults_keep_small_outputs_and_spill_large(void **state)
+{
+    struct fixture *f = *state;
+    open_store(f, .workers = 0);
+    assert_int_equal(runtime_allowance(f->runtime).limit, 8 * MIB);
+    open_spine(f, .name = "s");
+    merge_scattered(f, 2, 2500);
+    assert_int_equal(spine_stats(f->spine).file_bytes, 0);
+    assert_in_range(walk(f->spine).batch_memory.capacity, 64 * KIB, 128 * KIB);
+    merge_scattered(f, 2, 2500);
+    assert_at_least(spine_stats(f->spine).file_bytes, 128 * KIB);
+    assert_at_most(runtime_allowance(f->runtime).charge, 8 * KIB);
+    assert_at_least(runtime_stats(f->runtime).outputs_retained, 1);
+    assert_at_least(runtime_stats(f->runtime).outputs_spilled, 1);
+}
+
+static void short_lived_results_cost_no_io(void **state)
+{
+    struct fixture *f = *state;
+    io_seam.reserved_files = 1;
+    open_store(f, .workers = 0);
+    open_spine(f, .name = "s");
+    tap_reset();
+    for (uint64_t round = 0; round < 300; round++)
+        merge_scattered(f, 1, 10);
+    assert_at_least(spine_stats(f->spine).outputs_retained, 299);
+    assert_int_equal(tap_calls(EVERY_OP), 0);
+    keel_receipt receipt = {KEEL_RECEIPT_INIT};
+    keel_snapshot *snapshot = take_snapshot(f->spine);
+    assert_ok(
+        keel_runtime_write_batch(NULL, &receipt, f->runtime, keel_snapshot_batch(snapshot, 0)));
+    keel_snapshot_release(snapshot);
+    assert_int_equal(receipt.file, 1);
+}
+
+static void a_spill_needs_no_barrier_and_no_catalog(void **state)
+{
+    struct fixture *f = *state;
+    open_store(f, .workers = 0);
+    open_spine(f, .name = "s");
+    tap_reset();
+    merge_scattered(f, 8, 10000);
+    assert_at_least(tap_batch_bytes(), 80000 * 12);
+    assert_int_equal(tap_calls(BARRIERS), 0);
+    assert_int_equal(tap_catalog_calls(EVERY_OP), 0);
+}
+
+static void a_file_is_reserved_before_it_is_created(void **state)
+{
+    struct fixture *f = *state;
+    io_seam.reserved_files = 2;
+    open_store(f, .output_ceiling = KEEL_BYTE_LIMIT(0));
+    open_spine(f, .name = "s");
+    insert(f, .count = 10);
+    tap_reset();
+    for (int i = 0; i < 5; i++)
+        merge_scattered(f, 1, 10);
+    assert_string_equal(tap_log(), "CWCWwsCWCWwsCW");
+}
+
+static void either_limit_at_zero_sends_every_output_to_a_file(void **state)
+{
+    struct fixture *f = *state;
+    const keel_byte_limit zero = KEEL_BYTE_LIMIT(0);
+    const keel_byte_limit unset = {0};
+    for (int ceiling = 0; ceiling < 2; ceiling++) {
+        open_store(f, .allowance = ceiling ? unset : zero,
+                   .output_ceiling = ceiling ? zero : unset);
+        open_spine(f, .name = "s");
+        merge_scattered(f, 2, 1);
+        keel_spine_stats stats = spine_stats(f->spine);
+        assert_int_equal(stats.outputs_retained, 0);
+        assert_at_least(stats.outputs_spilled, 1);
+        assert_at_least(stats.file_bytes, 1);
+        assert_eventually(count_files(".tmp") == 1);
+    }
+}
+
+static void a_retained_output_is_charged_all_its_capacity(void **state)
+{
+    struct fixture *f = *state;
+    open_store(f, .workers = 0);
+    open_spine(f, .name = "s");
+    merge_scattered(f, 4, 1000);
+    assert_int_equal(spine_stats(f->spine).file_bytes, 0);
+    assert_int_equal(runtime_allowance(f->runtime).charge, walk(f->spine).batch_memory.capacity);
+}
+
+static void large_inputs_that_cancel_stay_in_memory(void **state)
+{
+    struct fixture *f = *state;
+    open_store(f, .workers = 0);
+    open_spine(f, .name = "s");
+    insert(f, .count = 20000, .scattered = true);
+    insert(f, .count = 19900, .scattered = true, .diff = -1);
+    tap_reset();
+    compact(f);
+    assert_contents(f);
+    assert_int_equal(spine_stats(f->spine).updates, 100);
+    assert_int_equal(tap_calls(EVERY_OP), 0);
+}
+
+static void a_merge_whose_index_cannot_fit_begins_in_a_file(void **state)
+{
+    struct fixture *f = *state;
+    open_store(f, .output_ceiling = KEEL_BYTE_LIMIT(32 * KIB));
+    open_spine(f, .name = "s");
+    insert(f, .count = 20000, .scattered = true);
+    insert(f, .count = 19900, .scattered = true, .diff = -1);
+    compact(f);
+    assert_contents(f);
+    assert_in_range(spine_stats(f->spine).file_bytes, 1, 4 * KIB);
+}
+
+static void what_the_allowance_leaves_out_is_bounded(void **state)
+{
+    struct fixture *f = *state;
+    open_store(f, .workers = 0);
+    open_spine(f, .name = "s");
+    merge_scattered(f, 16, SCALED(100000));
+    keel_usage peaks = {KEEL_USAGE_INIT};
+    assert_ok(keel_spine_get_peaks(&peaks, f->spine));
+    assert_at_most(peaks.workspace.capacity, 2 * MIB);
+    assert_at_most(walk(f->spine).batch_memory.capacity, spine_stats(f->spine).file_bytes / 100);
+    insert_interleaved(f, 11, 10000);
+    size_t before = counter_live().capacity;
+    keel_cursor *cursor = open_cursor(f->spine, NULL);
+    for (keel_updates updates = {.count = 1}; updates.count > 0;)
+        assert_ok(keel_cursor_read(&updates, cursor));
+    assert_at_most(counter_live().capacity, before + 2 * MIB);
+    keel_cursor_close(cursor);
+}
+
+static bool concatenate(void *context, keel_diff_writer *out, keel_datum older, keel_datum newer)
+{
+    ++*(uint64_t *)context;
+    char *room = keel_diff_reserve(out, 8 * (older.size + newer.size));
+    for (size_t i = 0; room && i < 8 * (older.size + newer.size); i++)
+        room[i] = ((const char *)(i < 8 * older.size ? older : newer).data)[i % 8];
+    return room != NULL;
+}
+
+static bool is_empty(void *context, keel_datum diff)
+{
+    (void)context;
+    return diff.size == 0;
+}
+
+struct outcome {
+    uint64_t compositions;
+    keel_spine_stats stats;
+    keel_snapshot *snapshot;
+};
+
+/* Merges two small batches into one that composition makes four times their size. */
+static void merge_growing_diffs(struct outcome *outcome, struct fixture *f)
+{
+    keel_diff_type type = {KEEL_DIFF_TYPE_DEFAULTS, .name = "growing", .compose = concatenate,
+                           .is_zero = is_empty, .context = &outcome->compositions};
+    open_spine(f, .name = "s", .shape = {.diff = &type});
+    for (int round = 0; round < 2; round++) {
+        for (uint64_t key = 0; key < 3000; key++)
+            assert_ok(try_push_one(f, keel_u64(key), keel_u64(0), keel_bytes(&key, sizeof key)));
+        insert_pushed(f);
+    }
+    assert_int_equal(outcome->compositions, 0);
+    compact(f);
+    outcome->stats = spine_stats(f->spine);
+    outcome->snapshot = take_snapshot(f->spine);
+}
+
+static void assert_same_images(keel_snapshot *left, keel_snapshot *right)
+{
+    const keel_batch *batch = keel_snapshot_batch(left, 0);
+    const struct shape *shape = batch->shape;
+    const struct run *runs[2] = {batch->parts[0].run, keel_snapshot_batch(right, 0)->parts[0].run};
+    assert_at_least(runs[0]->count, 4);
+    assert_int_equal(runs[0]->count, runs[1]->count);
+    for (uint32_t c = 0; c < runs[0]->count; c++) {
+        struct chunk *chunks[2] = {runs[0]->entries[c].chunk, runs[1]->entries[c].chunk};
+        const struct column *images[2];
+        assert_ok(chunk_open(&images[0], shape, chunks[0]));
+        assert_ok(chunk_open(&images[1], shape, chunks[1]));
+        assert_int_equal(chunks[0]->summary.image_bytes, chunks[1]->summary.image_bytes);
+        assert_memory_equal(images[0], images[1], chunks[0]->summary.image_bytes);
+    }
+}
+
+static void spilling_composes_and_encodes_nothing_again(void **state)
+{
+    struct fixture *f = *state;
+    struct outcome retained = {0};
+    open_store(f, ALL_IN_MEMORY);
+    merge_growing_diffs(&retained, f);
+    assert_int_equal(retained.stats.file_bytes, 0);
+    assert_int_equal(retained.compositions, 3000);
+    /* The ceiling is passed at the start, at each chunk in turn, and only at the very end. */
+    size_t capacity = describe(keel_snapshot_batch(retained.snapshot, 0)).memory.capacity;
+    for (size_t ceiling = 0; ceiling < capacity + 60 * KIB; ceiling += 60 * KIB) {
+        struct outcome spilled = {0};
+        open_store(f, .output_ceiling = KEEL_BYTE_LIMIT(min_size(ceiling, capacity - 1)));
+        tap_reset();
+        merge_growing_diffs(&spilled, f);
+        assert_int_equal(spilled.stats.outputs_spilled, 1);
+        assert_int_equal(spilled.compositions, retained.compositions);
+        assert_int_equal(spilled.stats.merged_updates, retained.stats.merged_updates);
+        assert_int_equal(spilled.stats.merges, retained.stats.merges);
+        assert_int_equal(spilled.stats.file_bytes, tap_batch_bytes());
+        assert_same_images(retained.snapshot, spilled.snapshot);
+        keel_snapshot_release(spilled.snapshot);
+        close_store(f);
+    }
+    keel_snapshot_release(retained.snapshot);
+}
+
+static void shared_allowance(void **state)
+{
+    enum {
+        SPINES = 200,
+        ROWS = 4096
+    };
+    struct fixture *f = *state;
+    open_store(f, .workers = 2);
+    struct fixture *all = heap_zeroed(SPINES, sizeof *all);
+    for (size_t s = 0; s < SPINES; s++) {
+        all[s].runtime = f->runtime;
+        open_spine(&all[s], .name = NULL);
+    }
+    uint64_t rounds = SANITIZED ? 3 : 200 * MIB / SPINES / ROWS / 16;
+    for (uint64_t i = 0; i < rounds * SPINES; i++) {
+        insert(&all[i % SPINES], .first = i * ROWS, .count = ROWS, .scattered = true);
+        allow_merging(&all[i % SPINES]);
+    }
+    keel_allowance allowance = runtime_allowance(f->runtime);
+    assert_in_range(allowance.peak_charge, 4 * MIB, 8 * MIB);
+    assert_at_most(allowance.peak_overdraft, 9 * MIB);
+    assert_at_least(runtime_stats(f->runtime).outputs_spilled, 1);
+    for (size_t s = 0; s < SPINES; s++) {
+        assert_contents(&all[s]);
+        free_spine(&all[s]);
+    }
+    free(all);
+}
+
+static void files_hold_no_descriptors(void **state)
+{
+    struct fixture *f = *state;
+    io_seam.shared_bytes = 1;
+    open_store(f, ALL_IN_FILES);
+    open_spine(f, .name = "s");
+    size_t descriptors = process_descriptors();
+    for (uint64_t i = 0; i < 100; i++)
+        insert(f, .first = i * 50, .count = 50);
+    assert_ok(keel_spine_settle(f->spine, PATIENCE));
+    assert_int_equal(count_files(".tmp"), 100);
+    assert_int_equal(process_descriptors(), descriptors);
+    publish(f, "");
+    assert_int_equal(count_files(".keel"), 100);
+    open_store(f, ALL_IN_FILES);
+    resume_spine(f, "s");
+    assert_int_equal(spine_stats(f->spine).updates, 5000);
+    assert_int_equal(process_descriptors(), descriptors);
+}
+
+static void a_file_lasts_as_long_as_its_reader(void **state)
+{
+    struct fixture *f = *state;
+    open_store(f, .output_ceiling = KEEL_BYTE_LIMIT(0));
+    open_spine(f, .name = "s");
+    merge_scattered(f, 2, 100);
+    struct name pinned = last_file(".tmp");
+    keel_snapshot *snapshot = take_snapshot(f->spine);
+    uint64_t hash = f->hash;
+    for (int i = 0; i < 20; i++)
+        merge_scattered(f, 1, 100);
+    assert_eventually(count_files(".tmp") == 2);
+    assert_int_equal(count_files(pinned.text), 1);
+    assert_int_equal(contents_hash(snapshot), hash);
+    keel_snapshot_release(snapshot);
+    assert_eventually(count_files(pinned.text) == 0);
+}
+
+static void a_snapshot_outlives_its_store(void **state)
+{
+    struct fixture *f = *state;
+    open_store(f, ALL_IN_FILES);
+    open_spine(f, .name = "s");
+    insert(f, .count = 30000, .scattered = true);
+    publish(f, "");
+    uint64_t hash = f->hash;
+    open_store(f, ALL_IN_FILES);
+    open_spine(f, .name = "s");
+    assert_ok(keel_batcher_reset(f->batcher, keel_at(f->now = 1)));
+    f->hash = hash;
+    insert(f, .first = 30000, .count = 30000, .scattered = true);
+    assert_ok(keel_spine_settle(f->spine, PATIENCE));
+    keel_snapshot *unread = take_snapshot(f->spine);
+    hash = f->hash;
+    close_store(f);
+    assert_int_equal(count_files(".tmp"), 0);
+
+    open_store(f, .workers = 0);
+    assert_ok(keel_runtime_unpublish(NULL, f->runtime, "s"));
+    assert_eventually(count_files(".keel") == 0);
+    assert_int_equal(contents_hash(unread), hash);
+    tap_reset();
+    keel_snapshot_release(unread);
+    assert_int_equal(tap_calls(EVERY_OP), 0);
+}
+
+static void a_late_slice_cannot_harm_a_complete_file(void **state)
+{
+    struct fixture *f = *state;
+    io_seam.shared_bytes = 1;
+    open_store(f, .output_ceiling = KEEL_BYTE_LIMIT(0));
+    open_spine(f, .name = "s");
+    insert_interleaved(f, 2, 50000);
+    allow_merging(f);
+    gate_close(PAUSE_SLICE_CHUNK, 0, 1);
+    struct call *late = call_start(call_compact, f->spine);
+    assert_true(gate_await(PAUSE_SLICE_CHUNK, 1));
+    compact(f);
+    publish(f, "");
+    gate_open_all();
+    assert_ok(call_join(late));
+    assert_int_equal(runtime_stats(f->runtime).poison, KEEL_OK);
+    uint64_t hash = f->hash;
+    open_store(f, .workers = 0);
+    resume_spine(f, "s");
+    assert_int_equal(f->hash, hash);
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        STORE_TEST(defaults_keep_small_outputs_and_spill_large),
+        STORE_TEST(short_lived_results_cost_no_io),
+        STORE_TEST(a_spill_needs_no_barrier_and_no_catalog),
+        STORE_TEST(a_file_is_reserved_before_it_is_created),
+        STORE_TEST(either_limit_at_zero_sends_every_output_to_a_file),
+        STORE_TEST(a_retained_output_is_charged_all_its_capacity),
+        STORE_TEST(large_inputs_that_cancel_stay_in_memory),
+        STORE_TEST(a_merge_whose_index_cannot_fit_begins_in_a_file),
+        STORE_TEST(what_the_allowance_leaves_out_is_bounded),
+        STORE_TEST(spilling_composes_and_encodes_nothing_again),
+        STORE_TEST(shared_allowance),
+        STORE_TEST(files_hold_no_descriptors),
+        STORE_TEST(a_file_lasts_as_long_as_its_reader),
+        STORE_TEST(a_snapshot_outlives_its_store),
+        STORE_TEST(a_late_slice_cannot_harm_a_complete_file),
+    };
+    return run_tests_named(tests);
+}
