@@ -68,6 +68,7 @@ struct seam {
     uint32_t window_rows;
     uint32_t slice_rows;
     size_t stage_bytes;
+    size_t record_bytes; /* For composed diffs. */
 };
 
 extern struct seam seam;

@@ -36,6 +36,8 @@ keel_status run_audit(const struct shape *shape, const struct run *run, uint32_t
                       const struct description *description)
 {
     keel_time floor = frontier_floor(description->since);
+    /* Diffs that would grow too large stay in equal rows. */
+    bool strict = !shape->stated.diff || shape->stated.diff->size != 0;
     const struct column *last = NULL;
     uint32_t last_row = 0;
     if (first > 0) {
@@ -48,7 +50,7 @@ keel_status run_audit(const struct shape *shape, const struct run *run, uint32_t
         TRY(chunk_open(&image, shape, entry->chunk));
         uint32_t timed_rows = times_vary(shape, image) ? entry->rows : 1;
         for (uint32_t row = 0; row < entry->rows; last = image, last_row = row++) {
-            if (last && rows_compare(shape, last, last_row, image, row) >= 0)
+            if (last && rows_compare(shape, last, last_row, image, row) >= (strict ? 0 : 1))
                 return FAIL(KEEL_E_CHECK, "update %" PRIu64 " of a run is out of order",
                             entry->rows_before + row);
             if (row >= timed_rows)

@@ -4,7 +4,7 @@
 
 #include "spine/batch/batch.h"
 
-/* Checks that the rows of `run` from chunk `first` on are in strict order, at times that
+/* Checks that the rows of `run` from chunk `first` on are in order, at times that
  * `description` allows. Fails with KEEL_E_CHECK. */
 keel_status run_audit(const struct shape *shape, const struct run *run, uint32_t first,
                       const struct description *description);

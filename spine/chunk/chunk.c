@@ -46,7 +46,7 @@ keel_status chunk_copy(struct chunk **copy, struct payer payer, const struct sha
                        struct chunk *chunk, struct file *file)
 {
     const struct column *image = NULL;
-    TRY(chunk_open(&image, shape, chunk));
+    TRY(chunk_open_verified(&image, shape, chunk));
     if (file) {
         struct extent extent;
         TRY(file->ops->append(&extent, file, image, chunk->summary.image_bytes));
@@ -97,6 +97,18 @@ keel_status chunk_load(const struct column **image, const struct shape *shape, s
     atomic_store_explicit(&chunk->image, bytes, memory_order_release);
     *image = bytes;
     return KEEL_OK;
+}
+
+keel_status chunk_open_verified(const struct column **image, const struct shape *shape,
+                                struct chunk *chunk)
+{
+    *image = chunk_peek(chunk);
+    if (!*image)
+        return chunk_load(image, shape, chunk);
+    struct file *file = chunk->file;
+    const void *bytes = NULL;
+    return file ? file->ops->load(&bytes, file, chunk_extent(chunk), chunk->summary.image_bytes)
+                : KEEL_OK;
 }
 
 void fence_of(uint64_t fence[FENCE_WORDS], const struct shape *shape, keel_datum key)

@@ -76,6 +76,11 @@ static inline keel_status chunk_open(const struct column **image, const struct s
     return *image ? KEEL_OK : chunk_load(image, shape, chunk);
 }
 
+/* The same, for bytes that are about to be written elsewhere: the checksum of an image in a file is
+ * checked again, or damage since its first use would go out under a fresh one. */
+keel_status chunk_open_verified(const struct column **image, const struct shape *shape,
+                                struct chunk *chunk);
+
 static inline keel_datum image_cell(const struct column *image, unsigned field, uint32_t row)
 {
     return column_cell(image, &image[field], row);

@@ -6,6 +6,7 @@
 struct keel_diff_writer {
     struct scratch *scratch; /* NULL when the result is a sum, which must fit `sum`. */
     uint64_t *sum;
+    size_t most_bytes;
     keel_datum result;
     keel_status status;
 };
@@ -17,10 +18,8 @@ void *keel_diff_reserve(keel_diff_writer *out, size_t size)
     void *room = NULL;
     if (!out->scratch) {
         room = size <= KEEL_MAX_SUM_BYTES ? out->sum : NULL;
-    } else if (size > KEEL_MAX_RECORD_BYTES) {
-        out->status =
-            FAIL(KEEL_E_LIMIT, "a composed diff has %zu bytes; a record holds at most %zu", size,
-                 KEEL_MAX_RECORD_BYTES);
+    } else if (size > out->most_bytes) {
+        out->status = KEEL_E_LIMIT;
     } else {
         room = scratch_take(out->scratch, size);
         out->status = room ? KEEL_OK : KEEL_E_MEMORY;
@@ -30,9 +29,9 @@ void *keel_diff_reserve(keel_diff_writer *out, size_t size)
 }
 
 static keel_status compose(keel_datum *result, const keel_diff_type *type, struct scratch *scratch,
-                           keel_datum older, keel_datum newer)
+                           size_t most_bytes, keel_datum older, keel_datum newer)
 {
-    keel_diff_writer out = {.scratch = scratch};
+    keel_diff_writer out = {.scratch = scratch, .most_bytes = most_bytes};
     bool composed = type->compose(type->context, &out, older, newer);
     TRY(out.status);
     if (!composed)
@@ -48,12 +47,24 @@ static keel_status compose(keel_datum *result, const keel_diff_type *type, struc
 }
 
 /* Pairwise, so that diffs which grow are copied log n times and not n. */
-keel_status diffs_compose(const struct shape *shape, struct scratch *scratch, keel_datum *diffs,
-                          size_t count)
+keel_status diffs_compose(const struct shape *shape, struct scratch *scratch, size_t most_bytes,
+                          keel_datum *diffs, size_t *count)
 {
-    for (size_t step = 1; step < count; step *= 2)
-        for (size_t i = 0; i + step < count; i += 2 * step)
-            TRY(compose(&diffs[i], shape->stated.diff, scratch, diffs[i], diffs[i + step]));
+    for (size_t before = 0; *count > 1 && *count != before;) {
+        before = *count;
+        *count = 0;
+        for (size_t i = 0; i < before; i++) {
+            keel_datum *result = &diffs[(*count)++];
+            *result = diffs[i];
+            keel_status status = i + 1 < before ? compose(result, shape->stated.diff, scratch,
+                                                          most_bytes, diffs[i], diffs[i + 1])
+                                                : KEEL_E_LIMIT;
+            if (status == KEEL_OK)
+                i++;
+            else if (status != KEEL_E_LIMIT)
+                return status;
+        }
+    }
     return KEEL_OK;
 }
 

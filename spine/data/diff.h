@@ -32,10 +32,10 @@ struct sum_text {
 };
 struct sum_text sum_text(const struct shape *shape, const struct sum *sum);
 
-/* Composes the host's `diffs[0..count)`, oldest first, into `diffs[0]`, overwriting the others. New
- * bytes come from `scratch`. */
-keel_status diffs_compose(const struct shape *shape, struct scratch *scratch, keel_datum *diffs,
-                          size_t count);
+/* Composes the host's `diffs[0..*count)`, oldest first, in place. One is left, unless a result
+ * would have more than `most_bytes`: those neighbours stay apart. New bytes come from `scratch`. */
+keel_status diffs_compose(const struct shape *shape, struct scratch *scratch, size_t most_bytes,
+                          keel_datum *diffs, size_t *count);
 
 static inline bool diff_is_zero(const struct shape *shape, keel_datum diff)
 {

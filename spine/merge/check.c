@@ -19,7 +19,9 @@ keel_status check_swap(enum check_result *result, const struct shape *shape,
                     sum_text(shape, &before).text, sum_text(shape, after).text);
     if (!shape->strong)
         return KEEL_OK;
-    if (before.weighed && after->weighed && before.weight != after->weight)
+    if (!before.weighed || !after->weighed) /* Some rows were stored without the strong check. */
+        *result = CHECK_SKIPPED;
+    else if (before.weight != after->weight)
         return FAIL(KEEL_E_CHECK,
                     "a merge was refused: weighted by key and value, its inputs sum to %#" PRIx64
                     ", its output to %#" PRIx64,

@@ -336,7 +336,11 @@ static keel_status sum_host_diffs(keel_datum *sum, keel_cursor *cursor, size_t e
     for (size_t row = cursor->at; row < end; row++)
         if (row_counts(cursor, row, time))
             diffs[count++] = rows_cell(&cursor->window.rows, shape->first_diff, row);
-    TRY(diffs_compose(shape, &cursor->sums, diffs, count));
+    TRY(diffs_compose(shape, &cursor->sums, KEEL_MAX_RECORD_BYTES, diffs, &count));
+    if (count > 1)
+        return FAIL(KEEL_E_LIMIT,
+                    "the sum has more than %zu bytes; read the pair's updates instead",
+                    KEEL_MAX_RECORD_BYTES);
     *sum = count == 0 || diff_is_zero(shape, diffs[0]) ? datum_int(0) : diffs[0];
     return KEEL_OK;
 }

@@ -1,5 +1,6 @@
 #include "spine/stream/consolidate.h"
 
+#include "alloc/seam.h"
 #include "spine/data/diff.h"
 
 void consolidator_init(struct consolidator *consolidator, struct scratch *scratch)
@@ -9,7 +10,7 @@ void consolidator_init(struct consolidator *consolidator, struct scratch *scratc
 }
 
 /* Each of these folds the sorted diffs that follow `out`'s rows, lists the survivors in the
- * sorter's `list`, and counts them. A group of equal rows survives in its last. */
+ * sorter's `list`, and counts them. A group of equal rows survives in one of them. */
 
 static size_t fold_lanes(struct rows *out, struct consolidator *consolidator, size_t count)
 {
@@ -35,20 +36,35 @@ static size_t fold_lanes(struct rows *out, struct consolidator *consolidator, si
     return shape->kernels->list_nonzero(sorter->list, nonzero, count);
 }
 
+/* What a record has left for its diff. */
+static size_t diff_room(const struct rows *rows, size_t row)
+{
+    size_t room = SEAM_LIMIT(record_bytes, KEEL_MAX_RECORD_BYTES);
+    for (unsigned field = FIELD_KEY; field <= FIELD_VAL; field++)
+        if (shape_is_bytes(rows->shape, field))
+            room -= min_size(room, rows->field[field].bytes[row].size);
+    return room;
+}
+
+/* A group whose diffs are too large to compose survives in several rows. */
 static keel_status fold_host_diffs(size_t *kept, struct rows *out,
-                                   struct consolidator *consolidator, size_t count, bool zeros)
+                                   struct consolidator *consolidator, const struct rows *in,
+                                   bool zeros)
 {
     const struct shape *shape = out->shape;
     const struct sorter *sorter = &consolidator->sorter;
     keel_datum *diffs = rows_append_bytes(out, shape->first_diff, 0); /* Sizes may change. */
     *kept = 0;
-    for (size_t first = 0, next_equal = 0, last = 0; first < count; first = ++last) {
+    for (size_t first = 0, next_equal = 0, last = 0; first < in->count; first = ++last) {
         for (; next_equal < sorter->equal_count && sorter->equal[next_equal] == last; next_equal++)
             last++;
-        TRY(diffs_compose(shape, &consolidator->composed, diffs + first, last - first + 1));
-        diffs[last] = diffs[first];
-        if (!(zeros || last > first) || !diff_is_zero(shape, diffs[last]))
-            sorter->list[(*kept)++] = (uint32_t)last;
+        size_t left = last - first + 1;
+        if (left > 1)
+            TRY(diffs_compose(shape, &consolidator->composed, diff_room(in, sorter->order[first]),
+                              diffs + first, &left));
+        for (size_t row = first; row < first + left; row++)
+            if (!(zeros || last > first) || !diff_is_zero(shape, diffs[row]))
+                sorter->list[(*kept)++] = (uint32_t)row;
     }
     return KEEL_OK;
 }
@@ -66,7 +82,7 @@ static keel_status fold(size_t *kept, struct rows *out, struct consolidator *con
             rows_append_gathered(out, field, in, sorter->order, in->count, sorter->ahead);
     }
     if (shape->stated.diff)
-        TRY(fold_host_diffs(kept, out, consolidator, in->count, zeros));
+        TRY(fold_host_diffs(kept, out, consolidator, in, zeros));
     else
         *kept = fold_lanes(out, consolidator, in->count);
     if (*kept == in->count)

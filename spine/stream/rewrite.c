@@ -51,9 +51,21 @@ static keel_status pump(struct rewrite *rewrite, struct merge_stream *stream,
     return encoder_drain(encoder, true);
 }
 
+static keel_status verify_source(const struct shape *shape, const struct source *source)
+{
+    const struct column *image = NULL;
+    for (struct position at = source->at;
+         source->run->totals.file_bytes != 0 && position_before(at, source->end);
+         at = (struct position){at.chunk + 1, 0})
+        TRY(chunk_open_verified(&image, shape, source->run->entries[at.chunk].chunk));
+    return KEEL_OK;
+}
+
 keel_status rewrite_run(struct run **run, struct rewrite *rewrite, struct scratch *scratch)
 {
     *run = NULL;
+    for (size_t i = 0; i < rewrite->source_count; i++)
+        TRY(verify_source(rewrite->shape, &rewrite->sources[i]));
     struct merge_stream stream;
     TRY(merge_stream_init(&stream, rewrite->shape, scratch, &rewrite->selection,
                           rewrite->source_count));

@@ -68,7 +68,9 @@ typedef struct keel_description {
 typedef struct keel_diff_writer keel_diff_writer;
 
 /* Returns room for the `size` bytes of the result, aligned to 8. On NULL, return false from the
- * composition; Keel reports the cause. The last call counts. Only inside `compose`; lock-free. */
+ * composition: if the record would pass KEEL_MAX_RECORD_BYTES, the two diffs then stay in
+ * rows of their own, and otherwise Keel reports the cause. The last call counts. Only inside
+ * `compose`; lock-free. */
 KEEL_API void *keel_diff_reserve(keel_diff_writer *out, size_t size);
 
 /* A diff type of the host's. Its callbacks run on any thread, at once, and may be repeated: they

@@ -251,7 +251,49 @@ static void fail_a_merge_and_retry(struct fixture *f, enum fault fault, keel_sta
 static void a_failed_composition_fails_the_merge_and_loses_nothing(void **state)
 {
     fail_a_merge_and_retry(*state, FAILS, KEEL_E_COMPOSE);
-    fail_a_merge_and_retry(*state, ASKS_TOO_MUCH, KEEL_E_LIMIT);
+}
+
+static void diffs_too_large_to_compose_stay_apart(void **state)
+{
+    struct fixture *f = *state;
+    open_faulty(f);
+    faulty.fault = ASKS_TOO_MUCH;
+    for (int batch = 0; batch < 2; batch++) {
+        push_diff(f, 1, batch ? "c" : "a", 1);
+        push_diff(f, 1, batch ? "d" : "b", 1);
+        insert_pushed(f);
+    }
+    compact(f);
+    assert_int_equal(spine_stats(f->spine).updates, 4);
+    keel_cursor *cursor = open_cursor(f->spine, NULL);
+    assert_refused(KEEL_E_LIMIT, keel_cursor_sum(&(keel_datum){0}, cursor, keel_tick(f->now)));
+    keel_cursor_close(cursor);
+    faulty.fault = WORKS;
+    assert_sum(f, 1, "abcd", 4);
+}
+
+static void a_list_fills_records_beside_its_value_in_order(void **state)
+{
+    struct fixture *f = *state;
+    const char *letters = "abcdefghijklmnopqrstuvwxyz";
+    seam.record_bytes = 8;
+    open_spine(f, .shape = {.val = KEEL_BYTES, .diff = diff_type(DIFF_APPEND)});
+    for (const char *letter = letters; *letter; letter++) {
+        assert_ok(try_push_one(f, keel_u64(1), keel_text("val"), keel_bytes(letter, 1)));
+        insert_pushed(f);
+        allow_merging(f);
+    }
+    compact(f);
+    keel_cursor *cursor = open_cursor(f->spine, NULL);
+    keel_updates updates;
+    assert_ok(keel_cursor_updates(&updates, cursor));
+    assert_at_most(updates.count, 10);
+    for (const keel_datum *diff = updates.diffs.bytes; updates.count--; letters += diff++->size) {
+        assert_in_range(diff->size, 1, 5);
+        assert_memory_equal(diff->data, letters, diff->size);
+    }
+    assert_string_equal(letters, "");
+    keel_cursor_close(cursor);
 }
 
 static void a_failed_composition_fails_a_seal_or_read_and_loses_nothing(void **state)
@@ -474,6 +516,8 @@ int main(void)
         FIXTURE_TEST(order_survives_hundreds_of_batches_and_parts),
         FIXTURE_TEST(order_survives_a_large_batcher),
         FIXTURE_TEST(a_failed_composition_fails_the_merge_and_loses_nothing),
+        FIXTURE_TEST(diffs_too_large_to_compose_stay_apart),
+        FIXTURE_TEST(a_list_fills_records_beside_its_value_in_order),
         FIXTURE_TEST(a_failed_composition_fails_a_seal_or_read_and_loses_nothing),
         FIXTURE_TEST(a_type_is_released_once_after_its_last_batch),
         FIXTURE_TEST(every_type_is_checked_or_counted_as_skipped),
