@@ -1,4 +1,6 @@
 /* The model's driver: it opens a spine, picks operations by the seed, and unwinds on failure. */
+#include "model.h"
+
 #include "heap.h"
 #include "model_state.h"
 

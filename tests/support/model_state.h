@@ -3,7 +3,7 @@
 #ifndef KEEL_TESTS_MODEL_STATE_H
 #define KEEL_TESTS_MODEL_STATE_H
 
-#include "model.h"
+#include "model_config.h"
 #include "rows.h"
 
 #include <keel/keel.h>

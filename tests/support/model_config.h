@@ -1,0 +1,52 @@
+/* What a run of the model is given, and what it reports. */
+#ifndef KEEL_TESTS_SUPPORT_MODEL_CONFIG_H
+#define KEEL_TESTS_SUPPORT_MODEL_CONFIG_H
+
+#include "diffs.h"
+#include "domain.h"
+
+#include <keel/runtime.h>
+
+#define MODEL_MAX_WRITERS 4
+
+/* A member left zero takes its default. */
+struct model_config {
+    uint64_t seed;
+    keel_kind key;
+    keel_kind val;
+    unsigned time_dims;
+    enum diff_kind diff;
+    enum key_pattern pattern;
+    unsigned steps;      /* Operations. Default 60. */
+    unsigned batch_rows; /* The most updates in one push. Default 40. */
+    unsigned workers;
+    unsigned writers; /* Batchers whose parts are combined. Default 1. */
+    bool shrink;      /* Tiny chunks, windows, slices and stages, drawn from the seed. */
+    bool strong_check;
+    bool compact_encoding;
+    bool scalar_kernels;
+    /* A directory that is absent or empty, which the caller removes. The run then also publishes
+     * and reopens. */
+    const char *store;
+    keel_byte_limit allowance;
+    keel_byte_limit output_ceiling;
+};
+
+struct model_report {
+    char message[1024]; /* On failure: the configuration, the step, and what differed. */
+    /* What the run reached. */
+    uint64_t operations;
+    uint64_t updates;
+    uint64_t rows_compared;
+    uint64_t cursor_moves;
+    uint64_t refused_reads;
+    uint64_t merger_views; /* Only views with rows in them count. */
+    uint64_t merges;
+    uint64_t chunks_moved;
+    uint64_t outputs_spilled;
+    uint64_t publications;
+    uint64_t reopenings;
+    uint64_t fingerprint; /* Of the batches of every snapshot taken: their sizes and frontiers. */
+};
+
+#endif
