@@ -1,5 +1,5 @@
 /* Merges whose inputs come from files. */
-#include "tests/store/support/scratch.h"
+#include "tests/runtime/store/support/scratch.h"
 
 static void store_rows(struct fixture *f)
 {
