@@ -1,7 +1,6 @@
 #include "alloc/block.h"
 
 #include "alloc/seam.h"
-#include "alloc/system.h"
 
 #include <string.h>
 
@@ -44,6 +43,7 @@ static struct block *enter(struct block *block, struct payer payer, size_t size,
 {
     *block = (struct block){.references = 1,
                             .state = (uint8_t)payer.state,
+                            .generation = (uint8_t)system_generation,
                             .account = payer.account,
                             .size = size,
                             .capacity = capacity};
@@ -74,6 +74,7 @@ struct arena *arena_new(size_t size, size_t allowance_bytes)
     struct account *account = open_account(NULL, size);
     if (!account)
         return NULL;
+    account->arena->generation = system_generation;
     account->arena->allowance.limit = allowance_bytes;
     return account->arena;
 }
@@ -109,6 +110,13 @@ void *block_new_bulk(struct payer payer, size_t size)
     return block;
 }
 
+/* See system_after_fork(). */
+static void free_bytes(struct block *block)
+{
+    if (block->generation == (uint8_t)system_generation)
+        system_free(block);
+}
+
 static void account_release(struct account *account)
 {
     if (!block_drop(&account->block))
@@ -118,10 +126,11 @@ static void account_release(struct account *account)
     if (account->finalize)
         account->finalize(account);
     if (account != &arena->account)
-        system_free(account);
+        free_bytes(&account->block);
     count_in_arena(arena, POOL_LIVE, -1, own);
     /* Acquire-release: as in block_drop(). */
-    if (atomic_fetch_sub_explicit(&arena->accounts, 1, memory_order_acq_rel) == 1) {
+    if (atomic_fetch_sub_explicit(&arena->accounts, 1, memory_order_acq_rel) == 1 &&
+        !arena_is_inherited(arena)) {
         page_pool_destroy(&arena->pages);
         system_free(arena);
     }
@@ -155,7 +164,7 @@ void block_free(struct block *block)
     if (block->in_frame)
         page_pool_give(&arena->pages, block->frame, footprint.capacity);
     else
-        system_free(block);
+        free_bytes(block);
     if (state != BLOCK_SETTLED)
         leave_state(account, state, footprint);
     account_raise_total(account);
@@ -216,7 +225,7 @@ size_t block_free_retired(struct stack_entry *entry)
             freed = (keel_footprint){0};
         }
         footprint_add(&freed, block_footprint(block));
-        system_free(block);
+        free_bytes(block);
     }
     leave_retired(account, freed);
     return count;

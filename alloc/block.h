@@ -17,6 +17,7 @@
 #include "alloc/error.h"
 #include "alloc/page_pool.h"
 #include "alloc/stripes.h"
+#include "alloc/system.h"
 
 /* What a block is for, where a walk of the spine's version cannot tell. */
 enum block_state {
@@ -37,6 +38,7 @@ struct block {
     _Atomic uint8_t state;
     _Atomic uint8_t lease;
     bool in_frame;
+    uint8_t generation; /* The system_generation that allocated it. */
     struct account *account;
     size_t size;
     size_t capacity;
@@ -59,6 +61,7 @@ struct account {
 /* What one runtime's accounts share. */
 struct arena {
     struct account account;
+    unsigned generation; /* The system_generation that made it. */
     _Atomic size_t accounts;
     struct stripes stripes;
     struct page_pool pages;
@@ -110,6 +113,12 @@ size_t block_free_retired(struct stack_entry *entry);
 
 /* Moves a block between the states other than BLOCK_RETIRED. */
 void block_set_state(struct block *block, enum block_state state);
+
+/* Whether this process is the child of a fork(), and the arena was made before that. */
+static inline bool arena_is_inherited(const struct arena *arena)
+{
+    return arena->generation != system_generation;
+}
 
 static inline bool block_is_leased(const struct block *block)
 {

@@ -1,5 +1,7 @@
 #include "alloc/ck_wrappers.h"
 
+#include "alloc/seam.h"
+
 #include <limits.h>
 #include <linux/futex.h>
 #include <sys/syscall.h>
@@ -39,7 +41,9 @@ UNSEEN void stack_push(struct stack *stack, struct stack_entry *entry)
 
 UNSEEN struct stack_entry *stack_pop(struct stack *stack)
 {
-    ck_stack_entry_t *entry = ck_stack_pop_mpmc((ck_stack_t *)stack);
+    ck_stack_entry_t *entry = SEAM_MUTANT(MUTANT_STACK_ABA)
+                                  ? ck_stack_pop_upmc((ck_stack_t *)stack)
+                                  : ck_stack_pop_mpmc((ck_stack_t *)stack);
     ck_pr_fence_acquire();
     return (struct stack_entry *)entry;
 }

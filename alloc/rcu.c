@@ -17,13 +17,33 @@
 
 #include "alloc/seam.h"
 
+#include <signal.h>
+#include <sys/mman.h>
 #include <urcu/urcu-bp.h>
 
 #define CLOSED (SIZE_MAX / 2 + 1)
 
 enum {
-    MAX_RIPE_BLOCKS = 16384 /* Bounds the pause of the thread that frees them. */
+    MAX_RIPE_BLOCKS = 16384,      /* Bounds the pause of the thread that frees them. */
+    REGISTRY_BYTES = 1024 * 1024, /* The most that the registry grows by, up to 4,096 threads. */
 };
+
+keel_status rcu_register(void)
+{
+    static _Thread_local bool registered;
+    if (registered)
+        return KEEL_OK;
+    /* liburcu has no way to fail, so first see that the kernel would give it what it may ask for.
+     */
+    void *room =
+        mmap(NULL, REGISTRY_BYTES, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    if (room == MAP_FAILED)
+        return FAIL(KEEL_E_MEMORY, "out of memory registering a thread");
+    (void)munmap(room, REGISTRY_BYTES);
+    urcu_bp_register_thread();
+    registered = true;
+    return KEEL_OK;
+}
 
 void rcu_enter(void)
 {
@@ -34,6 +54,11 @@ void rcu_leave(struct account *account)
 {
     sanitizer_release(account);
     urcu_bp_read_unlock();
+}
+
+void rcu_synchronize(void)
+{
+    urcu_bp_synchronize_rcu();
 }
 
 /* Counts one more block, unless the bits `mask` of the count are `refuse`. */
@@ -88,7 +113,7 @@ void rcu_retire(struct block *root)
         replace_ripe(stripe, NULL);
         enlist(stripe, root);
     } else {
-        urcu_bp_synchronize_rcu();
+        rcu_synchronize();
         sanitizer_acquire(root->account);
         block_free(root);
     }
@@ -128,7 +153,7 @@ void rcu_reclaim(struct arena *arena)
     }
     if (!any)
         return;
-    urcu_bp_synchronize_rcu();
+    rcu_synchronize();
     for (size_t i = 0; i < STRIPES; i++) {
         if (RELAXED_LOAD(&stripes[i].retiring) <= MAX_RIPE_BLOCKS) /* And so not CLOSED. */
             replace_ripe(&stripes[i], lists[i]);
@@ -150,4 +175,36 @@ bool rcu_closed(struct arena *arena)
     /* Acquire: pairs with the release in rcu_close(). */
     return (atomic_load_explicit(&arena->stripes.of[STRIPES - 1].retiring, memory_order_acquire) &
             CLOSED) != 0;
+}
+
+static bool blocks_every_signal(void)
+{
+    sigset_t all;
+    sigset_t blocked;
+    (void)sigfillset(&all);
+    (void)pthread_sigmask(SIG_BLOCK, NULL, &blocked);
+    for (int number = 1; number <= SIGRTMAX; number++)
+        if (number != SIGKILL && number != SIGSTOP && sigismember(&all, number) == 1 &&
+            sigismember(&blocked, number) != 1)
+            return false;
+    return true;
+}
+
+/* urcu_bp_before_fork() takes the locks of a grace period, so it would never return to a thread
+ * that is in a section, or that has called it already, as the host or another copy of Keel may
+ * have. The only sign of that is that it leaves every signal blocked. */
+bool rcu_before_fork(void)
+{
+    if (blocks_every_signal() || rcu_register() != KEEL_OK || urcu_bp_read_ongoing())
+        return false;
+    urcu_bp_before_fork();
+    return true;
+}
+
+void rcu_after_fork(bool in_child)
+{
+    if (in_child)
+        urcu_bp_after_fork_child();
+    else
+        urcu_bp_after_fork_parent();
 }

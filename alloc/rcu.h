@@ -8,10 +8,17 @@
 
 #include "alloc/block.h"
 
+/* Gives this thread its place in liburcu's registry. Without this, its first section takes one, and
+ * liburcu aborts if it cannot map memory for that. May block. */
+keel_status rcu_register(void);
+
 /* Sections nest. `account` is the one whose headers were read. Wait-free, after a thread's first.
  */
 void rcu_enter(void);
 void rcu_leave(struct account *account);
+
+/* Waits until every section that has begun has ended. Not inside one. */
+void rcu_synchronize(void);
 
 /* Frees a root after a grace period. Not inside a section: once the arena is closed, this waits for
  * the grace period itself. */
@@ -26,5 +33,10 @@ bool rcu_pending(struct arena *arena);
 void rcu_reclaim(struct arena *arena);
 void rcu_close(struct arena *arena);
 bool rcu_closed(struct arena *arena);
+
+/* Holds liburcu still across a fork(), and returns whether it could. If so, rcu_after_fork() must
+ * follow in both processes; in the child it forgets the threads that are gone. */
+bool rcu_before_fork(void);
+void rcu_after_fork(bool in_child);
 
 #endif

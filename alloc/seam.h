@@ -14,22 +14,25 @@
  * stopped there holds up the maintenance thread, and so retired headers, idle merges and the
  * trimming of cached blocks, but no call. */
 enum pause_point {
-    PAUSE_LEASE_TAKE,      /* The allowance is read; the compare-and-swap is next. */
-    PAUSE_LEASE_RETURN,    /* A block's bytes are freed; its charge is not yet returned. */
-    PAUSE_RETIRE,          /* A header is counted as retired, and not yet on the list. */
-    PAUSE_VERSION_LOADED,  /* RCU. A change has read the version that it will replace. */
-    PAUSE_VERSION_SWAPPED, /* A change is installed; what it replaced is not yet released. */
-    PAUSE_SNAPSHOT_LOADED, /* RCU. A reader has seen a list and has no reference yet. */
-    PAUSE_WALK,            /* RCU. An accounting walk has read the version. */
-    PAUSE_MERGE_PLANNED,   /* A merger is built and not yet in a version. */
-    PAUSE_SLICE_CLAIMED,   /* A slice is claimed; no row is read. */
-    PAUSE_SLICE_CHUNK,     /* Inside a slice, after each chunk of output. */
-    PAUSE_SLICE_BUILT,     /* A slice's output is whole and not yet in its slot. */
-    PAUSE_SLICE_FILLED,    /* It is in its slot, or discarded. */
-    PAUSE_MERGE_CHECKED,   /* The output batch is built and checked; the swap is next. */
-    PAUSE_MERGE_ENDED,     /* The swap is done, and this thread has let go of the inputs. */
-    PAUSE_WORK_CLEARED,    /* A spine's ready bit is cleared; the second look is next. */
-    PAUSE_WORKER_PARK,     /* A worker found no work and is about to sleep. */
+    PAUSE_LEASE_TAKE,       /* The allowance is read; the compare-and-swap is next. */
+    PAUSE_LEASE_RETURN,     /* A block's bytes are freed; its charge is not yet returned. */
+    PAUSE_RETIRE,           /* A header is counted as retired, and not yet on the list. */
+    PAUSE_VERSION_LOADED,   /* RCU. A change has read the version that it will replace. */
+    PAUSE_VERSION_SWAPPED,  /* A change is installed; what it replaced is not yet released. */
+    PAUSE_SNAPSHOT_LOADED,  /* RCU. A reader has seen a list and has no reference yet. */
+    PAUSE_WALK,             /* RCU. An accounting walk has read the version. */
+    PAUSE_MERGE_PLANNED,    /* A merger is built and not yet in a version. */
+    PAUSE_SLICE_CLAIMED,    /* A slice is claimed; no row is read. */
+    PAUSE_SLICE_CHUNK,      /* Inside a slice, after each chunk of output. */
+    PAUSE_SLICE_BUILT,      /* A slice's output is whole and not yet in its slot. */
+    PAUSE_SLICE_FILLED,     /* It is in its slot, or discarded. */
+    PAUSE_MERGE_CHECKED,    /* The output batch is built and checked; the swap is next. */
+    PAUSE_MERGE_ENDED,      /* The swap is done, and this thread has let go of the inputs. */
+    PAUSE_WORK_EXHAUSTED,   /* A spine was found to have no work; its ready bit is still set. */
+    PAUSE_WORK_CLEARED,     /* A spine's ready bit is cleared; the second look is next. */
+    PAUSE_WORKER_PARK,      /* A worker found no work and is about to sleep. */
+    PAUSE_UPPER_LOADED,     /* RCU. A waiter has read the version whose upper frontier it tests. */
+    PAUSE_MAINTENANCE_TICK, /* The maintenance thread is about to visit the watched spines. */
     PAUSE_POINTS
 };
 
@@ -45,6 +48,10 @@ enum mutant {
     MUTANT_DOUBLE_RETURN,   /* A lease is returned twice. */
     MUTANT_SKIP_SYNC,       /* A file is completed without being synced. */
     MUTANT_LOST_WAKEUP,     /* A worker sleeps through work that arrives as it parks. */
+    MUTANT_STACK_ABA,       /* stack_pop() compares the head alone. */
+    MUTANT_NO_SECOND_TRY,   /* A refused insert requests room, and does not try again. */
+    MUTANT_NO_SECOND_LOOK,  /* A worker unmarks a spine, and does not look at it again. */
+    MUTANT_LATE_EVENTCOUNT, /* A waiter reads the eventcount after its check. */
 };
 
 #ifdef KEEL_TESTING

@@ -3,14 +3,13 @@
  * system allocator, which is the one they can see into. */
 #include "alloc/system.h"
 
+#include "alloc/ck_wrappers.h"
 #include "alloc/error.h"
 #include "alloc/seam.h"
 #include "alloc/util.h"
 
 #include <dlfcn.h>
 #include <malloc.h>
-#include <pthread.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
@@ -20,20 +19,22 @@
 struct seam seam;
 #endif
 
-static struct {
+unsigned system_generation = 1;
+
+static struct allocator {
     void *(*allocate)(size_t size);
     size_t (*usable_size)(void *memory);
     void (*deallocate)(void *memory);
-    void (*collect)(bool force);
-    char failure[256];
+    void (*collect)(bool force); /* Optional. */
 } allocator;
 
+static const struct allocator libc_allocator = {malloc, malloc_usable_size, free, NULL};
+
 #ifdef KEEL_SYSTEM_ALLOCATOR
-static void load(void)
+static keel_status load(struct allocator *loaded)
 {
-    allocator.allocate = malloc;
-    allocator.usable_size = malloc_usable_size;
-    allocator.deallocate = free;
+    *loaded = libc_allocator;
+    return KEEL_OK;
 }
 #else
 static bool bind(void *function, void *library, const char *name)
@@ -43,23 +44,42 @@ static bool bind(void *function, void *library, const char *name)
     return symbol != NULL;
 }
 
-static void load(void)
+static keel_status load(struct allocator *loaded)
 {
-    void *library = dlopen(KEEL_MIMALLOC_SONAME, RTLD_NOW | RTLD_LOCAL | RTLD_NODELETE);
-    if (!library || !bind(&allocator.allocate, library, "mi_malloc") ||
-        !bind(&allocator.usable_size, library, "mi_usable_size") ||
-        !bind(&allocator.deallocate, library, "mi_free") ||
-        !bind(&allocator.collect, library, "mi_collect"))
-        (void)snprintf(allocator.failure, sizeof allocator.failure, "cannot load mimalloc: %s",
-                       dlerror()); /* NOLINT(concurrency-mt-unsafe): per thread in glibc. */
+    int flags = RTLD_NOW | RTLD_LOCAL | RTLD_NODELETE;
+    /* mimalloc calls its own public functions, which would bind to those of a host's other version.
+     * Not for every host, since a sanitizer ends a process that uses this flag. */
+    if (dlsym(RTLD_DEFAULT, "mi_malloc"))
+        flags |= RTLD_DEEPBIND;
+    /* As with a run path: where the build found it, and then wherever the loader looks. */
+    void *library = dlopen(KEEL_MIMALLOC_DIRECTORY KEEL_MIMALLOC_SONAME, flags);
+    if (!library)
+        library = dlopen(KEEL_MIMALLOC_SONAME, flags);
+    if (!library || !bind(&loaded->allocate, library, "mi_malloc") ||
+        !bind(&loaded->usable_size, library, "mi_usable_size") ||
+        !bind(&loaded->deallocate, library, "mi_free") ||
+        !bind(&loaded->collect, library, "mi_collect"))
+        /* NOLINTNEXTLINE(concurrency-mt-unsafe): per thread in glibc. */
+        return FAIL(KEEL_E_SYSTEM, "cannot load mimalloc: %s", dlerror());
+    return KEEL_OK;
 }
 #endif
 
 keel_status system_load(void)
 {
-    static pthread_once_t once = PTHREAD_ONCE_INIT;
-    (void)pthread_once(&once, load);
-    return allocator.failure[0] ? FAIL(KEEL_E_SYSTEM, "%s", allocator.failure) : KEEL_OK;
+    if (allocator.allocate)
+        return KEEL_OK;
+    struct allocator loaded;
+    TRY(load(&loaded));
+    allocator = loaded;
+    return KEEL_OK;
+}
+
+/* mimalloc does nothing about fork(), and may wait for ever on a thread that was inside it. */
+void system_after_fork(void)
+{
+    allocator = libc_allocator;
+    system_generation++;
 }
 
 void *system_allocate(size_t size, size_t *capacity)
@@ -91,7 +111,11 @@ bool system_may_recycle(void)
     if (seam.allocate)
         return false;
 #endif
-    return allocator.collect != NULL;
+#if defined(KEEL_SYSTEM_ALLOCATOR) && !defined(KEEL_THREAD_SANITIZER)
+    return false;
+#else
+    return true;
+#endif
 }
 
 void system_purge(void *memory, size_t size)

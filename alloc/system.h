@@ -1,17 +1,25 @@
-/* The one place where bytes come from: mimalloc, or a test's allocator. */
+/* The one place where bytes come from: mimalloc, malloc() after a fork(), or a test's allocator. */
 #ifndef KEEL_ALLOC_SYSTEM_H
 #define KEEL_ALLOC_SYSTEM_H
 
 #include <keel/status.h>
 
-/* Must have succeeded before any call below. */
+/* Starts at 1, and rises in the child of each fork() that follows system_load(). It changes only
+ * while the process has one thread. */
+extern unsigned system_generation;
+
+/* Must have succeeded before any call below. One thread at a time. */
 keel_status system_load(void);
+
+/* For the child of a fork(): begins a generation, and allocates with malloc() from now on. What
+ * earlier generations allocated must not be freed. */
+void system_after_fork(void);
 
 /* Returns memory aligned to 16 and its real capacity, or NULL. */
 void *system_allocate(size_t size, size_t *capacity);
 void system_free(void *memory);
 
-/* False when a sanitizer or a test must see each allocation, so that none may be recycled. */
+/* False when AddressSanitizer or a test must see each allocation, so that none may be recycled. */
 bool system_may_recycle(void);
 
 /* Gives the whole pages inside a range back to the kernel. They read as zero afterwards. */

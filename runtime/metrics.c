@@ -339,6 +339,7 @@ keel_status keel_runtime_metrics(keel_runtime *runtime, keel_text_fn *on_text, v
     TRY(keel_runtime_get_allowance(&sample.allowance, runtime));
 
     struct samples spines = {0};
+    unsigned generation = system_generation; /* `on_text` may fork. */
     keel_status status = keel_runtime_map_spines(runtime, sample_spine, &spines);
     if (status == KEEL_OK)
         status = spines.status;
@@ -346,7 +347,7 @@ keel_status keel_runtime_metrics(keel_runtime *runtime, keel_text_fn *on_text, v
         tell_apart(&spines);
         render(&(struct writer){.on_text = on_text, .context = context}, &sample, &spines);
     }
-    if (spines.items)
+    if (spines.items && generation == system_generation)
         system_free(spines.items);
     return status;
 }

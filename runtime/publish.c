@@ -9,7 +9,7 @@ static keel_status check_has_store(const keel_runtime *runtime, const char *call
     if (!runtime || !runtime_has_store(runtime))
         return FAIL(KEEL_E_ARGUMENT, "%s: %s", call,
                     runtime ? "the runtime has no store" : "`runtime` is null");
-    return KEEL_OK;
+    return runtime_check_own(runtime);
 }
 
 keel_status keel_runtime_publish(uint64_t *id, keel_runtime *runtime,

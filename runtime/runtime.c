@@ -2,8 +2,9 @@
 #include "runtime/runtime.h"
 
 #include "alloc/rcu.h"
-#include "alloc/system.h"
 #include "alloc/thread.h"
+#include "runtime/fork.h"
+#include "runtime/sched/backpressure.h"
 #include "runtime/sched/maintenance.h"
 #include "runtime/sched/wakeups.h"
 #include "runtime/store/publish/recover.h"
@@ -19,6 +20,11 @@ enum {
 unsigned keel_version(void)
 {
     return KEEL_VERSION;
+}
+
+keel_status keel_thread_register(void)
+{
+    return rcu_register();
 }
 
 /* The table stays while any spine has a block left, since a hold may still mark the spine's slot.
@@ -37,11 +43,16 @@ static void release_owner(struct spine_owner *owner)
     runtime_release(CONTAINER_OF(owner, keel_runtime, scheduler.owner));
 }
 
+/* Threads are woken first, so that a slow callback delays only the events that follow it. */
 static void notify(struct spine_owner *owner, keel_event *event)
 {
     keel_runtime *runtime = CONTAINER_OF(owner, keel_runtime, scheduler.owner);
-    events_send(&runtime->events, event);
     wakeups_dispatch(&runtime->scheduler, event);
+    if (runtime->events.on_event && !runtime_is_inherited(runtime)) {
+        wakeups_before_callback(event);
+        events_send(&runtime->events, event);
+    }
+    backpressure_after_event(&runtime->scheduler, event);
 }
 
 static keel_status choose_kernels(const struct kernels **kernels, bool scalar)
@@ -61,11 +72,12 @@ static keel_status choose_kernels(const struct kernels **kernels, bool scalar)
 static void stop(keel_runtime *runtime, unsigned started_workers)
 {
     wakeups_close(&runtime->scheduler);
+    backpressure_offer_room_to_all(&runtime->scheduler);
     for (unsigned i = 0; i < started_workers; i++)
         (void)pthread_join(runtime->workers[i].thread, NULL);
     if (runtime_has_store(runtime))
         store_close(&runtime->store);
-    events_close(&runtime->events);
+    events_close(&runtime->events, &runtime->scheduler.table);
     rcu_close(&runtime->arena);
     (void)pthread_join(runtime->maintenance, NULL);
     runtime_release(runtime);
@@ -136,7 +148,8 @@ keel_status keel_runtime_open(keel_runtime **runtime, const keel_runtime_options
                     KEEL_MAX_WORKERS);
     const struct kernels *kernels = NULL;
     TRY(choose_kernels(&kernels, ours.scalar_kernels));
-    TRY(system_load());
+    TRY(fork_safe_setup(ours.store != NULL));
+    TRY(rcu_register());
 
     size_t allowance = ours.store ? STORE_ALLOWANCE_BYTES : SIZE_MAX;
     struct arena *arena = arena_new(sizeof(keel_runtime) + ours.workers * sizeof(struct worker),
@@ -149,6 +162,7 @@ keel_status keel_runtime_open(keel_runtime **runtime, const keel_runtime_options
                                                    .release = release_owner,
                                                    .kernels = kernels};
     opened->scheduler.arena = arena;
+    atomic_init(&opened->scheduler.open_in, system_generation);
     opened->scheduler.worker_count = ours.workers;
     opened->scheduler.table.account = &arena->account;
     opened->events.on_event = ours.on_event;
@@ -161,6 +175,6 @@ keel_status keel_runtime_open(keel_runtime **runtime, const keel_runtime_options
 
 void keel_runtime_close(keel_runtime *runtime)
 {
-    if (runtime)
+    if (runtime && !runtime_is_inherited(runtime))
         stop(runtime, runtime->scheduler.worker_count);
 }

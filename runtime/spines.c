@@ -10,6 +10,7 @@ keel_status keel_spine_open(keel_spine **spine, keel_runtime *runtime,
 {
     REQUIRE(spine);
     REQUIRE(runtime);
+    TRY(runtime_check_own(runtime));
     keel_spine_options ours;
     TRY(struct_import(&ours, sizeof ours, options, "keel_spine_options"));
     struct spine_config config = {
@@ -37,14 +38,18 @@ keel_status keel_spine_open(keel_spine **spine, keel_runtime *runtime,
 
 void keel_spine_close(keel_spine *spine)
 {
-    if (!spine)
+    if (!spine || runtime_is_inherited(runtime_of(spine)))
         return;
     keel_runtime *runtime = runtime_of(spine);
+    events_close_spine(&runtime->events, spine);
     table_remove(&runtime->scheduler.table, spine);
     if (runtime_has_store(runtime))
         store_disown(&runtime->store, spine);
-    RELAXED_ADD(&runtime->outputs_retained, RELAXED_LOAD(&spine->merged.outputs_retained));
-    RELAXED_ADD(&runtime->outputs_spilled, RELAXED_LOAD(&spine->merged.outputs_spilled));
+    /* Release: these pair with the acquires in count_outputs(). */
+    atomic_fetch_add_explicit(&runtime->outputs_retained,
+                              RELAXED_LOAD(&spine->merged.outputs_retained), memory_order_release);
+    atomic_fetch_add_explicit(&runtime->outputs_spilled,
+                              RELAXED_LOAD(&spine->merged.outputs_spilled), memory_order_release);
     RELAXED_ADD(&runtime->references, 1);
     spine_free(spine, true);
     backpressure_offer_spill_room(&runtime->scheduler);
@@ -63,6 +68,7 @@ keel_status keel_runtime_work(keel_work *done, keel_runtime *runtime, uint64_t f
                               keel_effort effort)
 {
     REQUIRE(runtime);
+    TRY(runtime_check_own(runtime));
     struct effort ours;
     TRY(effort_import(&ours, effort));
     keel_work work = {0};

@@ -19,6 +19,27 @@ static void add_outputs(void *context, keel_spine *spine)
     stats->outputs_spilled += RELAXED_LOAD(&spine->merged.outputs_spilled);
 }
 
+static uint64_t no_less_than_before(_Atomic size_t *reported, uint64_t count)
+{
+    peak_raise(reported, count);
+    return RELAXED_LOAD(reported);
+}
+
+/* A spine that is being closed is in neither the table nor the totals, so the sum may be short. */
+static void count_outputs(keel_runtime_stats *stats, keel_runtime *runtime)
+{
+    /* Acquire: these pair with the releases in keel_spine_close(), so a spine that is in the totals
+     * is not also found in the table. */
+    stats->outputs_retained =
+        atomic_load_explicit(&runtime->outputs_retained, memory_order_acquire);
+    stats->outputs_spilled = atomic_load_explicit(&runtime->outputs_spilled, memory_order_acquire);
+    table_each(&runtime->scheduler.table, MARK_OPEN, add_outputs, stats);
+    stats->outputs_retained =
+        no_less_than_before(&runtime->reported_retained, stats->outputs_retained);
+    stats->outputs_spilled =
+        no_less_than_before(&runtime->reported_spilled, stats->outputs_spilled);
+}
+
 keel_status keel_runtime_get_stats(keel_runtime_stats *stats, keel_runtime *runtime)
 {
     REQUIRE(runtime);
@@ -29,12 +50,10 @@ keel_status keel_runtime_get_stats(keel_runtime_stats *stats, keel_runtime *runt
         .peak = stripes_peak(&runtime->arena.stripes),
         .worker_parks = RELAXED_LOAD(&runtime->scheduler.parks),
         .lease_retries = RELAXED_LOAD(&runtime->arena.allowance.retries),
-        .outputs_retained = RELAXED_LOAD(&runtime->outputs_retained),
-        .outputs_spilled = RELAXED_LOAD(&runtime->outputs_spilled),
         .publications = RELAXED_LOAD(&runtime->store.publications),
         .poison = sink_health(runtime->scheduler.owner.sink),
     };
-    table_each(&runtime->scheduler.table, MARK_OPEN, add_outputs, &ours);
+    count_outputs(&ours, runtime);
     return struct_export(stats, &ours, sizeof ours, "keel_runtime_stats");
 }
 

@@ -67,19 +67,38 @@ keel_status spine_health(keel_spine *spine)
     return status;
 }
 
-bool failure_clear(keel_spine *spine)
+size_t failure_overdrawn_bytes(keel_spine *spine)
+{
+    const struct version *version = state_enter(&spine->state);
+    size_t bytes = version && failure_of(spine) ? version->list->totals.overdrawn_bytes : 0;
+    state_leave(&spine->state);
+    return bytes;
+}
+
+static struct failure *take_failure(keel_spine *spine)
 {
     /* Acquire: as in failure_of(). */
-    struct failure *failure = atomic_exchange_explicit(&spine->failure, NULL, memory_order_acquire);
+    return atomic_exchange_explicit(&spine->failure, NULL, memory_order_acquire);
+}
+
+static void retire_failure(struct failure *failure)
+{
     if (failure && failure != &out_of_memory)
         rcu_retire(&failure->block);
-    return failure != NULL;
+}
+
+void failure_clear(keel_spine *spine)
+{
+    retire_failure(take_failure(spine));
 }
 
 void spine_retry(keel_spine *spine)
 {
-    if (failure_clear(spine)) {
-        spine->owner->note_activity(spine->owner, spine);
+    rcu_enter();
+    spine->owner->note_activity(spine->owner, spine);
+    struct failure *failure = take_failure(spine);
+    rcu_leave(&spine->account);
+    retire_failure(failure);
+    if (failure)
         spine_notify(spine, KEEL_EVENT_WORK, 0, 0);
-    }
 }

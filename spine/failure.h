@@ -16,7 +16,10 @@ void spine_retry(keel_spine *spine);
 keel_status failure_status(keel_spine *spine);
 keel_footprint failure_footprint(keel_spine *spine);
 
-/* Forgets the error, and returns whether there was one. */
-bool failure_clear(keel_spine *spine);
+/* The bytes that wait for a file in a spine that has an error; zero if it has none. */
+size_t failure_overdrawn_bytes(keel_spine *spine);
+
+/* Forgets the error. */
+void failure_clear(keel_spine *spine);
 
 #endif

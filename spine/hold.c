@@ -31,6 +31,8 @@ static keel_status edit_holds(struct draft *draft, void *context)
 {
     struct request *request = context;
     struct claim *claim = &request->claim;
+    keel_spine *spine = claim->hold->spine;
+    spine->owner->note_activity(spine->owner, spine);
     struct holds *old = draft->holds;
     struct claim before = {claim->hold, old->logical, old->physical};
     bool is_new = true;
@@ -56,10 +58,7 @@ static keel_status edit_holds(struct draft *draft, void *context)
 
 static keel_status submit(struct request *request)
 {
-    keel_spine *spine = request->claim.hold->spine;
-    TRY(spine_change(spine, edit_holds, request));
-    spine->owner->note_activity(spine->owner, spine);
-    return KEEL_OK;
+    return spine_change(request->claim.hold->spine, edit_holds, request);
 }
 
 static keel_status import_frontiers(struct claim *claim, const keel_spine *spine,

@@ -1,5 +1,7 @@
 #include "spine/insert.h"
 
+#include "alloc/seam.h"
+
 struct insertion {
     keel_spine *spine;
     keel_batch *batch;  /* NULL to finish the spine. */
@@ -70,6 +72,7 @@ static keel_status edit_insert(struct draft *draft, void *context)
 {
     struct insertion *insertion = context;
     keel_batch *batch = insertion->batch;
+    insertion->spine->owner->note_activity(insertion->spine->owner, insertion->spine);
     insertion->added = insertion->coalesced = 0;
     if (!batch)
         return list_upper(draft->list).count != 0
@@ -94,7 +97,6 @@ static keel_status append(keel_spine *spine, keel_batch *batch)
     uint64_t rows = batch ? batch->totals.rows : 0;
     RELAXED_ADD(&spine->inserted.batches, batch != NULL);
     RELAXED_ADD(&spine->inserted.updates, rows);
-    spine->owner->note_activity(spine->owner, spine);
     if (insertion.coalesced != 0)
         spine_notify(spine, KEEL_EVENT_BATCH_DROPPED, insertion.coalesced, 0);
     spine_notify(spine, KEEL_EVENT_BATCH_ADDED, insertion.added, rows);
@@ -181,6 +183,7 @@ bool spine_is_pressed(keel_spine *spine)
 bool spine_has_passed(keel_spine *spine, const keel_time *time)
 {
     const struct version *version = state_enter(&spine->state);
+    SEAM_PAUSE(PAUSE_UPPER_LOADED);
     bool passed = version && !time_beyond(time, list_upper(version->list));
     state_leave(&spine->state);
     return passed;

@@ -14,8 +14,8 @@
 struct spine_owner {
     /* Gets every event, and fills in `struct_size`. Called outside read sections. */
     void (*notify)(struct spine_owner *owner, keel_event *event);
-    /* Called after an insert or a change of holds, each of which means that the spine is not quiet.
-     */
+    /* Called for an insert or a change of holds, each of which means that the spine is not quiet.
+     * Call it in the edit, so that the owner finds the work even if this thread then stops. */
     void (*note_activity)(struct spine_owner *owner, keel_spine *spine);
     /* Called when the last block of a closed spine is freed. */
     void (*release)(struct spine_owner *owner);

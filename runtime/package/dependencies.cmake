@@ -15,7 +15,16 @@ else()
     get_target_property(keel_mimalloc_builds mimalloc IMPORTED_CONFIGURATIONS)
     list(GET keel_mimalloc_builds 0 keel_mimalloc_build)
     get_target_property(keel_mimalloc_soname mimalloc IMPORTED_SONAME_${keel_mimalloc_build})
-    set(keel_definitions KEEL_MIMALLOC_SONAME="${keel_mimalloc_soname}")
+    get_target_property(keel_mimalloc_file mimalloc IMPORTED_LOCATION_${keel_mimalloc_build})
+    cmake_path(GET keel_mimalloc_file PARENT_PATH keel_mimalloc_directory)
+    # Like a run path, this is left empty for a directory that the toolchain searches anyway.
+    if(keel_mimalloc_directory IN_LIST CMAKE_C_IMPLICIT_LINK_DIRECTORIES)
+        set(keel_mimalloc_directory "")
+    else()
+        string(APPEND keel_mimalloc_directory /)
+    endif()
+    set(keel_definitions KEEL_MIMALLOC_SONAME="${keel_mimalloc_soname}"
+        KEEL_MIMALLOC_DIRECTORY="${keel_mimalloc_directory}")
 endif()
 
 include(CheckIncludeFile)

@@ -1,8 +1,22 @@
 #include "runtime/sched/backpressure.h"
 
+#include "spine/failure.h"
+#include "spine/insert.h"
+
+static void add_unspillable(void *bytes, keel_spine *spine)
+{
+    *(size_t *)bytes += failure_overdrawn_bytes(spine);
+}
+
 bool backpressure_is_overdrawn(struct scheduler *scheduler)
 {
-    return placement_is_overdrawn(scheduler->owner.sink, &scheduler->arena->allowance);
+    struct sink *sink = scheduler->owner.sink;
+    const struct allowance *allowance = &scheduler->arena->allowance;
+    if (!sink || !placement_is_overdrawn(sink, allowance, 0))
+        return false;
+    size_t unspillable_bytes = 0;
+    table_each(&scheduler->table, MARK_FAILED, add_unspillable, &unspillable_bytes);
+    return placement_is_overdrawn(sink, allowance, unspillable_bytes);
 }
 
 void backpressure_request_room(keel_spine *spine)
@@ -31,9 +45,27 @@ static void offer_room(void *context, keel_spine *spine)
     backpressure_offer_room(spine);
 }
 
+void backpressure_offer_room_to_all(struct scheduler *scheduler)
+{
+    table_each(&scheduler->table, MARK_OPEN, offer_room, NULL);
+}
+
 void backpressure_offer_spill_room(struct scheduler *scheduler)
 {
     if (scheduler->owner.sink && !backpressure_is_overdrawn(scheduler) &&
         take_request(&scheduler->wants_spills))
-        table_each(&scheduler->table, MARK_OPEN, offer_room, NULL);
+        backpressure_offer_room_to_all(scheduler);
+}
+
+/* A writer also hears of room after an error, so that its next try can return that error. */
+void backpressure_after_event(struct scheduler *scheduler, const keel_event *event)
+{
+    bool failed = event->kind == KEEL_EVENT_ERROR;
+    if (!failed && event->kind != KEEL_EVENT_MERGE_ENDED)
+        return;
+    if (!event->spine)
+        backpressure_offer_room_to_all(scheduler);
+    else if (failed || spine_has_room(event->spine))
+        backpressure_offer_room(event->spine);
+    backpressure_offer_spill_room(scheduler);
 }

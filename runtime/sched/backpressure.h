@@ -8,7 +8,8 @@
 
 #include "runtime/sched/scheduler.h"
 
-/* Whether inserted batches that wait for a file have reached their bound. */
+/* Whether inserted batches that wait for a file have reached their bound. Those of a failed spine
+ * do not count: nothing will spill them, and that spine takes no more. */
 bool backpressure_is_overdrawn(struct scheduler *scheduler);
 
 /* Asks for KEEL_EVENT_ROOM. The caller must try its insert again afterwards. */
@@ -16,8 +17,12 @@ void backpressure_request_room(keel_spine *spine);
 
 /* Sends KEEL_EVENT_ROOM if it was requested. The next insert may be refused for another reason. */
 void backpressure_offer_room(keel_spine *spine);
+void backpressure_offer_room_to_all(struct scheduler *scheduler);
 
 /* Offers room on every spine, if the batches that wait for a file are under their bound again. */
 void backpressure_offer_spill_room(struct scheduler *scheduler);
+
+/* Makes the offers that `event` calls for, after wakeups_dispatch() has seen it. */
+void backpressure_after_event(struct scheduler *scheduler, const keel_event *event);
 
 #endif

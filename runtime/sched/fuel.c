@@ -1,5 +1,6 @@
 #include "runtime/sched/fuel.h"
 
+#include "runtime/sched/backpressure.h"
 #include "spine/failure.h"
 
 keel_status effort_import(struct effort *effort, keel_effort theirs)
@@ -30,13 +31,16 @@ keel_status fuel_spend(keel_work *done, keel_spine *spine, uint64_t fuel, struct
 static void check_failed(void *context, keel_spine *spine)
 {
     keel_status *first = context;
-    if (*first != KEEL_OK)
+    if (*first != KEEL_OK || (*first = spine_health(spine)) != KEEL_OK)
         return;
-    struct table *table = &scheduler_of(spine)->table;
-    table_unmark(table, scheduled(spine)->slot, MARK_FAILED);
+    struct scheduler *scheduler = scheduler_of(spine);
+    table_unmark(&scheduler->table, scheduled(spine)->slot, MARK_FAILED);
+    if (spine_health(spine) == KEEL_OK)
+        return;
+    /* The spine has just failed again, and while it was unmarked its overdraft counted. */
+    table_mark(&scheduler->table, scheduled(spine)->slot, MARK_FAILED);
+    backpressure_offer_spill_room(scheduler);
     *first = spine_health(spine);
-    if (*first != KEEL_OK)
-        table_mark(table, scheduled(spine)->slot, MARK_FAILED);
 }
 
 /* Gives turns to the marked spines in [slot, end) while there is fuel, and notes any work left. */

@@ -2,6 +2,7 @@
 #include "spine/insert.h"
 
 #include "alloc/probe.h"
+#include "alloc/seam.h"
 #include "runtime/sched/backpressure.h"
 #include "runtime/sched/fuel.h"
 #include "spine/failure.h"
@@ -93,7 +94,8 @@ keel_status keel_spine_try_insert(keel_spine *spine, keel_batch *batch)
     if (status == KEEL_E_WOULD_BLOCK) {
         count_stall(spine);
         backpressure_request_room(spine);
-        status = insert_within_bounds(spine, batch);
+        if (!SEAM_MUTANT(MUTANT_NO_SECOND_TRY))
+            status = insert_within_bounds(spine, batch);
     }
     TRY(status);
     pay_fuel(spine, rows);

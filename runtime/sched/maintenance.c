@@ -1,6 +1,7 @@
 #include "runtime/sched/maintenance.h"
 
 #include "alloc/rcu.h"
+#include "alloc/seam.h"
 #include "spine/failure.h"
 
 enum {
@@ -20,9 +21,11 @@ void maintenance_watch(keel_spine *spine)
         eventcount_signal(&scheduler->arena->retire_wakeups);
 }
 
-/* A spine is quiet once a whole tick passes with no activity. That is only a hint, so it is
- * relaxed: activity that finds the spine busy comes at least a tick before the spine is judged
- * quiet. */
+/* A spine is quiet once a whole tick passes with no activity. A producer calls this in the read
+ * section in which it changes the spine, ahead of the change, and a grace period lies between the
+ * tick that finds a spine busy and the one that judges it quiet. So that later tick sees the
+ * change, and finds any work that it made, even if the producer has stopped before telling the
+ * workers. The grace period also orders these accesses, which can therefore be relaxed. */
 void maintenance_note_activity(struct spine_owner *owner, keel_spine *spine)
 {
     (void)owner;
@@ -32,11 +35,21 @@ void maintenance_note_activity(struct spine_owner *owner, keel_spine *spine)
     }
 }
 
+struct ticker {
+    struct scheduler *scheduler;
+    uint64_t next_tick_ns;
+    unsigned idle_ticks;
+    size_t frames_taken;
+    bool found_busy; /* In this tick. */
+};
+
 static void cool(void *context, keel_spine *spine)
 {
-    struct scheduler *scheduler = context;
+    struct ticker *ticker = context;
+    struct scheduler *scheduler = ticker->scheduler;
     table_unmark(&scheduler->table, scheduled(spine)->slot, MARK_WATCHED);
     uint8_t activity = RELAXED_LOAD(&scheduled(spine)->activity);
+    ticker->found_busy |= activity == ACTIVITY_BUSY;
     if (activity != ACTIVITY_QUIET)
         atomic_compare_exchange_strong_explicit(&scheduled(spine)->activity, &activity,
                                                 (uint8_t)(activity - 1), memory_order_relaxed,
@@ -52,13 +65,6 @@ static void cool(void *context, keel_spine *spine)
     }
 }
 
-struct ticker {
-    struct scheduler *scheduler;
-    uint64_t next_tick_ns;
-    unsigned idle_ticks;
-    size_t frames_taken;
-};
-
 static void size_cache(struct scheduler *scheduler)
 {
     size_t share = stripes_read(&scheduler->arena->stripes, POOL_LIVE).capacity / CACHE_SHARE;
@@ -72,8 +78,12 @@ static void size_cache(struct scheduler *scheduler)
 static void tick(struct ticker *ticker)
 {
     struct scheduler *scheduler = ticker->scheduler;
+    SEAM_PAUSE(PAUSE_MAINTENANCE_TICK);
     size_t taken = RELAXED_LOAD(&scheduler->arena->pages.taken);
-    bool watching = table_each(&scheduler->table, MARK_WATCHED, cool, scheduler);
+    ticker->found_busy = false;
+    bool watching = table_each(&scheduler->table, MARK_WATCHED, cool, ticker);
+    if (ticker->found_busy)
+        rcu_synchronize();
     ticker->idle_ticks = taken == ticker->frames_taken ? ticker->idle_ticks + 1 : 0;
     ticker->frames_taken = taken;
     ticker->next_tick_ns = clock_ns() + TICK_NS;

@@ -1,6 +1,7 @@
 /* The maintenance thread, which every runtime has. It frees retired headers, tells the workers of
- * spines that have gone quiet, and gives idle memory back. With none of that to do, it sleeps with
- * no timer; any change to a spine retires a version, which wakes it. */
+ * spines that have gone quiet and of work that nobody announced, and gives idle memory back. With
+ * none of that to do, it sleeps with no timer; any change to a spine retires a version, which wakes
+ * it. */
 #ifndef KEEL_RUNTIME_SCHED_MAINTENANCE_H
 #define KEEL_RUNTIME_SCHED_MAINTENANCE_H
 

@@ -3,7 +3,8 @@
  * No wake-up is lost. A producer changes a spine, marks it ready, and signals `work_wakeups` if the
  * mark is new. A worker reads that eventcount before it looks for marks, so a signal after the look
  * ends its sleep. Whoever unmarks a spine looks at it once more, so work whose producer found the
- * old mark is still seen. stress/models/parking.pml checks this. */
+ * old mark is still seen. If a producer stops before its signal, maintenance.c finds its work.
+ * stress/models/parking.pml checks all this. */
 #ifndef KEEL_RUNTIME_SCHED_SCHEDULER_H
 #define KEEL_RUNTIME_SCHED_SCHEDULER_H
 
@@ -14,7 +15,9 @@ struct scheduler {
     struct spine_owner owner;
     struct arena *arena;
     unsigned worker_count;
-    _Atomic bool closed;
+    /* The system_generation in which it is open, or 0 once it is closed. So one comparison also
+     * finds it closed in the child of a fork(). */
+    _Atomic unsigned open_in;
     _Atomic bool wants_spills;  /* Some insert was refused for overdraft. */
     _Atomic uint32_t next_slot; /* Where fuel_spend_in_turns() goes on. */
     _Atomic uint64_t parks;
@@ -29,12 +32,15 @@ static inline struct scheduler *scheduler_of(const keel_spine *spine)
 
 static inline bool scheduler_is_closed(struct scheduler *scheduler)
 {
-    return RELAXED_LOAD(&scheduler->closed);
+    return RELAXED_LOAD(&scheduler->open_in) != system_generation;
 }
+
+/* Returns KEEL_E_CLOSED, with a message that says why. */
+keel_status scheduler_refusal(const struct scheduler *scheduler);
 
 static inline keel_status scheduler_check_open(struct scheduler *scheduler)
 {
-    return scheduler_is_closed(scheduler) ? FAIL(KEEL_E_CLOSED, "the runtime is closed") : KEEL_OK;
+    return scheduler_is_closed(scheduler) ? scheduler_refusal(scheduler) : KEEL_OK;
 }
 
 /* The effort that a worker gives a spine: idle merges too, once the spine is quiet. */

@@ -2,9 +2,6 @@
 
 #include "alloc/rcu.h"
 
-/* In a spine's `visitors`: the spine is being removed. */
-#define LEAVING (UINT32_C(1) << 31)
-
 struct table_page {
     struct block block;
     struct bitset marks[MARKS];
@@ -79,16 +76,10 @@ keel_status table_add(struct table *table, keel_spine *spine)
 void table_remove(struct table *table, keel_spine *spine)
 {
     struct scheduled_spine *entry = scheduled(spine);
-    atomic_fetch_or_explicit(&entry->visitors, LEAVING, memory_order_relaxed);
-    for (;;) {
-        uint32_t seen = eventcount_read(&table->departures);
-        /* Acquire: pairs with the release in table_leave(), so every visit is over. */
-        if (atomic_load_explicit(&entry->visitors, memory_order_acquire) == LEAVING)
-            break;
-        eventcount_wait(&table->departures, seen, UINT64_MAX);
-    }
+    visitors_close(&entry->visitors, &table->departures);
     struct table_page *page = page_at(table, entry->slot / BITSET_BITS);
     table_unmark(table, entry->slot, MARK_OPEN);
+    table_unmark(table, entry->slot, MARK_FAILED);
     RELAXED_STORE(&page->spines[entry->slot % BITSET_BITS], NULL);
     RELAXED_SUB(&page->used, 1);
     RELAXED_SUB(&table->count, 1);
@@ -127,19 +118,15 @@ static keel_spine *try_visit(struct table *table, uint32_t slot)
     /* Acquire: pairs with the release in take_slot(). */
     keel_spine *spine = atomic_load_explicit(
         &page_at(table, slot / BITSET_BITS)->spines[slot % BITSET_BITS], memory_order_acquire);
-    uint32_t visitors = spine ? RELAXED_LOAD(&scheduled(spine)->visitors) : LEAVING;
-    while (!(visitors & LEAVING) && !atomic_compare_exchange_weak_explicit(
-                                        &scheduled(spine)->visitors, &visitors, visitors + 1,
-                                        memory_order_relaxed, memory_order_relaxed)) {
-    }
+    bool entered = spine && visitors_enter(&scheduled(spine)->visitors);
     rcu_leave(spine ? &spine->account : table->account);
-    return visitors & LEAVING ? NULL : spine;
+    return entered ? spine : NULL;
 }
 
 keel_spine *table_visit(struct table *table, uint32_t slot, enum mark mark)
 {
     keel_spine *spine = try_visit(table, slot);
-    if (spine || mark == MARK_OPEN)
+    if (spine || mark == MARK_OPEN || mark == MARK_FAILED)
         return spine;
     /* A new spine may take the slot and be marked at any moment, so look again afterwards. */
     table_unmark(table, slot, mark);
@@ -151,10 +138,7 @@ keel_spine *table_visit(struct table *table, uint32_t slot, enum mark mark)
 
 void table_leave(struct table *table, keel_spine *spine)
 {
-    /* Release: pairs with the acquire in table_remove(). */
-    if (atomic_fetch_sub_explicit(&scheduled(spine)->visitors, 1, memory_order_release) ==
-        LEAVING + 1)
-        eventcount_signal(&table->departures);
+    visitors_leave(&scheduled(spine)->visitors, &table->departures);
 }
 
 bool table_each(struct table *table, enum mark mark, keel_spine_fn *visit, void *context)

@@ -6,6 +6,7 @@
 #ifndef KEEL_RUNTIME_SCHED_TABLE_H
 #define KEEL_RUNTIME_SCHED_TABLE_H
 
+#include "runtime/sched/visitors.h"
 #include "spine/spine.h"
 
 #include <keel/runtime.h>
@@ -20,7 +21,8 @@ enum activity {
 /* A spine, and what the scheduler keeps for it. */
 struct scheduled_spine {
     keel_spine spine;
-    _Atomic uint32_t visitors; /* Threads that found the spine through the table. */
+    struct visitors visitors;  /* Threads that found the spine through the table. */
+    struct visitors callbacks; /* Threads in the host's `on_event` for this spine. */
     uint32_t slot;
     struct eventcount waiters; /* For keel_spine_wait(). */
     _Atomic uint8_t activity;  /* An `enum activity`. */
@@ -67,8 +69,9 @@ void table_unmark(struct table *table, uint32_t slot, enum mark mark);
 /* The first marked slot from `from` on, or NO_SLOT. */
 uint32_t table_next(struct table *table, uint32_t from, enum mark mark);
 
-/* Keeps the spine in `slot` from being freed until table_leave(). If there is none, it returns NULL
- * and takes `mark` off the slot. */
+/* Keeps the spine in `slot` from being freed until table_leave(). If there is none, it returns
+ * NULL, and takes `mark` off the slot if that is one which a hold can set after its spine has
+ * closed. */
 keel_spine *table_visit(struct table *table, uint32_t slot, enum mark mark);
 void table_leave(struct table *table, keel_spine *spine);
 

@@ -1,14 +1,11 @@
 #include "runtime/sched/wakeups.h"
 
-#include "runtime/sched/backpressure.h"
 #include "runtime/sched/maintenance.h"
-#include "spine/insert.h"
 
 static void wake_waiters(void *context, keel_spine *spine)
 {
     (void)context;
     eventcount_signal(&scheduled(spine)->waiters);
-    backpressure_offer_room(spine);
 }
 
 void wakeups_dispatch(struct scheduler *scheduler, const keel_event *event)
@@ -19,15 +16,10 @@ void wakeups_dispatch(struct scheduler *scheduler, const keel_event *event)
         scheduler_mark_ready(spine);
         break;
     case KEEL_EVENT_UPPER:
-        eventcount_signal(&scheduled(spine)->waiters);
+        wake_waiters(NULL, spine);
         break;
     case KEEL_EVENT_MERGE_BEGUN:
         maintenance_watch(spine);
-        break;
-    case KEEL_EVENT_MERGE_ENDED:
-        if (spine_has_room(spine))
-            backpressure_offer_room(spine);
-        backpressure_offer_spill_room(scheduler);
         break;
     case KEEL_EVENT_ERROR:
         if (!spine) {
@@ -42,9 +34,16 @@ void wakeups_dispatch(struct scheduler *scheduler, const keel_event *event)
     }
 }
 
+void wakeups_before_callback(const keel_event *event)
+{
+    if (event->kind == KEEL_EVENT_WORK || event->kind == KEEL_EVENT_BATCH_ADDED ||
+        event->kind == KEEL_EVENT_BATCH_DROPPED)
+        wake_waiters(NULL, event->spine);
+}
+
 void wakeups_close(struct scheduler *scheduler)
 {
-    RELAXED_STORE(&scheduler->closed, true); /* The signals below publish it. */
+    RELAXED_STORE(&scheduler->open_in, 0); /* The signals below publish it. */
     eventcount_signal(&scheduler->work_wakeups);
     table_each(&scheduler->table, MARK_OPEN, wake_waiters, NULL);
 }

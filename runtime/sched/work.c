@@ -1,4 +1,5 @@
 /* Work and waits that the host asks of one spine. */
+#include "alloc/seam.h"
 #include "runtime/sched/fuel.h"
 #include "spine/failure.h"
 #include "spine/insert.h"
@@ -54,6 +55,8 @@ keel_status keel_spine_wait(keel_spine *spine, keel_time time, uint64_t timeout_
         TRY(spine_health(spine));
         if (spine_has_passed(spine, &time))
             return KEEL_OK;
+        if (SEAM_MUTANT(MUTANT_LATE_EVENTCOUNT))
+            seen = eventcount_read(&scheduled(spine)->waiters);
         if (!in_time)
             return FAIL(KEEL_E_TIMEOUT, "spine \"%s\" has not passed time %s",
                         keel_spine_name(spine), time_text(&time, dims).text);

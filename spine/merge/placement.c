@@ -19,10 +19,12 @@ void placement_count_unspilled(struct sink *sink, size_t before, size_t after)
         RELAXED_ADD(&sink->unspilled_bytes, after - before);
 }
 
-bool placement_is_overdrawn(struct sink *sink, const struct allowance *allowance)
+bool placement_is_overdrawn(struct sink *sink, const struct allowance *allowance,
+                            size_t excused_bytes)
 {
     /* Signed, since two threads' changes to the count may land in either order. */
-    ptrdiff_t unspilled = sink ? (ptrdiff_t)RELAXED_LOAD(&sink->unspilled_bytes) : 0;
+    ptrdiff_t unspilled =
+        sink ? (ptrdiff_t)(RELAXED_LOAD(&sink->unspilled_bytes) - excused_bytes) : 0;
     return unspilled > 0 && (size_t)unspilled >= max_size(allowance->limit, MIN_OVERDRAFT_BYTES);
 }
 

@@ -38,8 +38,10 @@ keel_status placement_admit(const struct sink *sink, keel_batch *batch);
 /* Records a change in the bytes of one spine's overdrawn batches. */
 void placement_count_unspilled(struct sink *sink, size_t before, size_t after);
 
-/* Whether the batches that wait for a file have reached their bound, so that writers must wait. */
-bool placement_is_overdrawn(struct sink *sink, const struct allowance *allowance);
+/* Whether the batches that wait for a file have reached their bound, so that writers must wait.
+ * `excused_bytes` of them do not count. */
+bool placement_is_overdrawn(struct sink *sink, const struct allowance *allowance,
+                            size_t excused_bytes);
 
 /* The output of one merge. */
 struct output {

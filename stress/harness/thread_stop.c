@@ -178,7 +178,7 @@ const struct stack_trace *stop_at_random(struct rng *rng)
     return &stopped;
 }
 
-const struct stack_trace *stop_keeper(void)
+const struct stack_trace *stop_maintenance(void)
 {
     EVENTUALLY(maintenance != 0, "the maintenance thread did not start");
     pthread_kill(maintenance, STOP_SIGNAL);

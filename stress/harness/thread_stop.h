@@ -24,7 +24,7 @@ void thread_stop_unblock(void *context, unsigned worker);
 /* Each stops a thread other than the caller, and returns that thread's stack. */
 const struct stack_trace *stop_at_point(enum pause_point point);
 const struct stack_trace *stop_at_random(struct rng *rng);
-const struct stack_trace *stop_keeper(void);
+const struct stack_trace *stop_maintenance(void);
 
 /* Returns once the stopped thread is on its way again. Its trace lasts until the next stop. */
 void stop_end(void);

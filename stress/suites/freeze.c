@@ -60,6 +60,7 @@ static void cycle(struct writer *writer)
     keel_batch_release(op_walk(client, &episode.shared));
     op_hold(client, &episode.shared);
     op_measure(&episode.shared);
+    MUST(keel_spine_wait(episode.shared.spine, keel_tick(0), 0));
     atomic_fetch_add_explicit(&writer->cycles, 1, memory_order_relaxed);
 }
 
@@ -198,7 +199,7 @@ static void run_episode(struct rng *rng)
         check_others(stop_at_point((enum pause_point)point));
     }
     tally("stops of the maintenance thread", 1);
-    check_others(stop_keeper());
+    check_others(stop_maintenance());
     for (int i = 0; i < RANDOM_STOPS && (i < RANDOM_STOPS / 4 || !time_is_up()); i++) {
         stop_at_instant(rng);
         watchdog_reset();

@@ -138,7 +138,7 @@ static bool owes_nothing(struct shared_spine *shared)
  * since its next tick would make up for a wake-up that was lost. */
 static void hand_off(struct client *client, struct shared_spine *shared)
 {
-    while (in_allocator(stop_keeper()))
+    while (in_allocator(stop_maintenance()))
         stop_end();
     for (int i = 0; i < HANDOFFS; i++) {
         op_insert(client, shared);

@@ -22,6 +22,12 @@ foreach(library keel keel_static)
     add_dependencies(tests guest_${library} plugin_${library})
 endforeach()
 
+add_executable(guest_beside_mimalloc workload.c other_mimalloc.c)
+target_link_libraries(guest_beside_mimalloc PRIVATE guest_checks keel::keel)
+set_target_properties(guest_beside_mimalloc PROPERTIES ENABLE_EXPORTS ON)
+add_test(NAME package/beside_mimalloc COMMAND guest_beside_mimalloc)
+add_dependencies(tests guest_beside_mimalloc)
+
 # This one links neither Keel nor liburcu, so that dlclose() could unload both.
 add_executable(guest_unloader unload.c)
 target_link_libraries(guest_unloader PRIVATE PkgConfig::cmocka dl pthread)

@@ -2,6 +2,23 @@
 
 #include "spine/data/rows.h"
 
+static const char *const mutants[] = {
+    [MUTANT_NONE] = "none",
+    [MUTANT_DROP_UPDATE] = "dropped-update",
+    [MUTANT_ALTER_VALUE] = "altered-value",
+    [MUTANT_SWAP_DIFFS] = "swapped-diffs",
+    [MUTANT_DROP_PAIR] = "dropped-pair",
+    [MUTANT_EARLY_FREE] = "early-free",
+    [MUTANT_RELAXED_PUBLISH] = "relaxed-publish",
+    [MUTANT_DOUBLE_RETURN] = "double-return",
+    [MUTANT_SKIP_SYNC] = "skipped-sync",
+    [MUTANT_LOST_WAKEUP] = "lost-wakeup",
+    [MUTANT_STACK_ABA] = "stack-aba",
+    [MUTANT_NO_SECOND_TRY] = "no-second-try",
+    [MUTANT_NO_SECOND_LOOK] = "no-second-look",
+    [MUTANT_LATE_EVENTCOUNT] = "late-eventcount",
+};
+
 static void drop_row(struct rows *rows, size_t row)
 {
     for (; row + 1 < rows->count; row++)
@@ -43,4 +60,14 @@ void plant_bug(enum mutant bug)
 {
     seam.alter_rows = damage_rows;
     seam.mutant = bug;
+}
+
+bool plant_bug_named(const char *name)
+{
+    for (size_t i = 0; i < COUNT_OF(mutants); i++)
+        if (strcmp(name, mutants[i]) == 0) {
+            plant_bug((enum mutant)i);
+            return true;
+        }
+    return false;
 }

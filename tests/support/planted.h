@@ -7,4 +7,7 @@
 /* The bug stays until `seam.mutant` is set to MUTANT_NONE. */
 void plant_bug(enum mutant bug);
 
+/* By the name that stress/run uses. Returns whether there is such a bug. */
+bool plant_bug_named(const char *name);
+
 #endif

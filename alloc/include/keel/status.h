@@ -1,7 +1,9 @@
 /* Statuses, messages, and the conventions that every Keel header follows.
  *
- * - A call that fails returns a status, leaves a message, and changes nothing. Keel never aborts,
- *   prints or installs a signal handler.
+ * - A call that fails returns a status, leaves a message, and changes nothing. Keel's own code
+ * never aborts, prints or installs a signal handler. liburcu aborts if it cannot map memory at a
+ * thread's first call (see keel_thread_register()), or if `membarrier` is forbidden after it has
+ * loaded.
  * - Output parameters come first. A handle returned through one is the caller's; a returned
  *   pointer is borrowed. What `_open` gives, `_close` frees; batches and snapshots are shared, and
  *   go by `_release`. Either does nothing with NULL.
@@ -35,11 +37,11 @@ KEEL_BEGIN_DECLS
 
 typedef enum keel_status {
     KEEL_OK = 0,
-    KEEL_E_ARGUMENT = 1,    /* A null, malformed or mismatched argument. */
-    KEEL_E_MEMORY = 2,      /* An allocation failed. */
-    KEEL_E_FRONTIER = 3,    /* A gap or overlap, a time already sealed, a frontier moved back. */
-    KEEL_E_COMPACTED = 4,   /* A read before `since`, or through a boundary that is gone. */
-    KEEL_E_CLOSED = 5,      /* The spine is finished or closed, or its runtime is closed. */
+    KEEL_E_ARGUMENT = 1,  /* A null, malformed or mismatched argument. */
+    KEEL_E_MEMORY = 2,    /* An allocation failed. */
+    KEEL_E_FRONTIER = 3,  /* A gap or overlap, a time already sealed, a frontier moved back. */
+    KEEL_E_COMPACTED = 4, /* A read before `since`, or through a boundary that is gone. */
+    KEEL_E_CLOSED = 5,    /* The spine is finished or closed, or its runtime closed or inherited. */
     KEEL_E_WOULD_BLOCK = 6, /* The backlog is at its bound. */
     KEEL_E_LIMIT = 7,       /* Past a stated limit, or past the allowance. */
     KEEL_E_CHECK = 8,       /* A merge's output does not match its inputs. */

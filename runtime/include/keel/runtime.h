@@ -1,6 +1,9 @@
 /* The runtime: workers, one allowance and optionally a store, shared by any number of spines.
  *
- * A runtime does not survive fork(). */
+ * A runtime belongs to the process that opened it. In the child of a fork(), an inherited runtime
+ * and all that came from it change no file, drop no lock and send no event. They can be read, and
+ * closed or released; inserts, work, waits, keel_spine_open() and the calls of <keel/store.h> get
+ * KEEL_E_CLOSED. The child may open runtimes of its own. */
 #ifndef KEEL_RUNTIME_H
 #define KEEL_RUNTIME_H
 
@@ -32,7 +35,8 @@ typedef struct keel_byte_limit {
 typedef struct keel_runtime_options {
     size_t struct_size;
     /* Threads that merge. With none, inserts pay for merges, and the same calls always give the
-     * same batches. One more thread, which frees retired headers, runs in either case. */
+     * same batches. One more thread, which frees retired headers, runs in either case, and a store
+     * has another. */
     unsigned workers;
     /* Uses the portable kernels, which give the same bytes. So does KEEL_KERNEL=scalar in the
      * environment. */
@@ -58,14 +62,19 @@ typedef struct keel_runtime_options {
 /* KEEL_VERSION of the library that is running. Any thread; wait-free. */
 KEEL_API unsigned keel_version(void);
 
+/* Optional. A thread's first call that looks at a spine registers the thread with liburcu, which
+ * aborts if it cannot map memory for that. This registers the calling thread ahead of need, until
+ * it exits, or returns KEEL_E_MEMORY. keel_runtime_open() does the same. Any thread; may block. */
+KEEL_API keel_status keel_thread_register(void);
+
 /* `options` may be NULL. May block. */
 KEEL_API keel_status keel_runtime_open(keel_runtime **runtime, const keel_runtime_options *options);
 
 /* Stops merging, wakes waiters, joins every thread it started, and frees the handle. Calls on its
  * spines may overlap with this and follow it: they can still be read and must still be closed, and
  * inserts, work and waits return KEEL_E_CLOSED. What the workers did is announced before this
- * returns. From then on no event is sent, and a change to a hold may block. Not from a callback.
- * Blocks. */
+ * returns, and it waits for `on_event` to return on every thread. From then on no event is sent,
+ * and a change to a hold may block. Not from a callback. Blocks. */
 KEEL_API void keel_runtime_close(keel_runtime *runtime);
 
 typedef struct keel_spine_options {
@@ -95,7 +104,8 @@ KEEL_API keel_status keel_spine_open(keel_spine **spine, keel_runtime *runtime,
 KEEL_API keel_status keel_spine_finish(keel_spine *spine);
 
 /* Drops the spine's batches and merges, and frees the handle, which no other call may be using.
- * Snapshots, batches, cursors, batchers and holds may be released later. May block. */
+ * Snapshots, batches, cursors, batchers and holds may be released later. It waits for workers to
+ * leave the spine, and for `on_event` to return from the spine's events; none follows. Blocks. */
 KEEL_API void keel_spine_close(keel_spine *spine);
 
 /* Appends `batch`, whose lower frontier must equal the spine's upper. On success the spine takes
@@ -139,7 +149,8 @@ KEEL_API keel_status keel_spine_compact(keel_spine *spine);
 KEEL_API keel_status keel_spine_wait(keel_spine *spine, keel_time time, uint64_t timeout_ns);
 
 /* A failed merge swaps nothing, and inserts, work and waits return its error until this call lets
- * merging start again. Reads go on throughout. Any thread; lock-free. */
+ * merging start again. Reads go on throughout, and other spines are not held up. Any thread;
+ * lock-free. */
 KEEL_API keel_status keel_spine_retry(keel_spine *spine);
 
 /* Calls `on_spine` for each open spine. The spine is borrowed; the callback may call Keel, but not

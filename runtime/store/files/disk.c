@@ -164,6 +164,8 @@ static keel_status map_at_least(struct disk_file *disk, struct io_file file, uin
 /* Maps a file that still has its descriptor. Without one, it is mapped already. */
 static keel_status map_growing(struct disk_file *disk, uint64_t size)
 {
+    if (arena_is_inherited(disk->directory->account->arena))
+        return FAIL(KEEL_E_CLOSED, "%s is being written by another process", disk_name(disk));
     if (!use_count_enter(&disk->fd_users))
         return KEEL_OK;
     keel_status status = map_at_least(disk, descriptor_of(disk), size);
@@ -251,6 +253,8 @@ void disk_release(struct disk_file *disk)
     if (!disk || !block_drop(&disk->block))
         return;
     struct directory *directory = disk->directory;
+    if (arena_is_inherited(directory->account->arena))
+        return; /* The file is the parent's, and its descriptor's number may be in other use. */
     if (!use_count_enter(&directory->visitors)) {
         disk_free(disk);
         return;

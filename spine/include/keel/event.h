@@ -30,9 +30,10 @@ typedef struct keel_event {
     const char *message; /* The cause, when `status` is not KEEL_OK. */
 } keel_event;
 
-/* Runs on the thread that caused the event, after it has taken effect; events from different
- * threads may overlap and arrive out of order. It may read the spine, and must not insert, work,
- * wait, publish, or close a spine or runtime. */
+/* Runs on the thread that caused the event, after it has taken effect and the workers have been
+ * woken for it; events from different threads may overlap and arrive out of order. It may read the
+ * spine, and must not insert, work, wait, publish, or close a spine or runtime. Closing the spine
+ * or its runtime waits for it, so it must not wait for a thread that may be closing either. */
 typedef void keel_event_fn(void *context, const keel_event *event);
 
 KEEL_END_DECLS

@@ -429,12 +429,6 @@ static void close_busy(void **state)
     free_spine(&queued);
 }
 
-static keel_status call_free(void *spine)
-{
-    keel_spine_close(spine);
-    return KEEL_OK;
-}
-
 static void a_spine_can_be_freed_under_a_working_worker(void **state)
 {
     struct fixture *f = *state;
@@ -447,7 +441,7 @@ static void a_spine_can_be_freed_under_a_working_worker(void **state)
         gate_close(point, 0, 1);
         allow_merging(f);
         assert_true(gate_await(point, 1));
-        struct call *freer = call_start(call_free, f->spine);
+        struct call *freer = call_start(call_close_spine, f->spine);
         f->spine = NULL;
         assert_eventually(call_is_done(freer) || call_is_asleep(freer));
         gate_open(point);

@@ -9,7 +9,9 @@ foreach(source ${store_tests})
     string(REPLACE / _ name ${name})
     target_link_libraries(runtime_store_${name} PRIVATE keel_store_support)
 endforeach()
-target_link_libraries(runtime_keelctl_test PRIVATE keel_store_support)
+foreach(name fork keelctl sched_backpressure)
+    target_link_libraries(runtime_${name}_test PRIVATE keel_store_support)
+endforeach()
 add_dependencies(runtime_keelctl_test keelctl)
 
 # Writes the sample store that tests/store/fixtures keeps for each format version.

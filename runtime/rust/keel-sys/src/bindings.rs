@@ -773,6 +773,7 @@ unsafe extern "C" {
         spine: *mut keel_spine,
     ) -> keel_status;
     pub fn keel_version() -> core::ffi::c_uint;
+    pub fn keel_thread_register() -> keel_status;
     pub fn keel_runtime_open(
         runtime: *mut *mut keel_runtime,
         options: *const keel_runtime_options,
