@@ -1,5 +1,4 @@
 /* Runs one suite. stress/run builds this program, and gives it a scratch directory. */
-#include "alloc/seam.h"
 #include "stress/harness/suite.h"
 #include "tests/support/planted.h"
 
@@ -12,22 +11,9 @@ static const struct {
     const char *name;
     void (*run)(void);
 } suites[] = {
-    {"model", suite_model},     {"torture", suite_torture},       {"freeze", suite_freeze},
-    {"leases", suite_leases},   {"accounting", suite_accounting}, {"oom", suite_oom},
-    {"iofault", suite_iofault}, {"crash", suite_crash},
-};
-
-static const char *const mutants[] = {
-    [MUTANT_NONE] = "none",
-    [MUTANT_DROP_UPDATE] = "dropped-update",
-    [MUTANT_ALTER_VALUE] = "altered-value",
-    [MUTANT_SWAP_DIFFS] = "swapped-diffs",
-    [MUTANT_DROP_PAIR] = "dropped-pair",
-    [MUTANT_EARLY_FREE] = "early-free",
-    [MUTANT_RELAXED_PUBLISH] = "relaxed-publish",
-    [MUTANT_DOUBLE_RETURN] = "double-return",
-    [MUTANT_SKIP_SYNC] = "skipped-sync",
-    [MUTANT_LOST_WAKEUP] = "lost-wakeup",
+    {"model", suite_model},   {"torture", suite_torture}, {"freeze", suite_freeze},
+    {"leases", suite_leases}, {"frames", suite_frames},   {"accounting", suite_accounting},
+    {"oom", suite_oom},       {"iofault", suite_iofault}, {"crash", suite_crash},
 };
 
 static bool parse_number(uint64_t *number, const char *text, uint64_t least, uint64_t most)
@@ -40,13 +26,8 @@ static bool parse_number(uint64_t *number, const char *text, uint64_t least, uin
 
 static bool plant(const char *name)
 {
-    for (size_t i = 0; i < LENGTH(mutants); i++)
-        if (strcmp(name, mutants[i]) == 0) {
-            plant_bug((enum mutant)i);
-            return true;
-        }
     options.planted_lock = strcmp(name, "hidden-lock") == 0;
-    return options.planted_lock;
+    return options.planted_lock || plant_bug_named(name);
 }
 
 static bool parse_option(const char *name, const char *value)

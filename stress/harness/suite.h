@@ -89,6 +89,7 @@ void suite_model(void);
 void suite_torture(void);
 void suite_freeze(void);
 void suite_leases(void);
+void suite_frames(void);
 void suite_accounting(void);
 void suite_oom(void);
 void suite_iofault(void);

@@ -1,7 +1,8 @@
 /* Many threads do everything at once to a few spines, with yields injected at the pause points.
  *
  * An episode ends in one of two ways: the runtime is closed under the threads, or they stop and the
- * workers alone must finish each further merge. */
+ * workers alone must finish each further merge, and each further insert must wake a waiter. */
+#include "runtime/runtime.h"
 #include "stress/harness/operations.h"
 #include "stress/harness/thread_stop.h"
 #include "tests/support/counter.h"
@@ -26,6 +27,7 @@ static struct {
     _Atomic enum stage stage;
     _Atomic size_t off_runtime; /* Threads that will not use the runtime's handle again. */
     _Atomic uint64_t publications;
+    _Atomic uint64_t awaited; /* The time that await_inserts() waits for next. */
 } episode;
 
 /* Opens, fills and closes a spine that only this thread writes, but that workers merge and other
@@ -88,12 +90,18 @@ static void use_runtime(struct client *client, struct shared_spine *shared)
     }
 }
 
+/* The next insert may be long in coming, so a timeout is right unless it is early or untrue. It may
+ * also hide a lost wake-up, which is for wake_waiter() to find. */
 static void wait_for_round(struct shared_spine *shared)
 {
-    uint64_t round = shared_spine_upper(shared);
-    if (MAY(keel_spine_wait(shared->spine, keel_tick(round), MILLISECOND),
-            OR(TIMEOUT) | OR(CLOSED)))
-        CHECK(shared_spine_upper(shared) > round, "a wait ended before its time had passed");
+    uint64_t upper = shared_spine_upper(shared);
+    if (upper != 0)
+        MAY(keel_spine_wait(shared->spine, keel_tick(upper - 1), 0), OR(CLOSED));
+    uint64_t began = now_ns();
+    keel_status status = keel_spine_wait(shared->spine, keel_tick(upper), MILLISECOND);
+    if (MAY(status, OR(TIMEOUT) | OR(CLOSED)))
+        CHECK(shared_spine_upper(shared) > upper, "a wait ended before its time had passed");
+    CHECK(status != KEEL_E_TIMEOUT || now_ns() - began >= MILLISECOND, "a wait timed out early");
 }
 
 static void run_operation(struct client *client, bool runtime_is_open)
@@ -148,9 +156,34 @@ static void hand_off(struct client *client, struct shared_spine *shared)
     tally("inserts left to parking workers", HANDOFFS);
 }
 
-static void open_episode(struct rng *rng, unsigned workers)
+/* With no timeout, so nothing but the insert's own signal can end a wait. */
+static void *await_inserts(void *argument)
 {
-    bool real_sizes = rng_one_in(rng, 4);
+    struct shared_spine *shared = argument;
+    for (int i = 0; i < HANDOFFS; i++) {
+        MUST(keel_spine_wait(shared->spine, keel_tick(episode.awaited), KEEL_FOREVER));
+        episode.awaited = shared_spine_upper(shared);
+    }
+    return NULL;
+}
+
+/* Each insert comes as the waiter begins its next wait, and no other follows until it wakes. */
+static void wake_waiter(struct client *client, struct shared_spine *shared)
+{
+    episode.awaited = shared_spine_upper(shared);
+    pthread_t waiter = spawn(await_inserts, shared);
+    for (int i = 0; i < HANDOFFS; i++) {
+        uint64_t round = episode.awaited;
+        while (!op_insert(client, shared))
+            op_work(client, shared);
+        EVENTUALLY(episode.awaited > round, "a waiter slept through its insert");
+    }
+    join(waiter);
+    tally("inserts that had to wake a waiter", HANDOFFS);
+}
+
+static void open_episode(struct rng *rng, unsigned workers, bool real_sizes)
+{
     units_shrink(real_sizes ? NULL : rng);
     keel_runtime_options runtime = {KEEL_RUNTIME_DEFAULTS, .workers = workers,
                                     .scalar_kernels = rng_one_in(rng, 4)};
@@ -184,17 +217,21 @@ static void close_runtime(size_t threads)
     tally("runtimes closed under their users", 1);
 }
 
-static void run_episode(struct rng *rng, size_t threads)
+static void run_episode(struct rng *rng, size_t threads, bool real_sizes)
 {
     static struct client clients[MAX_THREADS];
     pthread_t handles[MAX_THREADS];
     unsigned workers = (unsigned[]){0, 1, 1, 2, 4}[rng_below(rng, 5)];
-    open_episode(rng, workers);
+    open_episode(rng, workers, real_sizes);
     for (size_t i = 0; i < threads; i++) {
         clients[i] = (struct client){.rng = {rng_next(rng)}};
         handles[i] = spawn(client_main, &clients[i]);
     }
     sleep_ns(rng_between(rng, 50, 400) * MILLISECOND);
+    _Atomic size_t *frames = &episode.runtime->arena.pages.taken;
+    if (real_sizes && system_may_recycle())
+        EVENTUALLY(RELAXED_LOAD(frames) != 0, "no chunk came from the page pool");
+    tally("frames taken from the page pool", RELAXED_LOAD(frames));
     if (rng_one_in(rng, 3))
         close_runtime(threads);
     episode.stage = STAGE_OVER;
@@ -204,6 +241,11 @@ static void run_episode(struct rng *rng, size_t threads)
     }
     if (episode.runtime && workers != 0)
         hand_off(&clients[0], &episode.spines[1]);
+    if (episode.runtime) {
+        wake_waiter(&clients[0], &episode.spines[1]);
+        /* Under load a settle may time out. Now it may not. */
+        MUST(keel_spine_settle(episode.spines[0].spine, 20 * SECOND));
+    }
     for (size_t i = 0; i < SPINES; i++) {
         op_read(&clients[0], &episode.spines[i]);
         shared_spine_tally(&episode.spines[i]);
@@ -217,11 +259,14 @@ void suite_torture(void)
     thread_stop_install();
     jitter_install(); /* In place of thread_stop_install()'s pause hook. */
     for (struct rng rng; episode_begin(&rng, false);) {
-        /* The counting allocator finds leaks; the real one recycles frames. */
-        bool counted = rng_one_in(&rng, 2);
+        /* The counting allocator finds leaks. The real one uses the page pool, but for chunks only
+         * at their real sizes, so every third episode has both. */
+        bool as_released = episode_seed() % 3 == 1;
+        bool counted = !as_released && !rng_one_in(&rng, 4);
         if (counted)
             counter_install();
-        run_episode(&rng, options.threads ? options.threads : DEFAULT_THREADS);
+        run_episode(&rng, options.threads ? options.threads : DEFAULT_THREADS,
+                    as_released || rng_one_in(&rng, 8));
         check_no_leak();
         counter_remove();
     }
