@@ -47,6 +47,8 @@ enum mutant {
     MUTANT_RELAXED_PUBLISH, /* A version is installed with relaxed ordering. */
     MUTANT_DOUBLE_RETURN,   /* A lease is returned twice. */
     MUTANT_SKIP_SYNC,       /* A file is completed without being synced. */
+    MUTANT_NO_FSYNC,        /* The system call that syncs a directory is not made. */
+    MUTANT_NO_FDATASYNC,    /* Nor is the one that syncs a file. */
     MUTANT_LOST_WAKEUP,     /* A worker sleeps through work that arrives as it parks. */
     MUTANT_STACK_ABA,       /* stack_pop() compares the head alone. */
     MUTANT_NO_SECOND_TRY,   /* A refused insert requests room, and does not try again. */

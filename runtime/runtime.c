@@ -104,6 +104,8 @@ static keel_status open_store(keel_runtime *runtime, const keel_runtime_options 
                                      limit_or(options->output_ceiling, OUTPUT_CEILING_BYTES),
                                  .keep_publications = options->keep_publications,
                                  .open_publication = options->open_publication,
+                                 .descriptors = options->store_descriptors,
+                                 .mappings = options->store_mappings,
                                  .listener = {relay_store_event, &runtime->scheduler.owner}};
     TRY(store_open(&runtime->store, &runtime->arena.account, &ours));
     runtime->scheduler.owner.sink = &runtime->store.sink;

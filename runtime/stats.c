@@ -43,6 +43,7 @@ static void count_outputs(keel_runtime_stats *stats, keel_runtime *runtime)
 keel_status keel_runtime_get_stats(keel_runtime_stats *stats, keel_runtime *runtime)
 {
     REQUIRE(runtime);
+    const struct directory *directory = &runtime->store.directory;
     keel_runtime_stats ours = {
         .spines = RELAXED_LOAD(&runtime->scheduler.table.count),
         .workers = runtime->scheduler.worker_count,
@@ -52,6 +53,13 @@ keel_status keel_runtime_get_stats(keel_runtime_stats *stats, keel_runtime *runt
         .lease_retries = RELAXED_LOAD(&runtime->arena.allowance.retries),
         .publications = RELAXED_LOAD(&runtime->store.publications),
         .poison = sink_health(runtime->scheduler.owner.sink),
+        .store_descriptors = RELAXED_LOAD(&directory->descriptors.used),
+        .store_descriptor_limit = RELAXED_LOAD(&directory->descriptors.limit),
+        .store_mappings = RELAXED_LOAD(&directory->mappings.used),
+        .store_mapping_limit = RELAXED_LOAD(&directory->mappings.limit),
+        .shared_spill_bytes = RELAXED_LOAD(&directory->shared.bytes),
+        .set_aside_files = runtime->store.set_aside_files,
+        .set_aside_bytes = runtime->store.set_aside_bytes,
     };
     count_outputs(&ours, runtime);
     return struct_export(stats, &ours, sizeof ours, "keel_runtime_stats");

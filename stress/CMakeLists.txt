@@ -5,5 +5,7 @@ target_link_libraries(keel-stress PRIVATE keel_test_base)
 # signal.
 set_target_properties(keel-stress PROPERTIES ENABLE_EXPORTS ON)
 target_link_options(keel-stress PRIVATE LINKER:--wrap=maintenance_main)
+# `crash` believes only the syncs that it sees being made.
+target_link_options(keel-stress PRIVATE LINKER:--wrap=fsync LINKER:--wrap=fdatasync)
 
 keel_add_present(fuzz perf)

@@ -24,6 +24,9 @@ keel_status run_stat(struct inspection *inspection);
 keel_status run_verify(struct inspection *inspection);
 keel_status run_dump(struct inspection *inspection);
 
+/* Prints lines, or further members of the JSON object that is open. */
+keel_status show_set_aside(const struct inspection *inspection);
+
 keel_status inspection_open(struct inspection *inspection);
 void inspection_close(struct inspection *inspection);
 

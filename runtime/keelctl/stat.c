@@ -122,6 +122,8 @@ keel_status run_stat(struct inspection *inspection)
         separator = json ? "," : "";
         TRY(show_publication(&survey, kept));
     }
-    fputs(json ? "]}\n" : inspection->store->history.kept ? "" : "nothing is published\n", stdout);
+    fputs(json ? "]" : inspection->store->history.kept ? "" : "nothing is published\n", stdout);
+    TRY(show_set_aside(inspection));
+    fputs(json ? "}\n" : "", stdout);
     return KEEL_OK;
 }

@@ -42,7 +42,7 @@ void output_init(struct output *output, struct sink *sink, keel_batch *const *in
                  const struct totals *totals, size_t retained_bytes)
 {
     *output = (struct output){sink, inputs[0]->block.account, inputs[0]->shape,
-                              .retained_bytes = retained_bytes};
+                              totals_bytes(totals), .retained_bytes = retained_bytes};
     output->starts_in_file =
         sink && (index_needs_file(output, totals) || (count == 1 && inputs[0]->overdrawn));
     output->staged = !output->starts_in_file && totals->file_bytes == 0 &&
@@ -82,7 +82,7 @@ static keel_status spill(struct file **file, struct output *output)
         return KEEL_OK;
     struct sink *sink = output->sink;
     struct file *ours = NULL;
-    TRY(sink->create(&ours, sink));
+    TRY(sink->create(&ours, sink, output->input_bytes));
     /* Release, and acquire on failure: each pairs with the other, and with file_of(). */
     if (!atomic_compare_exchange_strong_explicit(&output->file, file, ours, memory_order_acq_rel,
                                                  memory_order_acquire)) {

@@ -13,9 +13,9 @@
 /* Where outputs spill to: all that a spine knows of a store. Each `sink` below may be NULL. */
 struct sink {
     size_t ceiling_bytes; /* The most that one output keeps in memory. */
-    /* Starts a file for one batch. */
-    keel_status (*create)(struct file **file, struct sink *sink);
-    /* The first failure while writing, with its message; once set, nothing more is merged. */
+    /* Starts a file for one batch, which is expected to take at most about `bytes`. */
+    keel_status (*create)(struct file **file, struct sink *sink, uint64_t bytes);
+    /* The failure that poisoned the store, with its message; once set, nothing more is merged. */
     keel_status (*health)(struct sink *sink);
     /* Bytes of inserted batches that were refused a lease and are not yet in a file. */
     _Atomic size_t unspilled_bytes;
@@ -48,6 +48,7 @@ struct output {
     struct sink *sink;
     struct account *account;
     const struct shape *shape;
+    uint64_t input_bytes;
     bool starts_in_file;
     bool staged; /* It stays in memory, so the merge goes in stages that free their inputs. */
     _Atomic bool spill_is_news;

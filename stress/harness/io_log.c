@@ -108,21 +108,47 @@ static void record(struct io_log *log, const struct io_call *call, int64_t resul
         append(log, (struct io_log_entry){call->op, targets[call->fd], .offset = call->offset,
                                           .size = (size_t)result, .bytes = (void *)call->from});
         break;
-    case IO_SYNC:
-    case IO_SYNC_DIRECTORY:
-        append(log, (struct io_log_entry){IO_SYNC, .target = targets[call->fd]});
-        break;
     default:
         break;
     }
 }
 
+/* While a call is being logged: the descriptor that reached the C library's sync, or -1. */
+static _Thread_local int *synced_fd;
+
+/* The linker sends the library's syncs here. A logged one is noted, and need not reach the disk. */
+static int intercept(int fd, int (*real)(int))
+{
+    if (!synced_fd)
+        return real(fd);
+    *synced_fd = fd;
+    return 0;
+}
+
+int real_fsync(int fd) __asm__("__real_fsync");
+int real_fdatasync(int fd) __asm__("__real_fdatasync");
+int wrap_fsync(int fd) __asm__("__wrap_fsync");
+int wrap_fdatasync(int fd) __asm__("__wrap_fdatasync");
+
+int wrap_fsync(int fd)
+{
+    return intercept(fd, real_fsync);
+}
+
+int wrap_fdatasync(int fd)
+{
+    return intercept(fd, real_fdatasync);
+}
+
 int64_t io_log_perform(void *log, const struct io_call *call)
 {
-    bool syncs =
-        call->op == IO_SYNC || call->op == IO_SYNC_DIRECTORY || call->op == IO_START_WRITEBACK;
+    int synced = -1;
     pthread_mutex_lock(&lock);
-    int64_t result = syncs ? 0 : io_perform(call);
+    synced_fd = &synced;
+    int64_t result = call->op == IO_START_WRITEBACK ? 0 : io_perform(call);
+    synced_fd = NULL;
+    if (synced >= 0)
+        append(log, (struct io_log_entry){IO_SYNC, .target = targets[synced]});
     if (result >= 0)
         record(log, call, result);
     pthread_mutex_unlock(&lock);

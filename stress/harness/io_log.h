@@ -26,8 +26,8 @@ struct io_log {
     size_t capacity;
 };
 
-/* For `io_seam.perform`, with a log as its context. It makes every call but the syncs, which it
- * only records. Any thread. */
+/* For `io_seam.perform`, with a log as its context. A sync counts only if it gets as far as the C
+ * library, and goes no further. Any thread. */
 int64_t io_log_perform(void *log, const struct io_call *call);
 
 /* Crashes just before entry `point`, which may be `log->count`. Puts what survives in place of the

@@ -22,25 +22,52 @@ static size_t blob_size(const struct lifecycle *lifecycle, uint64_t serial)
     return sizeof(struct blob_header) + rng_mix(serial) % (lifecycle->plan.blob_bytes + 1);
 }
 
-static void check_recovered(struct lifecycle *lifecycle)
+/* Takes the uppers that the spines must have from the blob, and returns the publication's id. */
+static uint64_t read_recovered(struct lifecycle *lifecycle)
 {
     uint64_t id = 0;
     keel_datum blob;
-    struct blob_header *found = &lifecycle->published;
-    *found = (struct blob_header){0};
+    struct blob_header found = {0};
     MUST(keel_runtime_recovered(&id, &blob, lifecycle->runtime));
-    if (blob.size >= sizeof *found)
-        memcpy(found, blob.data, sizeof *found);
-    CHECK(blob.size == (id ? blob_size(lifecycle, found->serial) : 0),
+    if (blob.size >= sizeof found)
+        memcpy(&found, blob.data, sizeof found);
+    CHECK(blob.size == (id ? blob_size(lifecycle, found.serial) : 0),
           "the blob has the wrong size");
-    for (size_t i = sizeof *found; i < blob.size; i++)
-        CHECK(((const unsigned char *)blob.data)[i] == padding_at(found->serial, i),
+    for (size_t i = sizeof found; i < blob.size; i++)
+        CHECK(((const unsigned char *)blob.data)[i] == padding_at(found.serial, i),
               "the blob is damaged");
-    const struct serial_bounds *bounds = lifecycle->plan.bounds;
-    CHECK(found->serial >= bounds->acknowledged && found->serial <= bounds->attempted,
-          "recovery found publication %" PRIu64 ", but %" PRIu64 " was acknowledged and %" PRIu64
-          " attempted",
-          found->serial, (uint64_t)bounds->acknowledged, (uint64_t)bounds->attempted);
+    CHECK(id - found.serial <= 1, "publication %" PRIu64 " has the blob of %" PRIu64, id,
+          found.serial);
+    bool first = id == found.serial;
+    memcpy(lifecycle->published, found.raced && first ? found.uppers_if_first : found.uppers,
+           sizeof found.uppers);
+    if (!found.raced && !first)
+        lifecycle->published[1] = 0;
+    lifecycle->may_unpublish = false;
+    return id;
+}
+
+static void note_oldest(void *oldest, const keel_publication_info *publication)
+{
+    if (*(uint64_t *)oldest == 0)
+        *(uint64_t *)oldest = publication->id;
+}
+
+/* Opens the oldest kept publication, so that the next one rolls the store back. */
+static keel_status open_earlier(struct lifecycle *lifecycle, keel_runtime_options settings)
+{
+    MUST(
+        keel_runtime_map_publications(lifecycle->runtime, note_oldest, &settings.open_publication));
+    if (settings.open_publication == lifecycle->last_id)
+        return KEEL_OK;
+    keel_runtime_close(lifecycle->runtime);
+    lifecycle->runtime = NULL;
+    keel_status status = keel_runtime_open(&lifecycle->runtime, &settings);
+    if (status == KEEL_OK) {
+        CHECK(read_recovered(lifecycle) == settings.open_publication, "another publication opened");
+        tally("earlier publications opened", 1);
+    }
+    return status;
 }
 
 static keel_status open_runtime(struct lifecycle *lifecycle, struct spine_state *state)
@@ -55,18 +82,28 @@ static keel_status open_runtime(struct lifecycle *lifecycle, struct spine_state 
         settings.allowance = (keel_byte_limit)KEEL_BYTE_LIMIT(rng_below(&rng, 4) << 13);
         settings.output_ceiling = (keel_byte_limit)KEEL_BYTE_LIMIT(rng_between(&rng, 1, 6) << 10);
         settings.keep_publications = (unsigned)rng_below(&rng, 3);
+        settings.store_descriptors = rng_one_in(&rng, 4) ? KEEL_MIN_STORE_DESCRIPTORS : 0;
+        settings.store_mappings = rng_one_in(&rng, 4) ? KEEL_MIN_STORE_MAPPINGS : 0;
     }
     keel_status status = keel_runtime_open(&lifecycle->runtime, &settings);
-    if (status == KEEL_OK && settings.store)
-        check_recovered(lifecycle);
-    return status;
+    if (status != KEEL_OK || !settings.store)
+        return status;
+    uint64_t id = lifecycle->last_id = read_recovered(lifecycle);
+    const struct serial_bounds *bounds = lifecycle->plan.bounds;
+    CHECK(id >= bounds->acknowledged && id <= bounds->attempted,
+          "recovery found publication %" PRIu64 ", but %" PRIu64 " was acknowledged and %" PRIu64
+          " attempted",
+          id, (uint64_t)bounds->acknowledged, (uint64_t)bounds->attempted);
+    /* A lifecycle of no rounds is there to check the last publication. */
+    bool rolls_back = lifecycle->plan.rounds != 0 && rng_mix(lifecycle->plan.seed + id) % 3 == 0;
+    return rolls_back ? open_earlier(lifecycle, settings) : KEEL_OK;
 }
 
 static keel_status open_spine(struct lifecycle *lifecycle, struct spine_state *state)
 {
     keel_spine_options settings =
         workload_options(&state->workload, state == lifecycle->spines ? "first" : "second");
-    state->upper = lifecycle->published.uppers[state - lifecycle->spines];
+    state->upper = lifecycle->published[state - lifecycle->spines];
     return keel_spine_open(&state->spine, lifecycle->runtime, &settings);
 }
 
@@ -152,24 +189,66 @@ static keel_status view_merger(struct lifecycle *lifecycle, struct spine_state *
     return status == KEEL_E_NOT_FOUND ? KEEL_OK : status;
 }
 
-static keel_status publish_as(struct lifecycle *lifecycle, struct blob_header next,
-                              keel_snapshot *const *snapshots, size_t count)
+static void raise_to(_Atomic uint64_t *bound, uint64_t id)
 {
-    struct serial_bounds *bounds = lifecycle->plan.bounds;
-    size_t size = blob_size(lifecycle, next.serial);
-    unsigned char *blob = memcpy(heap_zeroed(size, 1), &next, sizeof next);
-    for (size_t i = sizeof next; i < size; i++)
-        blob[i] = padding_at(next.serial, i);
-    if (bounds->attempted < next.serial)
-        bounds->attempted = next.serial;
-    keel_status status =
-        keel_runtime_publish(NULL, lifecycle->runtime, snapshots, count, keel_bytes(blob, size));
-    free(blob);
-    if (status == KEEL_OK) {
-        bounds->acknowledged = next.serial;
-        lifecycle->published = next;
+    for (uint64_t seen = *bound; seen < id && !atomic_compare_exchange_weak(bound, &seen, id);) {
     }
-    return status;
+}
+
+/* One call that publishes `count` spines from `first`. */
+struct publisher {
+    const struct lifecycle *lifecycle;
+    struct blob_header header;
+    size_t first;
+    size_t count;
+    uint64_t id;
+    keel_status status;
+};
+
+static void *run_publisher(void *argument)
+{
+    struct publisher *publisher = argument;
+    const struct lifecycle *lifecycle = publisher->lifecycle;
+    const struct blob_header *header = &publisher->header;
+    size_t size = blob_size(lifecycle, header->serial);
+    unsigned char *blob = memcpy(heap_zeroed(size, 1), header, sizeof *header);
+    for (size_t i = sizeof *header; i < size; i++)
+        blob[i] = padding_at(header->serial, i);
+    keel_snapshot *snapshots[LIFECYCLE_SPINES] = {0};
+    keel_status status = KEEL_OK;
+    for (size_t i = 0; i < publisher->count && status == KEEL_OK; i++)
+        status = keel_snapshot_take(&snapshots[i], lifecycle->spines[publisher->first + i].spine);
+    if (status == KEEL_OK) {
+        raise_to(&lifecycle->plan.bounds->attempted, header->serial + header->raced);
+        status = keel_runtime_publish(&publisher->id, lifecycle->runtime, snapshots,
+                                      publisher->count, keel_bytes(blob, size));
+    }
+    if (status == KEEL_OK)
+        raise_to(&lifecycle->plan.bounds->acknowledged, publisher->id);
+    for (size_t i = 0; i < publisher->count; i++)
+        keel_snapshot_release(snapshots[i]);
+    free(blob);
+    publisher->status = status;
+    return NULL;
+}
+
+/* Each of two threads publishes one spine, and must carry over what the other has published. */
+static void race(struct publisher *both)
+{
+    struct publisher racers[LIFECYCLE_SPINES];
+    for (size_t i = 0; i < LIFECYCLE_SPINES; i++) {
+        racers[i] = (struct publisher){both->lifecycle, both->header, .first = i, .count = 1};
+        struct blob_header *header = &racers[i].header;
+        header->raced = 1;
+        memcpy(header->uppers_if_first, both->lifecycle->published, sizeof header->uppers);
+        header->uppers_if_first[i] = header->uppers[i];
+    }
+    pthread_t other = spawn(run_publisher, &racers[1]);
+    run_publisher(&racers[0]);
+    join(other);
+    both->status = racers[0].status != KEEL_OK ? racers[0].status : racers[1].status;
+    both->id = racers[0].id > racers[1].id ? racers[0].id : racers[1].id;
+    tally("races to publish", 1);
 }
 
 /* Publishes the spines up to `state`, so the others are sometimes carried over. */
@@ -178,25 +257,45 @@ static keel_status publish(struct lifecycle *lifecycle, struct spine_state *stat
     size_t count = (size_t)(state - lifecycle->spines) + 1;
     if (!lifecycle->plan.store || !sometimes(lifecycle, count == LIFECYCLE_SPINES ? 2 : 6))
         return KEEL_OK;
-    struct blob_header next = lifecycle->published;
-    next.serial++;
-    keel_snapshot *snapshots[LIFECYCLE_SPINES] = {0};
-    keel_status status = KEEL_OK;
-    for (size_t i = 0; i < count && status == KEEL_OK; i++) {
-        next.uppers[i] = lifecycle->spines[i].upper;
-        status = keel_snapshot_take(&snapshots[i], lifecycle->spines[i].spine);
+    struct publisher publisher = {lifecycle, {.serial = lifecycle->last_id + 1}, .count = count};
+    for (size_t i = 0; i < LIFECYCLE_SPINES; i++)
+        publisher.header.uppers[i] =
+            i < count ? lifecycle->spines[i].upper : lifecycle->published[i];
+    bool races = lifecycle->plan.workers != 0 && count == LIFECYCLE_SPINES && state->upper % 2;
+    if (races)
+        race(&publisher);
+    else
+        run_publisher(&publisher);
+    if (publisher.status != KEEL_OK)
+        return publisher.status;
+    CHECK(publisher.id == publisher.header.serial + races, "a publication has the wrong id");
+    lifecycle->last_id = publisher.id;
+    memcpy(lifecycle->published, publisher.header.uppers, sizeof lifecycle->published);
+    lifecycle->may_unpublish = !races && lifecycle->published[1] != 0;
+    return KEEL_OK;
+}
+
+/* Takes the second spine out. It stays open, so a later publication brings its files back. */
+static keel_status unpublish(struct lifecycle *lifecycle, struct spine_state *state)
+{
+    if (state == lifecycle->spines || !lifecycle->may_unpublish || !sometimes(lifecycle, 4))
+        return KEEL_OK;
+    struct serial_bounds *bounds = lifecycle->plan.bounds;
+    raise_to(&bounds->attempted, lifecycle->last_id + 1);
+    keel_status status = keel_runtime_unpublish(NULL, lifecycle->runtime, "second");
+    if (status == KEEL_OK) {
+        raise_to(&bounds->acknowledged, ++lifecycle->last_id);
+        lifecycle->published[1] = 0;
+        lifecycle->may_unpublish = false;
+        tally("spines unpublished", 1);
     }
-    if (status == KEEL_OK)
-        status = publish_as(lifecycle, next, snapshots, count);
-    for (size_t i = 0; i < count; i++)
-        keel_snapshot_release(snapshots[i]);
     return status;
 }
 
 /* Each step is taken for one spine and then for the other. Rounds repeat from FIRST_OF_ROUND. */
 static keel_status (*const steps[])(struct lifecycle *, struct spine_state *) = {
-    open_runtime, open_spine, open_hold, read_all,    seal,     write_ahead,
-    insert,       advance,    work,      view_merger, read_all, publish,
+    open_runtime, open_spine, open_hold,   read_all, seal,    write_ahead, insert,
+    advance,      work,       view_merger, read_all, publish, unpublish,
 };
 
 enum {
@@ -265,5 +364,5 @@ uint64_t lifecycle_recover(struct lifecycle_plan plan)
     lifecycle_start(&lifecycle, plan);
     CHECK(lifecycle_run(&lifecycle) == KEEL_OK, "recovery failed: %s", keel_error_message());
     lifecycle_end(&lifecycle);
-    return lifecycle.published.serial;
+    return lifecycle.last_id;
 }

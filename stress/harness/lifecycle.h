@@ -1,8 +1,9 @@
 /* The steps of a host from open to close, for the suites that interrupt them.
  *
  * A lifecycle opens a runtime and two spines, and repeats: seal, insert, move a hold, merge, read.
- * With a store it also writes batches, publishes, closes and recovers. A step that fails can be
- * taken again, and with no workers the same seed makes the same calls. */
+ * With a store it also writes batches, publishes, unpublishes, closes, recovers and rolls back; and
+ * with workers, two threads race to publish. A step that fails can be taken again, and with no
+ * workers the same seed makes the same calls. */
 #ifndef KEEL_STRESS_LIFECYCLE_H
 #define KEEL_STRESS_LIFECYCLE_H
 
@@ -12,7 +13,7 @@ enum {
     LIFECYCLE_SPINES = 2
 };
 
-/* Publications carry a serial number. Recovery must find one between these two. */
+/* Recovery must find a publication whose id is between these two. */
 struct serial_bounds {
     _Atomic uint64_t acknowledged;
     _Atomic uint64_t attempted;
@@ -29,8 +30,12 @@ struct lifecycle_plan {
 
 /* What a publication's blob starts with. */
 struct blob_header {
+    /* The publication's id. Or the id before it: if the publication took the second spine out and
+     * kept the blob, or was the later of two that raced. */
     uint64_t serial;
     uint64_t uppers[LIFECYCLE_SPINES];
+    uint64_t raced;
+    uint64_t uppers_if_first[LIFECYCLE_SPINES]; /* In a race. */
 };
 
 struct lifecycle {
@@ -38,7 +43,9 @@ struct lifecycle {
     size_t step;
     uint64_t rounds_done;
     keel_runtime *runtime;
-    struct blob_header published;
+    uint64_t last_id;
+    uint64_t published[LIFECYCLE_SPINES]; /* The uppers in the current publication. */
+    bool may_unpublish;
     struct spine_state {
         struct workload workload;
         keel_spine *spine;
@@ -62,7 +69,7 @@ void lifecycle_check(struct lifecycle *lifecycle);
 void lifecycle_end(struct lifecycle *lifecycle);
 
 /* Opens the plan's store, checks that it has one whole publication within `plan.bounds`, and
- * returns its serial number. A lifecycle checks the same whenever it opens. */
+ * returns its id. A lifecycle checks the same whenever it opens. */
 uint64_t lifecycle_recover(struct lifecycle_plan plan);
 
 #endif

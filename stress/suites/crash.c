@@ -2,9 +2,12 @@
  * older than the last that was acknowledged. */
 #include "stress/harness/io_log.h"
 
+#include <glob.h>
 #include <signal.h>
+#include <stdio.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
+#include <sys/stat.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -12,6 +15,7 @@ enum {
     LEAST_POINTS = 1000,
     RUNS = 3,
     POINTS_PER_RUN = 40,
+    LOST_LOGS_PER_RUN = 8,
     KILLS = 8,
 };
 
@@ -59,6 +63,44 @@ static void try_point(struct lifecycle_plan plan, const struct io_log *log, size
     io_log_free(&after);
 }
 
+/* Recovers from one crash twice, the second time with the catalog's log cut short. That may lose
+ * publications or be refused, but must keep every file that the first recovery found a use for. */
+static void try_lost_log(struct lifecycle_plan plan, const struct io_log *log, size_t first,
+                         struct rng *rng)
+{
+    char path[4096];
+    struct rng same = *rng;
+    struct io_log whole = crash_at_random(log, first, &same);
+    uint64_t last = lifecycle_recover(logged(plan, &whole));
+    glob_t needed = {0};
+    snprintf(path, sizeof path, "%s/*.keel", plan.store);
+    (void)glob(path, 0, NULL, &needed);
+
+    struct io_log damaged = crash_at_random(log, first, rng);
+    struct stat file;
+    snprintf(path, sizeof path, "%s/catalog.db-wal", plan.store);
+    if (stat(path, &file) == 0)
+        CHECK(truncate(path, (off_t)rng_between(rng, 0, (uint64_t)file.st_size)) == 0,
+              "cannot cut the log");
+    logged(plan, &damaged);
+    keel_runtime *runtime = NULL;
+    keel_runtime_options settings = {KEEL_RUNTIME_DEFAULTS, .store = plan.store};
+    if (MAY(keel_runtime_open(&runtime, &settings), OR(CORRUPT))) {
+        uint64_t id = 0;
+        MUST(keel_runtime_recovered(&id, NULL, runtime));
+        tally("shortened logs that gave an earlier publication", id < last);
+        keel_runtime_close(runtime);
+    }
+    for (size_t i = 0; i < needed.gl_pathc; i++) {
+        snprintf(path, sizeof path, "%s.aside", needed.gl_pathv[i]);
+        CHECK(access(needed.gl_pathv[i], F_OK) == 0 || access(path, F_OK) == 0,
+              "a shortened log made recovery delete %s", needed.gl_pathv[i]);
+    }
+    globfree(&needed);
+    io_log_free(&whole);
+    io_log_free(&damaged);
+}
+
 /* Each run is crashed at many points, and the next run starts from one more such crash. */
 static void cut_power(struct lifecycle_plan plan, struct rng *rng)
 {
@@ -68,6 +110,8 @@ static void cut_power(struct lifecycle_plan plan, struct rng *rng)
         run_lifecycle(logged(plan, &log));
         for (int i = 0; i < POINTS_PER_RUN; i++)
             try_point(plan, &log, first, rng);
+        for (int i = 0; i < LOST_LOGS_PER_RUN; i++)
+            try_lost_log(plan, &log, first, rng);
         struct io_log next = crash_at_random(&log, first, rng);
         io_log_free(&log);
         log = next;

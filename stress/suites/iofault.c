@@ -6,10 +6,13 @@
 #include "tests/support/counter.h"
 
 #include <errno.h>
+#include <fcntl.h>
 
 enum fault {
     FAULT_ONCE,         /* EIO. */
-    FAULT_FROM_THEN_ON, /* ENOSPC. */
+    FAULT_FROM_THEN_ON, /* ENOSPC, even from syncs. */
+    FAULT_NO_ROOM,      /* From then on, whatever needs room on the disk. */
+    FAULT_NO_HANDLES,   /* From then on, whatever needs a descriptor or a mapping. */
     FAULT_HARMLESS,     /* Every call is first interrupted, and moves only some of its bytes. */
 };
 
@@ -35,6 +38,22 @@ static int64_t perform_interrupted(void *log, struct io_call call)
     return io_log_perform(log, &call);
 }
 
+/* Zero if the fault spares this call. */
+static int error_for(const struct io_call *call)
+{
+    bool opens = call->op == IO_OPEN || call->op == IO_OPEN_DIRECTORY;
+    bool needs_room =
+        call->op == IO_WRITE || call->op == IO_RENAME || (opens && (call->flags & O_CREAT));
+    switch (injection.fault) {
+    case FAULT_NO_ROOM:
+        return needs_room ? ENOSPC : 0;
+    case FAULT_NO_HANDLES:
+        return opens ? EMFILE : call->op == IO_MAP ? ENOMEM : 0;
+    default:
+        return injection.fault == FAULT_ONCE ? EIO : ENOSPC;
+    }
+}
+
 static int64_t perform(void *log, const struct io_call *call)
 {
     if (!injection.armed)
@@ -42,14 +61,16 @@ static int64_t perform(void *log, const struct io_call *call)
     if (injection.fault == FAULT_HARMLESS)
         return perform_interrupted(log, *call);
     uint64_t index = injection.calls++;
-    if (index < injection.index || (index > injection.index && injection.fault == FAULT_ONCE))
+    int error = error_for(call);
+    if (!error || index < injection.index ||
+        (index > injection.index && injection.fault == FAULT_ONCE))
         return io_log_perform(log, call);
     /* A failed write may have written some bytes, and a failed close has closed. */
     struct io_call part = *call;
     part.size = rng_below(&injection.rng, call->size);
     if (call->op == IO_WRITE || call->op == IO_CLOSE)
         io_log_perform(log, &part);
-    return injection.fault == FAULT_ONCE ? -EIO : -ENOSPC;
+    return -error;
 }
 
 static void check_poison(struct lifecycle *lifecycle)
@@ -65,6 +86,13 @@ static void check_poison(struct lifecycle *lifecycle)
           "a poisoned runtime did not refuse to publish");
 }
 
+static bool is_expected(keel_status status, enum fault fault)
+{
+    if (fault == FAULT_NO_HANDLES)
+        return status == KEEL_E_LIMIT || status == KEEL_E_MEMORY;
+    return status == KEEL_E_IO && fault != FAULT_HARMLESS;
+}
+
 /* Returns whether the lifecycle came as far as that call. */
 static bool inject(struct lifecycle_plan plan, const struct io_log *start, enum fault fault,
                    uint64_t index)
@@ -77,12 +105,17 @@ static bool inject(struct lifecycle_plan plan, const struct io_log *start, enum 
     lifecycle_start(&lifecycle, plan);
     injection = (struct injection){true, fault, index, .rng = rng};
     keel_status status = lifecycle_run(&lifecycle);
-    CHECK(status == KEEL_OK || (status == KEEL_E_IO && fault != FAULT_HARMLESS),
-          "with call %" PRIu64 " failed: %s", index, keel_error_message());
+    CHECK(status == KEEL_OK || is_expected(status, fault), "with call %" PRIu64 " failed: %s",
+          index, keel_error_message());
     tally("errors returned", status != KEEL_OK);
     injection.armed = false;
     check_poison(&lifecycle);
     lifecycle_check(&lifecycle);
+    if (status != KEEL_OK && (fault == FAULT_NO_ROOM || fault == FAULT_NO_HANDLES)) {
+        CHECK(lifecycle_run(&lifecycle) == KEEL_OK, "after a shortage from call %" PRIu64 " on: %s",
+              index, keel_error_message());
+        tally("runs resumed after a shortage", 1);
+    }
     injection.armed = true;
     lifecycle_end(&lifecycle);
     injection.armed = false;
@@ -128,7 +161,8 @@ void suite_iofault(void)
         tally("calls interrupted", injection.calls / 2);
         for (uint64_t index = 0; inject(plan, &start, FAULT_ONCE, index); index += sweep_stride()) {
             inject(plan, &start, FAULT_FROM_THEN_ON, index);
-            tally("calls failed both ways", 1);
+            inject(plan, &start, index % 2 ? FAULT_NO_ROOM : FAULT_NO_HANDLES, index);
+            tally("calls failed three ways", 1);
             watchdog_reset();
         }
         io_log_free(&start);

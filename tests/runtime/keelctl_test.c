@@ -226,6 +226,30 @@ static void mistakes_are_explained(void **state)
     close(full);
 }
 
+static void stat_shows_what_is_set_aside(void **state)
+{
+    struct fixture *f = *state;
+    open_store(f, .workers = 0);
+    open_spine(f, .name = "s");
+    insert(f, .count = 10);
+    publish(f, "");
+    crash_store(f);
+    struct bytes log = read_file(path_of("catalog.db-wal").text);
+    flip_bit("catalog.db-wal", log.size - 100);
+    free(log.data);
+    struct name file = last_file(".keel");
+    assert_int_equal(keelctl("stat", store_path()), 0);
+    assert_text_has(out, "publication 1 was begun, and is not in the catalog\nto be set aside: ");
+    assert_int_equal(keelctl("stat", "--json", store_path()), 0);
+    assert_json("$.missing_publication", "1");
+    assert_json("$.set_aside[0].name", file.text);
+    assert_json("$.set_aside[0].pending", "1");
+    assert_ok(try_store());
+    assert_int_equal(keelctl("stat", store_path()), 0);
+    assert_text_has(out, "\nset aside: ");
+    assert_text_has(out, last_file(".keel.aside").text);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -237,6 +261,7 @@ int main(void)
         STORE_TEST(it_changes_nothing_even_after_a_crash),
         STORE_TEST(progress_shows_only_on_a_terminal),
         STORE_TEST(mistakes_are_explained),
+        STORE_TEST(stat_shows_what_is_set_aside),
     };
     return run_tests_named(tests);
 }

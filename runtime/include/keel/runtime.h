@@ -55,6 +55,10 @@ typedef struct keel_runtime_options {
     void (*on_worker_start)(void *context, unsigned worker);
     keel_event_fn *on_event;
     void *context;
+    /* The store's budgets. Past either, spills share files. By default an eighth of RLIMIT_NOFILE,
+     * from 16 to 256 descriptors, and 32,768 mappings. <keel/store.h> has the least of each. */
+    size_t store_descriptors;
+    size_t store_mappings;
 } keel_runtime_options;
 
 #define KEEL_RUNTIME_DEFAULTS .struct_size = sizeof(keel_runtime_options)
@@ -170,7 +174,16 @@ typedef struct keel_runtime_stats {
     uint64_t outputs_retained;
     uint64_t outputs_spilled;
     uint64_t publications;
-    keel_status poison; /* The store's first failure. */
+    keel_status poison; /* The failure that poisoned the store. */
+    /* The store's budgets, and what is charged to them. */
+    uint64_t store_descriptors;
+    uint64_t store_descriptor_limit;
+    uint64_t store_mappings;
+    uint64_t store_mapping_limit;
+    uint64_t shared_spill_bytes; /* On the disk, in files that spills share. These have no names. */
+    /* Files that were found set aside, or were set aside, when the store was opened. */
+    uint64_t set_aside_files;
+    uint64_t set_aside_bytes;
 } keel_runtime_stats;
 
 #define KEEL_RUNTIME_STATS_INIT .struct_size = sizeof(keel_runtime_stats)

@@ -4,8 +4,14 @@
  * gives a spine back by name, as the current publication has it, after checking its shape. The
  * current publication is the one that the runtime opened, and then the last that it made.
  *
- * A failure to write a file or the catalog *poisons* the runtime. Inserts, work, writes and
- * publications return that first error from then on, and reads go on. Close it and open it again.
+ * A full disk fails only the call or the merge that met it, with KEEL_E_IO. Once there is room,
+ * repeat the call, or use keel_spine_retry(). When descriptors or mappings are short, spills share
+ * files. Any other failure to write, and any failed sync, *poisons* the runtime: inserts, work,
+ * writes and publications return that first error from then on, and reads go on. Close it and open
+ * it again. `poison` in keel_runtime_stats tells the two apart.
+ *
+ * Opening a store deletes only files that are provably garbage. It renames others to NAME.aside,
+ * counts them in keel_runtime_stats and sends KEEL_EVENT_SET_ASIDE, until the host deletes them.
  *
  * Without a store, each call here returns KEEL_E_ARGUMENT. None may overlap with
  * keel_runtime_close(). */
@@ -19,13 +25,16 @@ KEEL_BEGIN_DECLS
 
 #define KEEL_MAX_BLOB_BYTES ((size_t)64 << 20)
 #define KEEL_MAX_KEPT_PUBLICATIONS 1024
+#define KEEL_MIN_STORE_DESCRIPTORS 8
+#define KEEL_MIN_STORE_MAPPINGS 16
 
 /* Atomically and durably publishes `count` snapshots of distinct named spines, with a blob of the
  * host's. A spine that the current publication has and `snapshots` leaves out is carried over as it
  * was. A snapshot that ends before what is published of its spine gets KEEL_E_FRONTIER.
  *
- * After an error that poisons the runtime, reopening may or may not find this publication. `id` may
- * be NULL. Readers, writers and merges go on meanwhile. Any thread; blocks. */
+ * What this accepts will reopen. After an error that poisons the runtime, reopening may or may not
+ * find this publication; after any other it will not, and the call can be repeated. `id` may be
+ * NULL. Readers, writers and merges go on meanwhile. Any thread; blocks. */
 KEEL_API keel_status keel_runtime_publish(uint64_t *id, keel_runtime *runtime,
                                           keel_snapshot *const *snapshots, size_t count,
                                           keel_datum blob);
@@ -49,8 +58,8 @@ typedef struct keel_receipt {
 
 #define KEEL_RECEIPT_INIT .struct_size = sizeof(keel_receipt)
 
-/* Writes a batch of one of the runtime's spines to a file, unless it is durable in one already, so
- * that no publication has to. `*written` is an equal batch that is read from the file and draws
+/* Writes a batch of one of the runtime's spines to a file, unless it is in a complete one already,
+ * so that no publication has to. `*written` is an equal batch that is read from the file and draws
  * nothing on the allowance; it can be inserted in place of `batch`, which stays the caller's.
  *
  * The file lasts while either batch does, or a publication needs it. It is not itself a

@@ -17,8 +17,8 @@ static const char settings[] =
 
 keel_status catalog_status(struct catalog *catalog, int code)
 {
-    if (catalog->vfs.failed)
-        return FAIL(KEEL_E_IO, "%s", catalog->vfs.message);
+    if (catalog->vfs.failure != KEEL_OK)
+        return FAIL(catalog->vfs.failure, "%s", catalog->vfs.message);
     switch (code & 0xff) {
     case SQLITE_OK:
     case SQLITE_ROW:
@@ -27,6 +27,8 @@ keel_status catalog_status(struct catalog *catalog, int code)
     case SQLITE_NOMEM:
         return FAIL(KEEL_E_MEMORY, "out of memory in " CATALOG_NAME);
     case SQLITE_FULL:
+        return FAIL(IO_E_FULL, "%s",
+                    catalog->vfs.full ? catalog->vfs.message : CATALOG_NAME " is full");
     case SQLITE_CANTOPEN:
         return FAIL(KEEL_E_IO, "cannot use " CATALOG_NAME ": %s", sqlite3_errstr(code));
     default:

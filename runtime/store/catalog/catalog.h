@@ -9,6 +9,7 @@
 #define CATALOG_LOG_NAME CATALOG_NAME "-wal"
 #define CATALOG_APPLICATION_ID 1801807212 /* "keel" */
 #define CATALOG_VERSION 1
+#define CATALOG_MAX_RESERVED (INT64_MAX / 2)
 
 struct catalog {
     struct vfs vfs;

@@ -17,7 +17,6 @@ struct loader {
     size_t spine_room;         /* and what it has room for. */
     size_t batch_room;
     size_t store_rows;
-    keel_time *times; /* Room for a description: SQLite does not align its blobs. */
 };
 
 typedef keel_status row_fn(struct loader *loader, sqlite3_stmt *row);
@@ -38,11 +37,9 @@ static keel_datum blob(sqlite3_stmt *row, int column)
     return datum_bytes(data, data ? (size_t)sqlite3_column_bytes(row, column) : 0);
 }
 
-/* NULL unless it could be a name. */
 static const char *name(sqlite3_stmt *row, int column)
 {
-    const char *text = (const char *)sqlite3_column_text(row, column);
-    return text && strlen(text) <= KEEL_MAX_NAME ? text : NULL;
+    return (const char *)sqlite3_column_text(row, column);
 }
 
 /* `sql` may use the parameters ?1 and ?2. */
@@ -67,15 +64,14 @@ static keel_status each_row(struct loader *loader, const char *sql, uint64_t fir
 static keel_status load_store(struct loader *loader, sqlite3_stmt *row)
 {
     if (loader->store_rows++ > 0 || number(row, 0) > UINT32_MAX || number(row, 1) == 0 ||
-        number(row, 1) > INT64_MAX / 2)
+        number(row, 1) > CATALOG_MAX_RESERVED)
         return damaged("the store has an impossible record");
     loader->directory->identity = (uint32_t)number(row, 0);
     loader->reserved_end = number(row, 1);
     loader->last_publication = number(row, 2);
     loader->file_room = number(row, 3);
     loader->files = scratch_take(&loader->scratch, loader->file_room * sizeof(struct disk_file *));
-    loader->times = scratch_take(&loader->scratch, sizeof(keel_time) * 3 * KEEL_MAX_FRONTIER);
-    return loader->files && loader->times ? KEEL_OK : KEEL_E_MEMORY;
+    return loader->files ? KEEL_OK : KEEL_E_MEMORY;
 }
 
 static keel_status load_file(struct loader *loader, sqlite3_stmt *row)
@@ -95,31 +91,37 @@ static int compare_file(const void *id, const void *file)
     return compare_u64(*(const uint64_t *)id, (*(struct disk_file *const *)file)->id);
 }
 
-static bool load_description(struct description *description, keel_time *times, sqlite3_stmt *row,
-                             int column)
+/* SQLite does not align its blobs, so they are copied. */
+static keel_status load_description(struct description *description, struct scratch *scratch,
+                                    sqlite3_stmt *row, int column)
 {
     struct frontier *const frontiers[] = {&description->lower, &description->upper,
                                           &description->since};
-    for (size_t i = 0; i < COUNT_OF(frontiers); i++, times += KEEL_MAX_FRONTIER) {
+    for (size_t i = 0; i < COUNT_OF(frontiers); i++) {
         keel_datum bytes = blob(row, column++);
-        if (bytes.size % sizeof *times != 0 || bytes.size > KEEL_MAX_FRONTIER * sizeof *times)
-            return false;
-        if (bytes.data)
+        if (bytes.size % sizeof(keel_time) != 0)
+            return damaged("a frontier is cut short");
+        keel_time *times = scratch_take(scratch, bytes.size);
+        if (!times)
+            return KEEL_E_MEMORY;
+        if (bytes.size != 0)
             memcpy(times, bytes.data, bytes.size);
         *frontiers[i] = (struct frontier){times, bytes.size / sizeof *times};
     }
-    return true;
+    return KEEL_OK;
+}
+
+/* What a manifest refuses cannot have been published. */
+static keel_status as_damage(keel_status status)
+{
+    return status == KEEL_E_LIMIT ? damaged(keel_error_message()) : status;
 }
 
 static keel_status load_batch(struct loader *loader, sqlite3_stmt *row)
 {
-    const struct manifest_spine *spine = &loader->manifest->spines[loader->manifest->count - 1];
     struct manifest_batch batch = {.updates = number(row, 0), .location.at = number(row, 2)};
-    if (spine->count == loader->batch_room ||
-        !load_description(&batch.description, loader->times, row, 3) ||
-        !description_valid(&batch.description, spine->shape.words[SHAPE_TIME_DIMS]) ||
-        !frontier_equal(batch.description.lower, manifest_upper(spine)))
-        return damaged("the batches of a spine do not chain");
+    if (loader->manifest->spines[loader->manifest->count - 1].count == loader->batch_room)
+        return damaged("a spine has more batches than it counts");
     uint64_t id = number(row, 1);
     if (batch.updates || id) {
         struct disk_file **file = bsearch(&id, loader->files, loader->file_count,
@@ -128,7 +130,14 @@ static keel_status load_batch(struct loader *loader, sqlite3_stmt *row)
             return damaged("a batch is in a file that it does not list");
         batch.location.disk = *file;
     }
-    return manifest_add_batch(loader->manifest, &batch);
+    uint64_t buffer[64];
+    struct scratch scratch;
+    scratch_init(&scratch, loader->scratch.payer, buffer, sizeof buffer);
+    keel_status status = load_description(&batch.description, &scratch, row, 3);
+    if (status == KEEL_OK)
+        status = as_damage(manifest_add_batch(loader->manifest, &batch));
+    scratch_clear(&scratch);
+    return status;
 }
 
 static keel_status load_spine(struct loader *loader, sqlite3_stmt *row)
@@ -138,11 +147,10 @@ static keel_status load_spine(struct loader *loader, sqlite3_stmt *row)
     struct shape_record shape = {.diff_name = name(row, 4)};
     for (int i = 0; i < SHAPE_WORDS; i++)
         shape.words[i] = number(row, 5 + i);
-    if (manifest->count == loader->spine_room || !spine || !shape.diff_name ||
-        strcmp(manifest->count ? manifest->spines[manifest->count - 1].name : "", spine) >= 0)
+    if (manifest->count == loader->spine_room || !spine || !shape.diff_name)
         return damaged("a spine has an impossible name");
     loader->batch_room = number(row, 0);
-    TRY(manifest_add_spine(manifest, spine, &shape, loader->batch_room));
+    TRY(as_damage(manifest_add_spine(manifest, spine, &shape, loader->batch_room)));
     return each_row(loader,
                     "SELECT updates, file, at, lower, upper, since FROM batches"
                     " WHERE publication = ?1 AND spine = ?2 ORDER BY batch",
@@ -159,7 +167,6 @@ static keel_status load_publication(struct loader *loader, sqlite3_stmt *row)
     struct manifest *manifest = loader->manifest;
     manifest->id = number(row, 0);
     manifest->parent = number(row, 1);
-    history_append(loader->history, manifest);
     TRY(each_row(loader,
                  "SELECT (SELECT count(*) FROM batches WHERE publication = ?1 AND spine = s.spine),"
                  " publication, spine, name, diff_name, key_kind, val_kind, key_size, val_size,"
@@ -170,6 +177,8 @@ static keel_status load_publication(struct loader *loader, sqlite3_stmt *row)
         return FAIL(KEEL_E_CORRUPT,
                     CATALOG_NAME " is damaged: publication %" PRIu64 " does not match its checksum",
                     manifest->id);
+    history_append(loader->history, manifest);
+    loader->manifest = NULL;
     return KEEL_OK;
 }
 
@@ -198,6 +207,7 @@ keel_status catalog_load(struct history *history, uint64_t *reserved_end,
     struct loader loader = {.catalog = catalog, .directory = directory, .history = history};
     scratch_init(&loader.scratch, directory_payer(directory, BLOCK_WORKSPACE), NULL, 0);
     keel_status status = load_all(&loader);
+    manifest_release(loader.manifest);
     *reserved_end = loader.reserved_end;
     for (size_t i = 0; i < loader.file_count; i++)
         disk_release(loader.files[i]);

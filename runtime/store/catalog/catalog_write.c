@@ -77,6 +77,8 @@ keel_status catalog_prepare(struct catalog *catalog, uint32_t identity)
 
 keel_status catalog_reserve(struct catalog *catalog, uint64_t end)
 {
+    if (end > CATALOG_MAX_RESERVED)
+        return FAIL(KEEL_E_LIMIT, "the store has used up its file identities");
     return run(catalog, "UPDATE store SET reserved = ?", VALUES({.integer = end}));
 }
 
@@ -139,8 +141,8 @@ static keel_status insert_spines(struct inserts *inserts, const struct manifest 
     return KEEL_OK;
 }
 
-keel_status catalog_publish(struct catalog *catalog, const struct manifest *manifest,
-                            uint64_t oldest_kept)
+static keel_status write_publication(struct catalog *catalog, const struct manifest *manifest,
+                                     uint64_t oldest_kept)
 {
     static const char *const forget[] = {"DELETE FROM publications WHERE id < ?",
                                          "DELETE FROM spines WHERE publication < ?",
@@ -161,4 +163,14 @@ keel_status catalog_publish(struct catalog *catalog, const struct manifest *mani
     TRY(status);
     return catalog_run(catalog,
                        "DELETE FROM files WHERE id NOT IN (SELECT file FROM batches); COMMIT");
+}
+
+keel_status catalog_publish(struct catalog *catalog, const struct manifest *manifest,
+                            uint64_t oldest_kept)
+{
+    keel_status status = write_publication(catalog, manifest, oldest_kept);
+    /* SQLite may have rolled back by itself. */
+    if (status == IO_E_FULL && !sqlite3_get_autocommit(catalog->db))
+        TRY(io_public_status(catalog_run(catalog, "ROLLBACK")));
+    return status;
 }

@@ -1,4 +1,5 @@
-/* Writing the catalog. Each call is one durable transaction; after one fails, none is written. */
+/* Writing the catalog. Each call is one durable transaction. One that returns IO_E_FULL has
+ * changed nothing. After any other failure it may or may not have, and no more may be written. */
 #ifndef KEEL_RUNTIME_STORE_CATALOG_CATALOG_WRITE_H
 #define KEEL_RUNTIME_STORE_CATALOG_CATALOG_WRITE_H
 

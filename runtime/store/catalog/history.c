@@ -2,6 +2,12 @@
 
 #include <inttypes.h>
 
+static keel_status mark_file(void *manifest, struct disk_file *disk)
+{
+    disk->newest_publication = ((const struct manifest *)manifest)->id;
+    return KEEL_OK;
+}
+
 void history_append(struct history *history, struct manifest *manifest)
 {
     struct manifest **tail = &history->kept;
@@ -9,6 +15,18 @@ void history_append(struct history *history, struct manifest *manifest)
         tail = &(*tail)->later;
     *tail = history->current = manifest;
     history->last = manifest->id;
+    (void)manifest_each_file(manifest, mark_file, manifest);
+}
+
+static keel_status find_in_last(void *history, struct disk_file *disk)
+{
+    uint64_t last = ((const struct history *)history)->last;
+    return last != 0 && disk->newest_publication == last ? KEEL_OK : KEEL_E_NOT_FOUND;
+}
+
+bool history_adds_files(struct history *history, const struct manifest *manifest)
+{
+    return manifest_each_file(manifest, find_in_last, history) != KEEL_OK;
 }
 
 void history_forget(struct history *history, uint64_t last)

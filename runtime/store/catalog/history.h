@@ -13,6 +13,9 @@ struct history {
 /* Takes over a committed publication, which becomes the last and the current one. */
 void history_append(struct history *history, struct manifest *manifest);
 
+/* Whether `manifest` needs a file that the last publication does not. */
+bool history_adds_files(struct history *history, const struct manifest *manifest);
+
 /* Lets go of the publications up to and including `last`. */
 void history_forget(struct history *history, uint64_t last);
 

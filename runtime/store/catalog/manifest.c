@@ -28,8 +28,8 @@ keel_status manifest_new(struct manifest **out, struct payer payer, keel_datum b
     return KEEL_OK;
 }
 
-keel_status manifest_add_spine(struct manifest *manifest, const char *name,
-                               const struct shape_record *shape, size_t batches)
+static keel_status append_spine(struct manifest *manifest, const char *name,
+                                const struct shape_record *shape, size_t batches)
 {
     struct manifest_spine spine = {.shape = *shape};
     spine.name = copy_bytes(manifest, name, strlen(name) + 1);
@@ -41,7 +41,7 @@ keel_status manifest_add_spine(struct manifest *manifest, const char *name,
     return KEEL_OK;
 }
 
-keel_status manifest_add_batch(struct manifest *manifest, const struct manifest_batch *batch)
+static keel_status append_batch(struct manifest *manifest, const struct manifest_batch *batch)
 {
     keel_time *times = scratch_take(&manifest->scratch, description_bytes(&batch->description));
     if (!times)
@@ -54,13 +54,55 @@ keel_status manifest_add_batch(struct manifest *manifest, const struct manifest_
     return KEEL_OK;
 }
 
+keel_status manifest_add_spine(struct manifest *manifest, const char *name,
+                               const struct shape_record *shape, size_t batches)
+{
+    const char *before = manifest->count ? manifest->spines[manifest->count - 1].name : "";
+    if (strlen(name) > KEEL_MAX_NAME || strlen(shape->diff_name) > KEEL_MAX_NAME ||
+        strcmp(before, name) >= 0)
+        return FAIL(KEEL_E_LIMIT, "a spine has an impossible name");
+    return append_spine(manifest, name, shape, batches);
+}
+
+keel_status manifest_add_batch(struct manifest *manifest, const struct manifest_batch *batch)
+{
+    const struct manifest_spine *spine = &manifest->spines[manifest->count - 1];
+    if (!description_valid(&batch->description, spine->shape.words[SHAPE_TIME_DIMS]) ||
+        !frontier_equal(batch->description.lower, manifest_upper(spine)))
+        return FAIL(KEEL_E_LIMIT, "the batches of a spine do not chain");
+    return append_batch(manifest, batch);
+}
+
+keel_status manifest_carry_over(struct manifest *manifest, const struct manifest_spine *spine)
+{
+    TRY(append_spine(manifest, spine->name, &spine->shape, spine->count));
+    for (size_t b = 0; b < spine->count; b++)
+        TRY(append_batch(manifest, &spine->batches[b]));
+    return KEEL_OK;
+}
+
+keel_status manifest_each_file(const struct manifest *manifest, manifest_file_fn *on_file,
+                               void *context)
+{
+    for (size_t s = 0; manifest && s < manifest->count; s++)
+        for (size_t b = 0; b < manifest->spines[s].count; b++)
+            if (manifest->spines[s].batches[b].location.disk)
+                TRY(on_file(context, manifest->spines[s].batches[b].location.disk));
+    return KEEL_OK;
+}
+
+static keel_status release_file(void *context, struct disk_file *disk)
+{
+    (void)context;
+    disk_release(disk);
+    return KEEL_OK;
+}
+
 void manifest_release(struct manifest *manifest)
 {
     if (!manifest || !block_drop(&manifest->block))
         return;
-    for (size_t s = 0; s < manifest->count; s++)
-        for (size_t b = 0; b < manifest->spines[s].count; b++)
-            disk_release(manifest->spines[s].batches[b].location.disk);
+    (void)manifest_each_file(manifest, release_file, NULL);
     scratch_clear(&manifest->scratch);
     block_free(&manifest->block);
 }

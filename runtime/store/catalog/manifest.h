@@ -29,11 +29,22 @@ struct manifest {
     struct scratch scratch;
 };
 
-/* Each of these copies what it is given into room that the one before made. */
+/* Each of these copies what it is given into room that the one before made. Publication and
+ * recovery both come through them, so what one accepts the other does. They refuse with
+ * KEEL_E_LIMIT. */
 keel_status manifest_new(struct manifest **out, struct payer payer, keel_datum blob, size_t spines);
 keel_status manifest_add_spine(struct manifest *manifest, const char *name,
                                const struct shape_record *shape, size_t batches);
 keel_status manifest_add_batch(struct manifest *manifest, const struct manifest_batch *batch);
+
+/* Adds a spine of another manifest, with its batches. */
+keel_status manifest_carry_over(struct manifest *manifest, const struct manifest_spine *spine);
+
+/* Calls `on_file` with the file of each batch that has one, until it fails. `manifest` may be NULL.
+ */
+typedef keel_status manifest_file_fn(void *context, struct disk_file *disk);
+keel_status manifest_each_file(const struct manifest *manifest, manifest_file_fn *on_file,
+                               void *context);
 
 void manifest_release(struct manifest *manifest);
 

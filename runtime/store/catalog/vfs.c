@@ -1,5 +1,6 @@
 #include "runtime/store/catalog/vfs.h"
 
+#include <errno.h>
 #include <fcntl.h>
 #include <stdio.h>
 #include <string.h>
@@ -13,26 +14,47 @@ struct vfs_file {
     sqlite3_file base;
     struct vfs *vfs;
     struct io_file io; /* Until it is first written, it may be absent and have no descriptor. */
+    int kind;          /* Among the flags that SQLite opened it with. */
     bool name_synced;
 };
 
+static void keep_message(struct vfs *vfs)
+{
+    (void)snprintf(vfs->message, sizeof vfs->message, "%s", keel_error_message());
+}
+
 static int outcome(struct vfs *vfs, keel_status status)
 {
-    if (status != KEEL_OK && !vfs->failed) {
-        vfs->failed = true;
-        (void)snprintf(vfs->message, sizeof vfs->message, "%s", keel_error_message());
+    if (status != KEEL_OK && vfs->failure == KEEL_OK) {
+        vfs->failure = io_public_status(status);
+        keep_message(vfs);
     }
-    return vfs->failed ? SQLITE_IOERR : SQLITE_OK;
+    return vfs->failure != KEEL_OK ? SQLITE_IOERR : SQLITE_OK;
 }
 
 static bool may_write(const struct vfs *vfs)
 {
-    return !vfs->failed && !vfs->read_only;
+    return vfs->failure == KEEL_OK && !vfs->read_only;
+}
+
+static keel_status lock_database(const struct vfs_file *file)
+{
+    if (!(file->kind & SQLITE_OPEN_MAIN_DB) || file->io.fd < 0)
+        return KEEL_OK;
+    struct io_call call = {IO_LOCK_BYTES, file->io.fd, .name = file->io.name,
+                           .flags = file->vfs->read_only ? F_RDLCK : F_WRLCK};
+    int64_t result = io_try(&call);
+    if (result == -EAGAIN || result == -EACCES)
+        return FAIL(KEEL_E_LOCKED, "another program has %s open", call.name);
+    return result < 0 ? io_fail(&call, result) : KEEL_OK;
 }
 
 static int file_close(sqlite3_file *base)
 {
-    io_discard(((struct vfs_file *)base)->io);
+    struct vfs_file *file = (struct vfs_file *)base;
+    if (file->io.fd >= 0) /* Closing is not enough if the host has forked. */
+        (void)fcntl(file->io.fd, F_OFD_SETLK, &(struct flock){.l_type = F_UNLCK});
+    io_discard(file->io);
     return SQLITE_OK;
 }
 
@@ -47,15 +69,42 @@ static int file_read(sqlite3_file *base, void *into, int size, sqlite3_int64 off
     return got < (size_t)size ? SQLITE_IOERR_SHORT_READ : SQLITE_OK;
 }
 
+static keel_status truncate_at(struct io_file file, uint64_t size)
+{
+    return io_run(NULL, &(struct io_call){IO_TRUNCATE, file.fd, .name = file.name, .offset = size});
+}
+
+/* A commit that found no room must not appear after a crash, since its files may be deleted. Where
+ * the log already had bytes, those could complete a frame that was written only in part. */
+static keel_status void_log_from(struct io_file log, uint64_t offset, size_t size)
+{
+    uint64_t log_bytes = 0;
+    TRY(io_size(&log_bytes, log));
+    if (log_bytes < offset + size)
+        return KEEL_OK;
+    TRY(truncate_at(log, offset));
+    return io_apply(IO_SYNC, log);
+}
+
 static int file_write(sqlite3_file *base, const void *from, int size, sqlite3_int64 offset)
 {
     struct vfs_file *file = (struct vfs_file *)base;
-    if (!may_write(file->vfs))
+    struct vfs *vfs = file->vfs;
+    if (!may_write(vfs))
         return SQLITE_IOERR_WRITE;
-    if (file->io.fd < 0 && outcome(file->vfs, io_open(&file->io, file->vfs->directory,
-                                                      file->io.name, O_RDWR | O_CREAT)))
+    if (file->io.fd < 0 &&
+        (outcome(vfs, io_open(&file->io, vfs->directory, file->io.name, O_RDWR | O_CREAT)) ||
+         outcome(vfs, lock_database(file))))
         return SQLITE_IOERR_WRITE;
-    return outcome(file->vfs, io_write(file->io, from, (size_t)size, (uint64_t)offset));
+    keel_status status = io_write(file->io, from, (size_t)size, (uint64_t)offset);
+    if (status != IO_E_FULL)
+        return outcome(vfs, status);
+    vfs->full = true;
+    keep_message(vfs);
+    if ((file->kind & SQLITE_OPEN_WAL) &&
+        outcome(vfs, void_log_from(file->io, (uint64_t)offset, (size_t)size)))
+        return SQLITE_IOERR_WRITE;
+    return SQLITE_FULL;
 }
 
 static int file_truncate(sqlite3_file *base, sqlite3_int64 size)
@@ -65,9 +114,7 @@ static int file_truncate(sqlite3_file *base, sqlite3_int64 size)
         return SQLITE_IOERR_TRUNCATE;
     if (file->io.fd < 0)
         return SQLITE_OK;
-    struct io_call call = {IO_TRUNCATE, file->io.fd, .name = file->io.name,
-                           .offset = (uint64_t)size};
-    return outcome(file->vfs, io_run(NULL, &call));
+    return outcome(file->vfs, truncate_at(file->io, (uint64_t)size));
 }
 
 /* A file's first sync covers its name too, which an earlier process may have made and not synced.
@@ -147,12 +194,16 @@ static int vfs_open(sqlite3_vfs *base, const char *name, sqlite3_file *out, int 
     };
     struct vfs *vfs = (struct vfs *)base;
     struct vfs_file *file = (struct vfs_file *)out;
-    *file = (struct vfs_file){.vfs = vfs};
-    if (!name || vfs->failed) /* The catalog keeps its temporary tables in memory. */
+    *file = (struct vfs_file){.vfs = vfs, .kind = flags};
+    if (!name || vfs->failure != KEEL_OK) /* The catalog keeps its temporary tables in memory. */
         return SQLITE_CANTOPEN;
     int mode = may_write(vfs) && (flags & SQLITE_OPEN_READWRITE) ? O_RDWR : O_RDONLY;
     if (outcome(vfs, io_open(&file->io, vfs->directory, name, mode)))
         return SQLITE_CANTOPEN;
+    if (outcome(vfs, lock_database(file))) {
+        io_discard(file->io);
+        return SQLITE_CANTOPEN;
+    }
     file->base.pMethods = &methods;
     if (granted)
         *granted = flags;

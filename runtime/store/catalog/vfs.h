@@ -1,7 +1,9 @@
 /* How SQLite reaches the disk: through io.h, inside one directory.
  *
- * The store's lock on that directory makes its one connection the only one, so this takes no locks
- * and shares no memory. */
+ * The store's one connection is the only one, so this shares no memory and ignores SQLite's
+ * requests for locks. Other programs that use SQLite know nothing of the directory's lock, and one
+ * that thinks itself alone checkpoints and removes the log. So the database is locked whole, with
+ * the kind of lock that SQLite looks for, for as long as it is open. */
 #ifndef KEEL_RUNTIME_STORE_CATALOG_VFS_H
 #define KEEL_RUNTIME_STORE_CATALOG_VFS_H
 
@@ -14,7 +16,8 @@ struct vfs {
     struct io_file directory;
     bool read_only;
     /* The first failure. SQLite overlooks some and retries others; here nothing more is done. */
-    bool failed;
+    keel_status failure;
+    bool full; /* A write has found no room, which is no such failure. */
     char message[MESSAGE_BYTES];
     char name[32];
 };

@@ -1,20 +1,40 @@
 #include "runtime/store/files/batch_file.h"
 
+#include "runtime/store/files/read_back.h"
+#include "runtime/store/files/shared_spill.h"
+
 static struct disk_file *chunks_of(const struct file *file)
 {
     return ((const struct batch_file *)file)->chunks;
 }
 
-static keel_status append(struct extent *extent, struct file *file, const void *image, size_t size)
+static keel_status append(struct extent *extent, struct file *base, const void *image, size_t size)
 {
-    return disk_append(extent, chunks_of(file), image, size);
+    struct batch_file *file = (struct batch_file *)base;
+    TRY(disk_append(extent, file->chunks, image, size));
+    if (file->chunks->use == DISK_SHARED) {
+        RELAXED_ADD(&file->shared_bytes, size);
+        disk_add_live(file->chunks, size);
+    }
+    return KEEL_OK;
+}
+
+static keel_status leave_shared(struct batch_file *file)
+{
+    return atomic_exchange_explicit(&file->joined, false, memory_order_relaxed)
+               ? disk_leave(file->chunks, KEEL_OK)
+               : KEEL_OK;
 }
 
 /* Most spills are merged again before anything needs them to last, so the footer and the barriers
  * wait for a publication or a receipt. */
-static keel_status finish(struct file *file)
+static keel_status finish(struct file *base)
 {
-    return disk_finish(chunks_of(file), true);
+    struct batch_file *file = (struct batch_file *)base;
+    if (file->chunks->use != DISK_SHARED)
+        return disk_finish(file->chunks, true);
+    TRY(disk_map_extents(file->chunks));
+    return leave_shared(file);
 }
 
 static keel_status load(const void **image, struct file *file, struct extent extent, size_t size)
@@ -30,6 +50,10 @@ static const char *name(const struct file *file)
 static void destroy(struct file *base)
 {
     struct batch_file *file = (struct batch_file *)base;
+    if (file->chunks && file->chunks->use == DISK_SHARED) {
+        (void)leave_shared(file);
+        disk_drop_live(file->chunks, RELAXED_LOAD(&file->shared_bytes));
+    }
     disk_release(file->chunks);
     disk_release(file->location.disk);
     block_free(&base->block);
@@ -43,17 +67,43 @@ struct batch_file *batch_file_new(struct directory *directory)
     if (file) {
         file->base.ops = &ops;
         file->chunks = NULL;
+        atomic_init(&file->shared_bytes, 0);
+        atomic_init(&file->joined, false);
         file->location = (struct batch_location){0};
     }
     return file;
 }
 
-keel_status batch_file_create(struct file **out, struct directory *directory, uint64_t id)
+/* The file is mapped at once, with room for its footer, so that a shortage shows while the spill
+ * can still go elsewhere. */
+static keel_status create_own(struct disk_file **out, struct directory *directory, uint64_t id,
+                              uint64_t bytes)
+{
+    struct disk_file *disk = NULL;
+    TRY(disk_create(&disk, directory, id, DISK_SPILL));
+    keel_status status = disk_map(disk, 2 * bytes + SMALL_SPILL_BYTES);
+    if (status == KEEL_OK)
+        *out = disk;
+    else
+        disk_release(disk);
+    return status;
+}
+
+keel_status batch_file_create(struct file **out, struct directory *directory, uint64_t id,
+                              uint64_t bytes)
 {
     struct batch_file *file = batch_file_new(directory);
     if (!file)
         return KEEL_E_MEMORY;
-    keel_status status = disk_create(&file->chunks, directory, id);
+    shared_spill_renew(directory);
+    keel_status status = shared_spill_is_better(directory, bytes)
+                             ? KEEL_E_LIMIT
+                             : create_own(&file->chunks, directory, id, bytes);
+    if (status == KEEL_E_LIMIT || status == KEEL_E_MEMORY) {
+        file->chunks = shared_spill_join(directory, bytes);
+        RELAXED_STORE(&file->joined, true);
+        status = KEEL_OK;
+    }
     if (status == KEEL_OK)
         *out = &file->base;
     else
@@ -65,7 +115,7 @@ keel_status batch_file_load(keel_batch **batch, struct account *account, const s
                             struct batch_location location)
 {
     struct footer footer;
-    TRY(disk_read_footer(&footer, location.disk));
+    TRY(read_back(&footer, location.disk));
     struct batch_file *file = batch_file_new(location.disk->directory);
     if (!file)
         return KEEL_E_MEMORY;

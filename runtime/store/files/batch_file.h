@@ -17,14 +17,19 @@ struct batch_location {
 struct batch_file {
     struct file base;
     struct disk_file *chunks;
+    /* If `chunks` is a shared file: what this has put there, and whether it has yet to leave. */
+    _Atomic uint64_t shared_bytes;
+    atomic_bool joined;
     struct batch_location location; /* Under the store's lock. */
 };
 
 /* Makes one with neither file. NULL if memory is short. */
 struct batch_file *batch_file_new(struct directory *directory);
 
-/* Makes one whose chunks go to a new growing file. */
-keel_status batch_file_create(struct file **out, struct directory *directory, uint64_t id);
+/* Makes one for a spill of about `bytes`. Its chunks go to a new file with the identity `id`, or to
+ * a shared one if descriptors or mappings are worth saving. The caller is one of the visitors. */
+keel_status batch_file_create(struct file **out, struct directory *directory, uint64_t id,
+                              uint64_t bytes);
 
 /* Makes a batch that is read from a complete file. Under the store's lock. */
 keel_status batch_file_load(keel_batch **batch, struct account *account, const struct shape *shape,

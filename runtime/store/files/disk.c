@@ -1,21 +1,32 @@
 #include "runtime/store/files/disk.h"
 
+#include "alloc/rcu.h"
+
 #include <fcntl.h>
 #include <inttypes.h>
-#include <sys/mman.h>
 
 #define END_FIXED ((uint64_t)1 << 63)
-
-struct mapping {
-    struct block block;
-    struct mapping *smaller;
-    char *base;
-    size_t size;
-};
 
 const char *disk_name(const struct disk_file *disk)
 {
     return RELAXED_LOAD(&disk->complete) ? disk->final_name : disk->temporary_name;
+}
+
+uint64_t disk_end(const struct disk_file *disk)
+{
+    return RELAXED_LOAD(&disk->end) & ~END_FIXED;
+}
+
+static struct io_file descriptor_of(const struct disk_file *disk)
+{
+    return (struct io_file){disk->fd, disk_name(disk)};
+}
+
+/* In the child of a fork, the file is the parent's, and its descriptor's number may be in other
+ * use. */
+static bool is_inherited(const struct disk_file *disk)
+{
+    return arena_is_inherited(disk->directory->account->arena);
 }
 
 static struct disk_file *disk_new(struct directory *directory, uint64_t id)
@@ -31,40 +42,50 @@ static struct disk_file *disk_new(struct directory *directory, uint64_t id)
     return disk;
 }
 
-static struct io_file descriptor_of(const struct disk_file *disk)
+static void uncharge_descriptor(const struct disk_file *disk)
 {
-    return (struct io_file){disk->fd, disk_name(disk)};
+    if (disk->use != DISK_PUBLICATION)
+        budget_return(&disk->directory->descriptors, 1);
 }
 
-static void unmap(struct mapping *mapping)
+/* Shared files all start under one name, which each gives up at once. */
+static keel_status open_nameless(struct io_file *file, struct io_file directory, const char *name)
 {
-    (void)munmap(mapping->base, mapping->size);
-    block_free(&mapping->block);
+    TRY(io_open(file, directory, name, O_RDWR | O_CREAT | O_TRUNC | O_NOFOLLOW));
+    keel_status status = io_unlink(directory, name);
+    if (status != KEEL_OK)
+        io_discard(*file);
+    return status;
 }
 
-/* Unmaps and frees a file, and leaves the directory alone. */
-static void disk_free(struct disk_file *disk)
+static keel_status open_growing(struct io_file *file, const struct disk_file *disk)
 {
-    if (!use_count_is_zero(&disk->fd_users))
-        io_discard(descriptor_of(disk));
-    for (struct mapping *mapping = RELAXED_LOAD(&disk->mappings); mapping;) {
-        struct mapping *smaller = mapping->smaller;
-        unmap(mapping);
-        mapping = smaller;
-    }
-    block_free(&disk->block);
+    struct directory *directory = disk->directory;
+    int flags = O_RDWR | O_CREAT | O_EXCL;
+    if (disk->use == DISK_PUBLICATION)
+        return directory_open_file(file, directory, disk->temporary_name, flags);
+    /* Files of one spill leave a descriptor for the next shared file. */
+    if (!budget_take(&directory->descriptors, disk->use == DISK_SPILL))
+        return FAIL(KEEL_E_LIMIT, "the store is at its limit of descriptors");
+    keel_status status = disk->use == DISK_SHARED
+                             ? open_nameless(file, directory->io, disk->temporary_name)
+                             : io_open(file, directory->io, disk->temporary_name, flags);
+    if (status != KEEL_OK)
+        uncharge_descriptor(disk);
+    return status;
 }
 
-keel_status disk_create(struct disk_file **out, struct directory *directory, uint64_t id)
+keel_status disk_create(struct disk_file **out, struct directory *directory, uint64_t id,
+                        enum disk_use use)
 {
     struct disk_file *disk = disk_new(directory, id);
     if (!disk)
         return KEEL_E_MEMORY;
-    struct io_file file;
-    keel_status status =
-        io_open(&file, directory->io, disk->temporary_name, O_RDWR | O_CREAT | O_EXCL);
+    disk->use = use;
+    struct io_file file = {.fd = -1};
+    keel_status status = open_growing(&file, disk);
     if (status != KEEL_OK) {
-        disk_free(disk);
+        block_free(&disk->block);
         return health_note(&directory->health, status);
     }
     disk->fd = file.fd;
@@ -86,109 +107,147 @@ struct disk_file *disk_listed(struct directory *directory, uint64_t id, uint64_t
     return disk;
 }
 
-/* Ends a use of the descriptor that came to `status`. */
-static keel_status leave_descriptor(struct disk_file *disk, keel_status status)
+static struct mapping *largest_mapping(const struct disk_file *disk)
 {
-    if (!use_count_leave(&disk->fd_users))
+    /* Acquire: pairs with the release in disk_add_mapping(). */
+    return atomic_load_explicit(&disk->mappings, memory_order_acquire);
+}
+
+bool disk_join(struct disk_file *disk)
+{
+    return use_count_enter(&disk->fd_users);
+}
+
+keel_status disk_leave(struct disk_file *disk, keel_status status)
+{
+    if (is_inherited(disk) || !use_count_leave(&disk->fd_users))
         return status;
+    if (disk->use == DISK_SHARED && largest_mapping(disk))
+        mapping_trim(largest_mapping(disk), disk_end(disk));
     if (status == KEEL_OK)
-        return health_note(&disk->directory->health, io_apply(IO_CLOSE, descriptor_of(disk)));
-    io_discard(descriptor_of(disk));
+        status = health_note(&disk->directory->health, io_apply(IO_CLOSE, descriptor_of(disk)));
+    else
+        io_discard(descriptor_of(disk));
+    uncharge_descriptor(disk);
     return status;
 }
 
-uint64_t disk_end(const struct disk_file *disk)
+void disk_add_live(struct disk_file *disk, uint64_t bytes)
 {
-    return RELAXED_LOAD(&disk->end) & ~END_FIXED;
+    RELAXED_ADD(&disk->live_bytes, bytes);
+    RELAXED_ADD(&disk->directory->shared.live_bytes, bytes);
+}
+
+void disk_drop_live(struct disk_file *disk, uint64_t bytes)
+{
+    RELAXED_SUB(&disk->live_bytes, bytes);
+    RELAXED_SUB(&disk->directory->shared.live_bytes, bytes);
 }
 
 /* An extent is either below the end that disk_finish() fixes or refused, so a thread that has lost
  * a race can never write over the footer, however late it is. */
 static bool reserve_extent(uint64_t *offset, struct disk_file *disk, size_t size)
 {
+    size = round_up(size, WORD_BYTES);
     *offset = RELAXED_LOAD(&disk->end);
-    while (!(*offset & END_FIXED))
-        if (atomic_compare_exchange_weak_explicit(&disk->end, offset,
-                                                  *offset + round_up(size, WORD_BYTES),
-                                                  memory_order_relaxed, memory_order_relaxed))
-            return true;
-    return false;
+    do {
+        if (*offset & END_FIXED)
+            return false;
+    } while (!atomic_compare_exchange_weak_explicit(&disk->end, offset, *offset + size,
+                                                    memory_order_relaxed, memory_order_relaxed));
+    if (disk->use == DISK_SHARED)
+        RELAXED_ADD(&disk->directory->shared.bytes, size);
+    return true;
+}
+
+static keel_status refuse_append(const struct disk_file *disk)
+{
+    return FAIL(KEEL_E_CLOSED, "%s takes no more chunks", disk_name(disk));
 }
 
 keel_status disk_append(struct extent *extent, struct disk_file *disk, const void *image,
                         size_t size)
 {
-    TRY(health_check(&disk->directory->health));
-    if (!reserve_extent(&extent->offset, disk, size) || !use_count_enter(&disk->fd_users))
-        return FAIL(KEEL_E_CLOSED, "%s takes no more chunks", disk_name(disk));
+    struct health *health = &disk->directory->health;
+    TRY(health_check(health));
+    if (!disk_join(disk))
+        return refuse_append(disk);
+    if (!reserve_extent(&extent->offset, disk, size))
+        return disk_leave(disk, refuse_append(disk));
     extent->checksum = format_checksum(image, size);
-    keel_status status = io_write(descriptor_of(disk), image, size, extent->offset);
-    return leave_descriptor(disk, health_note(&disk->directory->health, status));
+    return disk_leave(
+        disk, health_note(health, io_write(descriptor_of(disk), image, size, extent->offset)));
 }
 
-/* The file's first `size` bytes, or NULL if they are not all mapped. */
-static const char *mapped(const struct disk_file *disk, uint64_t size)
+keel_status disk_append_file(const char **copy, struct disk_file *disk, struct io_file from,
+                             uint64_t size)
 {
-    /* Acquire: pairs with the release in map_at_least(). */
-    const struct mapping *mapping = atomic_load_explicit(&disk->mappings, memory_order_acquire);
-    return mapping && mapping->size >= size ? mapping->base : NULL;
-}
-
-static keel_status map_at_least(struct disk_file *disk, struct io_file file, uint64_t size)
-{
-    if (mapped(disk, size))
-        return KEEL_OK;
-    struct mapping *mapping =
-        block_new(directory_payer(disk->directory, BLOCK_SETTLED), sizeof *mapping);
-    if (!mapping)
-        return KEEL_E_MEMORY;
-    int64_t address = 0;
-    if (io_run(&address, &(struct io_call){IO_MAP, file.fd, .name = file.name, .size = size})) {
-        block_free(&mapping->block);
-        return KEEL_E_IO;
-    }
-    mapping->base = (char *)(intptr_t)address;
-    mapping->size = size;
-    mapping->smaller = NULL;
-    /* Release: pairs with the acquire in mapped(), and with the one here that reads `size`. */
-    while (!atomic_compare_exchange_weak_explicit(&disk->mappings, &mapping->smaller, mapping,
-                                                  memory_order_acq_rel, memory_order_acquire)) {
-        if (mapping->smaller && mapping->smaller->size >= size) {
-            unmap(mapping);
-            break;
-        }
-    }
+    uint64_t offset = 0;
+    if (!reserve_extent(&offset, disk, size))
+        return refuse_append(disk);
+    TRY(io_public_status(io_copy(descriptor_of(disk), offset, from, size)));
+    TRY(disk_map_extents(disk));
+    *copy = disk_mapped(disk, offset + size) + offset;
     return KEEL_OK;
 }
 
-/* Maps a file that still has its descriptor. Without one, it is mapped already. */
-static keel_status map_growing(struct disk_file *disk, uint64_t size)
+const char *disk_mapped(const struct disk_file *disk, uint64_t size)
 {
-    if (arena_is_inherited(disk->directory->account->arena))
+    const struct mapping *mapping = largest_mapping(disk);
+    return mapping && mapping->size >= size ? mapping->base : NULL;
+}
+
+void disk_add_mapping(struct disk_file *disk, struct mapping *mapping)
+{
+    /* Release: pairs with the acquire in largest_mapping(), and with the one here that reads
+     * `size`. */
+    while (!atomic_compare_exchange_weak_explicit(&disk->mappings, &mapping->smaller, mapping,
+                                                  memory_order_acq_rel, memory_order_acquire)) {
+        if (mapping->smaller && mapping->smaller->size >= mapping->size) {
+            mapping_free(mapping, disk->directory);
+            return;
+        }
+    }
+}
+
+/* A file that has lost its descriptor is mapped already. */
+keel_status disk_map(struct disk_file *disk, uint64_t size)
+{
+    if (is_inherited(disk))
         return FAIL(KEEL_E_CLOSED, "%s is being written by another process", disk_name(disk));
-    if (!use_count_enter(&disk->fd_users))
+    if (!disk_join(disk))
         return KEEL_OK;
-    keel_status status = map_at_least(disk, descriptor_of(disk), size);
-    return leave_descriptor(
-        disk, status == KEEL_E_IO ? health_note(&disk->directory->health, status) : status);
+    struct mapping *mapping = NULL;
+    keel_status status = mapping_new(&mapping, disk->directory, descriptor_of(disk), size);
+    if (status == KEEL_OK)
+        disk_add_mapping(disk, mapping);
+    return disk_leave(disk, health_note(&disk->directory->health, status));
+}
+
+/* A file that may grow is mapped at twice its size, so that it is mapped few times. */
+keel_status disk_map_extents(struct disk_file *disk)
+{
+    uint64_t end = RELAXED_LOAD(&disk->end);
+    uint64_t size = end & ~END_FIXED;
+    return disk_mapped(disk, size) ? KEEL_OK : disk_map(disk, end & END_FIXED ? size : 2 * size);
 }
 
 keel_status disk_finish(struct disk_file *disk, bool map)
 {
     atomic_fetch_or_explicit(&disk->end, END_FIXED, memory_order_relaxed);
     if (map)
-        TRY(map_growing(disk, disk_end(disk)));
+        TRY(disk_map_extents(disk));
     if (atomic_exchange_explicit(&disk->finished, true, memory_order_relaxed))
         return KEEL_OK;
-    return leave_descriptor(disk, KEEL_OK);
+    return disk_leave(disk, KEEL_OK);
 }
 
 keel_status disk_load(const void **image, struct disk_file *disk, struct extent extent, size_t size)
 {
     uint64_t end = extent.offset + size;
-    if (!mapped(disk, end)) /* Twice the size, so that a growing file is mapped few times. */
-        TRY(map_growing(disk, 2 * max_u64(end, disk_end(disk))));
-    const char *base = mapped(disk, end);
+    if (!disk_mapped(disk, end))
+        TRY(disk_map_extents(disk));
+    const char *base = disk_mapped(disk, end);
     if (!base)
         return FAIL(KEEL_E_CORRUPT, "%s has no chunk at byte %" PRIu64, disk_name(disk),
                     extent.offset);
@@ -201,60 +260,48 @@ keel_status disk_load(const void **image, struct disk_file *disk, struct extent 
     return KEEL_OK;
 }
 
-static keel_status map_complete(struct disk_file *disk)
+void disk_unmap(struct disk_file *disk)
 {
-    struct io_file file;
-    TRY(io_open(&file, disk->directory->io, disk->final_name, O_RDONLY));
-    if (file.fd < 0)
-        return FAIL(KEEL_E_CORRUPT, "%s is missing", file.name);
-    uint64_t size = 0;
-    keel_status status = io_size(&size, file);
-    if (status == KEEL_OK &&
-        (size != disk->bytes || size < sizeof(struct file_header) + sizeof(struct file_trailer)))
-        status = FAIL(KEEL_E_CORRUPT,
-                      "%s is damaged: it has %" PRIu64 " bytes, and was written with %" PRIu64,
-                      file.name, size, disk->bytes);
-    if (status == KEEL_OK)
-        status = map_at_least(disk, file, size);
-    io_discard(file);
-    return status;
-}
-
-/* Faults in what footer_open() will read. */
-static keel_status touch_metadata(const char *base, size_t size, const char *name)
-{
-    struct file_trailer trailer;
-    TRY(io_touch(base, sizeof(struct file_header), name));
-    TRY(io_touch(base + size - sizeof trailer, sizeof trailer, name));
-    memcpy(&trailer, base + size - sizeof trailer, sizeof trailer);
-    uint64_t start = trailer.footer_offset;
-    return start < size ? io_touch(base + start, size - start, name) : KEEL_OK;
-}
-
-keel_status disk_read_footer(struct footer *footer, struct disk_file *disk)
-{
-    if (!disk->footer.sections) {
-        TRY(map_complete(disk));
-        const char *base = mapped(disk, disk->bytes);
-        TRY(touch_metadata(base, disk->bytes, disk->final_name));
-        TRY(footer_open(footer, disk->final_name, base, disk->bytes));
-        if (footer->header.store != disk->directory->identity || footer->header.file != disk->id ||
-            footer->checksum != disk->checksum)
-            return FAIL(KEEL_E_CORRUPT, "%s is damaged: it is not the file that the catalog lists",
-                        disk->final_name);
-        disk->footer = *footer;
+    for (struct mapping *mapping = RELAXED_LOAD(&disk->mappings); mapping;) {
+        struct mapping *smaller = mapping->smaller;
+        mapping_free(mapping, disk->directory);
+        mapping = smaller;
     }
-    *footer = disk->footer;
-    return KEEL_OK;
+    RELAXED_STORE(&disk->mappings, NULL);
+    disk->footer = (struct footer){0};
+}
+
+static void free_one(struct disk_file *disk)
+{
+    if (!use_count_is_zero(&disk->fd_users)) {
+        io_discard(descriptor_of(disk));
+        uncharge_descriptor(disk);
+    }
+    disk_unmap(disk);
+    if (disk->use != DISK_SHARED) {
+        block_free(&disk->block);
+        return;
+    }
+    RELAXED_SUB(&disk->directory->shared.bytes, disk_end(disk) - sizeof(struct file_header));
+    rcu_free(&disk->block); /* Spills find a shared file inside a read section. */
+}
+
+/* Unmaps and frees a file, and leaves the directory alone. */
+static void disk_free(struct disk_file *disk)
+{
+    struct disk_file *copy = disk->copy;
+    if (copy)
+        disk_drop_live(copy, disk->bytes);
+    free_one(disk);
+    if (copy && block_drop(&copy->block))
+        free_one(copy);
 }
 
 void disk_release(struct disk_file *disk)
 {
-    if (!disk || !block_drop(&disk->block))
+    if (!disk || !block_drop(&disk->block) || is_inherited(disk))
         return;
     struct directory *directory = disk->directory;
-    if (arena_is_inherited(directory->account->arena))
-        return; /* The file is the parent's, and its descriptor's number may be in other use. */
     if (!use_count_enter(&directory->visitors)) {
         disk_free(disk);
         return;
@@ -268,7 +315,8 @@ void disk_delete(struct stack_entry *unneeded)
 {
     struct disk_file *disk = CONTAINER_OF(unneeded, struct disk_file, unneeded);
     struct directory *directory = disk->directory;
-    if (!RELAXED_LOAD(&disk->complete) || !health_is_poisoned(&directory->health))
+    bool stays = RELAXED_LOAD(&disk->complete) && health_is_poisoned(&directory->health);
+    if (disk->use != DISK_SHARED && !stays)
         (void)health_note(&directory->health, io_unlink(directory->io, disk_name(disk)));
     disk_free(disk);
 }

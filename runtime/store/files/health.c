@@ -1,5 +1,7 @@
 #include "runtime/store/files/health.h"
 
+#include "runtime/store/files/io.h"
+
 #include <stdio.h>
 
 keel_status health_check(struct health *health)
@@ -7,13 +9,13 @@ keel_status health_check(struct health *health)
     keel_status poison = RELAXED_LOAD(&health->poison);
     if (poison == KEEL_OK)
         return KEEL_OK;
-    /* Acquire: pairs with the release in health_note(), so that the message is whole. */
+    /* Acquire: pairs with the release in health_poison(), so that the message is whole. */
     if (atomic_load_explicit(&health->explained, memory_order_acquire))
         return FAIL(poison, "%s", health->message);
     return FAIL(poison, "the store has failed");
 }
 
-keel_status health_note(struct health *health, keel_status status)
+keel_status health_poison(struct health *health, keel_status status)
 {
     keel_status none = KEEL_OK;
     if (status == KEEL_OK)
@@ -26,4 +28,10 @@ keel_status health_note(struct health *health, keel_status status)
     atomic_store_explicit(&health->explained, true, memory_order_release);
     health->on_poison(health);
     return status;
+}
+
+keel_status health_note(struct health *health, keel_status status)
+{
+    bool may_pass = status == IO_E_FULL || status == KEEL_E_LIMIT || status == KEEL_E_MEMORY;
+    return may_pass ? io_public_status(status) : health_poison(health, status);
 }

@@ -13,7 +13,11 @@ struct health {
     char message[MESSAGE_BYTES];
 };
 
-/* Takes the outcome of writing. A failure poisons the store; the first one is what is returned. */
+/* Poisons the store unless `status` is KEEL_OK, and returns its first poison. */
+keel_status health_poison(struct health *health, keel_status status);
+
+/* Takes the outcome of writing, and returns it as the host should see it. A lack of room,
+ * descriptors or memory may pass, and fails only the caller. Any other failure is poison. */
 keel_status health_note(struct health *health, keel_status status);
 
 /* The poison, with its message. */

@@ -1,5 +1,7 @@
 #include "runtime/store/files/io.h"
 
+#include "alloc/util.h"
+
 #include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
@@ -24,12 +26,27 @@ int64_t io_try(const struct io_call *call)
     return result;
 }
 
+/* A sync or a close that finds no room may have dropped bytes that an earlier write accepted. */
+static keel_status status_of(enum io_op op, int error)
+{
+    bool reports_writeback =
+        op == IO_SYNC || op == IO_SYNC_DIRECTORY || op == IO_START_WRITEBACK || op == IO_CLOSE;
+    if (reports_writeback)
+        return KEEL_E_IO;
+    if (error == ENOSPC || error == EDQUOT || error == EFBIG)
+        return IO_E_FULL;
+    if (error == EMFILE || error == ENFILE)
+        return KEEL_E_LIMIT;
+    return op == IO_MAP && (error == ENOMEM || error == EAGAIN) ? KEEL_E_MEMORY : KEEL_E_IO;
+}
+
 keel_status io_fail(const struct io_call *call, int64_t result)
 {
     static const char *const verbs[IO_OPS] = {
         [IO_MAKE_DIRECTORY] = "make the directory",
         [IO_OPEN_DIRECTORY] = "open the directory",
         [IO_LOCK] = "lock",
+        [IO_LOCK_BYTES] = "lock",
         [IO_LIST] = "list",
         [IO_OPEN] = "open",
         [IO_RENAME] = "rename",
@@ -45,7 +62,7 @@ keel_status io_fail(const struct io_call *call, int64_t result)
         [IO_CLOSE] = "close",
     };
     char buffer[128];
-    return FAIL(KEEL_E_IO, "cannot %s %s: %s", verbs[call->op], call->name,
+    return FAIL(status_of(call->op, (int)-result), "cannot %s %s: %s", verbs[call->op], call->name,
                 strerror_r((int)-result, buffer, sizeof buffer));
 }
 
@@ -98,6 +115,13 @@ keel_status io_read(size_t *got, struct io_file file, void *into, size_t size, u
     return KEEL_OK;
 }
 
+keel_status io_read_all(struct io_file file, void *into, size_t size, uint64_t offset)
+{
+    size_t got = 0;
+    TRY(io_read(&got, file, into, size, offset));
+    return got == size ? KEEL_OK : FAIL(KEEL_E_IO, "cannot read %s: it was cut short", file.name);
+}
+
 keel_status io_write(struct io_file file, const void *from, size_t size, uint64_t offset)
 {
     for (size_t done = 0; done < size;) {
@@ -113,6 +137,23 @@ keel_status io_write(struct io_file file, const void *from, size_t size, uint64_
         done += (size_t)step;
     }
     return KEEL_OK;
+}
+
+keel_status io_copy(struct io_file to, uint64_t offset, struct io_file from, uint64_t size)
+{
+    char buffer[16384];
+    for (uint64_t done = 0; done < size; done += sizeof buffer) {
+        size_t step = min_u64(size - done, sizeof buffer);
+        TRY(io_read_all(from, buffer, step, done));
+        TRY(io_write(to, buffer, step, offset + done));
+    }
+    return KEEL_OK;
+}
+
+keel_status io_rename(struct io_file directory, const char *name, const char *new_name)
+{
+    return io_run(NULL,
+                  &(struct io_call){IO_RENAME, directory.fd, .name = name, .new_name = new_name});
 }
 
 keel_status io_unlink(struct io_file directory, const char *name)

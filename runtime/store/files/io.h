@@ -5,6 +5,15 @@
 #include "alloc/error.h"
 #include "runtime/store/files/seam.h"
 
+/* The status of a call that found no room on the disk and left no doubt about what is durable. It
+ * stays inside the store: the host is given KEEL_E_IO. */
+#define IO_E_FULL ((keel_status)255)
+
+static inline keel_status io_public_status(keel_status status)
+{
+    return status == IO_E_FULL ? KEEL_E_IO : status;
+}
+
 /* An open file or directory. The name is borrowed. */
 struct io_file {
     int fd;
@@ -14,7 +23,8 @@ struct io_file {
 /* Returns the call's result, or an error number negated. Leaves no message. */
 int64_t io_try(const struct io_call *call);
 
-/* Leaves the message for a failed `result`, and returns KEEL_E_IO. */
+/* Leaves the message for a failed `result`. Returns IO_E_FULL, KEEL_E_LIMIT if descriptors are
+ * short, KEEL_E_MEMORY if mappings are, and otherwise KEEL_E_IO. */
 keel_status io_fail(const struct io_call *call, int64_t result);
 
 /* Both of those. `result` may be NULL. */
@@ -31,9 +41,17 @@ keel_status io_size(uint64_t *size, struct io_file file);
 /* Zero for a file that is not there. */
 keel_status io_size_by_name(uint64_t *size, struct io_file directory, const char *name);
 
+/* Reads exactly `size` bytes. */
+keel_status io_read_all(struct io_file file, void *into, size_t size, uint64_t offset);
+
 /* Reads until `size` bytes or the end of the file. */
 keel_status io_read(size_t *got, struct io_file file, void *into, size_t size, uint64_t offset);
 keel_status io_write(struct io_file file, const void *from, size_t size, uint64_t offset);
+
+/* Copies `size` bytes from the start of `from` to `offset` in `to`. */
+keel_status io_copy(struct io_file to, uint64_t offset, struct io_file from, uint64_t size);
+
+keel_status io_rename(struct io_file directory, const char *name, const char *new_name);
 
 /* A file that is not there is no error. */
 keel_status io_unlink(struct io_file directory, const char *name);

@@ -95,10 +95,10 @@ bool time_valid(const keel_time *time, uint64_t dims)
     return true;
 }
 
+/* KEEL_MAX_FRONTIER bounds what the host passes in. A `since` is the meet of any number of holds,
+ * and can be wider. */
 static bool antichain_valid(struct frontier frontier, uint64_t dims)
 {
-    if (frontier.count > KEEL_MAX_FRONTIER)
-        return false;
     for (size_t i = 0; i < frontier.count; i++) {
         const keel_time *time = &frontier.times[i];
         if (!time_valid(time, dims))

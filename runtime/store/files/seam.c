@@ -1,5 +1,8 @@
 #include "runtime/store/files/seam.h"
 
+#include "alloc/seam.h"
+#include "runtime/store/files/descriptor.h"
+
 #include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
@@ -35,6 +38,18 @@ static int64_t size_of(int fd)
     return -1;
 }
 
+static int open_at(int directory, const char *name, int flags)
+{
+    struct stand_ins stand_ins = descriptor_begin();
+    return descriptor_end(&stand_ins, openat(directory, name, flags | O_CLOEXEC, 0666));
+}
+
+/* The lock belongs to the open file, so the host cannot drop it by closing another descriptor. */
+static int lock_bytes(int fd, int type)
+{
+    return fcntl(fd, F_OFD_SETLK, &(struct flock){.l_type = (short)type, .l_whence = SEEK_SET});
+}
+
 static int64_t system_call(const struct io_call *call)
 {
     int fd = call->fd;
@@ -43,19 +58,21 @@ static int64_t system_call(const struct io_call *call)
     case IO_MAKE_DIRECTORY:
         return mkdir(call->name, 0777);
     case IO_OPEN_DIRECTORY:
-        return openat(fd, call->name, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+        return open_at(fd, call->name, O_RDONLY | O_DIRECTORY);
     case IO_LOCK:
         return flock(fd, call->flags);
+    case IO_LOCK_BYTES:
+        return lock_bytes(fd, call->flags);
     case IO_LIST:
         return !offset && lseek(fd, 0, SEEK_SET) ? -1 : getdents64(fd, call->into, call->size);
     case IO_OPEN: /* Without O_NONBLOCK, a FIFO in a file's place would hang the call. */
-        return openat(fd, call->name, call->flags | O_CLOEXEC | O_NONBLOCK, 0666);
+        return open_at(fd, call->name, call->flags | O_NONBLOCK);
     case IO_RENAME:
         return renameat(fd, call->name, fd, call->new_name);
     case IO_UNLINK:
         return unlinkat(fd, call->name, 0);
     case IO_SYNC_DIRECTORY:
-        return fsync(fd);
+        return SEAM_MUTANT(MUTANT_NO_FSYNC) ? 0 : fsync(fd);
     case IO_SIZE:
         return size_of(fd);
     case IO_READ:
@@ -65,14 +82,15 @@ static int64_t system_call(const struct io_call *call)
                    ? pwrite(fd, call->from, call->size, offset)
                    : -1;
     case IO_TRUNCATE:
-        return within_size_limit(call->offset) ? ftruncate(fd, offset) : -1;
+        return offset <= size_of(fd) || within_size_limit(call->offset) ? ftruncate(fd, offset)
+                                                                        : -1;
     case IO_START_WRITEBACK:
         return sync_file_range(fd, offset, (off_t)call->size, SYNC_FILE_RANGE_WRITE) != 0 &&
                        errno != ENOSYS
                    ? -1
                    : 0;
     case IO_SYNC:
-        return fdatasync(fd);
+        return SEAM_MUTANT(MUTANT_NO_FDATASYNC) ? 0 : fdatasync(fd);
     case IO_MAP:
         return (intptr_t)mmap(NULL, call->size, PROT_READ, MAP_SHARED, fd, 0);
     default:

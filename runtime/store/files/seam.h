@@ -16,8 +16,9 @@
 /* With the members of the call that each uses, and its result if that is not 0. */
 enum io_op {
     IO_MAKE_DIRECTORY,  /* name: the store's path. */
-    IO_OPEN_DIRECTORY,  /* fd, name: the store's path, or ".." from it. Gives a descriptor. */
+    IO_OPEN_DIRECTORY,  /* fd, name: the store's path, "." or "..". Gives a descriptor. */
     IO_LOCK,            /* fd: the directory. flags: for flock(). */
+    IO_LOCK_BYTES,      /* fd. flags: F_RDLCK or F_WRLCK, for the whole file. */
     IO_LIST,            /* fd: the directory. into, size, offset: 0 to start again. Gives bytes. */
     IO_OPEN,            /* fd: the directory. name, flags: for openat(). Gives a descriptor. */
     IO_RENAME,          /* fd: the directory. name, new_name. */

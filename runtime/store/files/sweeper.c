@@ -1,6 +1,7 @@
 #include "runtime/store/files/sweeper.h"
 
 #include "alloc/thread.h"
+#include "runtime/store/files/descriptor.h"
 #include "runtime/store/files/seam.h"
 #include <errno.h>
 #include <string.h>
@@ -38,7 +39,8 @@ keel_status sweeper_start(struct sweeper *sweeper, void (*dispose)(struct stack_
 {
     char buffer[128];
     sweeper->dispose = dispose;
-    sweeper->wake_fd = eventfd(0, EFD_CLOEXEC);
+    struct stand_ins stand_ins = descriptor_begin();
+    sweeper->wake_fd = descriptor_end(&stand_ins, eventfd(0, EFD_CLOEXEC));
     if (sweeper->wake_fd < 0)
         return FAIL(KEEL_E_SYSTEM, "cannot make an eventfd: %s",
                     strerror_r(errno, buffer, sizeof buffer));

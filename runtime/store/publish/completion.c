@@ -1,10 +1,12 @@
-/* A barrier costs as much as writing hundreds of kilobytes, so batches share them. A large spill is
- * completed in place, by adding a header and footer. Everything else is copied to a shared file.
- * All these files are written back together, then synced and renamed, and the directory is synced
- * once.
+/* A barrier costs as much as writing hundreds of kilobytes, so batches share them. A large spill
+ * with a file of its own is completed in place, by adding a header and footer. Everything else is
+ * copied to a shared file. All these files are written back together, and then synced and renamed.
  *
- * A batch gets its location only when the file is synced and renamed, so running out of memory at
- * any point leaves nothing that the next attempt cannot do again. */
+ * Each file that waits for its sync holds a descriptor. When no more can be had, those that wait
+ * are synced early, so one descriptor is enough.
+ *
+ * A batch gets its location only when the file is synced and renamed, so running out of memory or
+ * room at any point leaves nothing that the next attempt cannot do again. */
 #include "runtime/store/publish/completion.h"
 
 #include "alloc/seam.h"
@@ -15,7 +17,7 @@
 enum {
     /* A shared file lasts while any of its batches is needed, so this also bounds the waste. */
     SHARED_BYTES = 1 << 20,
-    MOST_PENDING = 16, /* Each holds a descriptor. */
+    MOST_PENDING = 16,
 };
 
 struct member {
@@ -35,9 +37,10 @@ struct pending {
 struct completion {
     struct store *store;
     struct scratch scratch;
-    struct pending shared; /* Still taking batches. */
+    struct pending current; /* Not yet written whole. */
     struct pending written[MOST_PENDING];
     size_t written_count;
+    size_t descriptors; /* Taken from the budget, beyond the one that the lock comes with. */
 };
 
 static void pending_release(struct pending *pending)
@@ -56,8 +59,7 @@ static keel_status sync_and_rename(struct store *store, struct pending *pending)
         TRY(io_apply(IO_SYNC, file));
     pending->fd = -1;
     TRY(io_apply(IO_CLOSE, file));
-    TRY(io_run(NULL, &(struct io_call){IO_RENAME, store->directory.io.fd, .name = file.name,
-                                       .new_name = disk->final_name}));
+    TRY(io_rename(store->directory.io, file.name, disk->final_name));
     store->directory.names_unsynced = true;
     RELAXED_STORE(&disk->complete, true);
     for (const struct member *member = pending->members; member; member = member->next)
@@ -77,8 +79,62 @@ static keel_status sync_written(struct completion *completion)
     return KEEL_OK;
 }
 
+/* Whether a failure to open a file is worth another try, with no other file open. */
+static bool made_way(keel_status *status, struct completion *completion)
+{
+    if (*status != KEEL_E_LIMIT || completion->written_count == 0)
+        return false;
+    *status = sync_written(completion);
+    return *status == KEEL_OK;
+}
+
+/* Makes sure that the budget covers one more open file. */
+static keel_status claim_descriptor(struct completion *completion)
+{
+    if (completion->written_count <= completion->descriptors)
+        return KEEL_OK;
+    if (completion->written_count == MOST_PENDING ||
+        !budget_take(&completion->store->directory.descriptors, 1))
+        return sync_written(completion);
+    completion->descriptors++;
+    return KEEL_OK;
+}
+
+/* Reads the footer as recovery will, so that no limit applies there that was not applied here. */
+static keel_status check_footer(const struct pending *pending, const char *sections, size_t size)
+{
+    const struct disk_file *disk = pending->disk;
+    struct footer footer = {
+        .name = "it", .sections = sections, .size = size, .offset = disk_end(disk)};
+    for (const struct member *member = pending->members; member; member = member->next) {
+        const struct shape *shape = member->batch->shape;
+        keel_batch *batch = NULL;
+        keel_status status =
+            footer_load_batch(&batch, &footer, member->at, disk->directory->account, shape,
+                              &batch_file_of(member->batch)->base);
+        if (status == KEEL_E_CORRUPT)
+            return FAIL(KEEL_E_LIMIT, "a file of spine '%s' would not reopen: %s",
+                        shape->spine_name, keel_error_message());
+        TRY(status);
+        keel_batch_release(batch);
+    }
+    return KEEL_OK;
+}
+
+/* A spill's mapping has kept its inode, so a sync through a new descriptor still reports a failure
+ * to write its pages back. */
+static keel_status reopen(struct pending *pending)
+{
+    struct io_file file;
+    TRY(directory_open_file(&file, pending->disk->directory, pending->disk->temporary_name,
+                            O_WRONLY));
+    pending->fd = file.fd;
+    return file.fd < 0 ? FAIL(KEEL_E_IO, "%s was deleted while the store was open", file.name)
+                       : KEEL_OK;
+}
+
 /* Writes `footer`, which has room for the trailer, and the header. */
-static keel_status write_metadata(struct pending *pending, char *footer, size_t size)
+static keel_status write_metadata(const struct pending *pending, char *footer, size_t size)
 {
     struct disk_file *disk = pending->disk;
     struct file_header header = {
@@ -91,24 +147,16 @@ static keel_status write_metadata(struct pending *pending, char *footer, size_t 
     disk->bytes = trailer.footer_offset + size + sizeof trailer;
     disk->checksum = trailer.footer_checksum;
 
-    /* A spill's mapping has kept its inode, so a sync through a new descriptor still reports a
-     * failure to write its pages back. */
-    struct io_file file;
-    TRY(io_open(&file, disk->directory->io, disk->temporary_name, O_WRONLY));
-    if (file.fd < 0)
-        return FAIL(KEEL_E_IO, "%s was deleted while the store was open", file.name);
-    pending->fd = file.fd;
+    struct io_file file = {pending->fd, disk->temporary_name};
     TRY(io_write(file, &header, sizeof header, 0));
     TRY(io_write(file, footer, size + sizeof trailer, trailer.footer_offset));
     return io_apply(IO_START_WRITEBACK, file);
 }
 
-/* Takes over a finished file, and writes the rest of it. */
-static keel_status write_footer(struct completion *completion, struct pending *from)
+/* Writes the rest of the current file, which is finished, and leaves it to wait for its sync. */
+static keel_status write_footer(struct completion *completion)
 {
-    struct pending *pending = &completion->written[completion->written_count++];
-    *pending = *from;
-    *from = (struct pending){.fd = -1};
+    struct pending *pending = &completion->current;
     size_t size = 0;
     for (struct member *member = pending->members; member; member = member->next) {
         member->at = size;
@@ -119,16 +167,24 @@ static keel_status write_footer(struct completion *completion, struct pending *f
         return KEEL_E_MEMORY;
     for (const struct member *member = pending->members; member; member = member->next)
         footer_encode(footer + member->at, member->batch, member->extents);
-    TRY(health_note(&completion->store->directory.health, write_metadata(pending, footer, size)));
-    return completion->written_count == MOST_PENDING ? sync_written(completion) : KEEL_OK;
+    TRY(check_footer(pending, footer, size));
+    keel_status status = reopen(pending);
+    if (made_way(&status, completion))
+        status = reopen(pending);
+    if (status == KEEL_OK)
+        status = write_metadata(pending, footer, size);
+    TRY(health_note(&completion->store->directory.health, status));
+    completion->written[completion->written_count++] = *pending;
+    *pending = (struct pending){.fd = -1};
+    return KEEL_OK;
 }
 
 static keel_status end_shared(struct completion *completion)
 {
-    if (!completion->shared.disk)
+    if (!completion->current.disk)
         return KEEL_OK;
-    TRY(disk_finish(completion->shared.disk, false));
-    return write_footer(completion, &completion->shared);
+    TRY(disk_finish(completion->current.disk, false));
+    return write_footer(completion);
 }
 
 struct survey {
@@ -194,51 +250,81 @@ static struct batch_file *give_file(struct store *store, keel_batch *batch)
     return batch_file_of(batch);
 }
 
-static keel_status add_batch(struct completion *completion, keel_batch *batch)
+static bool lacks_location(const keel_batch *batch)
 {
-    struct batch_file *file = give_file(completion->store, batch);
-    if (!file)
-        return KEEL_E_MEMORY;
-    struct survey survey = survey_of(batch, file);
-    size_t shared_bytes = IO_SEAM(shared_bytes, SHARED_BYTES);
-    if (survey.in_own_file && survey.bytes > shared_bytes / 2) {
-        struct pending own = {.fd = -1};
-        TRY(add_member(&own.members, &completion->scratch, batch, survey.chunks, NULL));
-        own.disk = disk_retain(file->chunks);
-        return write_footer(completion, &own);
-    }
-    struct pending *shared = &completion->shared;
-    if (shared->disk && disk_end(shared->disk) + survey.bytes > shared_bytes)
+    return batch->totals.rows != 0 && !batch_location_of(batch).disk;
+}
+
+static bool completes_in_place(const keel_batch *batch, struct survey survey)
+{
+    return survey.in_own_file && batch_file_of(batch)->chunks->use == DISK_SPILL &&
+           survey.bytes > IO_SEAM(shared_bytes, SHARED_BYTES) / 2;
+}
+
+static keel_status add_in_place(struct completion *completion, keel_batch *batch,
+                                struct survey survey)
+{
+    TRY(claim_descriptor(completion));
+    TRY(add_member(&completion->current.members, &completion->scratch, batch, survey.chunks, NULL));
+    completion->current.disk = disk_retain(batch_file_of(batch)->chunks);
+    return write_footer(completion);
+}
+
+static keel_status add_copy(struct completion *completion, keel_batch *batch, struct survey survey)
+{
+    struct pending *shared = &completion->current;
+    if (shared->disk && disk_end(shared->disk) + survey.bytes > IO_SEAM(shared_bytes, SHARED_BYTES))
         TRY(end_shared(completion));
     if (!shared->disk) {
+        struct directory *directory = &completion->store->directory;
         uint64_t id = 0;
+        TRY(claim_descriptor(completion));
         TRY(store_identify(&id, completion->store));
-        TRY(disk_create(&shared->disk, &completion->store->directory, id));
+        keel_status status = disk_create(&shared->disk, directory, id, DISK_PUBLICATION);
+        if (made_way(&status, completion))
+            status = disk_create(&shared->disk, directory, id, DISK_PUBLICATION);
+        TRY(status);
     }
     return add_member(&shared->members, &completion->scratch, batch, survey.chunks, shared->disk);
+}
+
+/* Takes the batches that are completed `in_place`, or else the others. */
+static keel_status add_batches(struct completion *completion, keel_batch *const *batches,
+                               size_t count, bool in_place)
+{
+    for (size_t i = 0; i < count; i++) {
+        if (!lacks_location(batches[i]))
+            continue;
+        const struct batch_file *file = give_file(completion->store, batches[i]);
+        if (!file)
+            return KEEL_E_MEMORY;
+        struct survey survey = survey_of(batches[i], file);
+        if (completes_in_place(batches[i], survey) == in_place)
+            TRY((in_place ? add_in_place : add_copy)(completion, batches[i], survey));
+    }
+    return KEEL_OK;
 }
 
 static keel_status complete_all(struct completion *completion, keel_batch *const *batches,
                                 size_t count)
 {
-    for (size_t i = 0; i < count; i++)
-        if (batches[i]->totals.rows && !batch_location_of(batches[i]).disk)
-            TRY(add_batch(completion, batches[i]));
+    TRY(add_batches(completion, batches, count, true));
+    TRY(add_batches(completion, batches, count, false));
     TRY(end_shared(completion));
-    TRY(sync_written(completion));
-    return directory_sync_names(&completion->store->directory);
+    return sync_written(completion);
 }
 
 keel_status complete_batches(struct store *store, keel_batch *const *batches, size_t count)
 {
-    struct completion completion = {.store = store, .shared.fd = -1};
+    struct completion completion = {.store = store, .current.fd = -1};
     uint64_t buffer[512];
     scratch_init(&completion.scratch, directory_payer(&store->directory, BLOCK_WORKSPACE), buffer,
                  sizeof buffer);
     keel_status status = complete_all(&completion, batches, count);
-    pending_release(&completion.shared);
+    pending_release(&completion.current);
     for (size_t i = 0; i < completion.written_count; i++)
         pending_release(&completion.written[i]);
+    budget_return(&store->directory.descriptors, completion.descriptors);
     scratch_clear(&completion.scratch);
     return status;
 }

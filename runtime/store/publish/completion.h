@@ -5,7 +5,8 @@
 #include "runtime/store/publish/store.h"
 
 /* Gives a location to each of the distinct `batches` that has rows and lacks one, and returns once
- * their files and names are durable. Recording them is the caller's job. Under the store's lock. */
+ * their files are durable. Syncing the names and recording the files is the caller's job. Under the
+ * store's lock. */
 keel_status complete_batches(struct store *store, keel_batch *const *batches, size_t count);
 
 #endif

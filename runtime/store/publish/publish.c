@@ -92,14 +92,6 @@ static keel_status add_snapshot(struct manifest *manifest, const keel_snapshot *
     return KEEL_OK;
 }
 
-static keel_status carry_over(struct manifest *manifest, const struct manifest_spine *spine)
-{
-    TRY(manifest_add_spine(manifest, spine->name, &spine->shape, spine->count));
-    for (size_t b = 0; b < spine->count; b++)
-        TRY(manifest_add_batch(manifest, &spine->batches[b]));
-    return KEEL_OK;
-}
-
 /* Merges the spines of `base`, which may be NULL, with the change's. */
 static keel_status add_spines(struct manifest *manifest, const struct manifest *base,
                               const struct change *change)
@@ -117,11 +109,23 @@ static keel_status add_spines(struct manifest *manifest, const struct manifest *
             TRY(add_snapshot(manifest, change->snapshots[next]));
         }
         if (keep)
-            TRY(carry_over(manifest, spine));
+            TRY(manifest_carry_over(manifest, spine));
     }
     for (; next < change->count; next++)
         TRY(add_snapshot(manifest, change->snapshots[next]));
     return KEEL_OK;
+}
+
+static keel_status write_commit(struct store *store, const struct manifest *manifest,
+                                uint64_t oldest_kept)
+{
+    struct directory *directory = &store->directory;
+    TRY(health_check(&directory->health));
+    struct intent next = {RELAXED_LOAD(&store->reserved_end), manifest->id};
+    TRY(health_note(&directory->health, intent_advance(&store->intent, directory->io, next)));
+    directory->names_unsynced |= history_adds_files(&store->history, manifest);
+    TRY(directory_sync_names(directory));
+    return store_note_commit(store, catalog_publish(&store->catalog, manifest, oldest_kept));
 }
 
 static keel_status commit(struct store *store, const struct change *change)
@@ -134,11 +138,10 @@ static keel_status commit(struct store *store, const struct change *change)
     manifest->parent = base ? base->id : 0;
     uint64_t oldest_kept = manifest->id - min_u64(manifest->id - 1, store->keep_publications);
     keel_status status = add_spines(manifest, base, change);
+    if (status == KEEL_E_LIMIT)
+        error_set("the publication would not reopen: %s", keel_error_message());
     if (status == KEEL_OK)
-        status = health_check(&store->directory.health);
-    if (status == KEEL_OK)
-        status = health_note(&store->directory.health,
-                             catalog_publish(&store->catalog, manifest, oldest_kept));
+        status = write_commit(store, manifest, oldest_kept);
     if (status != KEEL_OK) {
         manifest_release(manifest);
         return status;
@@ -211,7 +214,8 @@ static keel_status write_batch(keel_batch **written, keel_receipt *receipt, stru
                                    batch_location_of(batch)};
     const struct disk_file *disk = entry.location.disk;
     if (disk) {
-        TRY(health_note(&store->directory.health, catalog_record(&store->catalog, disk)));
+        TRY(directory_sync_names(&store->directory));
+        TRY(store_note_commit(store, catalog_record(&store->catalog, disk)));
         *receipt =
             (keel_receipt){.file = disk->id, .bytes = disk->bytes, .checksum = disk->checksum};
         memcpy(receipt->name, disk->final_name, sizeof disk->final_name);

@@ -2,13 +2,27 @@
 
 #include "runtime/store/catalog/catalog_load.h"
 #include "runtime/store/catalog/catalog_write.h"
+#include "runtime/store/files/read_back.h"
+#include "runtime/store/files/shared_spill.h"
 #include "runtime/store/publish/orphans.h"
 #include "runtime/store/publish/spill.h"
 
 #include <keel/store.h>
 
+#include <inttypes.h>
 #include <limits.h>
 #include <sched.h>
+#include <stdio.h>
+#include <sys/resource.h>
+
+/* The default budgets: a share of RLIMIT_NOFILE within bounds, and half of Linux's usual
+ * vm.max_map_count. */
+enum {
+    DESCRIPTOR_SHARE = 8,
+    FEWEST_DESCRIPTORS = 16,
+    MOST_DESCRIPTORS = 256,
+    DEFAULT_MAPPINGS = 32768,
+};
 
 static keel_status lock_directory(struct store *store, const struct store_options *options)
 {
@@ -83,31 +97,112 @@ static keel_status choose_publication(struct store *store, uint64_t id)
     return KEEL_OK;
 }
 
-static keel_status check_files(const struct manifest *manifest)
+static keel_status check_file(void *context, struct disk_file *disk)
 {
-    for (size_t s = 0; manifest && s < manifest->count; s++) {
-        for (size_t b = 0; b < manifest->spines[s].count; b++) {
-            struct disk_file *disk = manifest->spines[s].batches[b].location.disk;
-            if (disk)
-                TRY(disk_read_footer(&(struct footer){0}, disk));
-        }
-    }
+    (void)context;
+    return read_back_check(disk);
+}
+
+static keel_status unmap_file(void *context, struct disk_file *disk)
+{
+    (void)context;
+    disk_unmap(disk);
     return KEEL_OK;
+}
+
+/* If the process runs out of mappings, the store gives half of its own back, and keeps to the rest.
+ */
+static keel_status check_files(struct store *store)
+{
+    struct budget *mappings = &store->directory.mappings;
+    for (;;) {
+        keel_status status = manifest_each_file(store->history.current, check_file, NULL);
+        size_t half = RELAXED_LOAD(&mappings->used) / 2;
+        if (status != KEEL_E_MEMORY || half < KEEL_MIN_STORE_MAPPINGS)
+            return status;
+        RELAXED_STORE(&mappings->limit, half);
+        (void)manifest_each_file(store->history.current, unmap_file, NULL);
+    }
+}
+
+static keel_status count_set_aside(void *context, const char *name, uint64_t bytes)
+{
+    (void)name;
+    struct store *store = context;
+    store->set_aside_files++;
+    store->set_aside_bytes += bytes;
+    return KEEL_OK;
+}
+
+/* Leaves a directory in which the catalog is durable and lists every complete file. */
+static keel_status tidy(struct findings *findings, struct store *store)
+{
+    TRY(orphans_survey(findings, store));
+    /* Temporary files go first, since on a full disk what follows needs their room. */
+    TRY(store->catalog.blank ? directory_sync_parent(&store->directory)
+                             : orphans_delete_temporary(store));
+    TRY(orphans_keep_catalog(store, findings));
+    TRY(catalog_prepare(&store->catalog, store->directory.identity));
+    TRY(orphans_clear(store, findings->catalog_is_whole));
+    return orphans_each_set_aside(store, NULL, count_set_aside, store);
+}
+
+static void announce_set_aside(struct store *store, const struct findings *findings)
+{
+    char missing[200] = "";
+    char message[MESSAGE_BYTES];
+    if (findings->missing_publication != 0)
+        (void)snprintf(missing, sizeof missing,
+                       "publication %" PRIu64 " was begun, but the catalog ends at %" PRIu64
+                       ": a crash cut it short, or the log is damaged; ",
+                       findings->missing_publication, store->history.last);
+    (void)snprintf(message, sizeof message,
+                   "%s%" PRIu64 " files are set aside as %.400s/*" SET_ASIDE_SUFFIX, missing,
+                   store->set_aside_files, store->directory.io.name);
+    store_notify(store, (keel_event){.kind = KEEL_EVENT_SET_ASIDE,
+                                     .id = findings->missing_publication,
+                                     .message = message});
 }
 
 static keel_status start_writing(struct store *store)
 {
-    TRY(check_files(store->history.current));
-    /* Temporary files go first, since on a full disk the commit needs their room. */
-    TRY(store->catalog.blank ? directory_sync_parent(&store->directory)
-                             : orphans_delete(store, false));
-    TRY(catalog_prepare(&store->catalog, store->directory.identity));
+    struct directory *directory = &store->directory;
+    struct findings findings;
+    TRY(check_files(store));
+    TRY(tidy(&findings, store));
     uint64_t first_file = RELAXED_LOAD(&store->reserved_end);
     RELAXED_STORE(&store->next_file, first_file);
     TRY(store_reserve(store, first_file));
-    TRY(orphans_delete(store, true));
-    TRY(sweeper_start(&store->directory.sweeper, disk_delete));
-    RELAXED_STORE(&store->directory.visitors.users, 1);
+    store->intent = (struct intent){RELAXED_LOAD(&store->reserved_end), store->history.last};
+    TRY(intent_create(directory->io, store->intent));
+    TRY(shared_spill_start(directory));
+    TRY(sweeper_start(&directory->sweeper, disk_delete));
+    directory->wants_spare = true;
+    directory_renew_spare(directory);
+    RELAXED_STORE(&directory->visitors.users, 1);
+    if (store->set_aside_files != 0)
+        announce_set_aside(store, &findings);
+    return KEEL_OK;
+}
+
+static size_t default_descriptors(void)
+{
+    struct rlimit limit = {0};
+    (void)getrlimit(RLIMIT_NOFILE, &limit);
+    return min_size(max_size(limit.rlim_cur / DESCRIPTOR_SHARE, FEWEST_DESCRIPTORS),
+                    MOST_DESCRIPTORS);
+}
+
+static keel_status set_budgets(struct directory *directory, const struct store_options *options)
+{
+    size_t descriptors = options->descriptors ? options->descriptors : default_descriptors();
+    size_t mappings = options->mappings ? options->mappings : DEFAULT_MAPPINGS;
+    if (descriptors < KEEL_MIN_STORE_DESCRIPTORS || mappings < KEEL_MIN_STORE_MAPPINGS)
+        return FAIL(KEEL_E_ARGUMENT, "store_descriptors must be at least %d, and store_mappings %d",
+                    KEEL_MIN_STORE_DESCRIPTORS, KEEL_MIN_STORE_MAPPINGS);
+    RELAXED_STORE(&directory->descriptors.limit, descriptors);
+    RELAXED_STORE(&directory->descriptors.used, DIRECTORY_DESCRIPTORS);
+    RELAXED_STORE(&directory->mappings.limit, mappings);
     return KEEL_OK;
 }
 
@@ -116,6 +211,7 @@ static keel_status recover(struct store *store, const struct store_options *opti
     if (options->keep_publications > KEEL_MAX_KEPT_PUBLICATIONS)
         return FAIL(KEEL_E_LIMIT, "keep_publications is %u; the limit is %d",
                     options->keep_publications, KEEL_MAX_KEPT_PUBLICATIONS);
+    TRY(set_budgets(&store->directory, options));
     TRY(lock_directory(store, options));
     TRY(read_catalog(store, options->read_only));
     TRY(choose_publication(store, options->open_publication));
@@ -124,6 +220,7 @@ static keel_status recover(struct store *store, const struct store_options *opti
 
 static void release_all(struct store *store)
 {
+    shared_spill_stop(&store->directory);
     history_forget(&store->history, UINT64_MAX);
     catalog_close(&store->catalog);
     directory_close(&store->directory);
@@ -136,7 +233,7 @@ keel_status store_open(struct store *store, struct account *account,
     store_init(store, account, options->listener);
     spill_init(store, options->ceiling_bytes);
     store->keep_publications = options->keep_publications;
-    keel_status status = recover(store, options);
+    keel_status status = io_public_status(recover(store, options));
     if (status == KEEL_OK)
         return KEEL_OK;
     error_set("store %.400s: %s", options->path, keel_error_message());
@@ -153,7 +250,8 @@ void store_close(struct store *store)
             (void)sched_yield();
         sweeper_stop(&store->directory.sweeper);
         /* What fails here is done when the store is next opened. */
-        (void)orphans_delete(store, !health_is_poisoned(&store->directory.health));
+        (void)(health_is_poisoned(&store->directory.health) ? orphans_delete_temporary(store)
+                                                            : orphans_clear(store, true));
     }
     store->catalog.sound &= !health_is_poisoned(&store->directory.health);
     release_all(store);

@@ -10,6 +10,8 @@ struct store_options {
     size_t ceiling_bytes;
     unsigned keep_publications;
     uint64_t open_publication;
+    size_t descriptors; /* Each budget is zero for its default. */
+    size_t mappings;
     /* Changes nothing on disk, shares the lock with others who only read, and checks no batch file
      * until it is asked for. */
     bool read_only;

@@ -41,7 +41,7 @@ static void on_poison(struct health *health)
 
 void store_init(struct store *store, struct account *account, struct store_listener listener)
 {
-    store->directory.io.fd = -1;
+    store->directory.io.fd = store->directory.spare_fd = -1;
     store->directory.account = account;
     store->directory.health.on_poison = on_poison;
     store->listener = listener;
@@ -51,6 +51,7 @@ void store_init(struct store *store, struct account *account, struct store_liste
 
 void store_unlock(struct store *store)
 {
+    directory_renew_spare(&store->directory);
     bool announce = store->poison_unannounced;
     store->poison_unannounced = false;
     locked_store = NULL;
@@ -59,13 +60,18 @@ void store_unlock(struct store *store)
         announce_poison(store);
 }
 
+keel_status store_note_commit(struct store *store, keel_status status)
+{
+    return status == IO_E_FULL ? KEEL_E_IO : health_poison(&store->directory.health, status);
+}
+
 keel_status store_reserve(struct store *store, uint64_t id)
 {
     if (id < RELAXED_LOAD(&store->reserved_end))
         return KEEL_OK;
     TRY(health_check(&store->directory.health));
     uint64_t end = id + IO_SEAM(reserved_files, RESERVED_FILES);
-    TRY(health_note(&store->directory.health, catalog_reserve(&store->catalog, end)));
+    TRY(store_note_commit(store, catalog_reserve(&store->catalog, end)));
     RELAXED_STORE(&store->reserved_end, end);
     return KEEL_OK;
 }

@@ -13,6 +13,7 @@
 
 #include "runtime/store/catalog/catalog.h"
 #include "runtime/store/catalog/history.h"
+#include "runtime/store/catalog/intent.h"
 #include "runtime/store/publish/open_names.h"
 #include "spine/merge/placement.h"
 #include <keel/event.h>
@@ -32,7 +33,9 @@ struct store {
     unsigned keep_publications;
     uint64_t recovered_id;
     keel_datum recovered_blob;
-    struct scratch constants; /* Holds that blob, and the directory's path. */
+    uint64_t set_aside_files; /* As the store was opened. */
+    uint64_t set_aside_bytes;
+    struct scratch constants; /* Holds the recovered blob, and the directory's path. */
     _Atomic uint64_t next_file;
     _Atomic uint64_t reserved_end;
     _Atomic uint64_t publications; /* Made since the store was opened. */
@@ -40,6 +43,7 @@ struct store {
     pthread_mutex_t lock; /* For all that follows. */
     struct catalog catalog;
     struct history history;
+    struct intent intent;
     struct open_names open_names;
     bool poison_unannounced;
 };
@@ -54,6 +58,9 @@ void store_unlock(struct store *store);
 
 /* Tells the listener, unless the store is closed. Not under the lock. */
 void store_notify(struct store *store, keel_event event);
+
+/* Takes the outcome of a write to the catalog. Every failure but a full disk is poison. */
+keel_status store_note_commit(struct store *store, keel_status status);
 
 /* Takes an identity for a new file, with or without the lock. */
 keel_status store_identify(uint64_t *id, struct store *store);

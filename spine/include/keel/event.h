@@ -18,6 +18,10 @@ typedef enum keel_event_kind {
     KEEL_EVENT_SPILL = 7,         /* `id` is the merger whose output moved to a file. */
     KEEL_EVENT_PUBLISHED = 8,     /* `id` is the publication. No spine. */
     KEEL_EVENT_ERROR = 9,         /* A merge failed, or with no spine, the store is poisoned. */
+    /* The store holds files that recovery could not prove to be garbage; see <keel/store.h>. Sent
+     * inside keel_runtime_open(), with a `message`. `id` is a publication that was begun and is
+     * missing, or 0. No spine. */
+    KEEL_EVENT_SET_ASIDE = 10,
 } keel_event_kind;
 
 typedef struct keel_event {

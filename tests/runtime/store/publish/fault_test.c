@@ -3,7 +3,6 @@
 
 #include <errno.h>
 #include <stdio.h>
-#include <sys/resource.h>
 
 enum {
     ROUNDS = 6,
@@ -126,9 +125,14 @@ static uint64_t fail_each(struct fixture *f, unsigned ops, int error)
     }
 }
 
-static void disk_full(void **state)
+static void failed_write(void **state)
 {
-    assert_at_least(fail_each(*state, OP(IO_WRITE), ENOSPC), 30);
+    assert_at_least(fail_each(*state, OP(IO_WRITE), EIO), 30);
+}
+
+static void a_sync_that_finds_no_room_poisons(void **state)
+{
+    assert_at_least(fail_each(*state, BARRIERS, ENOSPC), 9);
 }
 
 static void failed_sync(void **state)
@@ -166,22 +170,6 @@ static void short_and_interrupted_calls_are_no_failure(void **state)
     play(f, &history);
     assert_ok(history.status);
     assert_reopens_whole(f, &history);
-}
-
-static void a_file_size_limit_raises_no_signal(void **state)
-{
-    struct fixture *f = *state;
-    struct rlimit usual;
-    struct history history;
-    assert_int_equal(getrlimit(RLIMIT_FSIZE, &usual), 0);
-    for (rlim_t limit = 0; limit <= 200 * KIB; limit += 100 * KIB) {
-        start(f, &history);
-        assert_int_equal(setrlimit(RLIMIT_FSIZE, &(struct rlimit){limit, usual.rlim_max}), 0);
-        play(f, &history);
-        assert_int_equal(setrlimit(RLIMIT_FSIZE, &usual), 0);
-        assert_poisoned(f, &history, strerror(EFBIG));
-        assert_reopens_whole(f, &history);
-    }
 }
 
 static void a_failure_while_opening_loses_nothing(void **state)
@@ -241,12 +229,12 @@ static void a_publication_that_runs_out_of_memory_can_be_repeated(void **state)
 int main(void)
 {
     const struct CMUnitTest tests[] = {
-        STORE_TEST(disk_full),
+        STORE_TEST(failed_write),
+        STORE_TEST(a_sync_that_finds_no_room_poisons),
         STORE_TEST(failed_sync),
         STORE_TEST(any_other_call_fails),
         STORE_TEST(a_sleeping_waiter_wakes_when_a_worker_fails),
         STORE_TEST(short_and_interrupted_calls_are_no_failure),
-        STORE_TEST(a_file_size_limit_raises_no_signal),
         STORE_TEST(a_failure_while_opening_loses_nothing),
         STORE_TEST(a_publication_that_runs_out_of_memory_can_be_repeated),
     };

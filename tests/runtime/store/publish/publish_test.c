@@ -1,5 +1,6 @@
 /* Publications and receipts. */
 #include "alloc/error.h"
+#include "spine/batch/batch.h"
 #include "tests/runtime/store/support/scratch.h"
 
 #include <inttypes.h>
@@ -421,7 +422,7 @@ static void a_written_batch_has_a_receipt_and_leaves_memory(void **state)
     assert_at_most(runtime_allowance(f->runtime).charge, 8 * KIB);
     tap_reset();
     publish(f, "");
-    assert_string_equal(tap_log(), "ws");
+    assert_string_equal(tap_log(), "Dws"); /* The intent marker's name comes first. */
 
     batch = seal(f);
     assert_ok(keel_runtime_write_batch(&written, &receipt, f->runtime, batch));
@@ -476,6 +477,66 @@ static void bad_arguments_change_nothing(void **state)
     close_store(&other);
 }
 
+static void a_since_wider_than_any_hold_reopens(void **state)
+{
+    enum {
+        WIDTH = KEEL_MAX_FRONTIER / 2 + 1
+    };
+    static keel_time times[2][WIDTH];
+    struct fixture *f = *state;
+    open_store(f, .workers = 0);
+    open_spine(f, .name = "s", .shape.time_dims = 2);
+    keel_hold *holds[2] = {f->hold};
+    assert_ok(keel_hold_open(&holds[1], f->spine, "other"));
+    for (uint64_t h = 0; h < 2; h++) {
+        assert_ok(keel_batcher_push(
+            f->batcher, &(keel_updates){1, {.u64 = &h}, {.u64 = &h}, .time = keel_tick(h)}));
+        insert_pushed(f);
+    }
+    for (uint64_t h = 0; h < 2; h++) {
+        for (uint64_t i = 0; i < WIDTH; i++)
+            times[h][i] = (keel_time){{1 + h + 2 * i, 5000 - h - 2 * i}};
+        assert_ok(keel_hold_advance(holds[h], keel_frontier_of(times[h], WIDTH), keel_closed()));
+    }
+    assert_ok(keel_spine_compact(f->spine));
+    publish(f, "");
+    keel_hold_close(holds[1]);
+    open_store(f, .workers = 0);
+    open_spine(f, .name = "s", .shape.time_dims = 2);
+    keel_snapshot *snapshot = take_snapshot(f->spine);
+    assert_int_equal(keel_snapshot_description(snapshot).since.count, 2 * WIDTH);
+    assert_int_equal(spine_stats(f->spine).updates, 2);
+    keel_snapshot_release(snapshot);
+    assert_int_equal(publish(f, ""), 2);
+}
+
+/* No legal use makes such batches, so this reaches inside them. */
+static void what_recovery_would_refuse_is_not_published(void **state)
+{
+    struct fixture *f = *state;
+    open_store(f, .workers = 0);
+    open_spine(f, .name = "s");
+    insert(f, .count = 10);
+    insert_pushed(f);
+    keel_snapshot *snapshot = take_snapshot(f->spine);
+    keel_batch *full = keel_snapshot_batch(snapshot, 0);
+    keel_batch *empty = keel_snapshot_batch(snapshot, 1);
+
+    full->parts[0].epoch++;
+    assert_refused(KEEL_E_LIMIT, try_publish(NULL, f->runtime, f->spine, ""));
+    assert_message_has("impossible run");
+    assert_refused(KEEL_E_LIMIT, keel_runtime_write_batch(NULL, NULL, f->runtime, full));
+    full->parts[0].epoch--;
+
+    struct frontier lower = empty->description.lower;
+    empty->description.lower = frontier_start;
+    assert_refused(KEEL_E_LIMIT, try_publish(NULL, f->runtime, f->spine, ""));
+    assert_message_has("would not reopen: the batches of a spine do not chain");
+    empty->description.lower = lower;
+    keel_snapshot_release(snapshot);
+    assert_int_equal(publish(f, ""), 1);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -493,6 +554,8 @@ int main(void)
         STORE_TEST(a_name_is_open_once_and_keeps_its_shape),
         STORE_TEST(a_written_batch_has_a_receipt_and_leaves_memory),
         STORE_TEST(bad_arguments_change_nothing),
+        STORE_TEST(a_since_wider_than_any_hold_reopens),
+        STORE_TEST(what_recovery_would_refuse_is_not_published),
     };
     return run_tests_named(tests);
 }

@@ -137,6 +137,23 @@ void copy_fixture(const char *name)
     free(listing.names);
 }
 
+void crash_store(struct fixture *f)
+{
+    struct listing listing = list(store, "");
+    struct bytes *files = heap_zeroed(listing.count, sizeof *files);
+    for (size_t i = 0; i < listing.count; i++)
+        files[i] = read_file(path_of(listing.names[i].text).text);
+    close_store(f);
+    remove_store();
+    assert_int_equal(mkdir(store, 0777), 0);
+    for (size_t i = 0; i < listing.count; i++) {
+        write_file(path_of(listing.names[i].text).text, files[i].data, files[i].size);
+        free(files[i].data);
+    }
+    free(files);
+    free(listing.names);
+}
+
 struct bytes read_file(const char *path)
 {
     int fd = open(path, O_RDONLY);

@@ -19,6 +19,9 @@ void remove_store(void);
 pid_t start_program(const char *path, const posix_spawn_file_actions_t *actions,
                     const char *const *arguments);
 
+/* Closes the store, and puts back its files as they were while it was open: what a kill leaves. */
+void crash_store(struct fixture *f);
+
 /* Makes it a copy of a store in tests/store/fixtures. */
 void copy_fixture(const char *name);
 

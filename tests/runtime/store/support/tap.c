@@ -14,6 +14,7 @@ static struct tap {
     uint64_t skip;
     int error;
     bool failed;
+    bool persists;
     bool stutters;
     char log[256];
 } tap;
@@ -46,7 +47,8 @@ static int decide(struct io_call *call)
     record(call);
     if (!(tap.failing_ops & OP(call->op)) || tap.skip-- > 0)
         return 0;
-    tap.failing_ops = 0;
+    tap.failing_ops = tap.persists ? tap.failing_ops : 0;
+    tap.skip = 0;
     tap.failed = true;
     return tap.error;
 }
@@ -115,14 +117,25 @@ uint64_t tap_batch_bytes(void)
     return current().batch_bytes;
 }
 
-void tap_fail(unsigned ops, uint64_t skip, int error)
+static void start_failing(unsigned ops, uint64_t skip, int error, bool persists)
 {
     pthread_mutex_lock(&lock);
     tap.failing_ops = ops;
     tap.skip = skip;
     tap.error = error;
     tap.failed = false;
+    tap.persists = persists;
     pthread_mutex_unlock(&lock);
+}
+
+void tap_fail(unsigned ops, uint64_t skip, int error)
+{
+    start_failing(ops, skip, error, false);
+}
+
+void tap_fail_from(unsigned ops, uint64_t skip, int error)
+{
+    start_failing(ops, skip, error, true);
 }
 
 bool tap_has_failed(void)

@@ -26,6 +26,9 @@ uint64_t tap_batch_bytes(void);
 
 /* Lets `skip` calls of those kinds succeed, and fails the next with `error`. */
 void tap_fail(unsigned ops, uint64_t skip, int error);
+
+/* The same, but every later call of those kinds fails too, until the reset. */
+void tap_fail_from(unsigned ops, uint64_t skip, int error);
 bool tap_has_failed(void);
 
 /* Interrupts every other call, and halves every read and write. */
