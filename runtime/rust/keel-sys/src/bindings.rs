@@ -341,6 +341,7 @@ pub const KEEL_EVENT_MERGE_ENDED: keel_event_kind = 6;
 pub const KEEL_EVENT_SPILL: keel_event_kind = 7;
 pub const KEEL_EVENT_PUBLISHED: keel_event_kind = 8;
 pub const KEEL_EVENT_ERROR: keel_event_kind = 9;
+pub const KEEL_EVENT_SET_ASIDE: keel_event_kind = 10;
 pub type keel_event_kind = core::ffi::c_uint;
 #[repr(C)]
 #[derive(Debug, Copy, Clone)]
