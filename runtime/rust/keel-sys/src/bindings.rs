@@ -9,6 +9,8 @@ pub const KEEL_MAX_SUM_BYTES: u32 = 64;
 pub const KEEL_VERSION: u32 = 100;
 pub const KEEL_MAX_WORKERS: u32 = 1024;
 pub const KEEL_MAX_KEPT_PUBLICATIONS: u32 = 1024;
+pub const KEEL_MIN_STORE_DESCRIPTORS: u32 = 8;
+pub const KEEL_MIN_STORE_MAPPINGS: u32 = 16;
 pub const KEEL_OK: keel_status = 0;
 pub const KEEL_E_ARGUMENT: keel_status = 1;
 pub const KEEL_E_MEMORY: keel_status = 2;
@@ -490,6 +492,8 @@ pub struct keel_runtime_options {
     >,
     pub on_event: keel_event_fn,
     pub context: *mut core::ffi::c_void,
+    pub store_descriptors: usize,
+    pub store_mappings: usize,
 }
 impl Default for keel_runtime_options {
     fn default() -> Self {
@@ -546,6 +550,13 @@ pub struct keel_runtime_stats {
     pub outputs_spilled: u64,
     pub publications: u64,
     pub poison: keel_status,
+    pub store_descriptors: u64,
+    pub store_descriptor_limit: u64,
+    pub store_mappings: u64,
+    pub store_mapping_limit: u64,
+    pub shared_spill_bytes: u64,
+    pub set_aside_files: u64,
+    pub set_aside_bytes: u64,
 }
 impl Default for keel_runtime_stats {
     fn default() -> Self {
