@@ -10,12 +10,14 @@
 #include <stddef.h>
 #include <stdint.h>
 
-#if defined(__has_feature)
+#if defined(__SANITIZE_THREAD__)
+#define KEEL_THREAD_SANITIZER
+#elif defined(__has_feature)
 #if __has_feature(thread_sanitizer)
 #define KEEL_THREAD_SANITIZER
 #endif
 #endif
-#if defined(KEEL_THREAD_SANITIZER) || defined(__SANITIZE_THREAD__)
+#ifdef KEEL_THREAD_SANITIZER
 #include <sanitizer/tsan_interface.h>
 #define sanitizer_release(object) __tsan_release(object)
 #define sanitizer_acquire(object) __tsan_acquire(object)

@@ -2,10 +2,11 @@
  *
  * Two producers give work to a spine, whose slot may still bear the mark of an earlier spine. Two
  * workers do it, while a thread of the host's may call keel_runtime_work(). The eventcount is
- * Concurrency Kit's, taken on trust: a signal is one step.
+ * Concurrency Kit's, taken on trust: a signal is one step. So is liburcu's grace period.
  *
- * Shown: once all is still, no work is left, with no help from the maintenance thread's timer. If a
- * producer stops for good, one tick of that thread is enough. Closing ends every worker. */
+ * Shown: once all is still, no work is left, though the maintenance thread never runs. With that
+ * thread, whose ticks visit only a spine that is watched, and with one worker, the same holds if a
+ * producer stops for good after its read section. Closing ends every worker. */
 
 #define WORKERS 2
 #define eventcount_signal() signalled = (1 << WORKERS) - 1
@@ -18,7 +19,15 @@ bool marked;
 byte signalled; /* A bit for each worker: a signal has come since it read the eventcount. */
 bool closed;
 
-bool stopped;
+#define QUIET 0
+#define BUSY 2
+byte activity;
+bool watched;
+bool maintenance_signalled;
+byte in_section; /* A bit for each producer. */
+byte awaited;    /* Those that the grace period still waits for. */
+
+bool may_stop;
 byte finished;
 
 inline mark_ready() {
@@ -88,13 +97,78 @@ proctype worker(byte me) {
     finished++
 }
 
-proctype producer() provided (_pid != 1 || !stopped) {
-    in_table = true;
+/* Left out where there is no maintenance thread to see it. */
+inline note_activity() {
+    if
+    :: may_stop && activity != BUSY ->
+        activity = BUSY;
+        if
+        :: watched
+        :: d_step { !watched -> watched = true }; maintenance_signalled = true
+        fi
+    :: else
+    fi
+}
+
+proctype producer(byte mine) {
+    atomic { in_table = true; in_section = in_section | mine * may_stop };
+#ifndef BUG_ACTIVITY_NOTED_AFTER_SECTION
+    note_activity();
+#endif
     work++;
+    d_step { in_section = in_section & ~mine; awaited = awaited & ~mine };
+    if
+    :: may_stop && mine == 1 -> false
+    :: d_step { may_stop && mine == 1 && !marked -> marked = true }; false /* Before its signal. */
+    :: skip
+    fi;
+#ifdef BUG_ACTIVITY_NOTED_AFTER_SECTION
+    note_activity();
+#endif
     mark_ready()
 }
 
-/* With workers, it changes no mark unless it runs out of work, as a worker's turn does. */
+/* The visit of a tick to a watched spine. Time is not modelled: ticks come at any pace. */
+inline cool() {
+    watched = false;
+    seen = activity;
+    d_step { activity = (seen != QUIET && activity == seen -> seen - 1 : activity) };
+    if
+    :: activity != QUIET -> watched = true
+    :: else
+    fi;
+    if
+    :: work > 0 ->
+#ifdef BUG_TICK_SIGNALS_ONLY_FOR_NEW_MARK
+        mark_ready()
+#else
+        marked = true;
+        eventcount_signal()
+#endif
+    :: else
+    fi
+}
+
+proctype maintenance() {
+    byte seen;
+    do
+    :: maintenance_signalled = false;
+        if
+        :: watched ->
+            cool();
+#ifndef BUG_NO_GRACE_PERIOD
+            if
+            :: seen == BUSY -> awaited = in_section; awaited == 0
+            :: else
+            fi;
+#endif
+            seen = 0
+        :: else -> maintenance_signalled
+        fi
+    od
+}
+
+/* With workers, the host's thread changes no mark unless it runs out of work, as a worker's turn does. */
 proctype host() {
 #ifdef BUG_HOST_TIDIES_MARKS
     if
@@ -110,35 +184,19 @@ proctype host() {
 
 init {
     atomic {
-        if
-        :: marked = true
-        :: skip
-        fi;
-        run producer();
-        run producer();
-        run host();
+        run producer(1);
+        run producer(2);
         run worker(0);
-        run worker(1)
-    };
-    if
-    :: stopped = true;
-        timeout;
         if
-        :: work > 0 ->
-#ifdef BUG_TICK_SIGNALS_ONLY_FOR_NEW_MARK
-            mark_ready()
-#else
-            marked = true;
-            eventcount_signal()
-#endif
-        :: else
+        :: may_stop = true; in_table = true; run maintenance()
+        :: run worker(1); run host()
+        :: run worker(1); run host(); marked = true
         fi
-    :: skip
-    fi;
+    };
     timeout;
     assert(work == 0);
     closed = true;
     eventcount_signal();
     timeout;
-    assert(finished == WORKERS)
+    assert(finished == (may_stop -> 1 : WORKERS))
 }

@@ -12,13 +12,14 @@ typedef struct keel_footprint {
     size_t allocations; /* Blocks. */
 } keel_footprint;
 
-/* Every byte of a spine or a runtime, by state:
+/* The blocks that Keel has allocated for a spine or a runtime, by state:
  *
  *     total = batches + mergers + batchers + workspace + pinned + retired + overhead + cached
  *
  * The split is exact while no other thread is inside a call. Otherwise the parts are read at
  * slightly different instants, and blocks on their way between two states count as `pinned`.
- */
+ * Thread stacks, mapped files, and what SQLite, liburcu and the allocator keep for themselves are
+ * not counted. */
 typedef struct keel_usage {
     size_t struct_size;
     keel_footprint total;

@@ -252,7 +252,7 @@ static void count_spine(void *context, keel_spine *spine)
 static void many_spines(void **state)
 {
     struct fixture *f = *state;
-    uint64_t count = SCALED(10000);
+    uint64_t count = SANITIZED ? BITSET_BITS : 10000; /* Enough to fill a page of the table. */
     uint64_t listed = 0;
     open_runtime(f, .workers = 2);
     size_t threads = process_threads();

@@ -78,7 +78,7 @@ impl<U: KeelUpdate> Reader<U> {
         self.0.hold(name)
     }
 
-    /// Every byte that Keel has for the arrangement, merges in progress and the batcher included.
+    /// The bytes allocated for the arrangement, merges in progress and the batcher included.
     pub fn usage(&self) -> Result<Usage> {
         self.0.usage()
     }

@@ -62,7 +62,7 @@ impl Runtime {
         receive(|out| unsafe { sys::keel_runtime_open(out, &options) }).map(|raw| Self { raw })
     }
 
-    /// Every byte of the runtime and its spines, by state.
+    /// The bytes allocated for the runtime and its spines, by state.
     pub fn usage(&self) -> Result<Usage> {
         let mut usage = sized!(keel_usage);
         // SAFETY: the runtime is live.

@@ -160,7 +160,7 @@ impl<U: Update> Spine<U> {
         call(|| unsafe { sys::keel_spine_retry(self.raw) })
     }
 
-    /// Every byte of the spine now, by state.
+    /// The bytes allocated for the spine now, by state.
     pub fn usage(&self) -> Result<Usage> {
         let mut usage = sized!(keel_usage);
         // SAFETY: the spine is live.
