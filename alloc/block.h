@@ -120,6 +120,19 @@ static inline bool arena_is_inherited(const struct arena *arena)
     return arena->generation != system_generation;
 }
 
+/* Makes the header of a struct that lies inside another block. It has no bytes of its own to count
+ * or lease, and must be neither retained nor freed: it goes with the outer block. */
+static inline void block_embed(struct block *inner, const struct block *outer)
+{
+    *inner = (struct block){
+        .references = 1, .state = BLOCK_SETTLED, .lease = LEASE_HELD, .account = outer->account};
+}
+
+static inline bool block_is_embedded(const struct block *block)
+{
+    return block->capacity == 0;
+}
+
 static inline bool block_is_leased(const struct block *block)
 {
     return RELAXED_LOAD(&block->lease) == LEASE_HELD;
@@ -127,7 +140,7 @@ static inline bool block_is_leased(const struct block *block)
 
 static inline keel_footprint block_footprint(const struct block *block)
 {
-    return (keel_footprint){block->size, block->capacity, 1};
+    return (keel_footprint){block->size, block->capacity, !block_is_embedded(block)};
 }
 
 static inline void block_retain(struct block *block)

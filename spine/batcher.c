@@ -2,8 +2,9 @@
  *
  * Every step builds its result beside the old state and then replaces it, so a failure loses
  * nothing. Runs stay in push order, which is how order-sensitive diffs at one time compose. */
+#include "spine/batcher.h"
+
 #include "spine/data/import.h"
-#include "spine/spine.h"
 #include "spine/stream/rewrite.h"
 
 #define PENDING_ROWS (2 * WINDOW_ROWS)
@@ -41,6 +42,11 @@ struct keel_batcher {
 static struct payer payer_of(const keel_batcher *batcher)
 {
     return (struct payer){batcher->block.account, BLOCK_BATCHER};
+}
+
+static bool is_probed(const keel_batcher *batcher)
+{
+    return read_ratio_is_probed(RELAXED_LOAD(&batcher->spine->traffic.read_ratio));
 }
 
 static void count_wraps(const keel_batcher *batcher, uint64_t wraps)
@@ -97,7 +103,7 @@ static keel_status sort_pending(struct run **run, keel_batcher *batcher)
     struct consolidator consolidator;
     consolidator_init(&consolidator, &scratch);
     struct encoder encoder;
-    encoder_init(&encoder, pending->shape, &scratch, pending->count);
+    encoder_init(&encoder, pending->shape, &scratch, pending->count, is_probed(batcher));
     keel_status status = consolidate(&encoder.rows, &consolidator, pending, true);
     if (status == KEEL_OK)
         status = encoder_drain(&encoder, true);
@@ -132,7 +138,8 @@ static keel_status merge_runs(struct run **run, keel_batcher *batcher, struct ru
                               .selection = {.from = frontier, .to = frontier},
                               .sources = sources,
                               .source_count = count,
-                              .reuse = side == SIDE_BOTH};
+                              .reuse = side == SIDE_BOTH,
+                              .probed = is_probed(batcher)};
     uint64_t buffer[BUFFER_WORDS];
     struct scratch scratch;
     scratch_init(&scratch, payer_of(batcher), buffer, sizeof buffer);
@@ -213,13 +220,6 @@ keel_status keel_batcher_push(keel_batcher *batcher, const keel_updates *updates
     return updates->count != 0 ? append(batcher, updates, 0, updates->count) : KEEL_OK;
 }
 
-/* What a seal will do to the batcher's runs. */
-struct split {
-    struct run *ready;
-    struct run *rest;
-    uint64_t used; /* One bit for each run that those two replace. */
-};
-
 static enum side side_of(const struct run *run, struct frontier upper)
 {
     bool before = false;
@@ -251,17 +251,59 @@ static keel_status split_runs(struct split *split, keel_batcher *batcher, struct
     return merge_runs(&split->rest, batcher, used, count, SIDE_BEYOND, upper);
 }
 
-static keel_status split_at(struct split *split, keel_batcher *batcher, struct frontier upper)
+/* Whether all the updates are pending, and before `upper`. */
+static bool is_simple(const keel_batcher *batcher, struct frontier upper)
 {
-    if (batcher->runs.count == 0) {
-        if (batcher->pending.count == 0)
-            return KEEL_OK;
-        keel_time latest = rows_latest(&batcher->pending);
-        if (!time_beyond(&latest, upper))
-            return sort_pending(&split->ready, batcher);
+    if (batcher->runs.count != 0 || batcher->pending.count == 0)
+        return batcher->runs.count == 0;
+    keel_time latest = rows_latest(&batcher->pending);
+    return !time_beyond(&latest, upper);
+}
+
+static keel_status form_small_batch(keel_batch **batch, keel_batcher *batcher,
+                                    const struct description *description)
+{
+    const struct rows *pending = &batcher->pending;
+    uint64_t buffer[BUFFER_WORDS];
+    struct scratch scratch;
+    scratch_init(&scratch, payer_of(batcher), buffer, sizeof buffer);
+    struct consolidator consolidator;
+    consolidator_init(&consolidator, &scratch);
+    struct rows sorted;
+    rows_init(&sorted, pending->shape, 0);
+    const struct cells *diffs = &pending->field[pending->shape->first_diff];
+    bool as_is = pending->count == 1 && diffs->constant && diffs->value != 0;
+    keel_status status = as_is ? KEEL_OK : consolidate(&sorted, &consolidator, pending, true);
+    if (status == KEEL_OK && (as_is || sorted.count != 0))
+        status = batch_new_small(batch, description, as_is ? pending : &sorted, &scratch);
+    count_wraps(batcher, consolidator.wraps);
+    scratch_clear(&consolidator.composed);
+    scratch_clear(&scratch);
+    return status;
+}
+
+static keel_status form_batch(struct sealing *sealing, keel_batcher *batcher,
+                              const struct description *description)
+{
+    struct split *split = &sealing->split;
+    keel_status status = KEEL_OK;
+    size_t rows = batcher->pending.count;
+    if (!is_simple(batcher, description->upper)) {
+        TRY(flush(batcher));
+        status = split_runs(split, batcher, description->upper);
+    } else if (rows > SMALL_BATCH_ROWS || batcher->scratch.allocated_bytes > SMALL_BATCH_BYTES) {
+        status = sort_pending(&split->ready, batcher);
+    } else if (rows != 0) {
+        status = form_small_batch(&sealing->batch, batcher, description);
     }
-    TRY(flush(batcher));
-    return split_runs(split, batcher, upper);
+    if (status == KEEL_OK && !sealing->batch) {
+        sealing->batch =
+            batch_new((struct payer){batcher->block.account, BLOCK_SETTLED}, &batcher->spine->shape,
+                      description, &(struct part){split->ready, 0}, split->ready != NULL);
+        status = sealing->batch ? KEEL_OK : KEEL_E_MEMORY;
+    }
+    run_release(split->ready);
+    return status;
 }
 
 static void commit_split(keel_batcher *batcher, const struct split *split)
@@ -279,13 +321,12 @@ static void commit_split(keel_batcher *batcher, const struct split *split)
     drop_pending(batcher);
 }
 
-keel_status keel_batcher_seal(keel_batch **batch, keel_batcher *batcher, keel_frontier upper)
+keel_status batcher_prepare_seal(struct sealing *sealing, keel_batcher *batcher,
+                                 const keel_frontier *upper)
 {
-    REQUIRE(batch);
-    REQUIRE(batcher);
     unsigned dims = batcher->pending.shape->stated.time_dims;
     struct description description = {.lower = batcher->lower, .since = frontier_start};
-    TRY(frontier_import(&description.upper, &upper, dims, "the frontier to seal"));
+    TRY(frontier_import(&description.upper, upper, dims, "the frontier to seal"));
     if (description.lower.count == 0 && description.upper.count != 0)
         return FAIL(KEEL_E_FRONTIER, "cannot seal at %s: the batcher's input is finished",
                     frontier_text(description.upper, dims).text);
@@ -293,29 +334,46 @@ keel_status keel_batcher_seal(keel_batch **batch, keel_batcher *batcher, keel_fr
         return FAIL(KEEL_E_FRONTIER, "cannot seal at %s: the batcher is already at %s",
                     frontier_text(description.upper, dims).text,
                     frontier_text(description.lower, dims).text);
-    struct frontier_store *wide = NULL;
-    TRY(prepare_lower(&wide, batcher, description.upper));
-
-    struct split split = {0};
-    keel_status status = split_at(&split, batcher, description.upper);
-    keel_batch *sealed = NULL;
-    if (status == KEEL_OK)
-        sealed =
-            batch_new((struct payer){batcher->block.account, BLOCK_SETTLED}, &batcher->spine->shape,
-                      &description, &(struct part){split.ready, 0}, split.ready != NULL);
-    run_release(split.ready);
-    if (!sealed) {
-        run_release(split.rest);
-        if (wide)
-            block_free(&wide->block);
-        return status == KEEL_OK ? KEEL_E_MEMORY : status;
+    *sealing = (struct sealing){.upper = description.upper};
+    TRY(prepare_lower(&sealing->wide, batcher, description.upper));
+    keel_status status = form_batch(sealing, batcher, &description);
+    if (status != KEEL_OK) {
+        batcher_abandon_seal(sealing);
+        return status;
     }
-    commit_split(batcher, &split);
-    set_lower(batcher, description.upper, wide);
-    sealed->fresh = true;
-    batch_hand_over(sealed);
-    *batch = sealed;
+    sealing->batch->fresh = true;
+    batch_hand_over(sealing->batch);
     return KEEL_OK;
+}
+
+void batcher_complete_seal(keel_batcher *batcher, const struct sealing *sealing)
+{
+    commit_split(batcher, &sealing->split);
+    set_lower(batcher, sealing->upper, sealing->wide);
+}
+
+void batcher_abandon_seal(const struct sealing *sealing)
+{
+    keel_batch_release(sealing->batch);
+    run_release(sealing->split.rest);
+    if (sealing->wide)
+        block_free(&sealing->wide->block);
+}
+
+keel_status keel_batcher_seal(keel_batch **batch, keel_batcher *batcher, keel_frontier upper)
+{
+    REQUIRE(batch);
+    REQUIRE(batcher);
+    struct sealing sealing;
+    TRY(batcher_prepare_seal(&sealing, batcher, &upper));
+    batcher_complete_seal(batcher, &sealing);
+    *batch = sealing.batch;
+    return KEEL_OK;
+}
+
+keel_spine *batcher_spine(const keel_batcher *batcher)
+{
+    return batcher->spine;
 }
 
 static keel_status restart(keel_batcher *batcher, struct frontier lower)

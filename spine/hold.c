@@ -1,24 +1,13 @@
-/* Opening, moving and closing holds. */
-#include "spine/spine.h"
+#include "spine/hold.h"
 
-struct request {
-    enum {
-        OPEN_HERE,
-        OPEN_AT,
-        ADVANCE,
-        CLOSE
-    } kind;
-    struct claim claim;
-};
-
-static keel_status check_forward(const struct request *request, struct frontier from,
+static keel_status check_forward(const struct hold_request *request, struct frontier from,
                                  struct frontier to, const char *which)
 {
     if (frontier_at_most(from, to))
         return KEEL_OK;
     const keel_hold *hold = request->claim.hold;
     unsigned dims = hold->spine->shape.stated.time_dims;
-    if (request->kind == ADVANCE)
+    if (request->kind == HOLD_ADVANCE)
         return FAIL(KEEL_E_FRONTIER, "hold \"%s\" cannot move its %s frontier back from %s to %s",
                     hold->name, which, frontier_text(from, dims).text,
                     frontier_text(to, dims).text);
@@ -27,9 +16,9 @@ static keel_status check_forward(const struct request *request, struct frontier 
                 which, frontier_text(to, dims).text, frontier_text(from, dims).text);
 }
 
-static keel_status edit_holds(struct draft *draft, void *context)
+keel_status hold_edit(struct draft *draft, void *context)
 {
-    struct request *request = context;
+    struct hold_request *request = context;
     struct claim *claim = &request->claim;
     keel_spine *spine = claim->hold->spine;
     spine->owner->note_activity(spine->owner, spine);
@@ -42,11 +31,11 @@ static keel_status edit_holds(struct draft *draft, void *context)
             is_new = false;
         }
     }
-    if (request->kind == OPEN_HERE || request->kind == CLOSE)
+    if (request->kind == HOLD_OPEN_HERE || request->kind == HOLD_CLOSE)
         *claim = before;
     TRY(check_forward(request, before.logical, claim->logical, "logical"));
     TRY(check_forward(request, before.physical, claim->physical, "physical"));
-    if (request->kind == ADVANCE && frontier_at_most(claim->logical, before.logical) &&
+    if (request->kind == HOLD_ADVANCE && frontier_at_most(claim->logical, before.logical) &&
         frontier_at_most(claim->physical, before.physical))
         return KEEL_OK;
     if (!draft_pin(draft, &old->block))
@@ -56,9 +45,9 @@ static keel_status edit_holds(struct draft *draft, void *context)
     return draft_set_holds(draft, holds);
 }
 
-static keel_status submit(struct request *request)
+static keel_status submit(struct hold_request *request)
 {
-    return spine_change(request->claim.hold->spine, edit_holds, request);
+    return spine_change(request->claim.hold->spine, hold_edit, request);
 }
 
 static keel_status import_frontiers(struct claim *claim, const keel_spine *spine,
@@ -70,7 +59,7 @@ static keel_status import_frontiers(struct claim *claim, const keel_spine *spine
 }
 
 static keel_status open_hold(keel_hold **hold, keel_spine *spine, const char *name,
-                             struct request *request)
+                             struct hold_request *request)
 {
     TRY(name_check(name, "hold"));
     size_t size = strlen(name) + 1;
@@ -94,7 +83,7 @@ keel_status keel_hold_open(keel_hold **hold, keel_spine *spine, const char *name
     REQUIRE(hold);
     REQUIRE(spine);
     REQUIRE(name);
-    return open_hold(hold, spine, name, &(struct request){.kind = OPEN_HERE});
+    return open_hold(hold, spine, name, &(struct hold_request){.kind = HOLD_OPEN_HERE});
 }
 
 keel_status keel_hold_open_at(keel_hold **hold, keel_spine *spine, const char *name,
@@ -103,16 +92,24 @@ keel_status keel_hold_open_at(keel_hold **hold, keel_spine *spine, const char *n
     REQUIRE(hold);
     REQUIRE(spine);
     REQUIRE(name);
-    struct request request = {.kind = OPEN_AT};
+    struct hold_request request = {.kind = HOLD_OPEN_AT};
     TRY(import_frontiers(&request.claim, spine, &logical, &physical));
     return open_hold(hold, spine, name, &request);
+}
+
+keel_status hold_request_advance(struct hold_request *request, keel_hold *hold,
+                                 const keel_frontier *logical, const keel_frontier *physical)
+{
+    request->kind = HOLD_ADVANCE;
+    request->claim.hold = hold;
+    return import_frontiers(&request->claim, hold->spine, logical, physical);
 }
 
 keel_status keel_hold_advance(keel_hold *hold, keel_frontier logical, keel_frontier physical)
 {
     REQUIRE(hold);
-    struct request request = {.kind = ADVANCE, .claim.hold = hold};
-    TRY(import_frontiers(&request.claim, hold->spine, &logical, &physical));
+    struct hold_request request;
+    TRY(hold_request_advance(&request, hold, &logical, &physical));
     return submit(&request);
 }
 
@@ -121,6 +118,6 @@ void keel_hold_close(keel_hold *hold)
     if (!hold)
         return;
     RELAXED_STORE(&hold->closed, true);
-    (void)submit(&(struct request){.kind = CLOSE, .claim.hold = hold});
+    (void)submit(&(struct hold_request){.kind = HOLD_CLOSE, .claim.hold = hold});
     hold_release(hold);
 }

@@ -4,9 +4,10 @@
 
 struct insertion {
     keel_spine *spine;
-    keel_batch *batch;  /* NULL to finish the spine. */
-    uint64_t added;     /* The id of the batch that went in, if any. */
-    uint64_t coalesced; /* And of the empty one that it replaced. */
+    keel_batch *batch;         /* NULL to finish the spine. */
+    struct hold_request *move; /* Optional. */
+    uint64_t added;            /* The id of the batch that went in, if any. */
+    uint64_t coalesced;        /* And of the empty one that it replaced. */
 };
 
 static keel_status check_follows(const struct draft *draft, const keel_batch *batch)
@@ -68,9 +69,8 @@ static keel_status append_empty(struct draft *draft, struct insertion *insertion
     return status;
 }
 
-static keel_status edit_insert(struct draft *draft, void *context)
+static keel_status append_batch(struct draft *draft, struct insertion *insertion)
 {
-    struct insertion *insertion = context;
     keel_batch *batch = insertion->batch;
     insertion->spine->owner->note_activity(insertion->spine->owner, insertion->spine);
     insertion->added = insertion->coalesced = 0;
@@ -88,15 +88,23 @@ static keel_status edit_insert(struct draft *draft, void *context)
     return draft_splice(draft, (struct batch_range){draft->list->totals.batches, 0}, batch);
 }
 
-static keel_status append(keel_spine *spine, keel_batch *batch)
+static keel_status edit_insert(struct draft *draft, void *context)
 {
-    struct insertion insertion = {.spine = spine, .batch = batch};
+    struct insertion *insertion = context;
+    TRY(append_batch(draft, insertion));
+    return insertion->move && !draft->stale ? hold_edit(draft, insertion->move) : KEEL_OK;
+}
+
+static keel_status append(keel_spine *spine, keel_batch *batch, struct hold_request *move)
+{
+    struct insertion insertion = {.spine = spine, .batch = batch, .move = move};
     TRY(spine_change(spine, edit_insert, &insertion));
     if (insertion.added == 0)
         return KEEL_OK;
     uint64_t rows = batch ? batch->totals.rows : 0;
     RELAXED_ADD(&spine->inserted.batches, batch != NULL);
     RELAXED_ADD(&spine->inserted.updates, rows);
+    traffic_note_insert(&spine->traffic, rows);
     if (insertion.coalesced != 0)
         spine_notify(spine, KEEL_EVENT_BATCH_DROPPED, insertion.coalesced, 0);
     spine_notify(spine, KEEL_EVENT_BATCH_ADDED, insertion.added, rows);
@@ -106,7 +114,7 @@ static keel_status append(keel_spine *spine, keel_batch *batch)
 
 keel_status spine_finish(keel_spine *spine)
 {
-    return append(spine, NULL);
+    return append(spine, NULL, NULL);
 }
 
 /* Copies another spine's batch into this one's account. If it has been compacted, it takes this
@@ -146,7 +154,7 @@ static keel_status adopt(keel_batch **copy, keel_spine *spine, const keel_batch 
     return status;
 }
 
-keel_status spine_insert(keel_spine *spine, keel_batch *batch)
+keel_status spine_insert(keel_spine *spine, keel_batch *batch, struct hold_request *move)
 {
     if (batch->view)
         return FAIL(KEEL_E_ARGUMENT, "a view of a merger cannot be inserted");
@@ -155,7 +163,7 @@ keel_status spine_insert(keel_spine *spine, keel_batch *batch)
         TRY(adopt(&copy, spine, batch));
     keel_status status = placement_admit(spine->owner->sink, copy ? copy : batch);
     if (status == KEEL_OK)
-        status = append(spine, copy ? copy : batch);
+        status = append(spine, copy ? copy : batch, move);
     keel_batch_release(copy);
     if (status == KEEL_OK)
         keel_batch_release(batch);

@@ -2,11 +2,11 @@
 #ifndef KEEL_SPINE_INSERT_H
 #define KEEL_SPINE_INSERT_H
 
-#include "spine/spine.h"
+#include "spine/hold.h"
 
 /* Appends `batch` and takes the caller's reference, or returns KEEL_E_WOULD_BLOCK at the backlog's
- * bound. */
-keel_status spine_insert(keel_spine *spine, keel_batch *batch);
+ * bound. `move`, unless it is NULL, takes effect in the same swap. */
+keel_status spine_insert(keel_spine *spine, keel_batch *batch, struct hold_request *move);
 
 /* Makes the upper frontier empty. */
 keel_status spine_finish(keel_spine *spine);

@@ -75,7 +75,7 @@ keel_status spine_new(keel_spine **spine, size_t size, struct arena *arena,
                                                                             : DEFAULT_BACKLOG};
     made->context = config->context;
     *spine = made;
-    return state_start(&made->state, list_new(account, &made->shape),
+    return state_start(&made->state, list_new(account, &made->shape, &made->traffic),
                        holds_new(account, frontier_start, 0));
 }
 
@@ -99,7 +99,7 @@ static const keel_batch *rank_since(keel_batch *const *batches, size_t count)
 keel_status spine_restore(keel_spine *spine, keel_batch *const *batches, size_t count)
 {
     const keel_batch *greatest = rank_since(batches, count);
-    keel_snapshot *list = list_new(&spine->account, &spine->shape);
+    keel_snapshot *list = list_new(&spine->account, &spine->shape, &spine->traffic);
     for (size_t i = 0; list && i < count; i++) {
         batch_settle(batches[i]);
         keel_snapshot *longer = list_splice(list, i, 0, batches[i]);

@@ -1,4 +1,6 @@
-/* Taking and describing snapshots. spine/state/list.c counts their references. */
+/* Where reads begin: taking and describing snapshots, and opening joins. spine/state/list.c counts
+ * their references. */
+#include "spine/read/join.h"
 #include "spine/spine.h"
 
 keel_status keel_snapshot_take(keel_snapshot **snapshot, keel_spine *spine)
@@ -36,4 +38,11 @@ size_t keel_snapshot_batch_count(const keel_snapshot *snapshot)
 keel_batch *keel_snapshot_batch(const keel_snapshot *snapshot, size_t index)
 {
     return index < keel_snapshot_batch_count(snapshot) ? list_at(snapshot, index) : NULL;
+}
+
+keel_status keel_join_open(keel_join **join, keel_spine *spine)
+{
+    REQUIRE(join);
+    REQUIRE(spine);
+    return join_new(join, &spine->account, &spine->shape);
 }

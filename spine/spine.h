@@ -39,6 +39,7 @@ struct usage_peaks {
 struct keel_spine {
     struct account account;
     struct insert_counters inserted;
+    struct traffic traffic;
     struct merge_counters merged;
     struct usage_peaks peaks;
     struct state state;

@@ -100,6 +100,7 @@ struct task_refs {
     keel_batch *inputs[MAX_INPUTS];
     size_t count;
     bool behind_hold;
+    bool probed;
 };
 
 /* Fails if the version has been replaced meanwhile. */
@@ -113,6 +114,7 @@ static bool task_refs_take(struct task_refs *refs, const struct version *version
     if (!block_try_retain(&version->holds->block))
         return false;
     refs->holds = version->holds;
+    refs->probed = read_ratio_is_probed(version->read_ratio);
     refs->behind_hold = task->begin.first >= version->backlog;
     list_read(refs->inputs, version->list, task->begin.first, task->begin.count);
     while (refs->count < task->begin.count && block_try_retain(&refs->inputs[refs->count]->block))
@@ -158,10 +160,11 @@ static keel_status begin(struct task_refs *refs, keel_spine *spine, struct batch
     /* All stages of a merge have one `since`, and a batch behind a hold keeps its own. */
     const keel_batch *first = refs->inputs[0];
     bool as_is = refs->behind_hold || (inputs.count == 1 && first->merged_rows != 0);
+    struct merge_terms terms = {as_is ? first->description.since : refs->holds->logical,
+                                as_is ? first->since_rank : refs->holds->since_rank, refs->probed};
     struct beginning beginning = {.inputs = inputs};
     TRY(merger_new(&beginning.merger, spine->owner->sink, &spine->merged, refs->inputs,
-                   inputs.count, as_is ? first->description.since : refs->holds->logical,
-                   as_is ? first->since_rank : refs->holds->since_rank));
+                   inputs.count, terms));
     task_refs_release_inputs(refs);
     struct merger *merger = beginning.merger;
     SEAM_PAUSE(PAUSE_MERGE_PLANNED);

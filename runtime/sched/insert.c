@@ -5,6 +5,7 @@
 #include "alloc/seam.h"
 #include "runtime/sched/backpressure.h"
 #include "runtime/sched/fuel.h"
+#include "spine/batcher.h"
 #include "spine/failure.h"
 
 /* With no workers, an insert pays for this many passes over its rows. Merging an update takes one
@@ -22,11 +23,11 @@ keel_status keel_spine_finish(keel_spine *spine)
     return KEEL_OK;
 }
 
-static keel_status try_insert(keel_spine *spine, keel_batch *batch)
+static keel_status try_insert(keel_spine *spine, keel_batch *batch, struct hold_request *move)
 {
     TRY(scheduler_check_open(scheduler_of(spine)));
     TRY(spine_health(spine));
-    return spine_insert(spine, batch);
+    return spine_insert(spine, batch, move);
 }
 
 /* The batch is in, so a merge that fails here is the next call's error. */
@@ -48,20 +49,21 @@ static keel_status help(keel_spine *spine)
     return fuel_spend(&(keel_work){0}, spine, 1, (struct effort){.redo = true});
 }
 
-keel_status keel_spine_insert(keel_spine *spine, keel_batch *batch)
+static keel_status insert_when_room(keel_spine *spine, keel_batch *batch, struct hold_request *move)
 {
-    REQUIRE(spine);
-    REQUIRE(batch);
-    uint64_t rows = batch->totals.rows;
-    keel_status status = try_insert(spine, batch);
+    keel_status status = try_insert(spine, batch, move);
     if (status == KEEL_E_WOULD_BLOCK)
         count_stall(spine);
     while (status == KEEL_E_WOULD_BLOCK) {
         TRY(help(spine));
         if (spine_has_room(spine))
-            status = try_insert(spine, batch);
+            status = try_insert(spine, batch, move);
     }
-    TRY(status);
+    return status;
+}
+
+static void merge_after_insert(keel_spine *spine, uint64_t rows)
+{
     pay_fuel(spine, rows);
     /* One slice now and then, as the bound nears, spares a long stall at it. */
     if (scheduler_of(spine)->worker_count != 0 && spine_is_pressed(spine))
@@ -70,6 +72,39 @@ keel_status keel_spine_insert(keel_spine *spine, keel_batch *batch)
     while (backpressure_is_overdrawn(scheduler_of(spine)) && spine_is_overdrawn(spine) &&
            help(spine) == KEEL_OK) {
     }
+}
+
+keel_status keel_spine_insert(keel_spine *spine, keel_batch *batch)
+{
+    REQUIRE(spine);
+    REQUIRE(batch);
+    uint64_t rows = batch->totals.rows;
+    TRY(insert_when_room(spine, batch, NULL));
+    merge_after_insert(spine, rows);
+    return KEEL_OK;
+}
+
+keel_status keel_spine_commit(keel_spine *spine, keel_batcher *batcher, keel_frontier upper,
+                              keel_hold *hold, keel_frontier logical, keel_frontier physical)
+{
+    REQUIRE(spine);
+    REQUIRE(batcher);
+    if (batcher_spine(batcher) != spine || (hold && hold->spine != spine))
+        return FAIL(KEEL_E_ARGUMENT, "the batcher and the hold must be those of spine \"%s\"",
+                    keel_spine_name(spine));
+    struct hold_request move;
+    if (hold)
+        TRY(hold_request_advance(&move, hold, &logical, &physical));
+    struct sealing sealing;
+    TRY(batcher_prepare_seal(&sealing, batcher, &upper));
+    uint64_t rows = sealing.batch->totals.rows;
+    keel_status status = insert_when_room(spine, sealing.batch, hold ? &move : NULL);
+    if (status != KEEL_OK) {
+        batcher_abandon_seal(&sealing);
+        return status;
+    }
+    batcher_complete_seal(batcher, &sealing);
+    merge_after_insert(spine, rows);
     return KEEL_OK;
 }
 
@@ -78,7 +113,7 @@ static keel_status insert_within_bounds(keel_spine *spine, keel_batch *batch)
     struct scheduler *scheduler = scheduler_of(spine);
     bool may_overdraw = batch->overdrawn || batch->shape != &spine->shape;
     if (!may_overdraw || !backpressure_is_overdrawn(scheduler))
-        return try_insert(spine, batch);
+        return try_insert(spine, batch, NULL);
     TRY(scheduler_check_open(scheduler));
     TRY(spine_health(spine));
     return FAIL(KEEL_E_WOULD_BLOCK,

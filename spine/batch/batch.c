@@ -1,6 +1,7 @@
 #include "spine/batch/batch.h"
 
 #include "alloc/rcu.h"
+#include "spine/chunk/image.h"
 
 uint64_t id_next(void)
 {
@@ -14,31 +15,69 @@ uint64_t id_next(void)
     return ++last;
 }
 
-keel_batch *batch_new(struct payer payer, const struct shape *shape,
-                      const struct description *description, const struct part *parts, size_t count)
+/* Makes a batch with no parts yet, and `extra_bytes` at its end. */
+static keel_batch *allocate(struct payer payer, const struct shape *shape,
+                            const struct description *description, size_t parts, size_t extra_bytes)
 {
-    keel_batch *batch =
-        block_new(payer, sizeof *batch + count * sizeof *parts + description_bytes(description));
+    keel_batch *batch = block_new(payer, sizeof *batch + parts * sizeof *batch->parts +
+                                             description_bytes(description) + extra_bytes);
     if (!batch)
         return NULL;
     memset(&batch->id, 0, sizeof *batch - offsetof(keel_batch, id));
     batch->id = id_next();
-    batch->description = description_copy((keel_time *)&batch->parts[count], description);
-    batch->totals.memory = block_footprint(&batch->block);
-    batch->sum = SUM_ZERO;
-    batch->inserts = 1;
-    batch->part_count = (uint32_t)count;
     batch->shape = shape;
-    for (size_t i = 0; i < count; i++) {
-        struct run *run = run_retain(parts[i].run);
-        batch->parts[i] = parts[i];
-        totals_add(&batch->totals, &run->totals);
-        for (uint32_t chunk = 0; chunk < run->count; chunk++) {
-            run_prefetch(run, chunk, sizeof(struct chunk));
-            sum_add(shape, &batch->sum, &run->entries[chunk].chunk->summary.sum);
-        }
-    }
+    batch->description = description_copy((keel_time *)&batch->parts[parts], description);
+    batch->totals.memory = block_footprint(&batch->block);
+    batch->sum.known = batch->sum.weighed = true;
+    batch->inserts = 1;
     return batch;
+}
+
+static void add_part(keel_batch *batch, struct part part)
+{
+    batch->parts[batch->part_count++] = part;
+    totals_add(&batch->totals, &part.run->totals);
+    for (uint32_t chunk = 0; chunk < part.run->count; chunk++) {
+        run_prefetch(part.run, chunk, sizeof(struct chunk));
+        sum_add(batch->shape, &batch->sum, &part.run->entries[chunk].chunk->summary.sum);
+    }
+}
+
+keel_batch *batch_new(struct payer payer, const struct shape *shape,
+                      const struct description *description, const struct part *parts, size_t count)
+{
+    keel_batch *batch = allocate(payer, shape, description, count, 0);
+    for (size_t i = 0; batch && i < count; i++)
+        add_part(batch, (struct part){run_retain(parts[i].run), parts[i].epoch});
+    return batch;
+}
+
+keel_status batch_new_small(keel_batch **batch, const struct description *description,
+                            const struct rows *rows, struct scratch *scratch)
+{
+    struct image_plan plan;
+    TRY(image_plan_plain(&plan, rows, INDEX_SAMPLED, scratch));
+    size_t inner_bytes = run_bytes(1) + sizeof(struct chunk) + plan.bytes;
+    *batch = allocate((struct payer){scratch->payer.account, BLOCK_SETTLED}, rows->shape,
+                      description, 1, inner_bytes);
+    if (!*batch)
+        return KEEL_E_MEMORY;
+    struct run *run = (void *)((char *)*batch + (*batch)->block.size - inner_bytes);
+    struct chunk *chunk = (void *)((char *)run + run_bytes(1));
+    block_embed(&chunk->block, &(*batch)->block);
+    chunk_init(chunk);
+    image_write(chunk, rows, &plan, NULL);
+    block_embed(&run->block, &(*batch)->block);
+    run_init(run, rows->shape, &chunk, 1);
+    add_part(*batch, (struct part){run, 0});
+    (*batch)->small = true;
+    return KEEL_OK;
+}
+
+/* The parts that are blocks of their own. */
+static uint32_t batch_outer_parts(const keel_batch *batch)
+{
+    return batch->small ? 0 : batch->part_count;
 }
 
 keel_batch *keel_batch_retain(keel_batch *batch)
@@ -52,7 +91,7 @@ void keel_batch_release(keel_batch *batch)
 {
     if (!batch || !block_drop(&batch->block))
         return;
-    for (uint32_t i = 0; i < batch->part_count; i++)
+    for (uint32_t i = 0; i < batch_outer_parts(batch); i++)
         run_release(batch->parts[i].run);
     file_release(RELAXED_LOAD(&batch->file));
     rcu_free(&batch->block);
@@ -109,7 +148,7 @@ keel_status batch_copy(keel_batch **copy, struct payer payer, const keel_batch *
 SPECIALISED size_t visit_blocks(keel_batch *batch, size_t (*visit)(struct block *))
 {
     size_t total = 0;
-    for (uint32_t i = 0; i < batch->part_count; i++) {
+    for (uint32_t i = 0; i < batch_outer_parts(batch); i++) {
         struct run *run = batch->parts[i].run;
         for (uint32_t chunk = 0; chunk < run->count; chunk++) {
             run_prefetch(run, chunk, 1);
@@ -161,7 +200,7 @@ keel_status batch_repay(keel_batch *batch)
 
 void batch_settle(keel_batch *batch)
 {
-    for (uint32_t i = 0; i < batch->part_count; i++)
+    for (uint32_t i = 0; i < batch_outer_parts(batch); i++)
         run_settle(batch->parts[i].run);
     block_set_state(&batch->block, BLOCK_SETTLED);
 }
@@ -227,6 +266,17 @@ static keel_status gather_parts(struct part *all, keel_batch *const *parts, size
     return KEEL_OK;
 }
 
+/* Replaces `*run` with a new reference to it, or with a copy if it is embedded. */
+static keel_status share_run(struct run **run, const struct shape *shape, struct scratch *scratch)
+{
+    if (!block_is_embedded(&(*run)->block)) {
+        run_retain(*run);
+        return KEEL_OK;
+    }
+    struct chunks chunks = {.scratch = scratch};
+    return chunks_finish(run, &chunks, shape, chunks_share(&chunks, *run, 0));
+}
+
 keel_status keel_batch_combine(keel_batch **batch, keel_batch *const *parts, size_t count)
 {
     REQUIRE(batch);
@@ -243,8 +293,18 @@ keel_status keel_batch_combine(keel_batch **batch, keel_batch *const *parts, siz
                     KEEL_MAX_WRITERS);
     struct part all[KEEL_MAX_WRITERS];
     TRY(gather_parts(all, parts, count));
-    keel_batch *combined = batch_new((struct payer){parts[0]->block.account, BLOCK_SETTLED},
-                                     parts[0]->shape, &parts[0]->description, all, runs);
+    struct scratch scratch;
+    scratch_init(&scratch, (struct payer){parts[0]->block.account, BLOCK_SETTLED}, NULL, 0);
+    keel_status status = KEEL_OK;
+    size_t shared = 0;
+    for (; status == KEEL_OK && shared < runs; shared++)
+        status = share_run(&all[shared].run, parts[0]->shape, &scratch);
+    keel_batch *combined = status == KEEL_OK ? batch_new(scratch.payer, parts[0]->shape,
+                                                         &parts[0]->description, all, runs)
+                                             : NULL;
+    while (shared > 0)
+        run_release(all[--shared].run);
+    scratch_clear(&scratch);
     if (!combined)
         return KEEL_E_MEMORY;
     combined->fresh = true;

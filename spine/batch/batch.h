@@ -1,12 +1,14 @@
 /* A batch: runs under a description.
  *
  * The header is read inside RCU sections and is retired; its runs are reached only with a
- * reference, and go the moment the last one drops. */
+ * reference, and go the moment the last one drops. A *small* batch is a single block, with its run
+ * and chunk embedded, so nothing else may share those. */
 #ifndef KEEL_SPINE_BATCH_BATCH_H
 #define KEEL_SPINE_BATCH_BATCH_H
 
 #include "spine/batch/run.h"
 #include "spine/data/frontier.h"
+#include "spine/data/rows.h"
 
 #include <keel/batch.h>
 
@@ -31,10 +33,11 @@ struct keel_batch {
     uint64_t inserts;     /* The inserts that it covers. */
     uint64_t since_rank;  /* Orders `since` among one spine's batches; see spine/state/holds.h. */
     uint64_t merged_rows; /* If it is the result of a stage, the input consumed so far; else 0. */
-    bool has_output;      /* Its first part is the output of those stages. */
-    bool overdrawn;       /* It has rows, and was sealed without a lease for all of them. */
-    bool fresh;           /* It came from a batcher, or from combining such. */
-    bool view;            /* A merger's partial output. */
+    bool has_output : 1;  /* Its first part is the output of those stages. */
+    bool overdrawn : 1;   /* It has rows, and was sealed without a lease for all of them. */
+    bool fresh : 1;       /* It came from a batcher, or from combining such. */
+    bool view : 1;        /* A merger's partial output. */
+    bool small : 1;
     uint32_t part_count;
     struct part parts[];
 };
@@ -44,6 +47,18 @@ struct keel_batch {
 keel_batch *batch_new(struct payer payer, const struct shape *shape,
                       const struct description *description, const struct part *parts,
                       size_t count);
+
+/* The most that is made a small batch: too few rows for an index, and few enough bytes that they
+ * may wait with the header for a grace period. */
+enum {
+    SMALL_BATCH_ROWS = 32,
+    SMALL_BATCH_BYTES = 4096
+};
+
+/* Makes a small batch of sorted and consolidated rows, at least one, in the account of `scratch`.
+ */
+keel_status batch_new_small(keel_batch **batch, const struct description *description,
+                            const struct rows *rows, struct scratch *scratch);
 
 /* Makes an equal batch, with a new id, whose chunks are all in `file`, or all new copies in memory
  * if that is NULL. Chunks already in `file` are shared. The caller finishes the file. */

@@ -22,12 +22,15 @@ static uint32_t shared_bytes(const uint64_t *a, const uint64_t *b)
 
 static struct run_entry entry_of(const struct shape *shape, struct chunk *chunk, uint64_t before)
 {
-    struct run_entry entry = {.chunk = chunk, .rows_before = before, .rows = chunk->summary.rows};
+    struct run_entry entry = {
+        .chunk = chunk, .rows_before = before, .rows = (uint16_t)chunk->summary.rows};
     const struct column *image = (const struct column *)chunk->tail;
     const struct index *index = chunk->file ? NULL : index_of(shape, image, entry.rows);
-    if (index && index->filter_words != 0) {
+    if (index && index->filter_words + index->buckets != 0) {
         entry.filter = image_at(image, index->filter_at);
         entry.filter_words = index->filter_words;
+        entry.buckets = index->buckets;
+        entry.groups_at = image->form == FORM_GROUPED ? (uint16_t)image->at : 0;
     }
     return entry;
 }
@@ -50,31 +53,34 @@ static struct interpolation interpolation_of(const uint64_t *heads, uint32_t cou
     return line;
 }
 
-struct run *run_new(struct payer payer, const struct shape *shape, struct chunk *const *chunks,
-                    size_t count)
+void run_init(struct run *run, const struct shape *shape, struct chunk *const *chunks, size_t count)
 {
-    struct run *run =
-        block_new(payer, sizeof *run + count * (sizeof *run->entries + sizeof *run->heads));
-    if (!run)
-        return NULL;
     run->count = (uint32_t)count;
     run->skip = shape_is_bytes(shape, FIELD_KEY)
                     ? shared_bytes(chunks[0]->summary.fence, chunks[count - 1]->summary.fence)
                     : 0;
-    run->heads = (uint64_t *)&run->entries[count];
+    uint64_t *heads = (uint64_t *)&run->entries[count];
     struct totals totals = {.memory = block_footprint(&run->block)};
     for (size_t i = 0; i < count; i++) {
         if (i + PREFETCH_CHUNKS < count)
             prefetch_range(chunks[i + PREFETCH_CHUNKS], sizeof(struct chunk) + 2 * CACHE_LINE);
         const struct chunk_summary *summary = &chunks[i]->summary;
         run->entries[i] = entry_of(shape, chunks[i], totals.rows);
-        run->heads[i] = fence_head(summary->fence, run->skip);
+        heads[i] = fence_head(summary->fence, run->skip);
         totals_add(&totals, &(struct totals){summary->rows, summary->repeats, summary->retractions,
                                              chunks[i]->file ? summary->image_bytes : 0,
                                              block_footprint(&chunks[i]->block)});
     }
-    run->line = interpolation_of(run->heads, run->count);
+    run->line = interpolation_of(heads, run->count);
     run->totals = totals;
+}
+
+struct run *run_new(struct payer payer, const struct shape *shape, struct chunk *const *chunks,
+                    size_t count)
+{
+    struct run *run = block_new(payer, run_bytes(count));
+    if (run)
+        run_init(run, shape, chunks, count);
     return run;
 }
 
@@ -104,7 +110,12 @@ keel_status chunks_share(struct chunks *chunks, const struct run *run, uint32_t 
 {
     for (uint32_t i = first; run && i < run->count; i++) {
         run_prefetch(run, i, 1);
-        TRY(chunks_push(chunks, chunk_retain(run->entries[i].chunk)));
+        struct chunk *chunk = run->entries[i].chunk;
+        if (block_is_embedded(&chunk->block))
+            TRY(chunk_copy(&chunk, chunks->scratch->payer, NULL, chunk, NULL));
+        else
+            chunk_retain(chunk);
+        TRY(chunks_push(chunks, chunk));
     }
     return KEEL_OK;
 }

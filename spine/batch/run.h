@@ -16,10 +16,13 @@ struct totals {
 struct run_entry {
     struct chunk *chunk;
     uint64_t rows_before;
-    /* The chunk's filter, where it has one in memory, so that a miss touches nothing else. */
-    const uint32_t *filter;
-    uint32_t filter_words;
-    uint32_t rows;
+    /* The chunk's filter or hash table, where it has one in memory, so that a miss touches nothing
+     * else. */
+    const void *filter;
+    uint16_t filter_words;
+    uint16_t buckets;
+    uint16_t rows;
+    uint16_t groups_at; /* Where grouped keys lie in an image with a filter or table; or else 0. */
 };
 
 /* A straight line from a head to its chunk, and the most that it is out by. A search covers only
@@ -34,13 +37,18 @@ struct interpolation {
 
 struct run {
     struct block block;
-    uint32_t count;  /* At least one. */
-    uint32_t skip;   /* Leading bytes that all fences share. */
-    uint64_t *heads; /* Of each chunk's fence, after `skip`. */
+    uint32_t count; /* At least one. */
+    uint32_t skip;  /* Leading bytes that all fences share. */
     struct interpolation line;
     struct totals totals;
     struct run_entry entries[];
 };
+
+/* Of each chunk's fence, after `skip`. They follow the entries. */
+static inline const uint64_t *run_heads(const struct run *run)
+{
+    return (const uint64_t *)&run->entries[run->count];
+}
 
 /* A row of a run. Past the last row of a chunk is always row 0 of the next. */
 struct position {
@@ -51,6 +59,16 @@ struct position {
 /* Takes over the references in `chunks`, unless it returns NULL with a message. */
 struct run *run_new(struct payer payer, const struct shape *shape, struct chunk *const *chunks,
                     size_t count);
+
+/* The same in run_bytes() that begin with a block. */
+void run_init(struct run *run, const struct shape *shape, struct chunk *const *chunks,
+              size_t count);
+
+static inline size_t run_bytes(size_t chunks)
+{
+    return sizeof(struct run) + chunks * (sizeof(struct run_entry) + sizeof(uint64_t));
+}
+
 void run_release(struct run *run);
 
 /* Moves a run and its chunks to BLOCK_SETTLED. */
@@ -63,7 +81,8 @@ static inline uint64_t totals_bytes(const struct totals *totals)
     return totals->memory.size + totals->file_bytes;
 }
 
-/* Adds new references to the chunks of `run`, which may be NULL, from `first` on. */
+/* Adds new references to the chunks of `run`, which may be NULL, from `first` on. One that is
+ * embedded in its batch is copied. */
 keel_status chunks_share(struct chunks *chunks, const struct run *run, uint32_t first);
 
 /* Empties the list: into a run if `status` is KEEL_OK and there are any chunks, else away. */

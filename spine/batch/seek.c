@@ -20,6 +20,36 @@ uint32_t image_seek(const struct shape *shape, const struct column *image, struc
                          boundary->pair.val, boundary->after);
 }
 
+struct row_range image_find(const struct shape *shape, const struct column *image, uint32_t rows,
+                            struct row_range keys, keel_datum key)
+{
+    struct stored_keys stored = image_keys(image, rows);
+    bool bytes = shape_is_bytes(shape, FIELD_KEY);
+    uint32_t first = column_search(image, stored.column, bytes, keys.first, keys.end, key, false);
+    uint32_t end = first;
+    uint32_t near = (uint32_t)min_size(keys.end, first + (stored.starts ? 1 : 2));
+    while (end < near &&
+           datum_compare(shape, FIELD_KEY, column_cell(image, stored.column, end), key) == 0)
+        end++;
+    if (end == first + 2)
+        end = column_search(image, stored.column, bytes, end, keys.end, key, true);
+    return stored.starts ? (struct row_range){stored.starts[first], stored.starts[end]}
+                         : (struct row_range){first, end};
+}
+
+uint32_t image_key_end(const struct shape *shape, const struct column *image, uint32_t rows,
+                       uint32_t first, keel_datum key)
+{
+    uint32_t step = 1;
+    for (;
+         first + step <= rows &&
+         datum_compare(shape, FIELD_KEY, image_cell(image, FIELD_KEY, first + step - 1), key) <= 0;
+         step *= 2)
+        first += step;
+    return column_search(image, image, shape_is_bytes(shape, FIELD_KEY), first,
+                         (uint32_t)min_size(first + step - 1, rows), key, true);
+}
+
 /* The chunks whose last key the directory cannot tell from `key`. Earlier ones end before it. */
 static struct row_range tied_chunks(const struct shape *shape, const struct run *run,
                                     keel_datum key)
@@ -38,21 +68,34 @@ static struct row_range tied_chunks(const struct shape *shape, const struct run 
         head = bytes_head(key, run->skip);
     }
     uint32_t first = run_search_heads(run, head);
-    if (first == run->count || run->heads[first] != head)
+    if (first == run->count || run_heads(run)[first] != head)
         return (struct row_range){first, first};
     return (struct row_range){first,
                               head == UINT64_MAX ? run->count : run_search_heads(run, head + 1)};
+}
+
+static int compare_fences(const uint64_t *a, const uint64_t *b)
+{
+    size_t word = 0;
+    while (word + 1 < FENCE_WORDS && a[word] == b[word])
+        word++;
+    return compare_u64(a[word], b[word]);
 }
 
 keel_status run_seek_chunk(uint32_t *chunk, const struct shape *shape, const struct run *run,
                            const struct boundary *boundary)
 {
     struct row_range tied = tied_chunks(shape, run, boundary->pair.key);
+    uint64_t fence[FENCE_WORDS];
+    if (tied.first < tied.end)
+        fence_of(fence, shape, boundary->pair.key);
     while (tied.first < tied.end) {
         uint32_t middle = tied.first + (tied.end - tied.first) / 2;
+        int order = compare_fences(run->entries[middle].chunk->summary.fence, fence);
         struct pair last;
-        TRY(run_last_pair(&last, shape, run, middle));
-        if (boundary_follows(shape, boundary, &last))
+        if (order == 0)
+            TRY(run_last_pair(&last, shape, run, middle));
+        if (order != 0 ? order < 0 : boundary_follows(shape, boundary, &last))
             tied.first = middle + 1;
         else
             tied.end = middle;
@@ -61,11 +104,12 @@ keel_status run_seek_chunk(uint32_t *chunk, const struct shape *shape, const str
     return KEEL_OK;
 }
 
-static bool shares_prefix(const struct index *index, const struct column *image, keel_datum key)
+static bool shares_prefix(const struct index *index, const struct column *image,
+                          const struct column *keys, keel_datum key)
 {
     if (!index || index->skip == 0)
         return true;
-    keel_datum first = image_cell(image, FIELD_KEY, 0);
+    keel_datum first = column_cell(image, keys, 0);
     return key.size >= index->skip && first.size >= index->skip && key.data && first.data &&
            memcmp(key.data, first.data, index->skip) == 0;
 }
@@ -91,13 +135,19 @@ keel_status search_samples(struct search *search, const struct shape *shape,
     const struct run_entry *entry = &search->run->entries[search->chunk];
     TRY(chunk_open(&search->image, shape, entry->chunk));
     const struct column *image = search->image;
-    search->range = (struct row_range){0, entry->rows};
-    if (shares_prefix(index_of(shape, image, entry->rows), image, boundary->pair.key))
-        search->range = index_range(shape, image, entry->rows, boundary->pair.key);
+    const struct index *index = index_of(shape, image, entry->rows);
+    struct stored_keys keys = image_keys(image, entry->rows);
+    search->keys = index_range(
+        shape, shares_prefix(index, image, keys.column, boundary->pair.key) ? index : NULL,
+        keys.count, boundary->pair.key);
+    if (!entry->filter && !entry->chunk->file)
+        return KEEL_OK; /* The run is small enough to stay in cache. */
     /* The caller reads on from the row that is found, which may be the range's end. */
-    uint32_t end = (uint32_t)min_size(search->range.end + READ_ON_ROWS, entry->rows);
-    prefetch_fields(entry, image, (struct row_range){search->range.first, end}, FIELD_KEY,
-                    shape->fields);
+    struct row_range read = {search->keys.first,
+                             (uint32_t)min_size(search->keys.end + READ_ON_ROWS, keys.count)};
+    prefetch_keys(image, entry->rows, read);
+    if (!keys.starts)
+        prefetch_values(shape, image, read);
     return KEEL_OK;
 }
 
@@ -106,8 +156,14 @@ struct position search_rows(const struct search *search, const struct shape *sha
 {
     if (search->chunk == search->run->count)
         return run_end(search->run);
-    return run_position(search->run, search->chunk,
-                        image_seek(shape, search->image, search->range, boundary));
+    const struct column *image = search->image;
+    struct row_range rows = image_find(shape, image, search->run->entries[search->chunk].rows,
+                                       search->keys, boundary->pair.key);
+    uint32_t row = boundary->after ? rows.end : rows.first;
+    if (!boundary->whole_key)
+        row = column_search(image, &image[FIELD_VAL], shape_is_bytes(shape, FIELD_VAL), rows.first,
+                            rows.end, boundary->pair.val, boundary->after);
+    return run_position(search->run, search->chunk, row);
 }
 
 keel_status run_seek(struct position *position, const struct shape *shape, const struct run *run,

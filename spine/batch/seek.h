@@ -25,6 +25,15 @@ static inline bool boundary_follows(const struct shape *shape, const struct boun
 uint32_t image_seek(const struct shape *shape, const struct column *image, struct row_range range,
                     const struct boundary *boundary);
 
+/* The rows of `key`, given the stored keys that could equal it. If there are none, the range is
+ * empty and lies where they would. */
+struct row_range image_find(const struct shape *shape, const struct column *image, uint32_t rows,
+                            struct row_range keys, keel_datum key);
+
+/* The first row from `first` on that is past `key`. It gallops, since that is usually near. */
+uint32_t image_key_end(const struct shape *shape, const struct column *image, uint32_t rows,
+                       uint32_t first, keel_datum key);
+
 /* The first chunk with a row past the boundary, or the run's count. */
 keel_status run_seek_chunk(uint32_t *chunk, const struct shape *shape, const struct run *run,
                            const struct boundary *boundary);
@@ -39,7 +48,7 @@ struct search {
     const struct run *run;
     const struct column *image;
     uint32_t chunk;
-    struct row_range range;
+    struct row_range keys; /* Stored keys. */
 };
 
 keel_status search_chunks(struct search *search, const struct shape *shape, const struct run *run,
@@ -55,36 +64,60 @@ static inline void prefetch_samples(const struct shape *shape, const struct run_
     if (!entry->filter)
         return;
     __builtin_prefetch(&entry->chunk->image);
-    prefetch_range(entry->chunk->tail,
-                   shape->fields * sizeof(struct column) + index_head_bytes(entry->rows));
+    prefetch_range(entry->chunk->tail, entry->groups_at
+                                           ? entry->groups_at + sizeof(struct column)
+                                           : shape->fields * sizeof(struct column) +
+                                                 index_head_bytes(entry->rows, entry->rows));
 }
 
 enum {
     PREFETCH_ROWS = 64
 };
 
-/* The fields [first, end) of a range, unless that is too long to be read whole. */
-static inline void prefetch_fields(const struct run_entry *entry, const struct column *image,
-                                   struct row_range range, unsigned first, unsigned end)
+SPECIALISED void prefetch_simple_cell(const struct column *image, const struct column *column,
+                                      uint32_t row)
+{
+    /* In another form the address means nothing, and may lie outside the image. */
+    __builtin_prefetch((const void *)((uintptr_t)image + column->at + (size_t)row * column->width));
+}
+
+/* Some cells of a column, unless they are too many to be read whole. Of bytes that vary in size, it
+ * fetches the offsets. */
+SPECIALISED void prefetch_cells(const struct column *image, const struct column *column,
+                                struct row_range range)
 {
     uint32_t count = range.end - range.first;
-    if (count - 1 >= PREFETCH_ROWS || !(entry->filter || entry->chunk->file))
+    if (column->form == FORM_CONSTANT || count - 1 >= PREFETCH_ROWS)
         return;
-    for (const struct column *column = image + first; column < image + end; column++) {
-        if (column->form == FORM_CONSTANT)
-            continue;
-        size_t width = column->width;
-        if (column->form == FORM_NARROW && count * width <= 2 * CACHE_LINE) { /* With no loop. */
-            const char *cells = image_at(image, column->at + range.first * width);
-            __builtin_prefetch(cells);
-            __builtin_prefetch(cells + count * width / 2);
-            __builtin_prefetch(cells + count * width - 1);
-            __asm__ volatile("");
-            continue;
-        }
-        struct byte_range cells = column_extent(image, column, range.first, count);
-        prefetch_range(cells.start, (size_t)(cells.end - cells.start));
+    if (column->form == FORM_OFFSETS)
+        column = image_at(image, column->at);
+    size_t width = column->width;
+    if (column->form == FORM_NARROW && count * width <= 2 * CACHE_LINE) { /* With no loop. */
+        const char *cells = image_at(image, column->at + range.first * width);
+        __builtin_prefetch(cells);
+        __builtin_prefetch(cells + count * width / 2);
+        __builtin_prefetch(cells + count * width - 1);
+        return;
     }
+    struct byte_range cells = column_extent(image, column, range.first, count);
+    prefetch_range(cells.start, (size_t)(cells.end - cells.start));
+}
+
+/* What image_find() will read. */
+SPECIALISED void prefetch_keys(const struct column *image, uint32_t rows, struct row_range range)
+{
+    struct stored_keys keys = image_keys(image, rows);
+    prefetch_cells(image, keys.column, range);
+    if (keys.starts)
+        __builtin_prefetch(&keys.starts[(range.first + range.end) / 2]);
+}
+
+/* Every field of some rows but the key. */
+SPECIALISED void prefetch_values(const struct shape *shape, const struct column *image,
+                                 struct row_range range)
+{
+    for (const struct column *column = image + FIELD_VAL; column < image + shape->fields; column++)
+        prefetch_cells(image, column, range);
 }
 
 static inline keel_status run_pair(struct pair *pair, const struct shape *shape,
@@ -102,15 +135,22 @@ static inline keel_status run_last_pair(struct pair *pair, const struct shape *s
     return run_pair(pair, shape, run, (struct position){chunk, run->entries[chunk].rows - 1});
 }
 
+/* The first of the `line.width` chunks that a search for `head` must cover. */
+static inline size_t run_search_start(const struct run *run, uint64_t head)
+{
+    const struct interpolation *line = &run->line;
+    size_t first = max_size(interpolation_guess(line, head), line->behind) - line->behind;
+    return min_size(first, run->count - line->width);
+}
+
 /* The first chunk whose head is at least `head`. The likeliest entries are fetched meanwhile. */
 static inline uint32_t run_search_heads(const struct run *run, uint64_t head)
 {
     const struct interpolation *line = &run->line;
-    size_t first = max_size(interpolation_guess(line, head), line->behind) - line->behind;
-    first = min_size(first, run->count - line->width);
+    size_t first = run_search_start(run, head);
     __builtin_prefetch(&run->entries[first + line->width / 2 - line->width / 4]);
     __builtin_prefetch(&run->entries[first + line->width / 2 + line->width / 8]);
-    return narrow_search(run->heads, (uint32_t)first, line->width, head, sizeof head);
+    return narrow_search(run_heads(run), (uint32_t)first, line->width, head, sizeof head);
 }
 
 #endif

@@ -20,7 +20,7 @@ struct chunk *chunk_new(struct payer payer, const struct chunk_summary *summary)
 {
     struct chunk *chunk = allocate(payer, summary, summary->image_bytes);
     if (chunk)
-        atomic_init(&chunk->image, (const struct column *)chunk->tail);
+        chunk_init(chunk);
     return chunk;
 }
 
@@ -86,9 +86,10 @@ keel_status chunk_load(const struct column **image, const struct shape *shape, s
     const void *bytes = NULL;
     TRY(file->ops->load(&bytes, file, chunk_extent(chunk), summary->image_bytes));
     bool valid = summary->rows - 1 < CHUNK_MAX_ROWS &&
-                 index_valid(shape, bytes, summary->image_bytes, summary->rows);
+                 shape->fields * sizeof(struct column) <= summary->image_bytes;
     for (unsigned field = 0; valid && field < shape->fields; field++)
         valid = field_valid(shape, bytes, field, summary);
+    valid = valid && index_valid(shape, bytes, summary->image_bytes, summary->rows);
     if (!valid)
         return FAIL(KEEL_E_CORRUPT, "%s: the chunk at offset %" PRIu64 " is malformed",
                     file->ops->name(file), chunk_extent(chunk).offset);

@@ -33,7 +33,8 @@ struct chunk {
     _Atomic(const struct column *) image;
     struct file *file;
     struct chunk_summary summary;
-    uint64_t tail[]; /* The image, or its extent in `file`. */
+    uint64_t padding; /* Starts the image of a chunk in a frame on a cache line. */
+    uint64_t tail[];  /* The image, or its extent in `file`. */
 };
 
 /* The most that an image takes, unless it holds a single row. */
@@ -45,9 +46,17 @@ struct chunk *chunk_new(struct payer payer, const struct chunk_summary *summary)
 struct chunk *chunk_in_file(struct payer payer, const struct chunk_summary *summary,
                             struct file *file, struct extent extent);
 
-/* Copies a chunk's bytes, unchanged, to `file`, or to memory if that is NULL. */
+/* Copies a chunk's bytes, unchanged, to `file`, or to memory if that is NULL. `shape` is read only
+ * if the chunk is in a file. */
 keel_status chunk_copy(struct chunk **copy, struct payer payer, const struct shape *shape,
                        struct chunk *chunk, struct file *file);
+
+/* Points a chunk at the image that follows it. */
+static inline void chunk_init(struct chunk *chunk)
+{
+    atomic_init(&chunk->image, (const struct column *)chunk->tail);
+    chunk->file = NULL;
+}
 
 struct extent chunk_extent(const struct chunk *chunk);
 void chunk_release(struct chunk *chunk);

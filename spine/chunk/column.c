@@ -11,6 +11,12 @@ static const struct column *inner_of(const struct column *image, const struct co
     return image_at(image, column->at);
 }
 
+/* Which of the distinct keys a row has. */
+static uint32_t group_of(struct stored_keys keys, uint32_t row)
+{
+    return narrow_search(keys.starts, 1, keys.count, row + 1, sizeof *keys.starts) - 1;
+}
+
 keel_datum column_decode_cell(const struct column *image, const struct column *column, uint32_t row)
 {
     switch (column->form) {
@@ -26,6 +32,10 @@ keel_datum column_decode_cell(const struct column *image, const struct column *c
         uint64_t start = column_cell(image, inner_of(image, column), row).u64;
         uint64_t end = column_cell(image, inner_of(image, column), row + 1).u64;
         return datum_bytes(image_at(image, column->base + start), end - start);
+    }
+    case FORM_GROUPED: {
+        struct stored_keys keys = image_keys(image, 0);
+        return column_cell(image, keys.column, group_of(keys, row));
     }
     default: {
         const struct column *inner = inner_of(image, column);
@@ -59,6 +69,41 @@ SPECIALISED void read_coded(uint64_t *ints, keel_datum *bytes, const struct kern
     }
 }
 
+/* Fills `ints` or `bytes`. Rows that start a key are marked, and the marks are then counted off, so
+ * that no branch depends on how many rows a key has. */
+SPECIALISED void read_grouped(uint64_t *ints, keel_datum *bytes, const struct kernels *kernels,
+                              const struct column *image, uint32_t first, uint32_t count)
+{
+    struct stored_keys keys = image_keys(image, 0);
+    uint32_t key = count ? group_of(keys, first) : 0;
+    for (uint32_t done = 0; done < count; done += GROUP_ROWS) {
+        uint32_t rows = (uint32_t)min_size(count - done, GROUP_ROWS);
+        uint32_t start = first + done;
+        uint8_t marks[GROUP_ROWS] = {0};
+        key += keys.starts[key + 1] == start;
+        uint32_t end = key + 1;
+        for (; keys.starts[end] < start + rows; end++)
+            marks[keys.starts[end] - start] = 1;
+        union {
+            uint64_t ints[GROUP_ROWS];
+            keel_datum bytes[GROUP_ROWS];
+        } distinct;
+        if (ints)
+            column_read_ints(distinct.ints, kernels, image, keys.column, key, end - key);
+        else
+            column_read_bytes(distinct.bytes, kernels, image, keys.column, key, end - key);
+#pragma GCC unroll 8
+        for (size_t i = 0, at = 0; i < rows; i++) {
+            at += marks[i];
+            if (ints)
+                ints[done + i] = distinct.ints[at];
+            else
+                bytes[done + i] = distinct.bytes[at];
+        }
+        key = end - 1;
+    }
+}
+
 void column_read_ints(uint64_t *out, const struct kernels *kernels, const struct column *image,
                       const struct column *column, uint32_t first, uint32_t count)
 {
@@ -76,6 +121,9 @@ void column_read_ints(uint64_t *out, const struct kernels *kernels, const struct
     case FORM_ELIAS_FANO:
         elias_fano_read(out, image, column, first, count);
         break;
+    case FORM_GROUPED:
+        read_grouped(out, NULL, kernels, image, first, count);
+        break;
     default:
         read_coded(out, NULL, kernels, image, column, first, count);
     }
@@ -86,6 +134,8 @@ void column_read_bytes(keel_datum *out, const struct kernels *kernels, const str
 {
     if (column->form == FORM_CODED) {
         read_coded(NULL, out, kernels, image, column, first, count);
+    } else if (column->form == FORM_GROUPED) {
+        read_grouped(NULL, out, kernels, image, first, count);
     } else if (column->form == FORM_STRIDED) {
         size_t size = column->base;
         size_t stride = size * column->width;
@@ -113,6 +163,12 @@ uint32_t column_search(const struct column *image, const struct column *column, 
 {
     if (first >= end || (!bytes && after && target.u64 == UINT64_MAX))
         return end;
+    if (column->form == FORM_GROUPED) {
+        struct stored_keys keys = image_keys(image, 0);
+        uint32_t key = column_search(image, keys.column, bytes, group_of(keys, first),
+                                     group_of(keys, end - 1) + 1, target, after);
+        return (uint32_t)min_size(max_size(keys.starts[key], first), end);
+    }
     if (column->form == FORM_NARROW) {
         const void *cells = image_at(image, column->at);
         uint64_t offset = target.u64 + after - min_u64(column->base, target.u64 + after);
@@ -152,11 +208,12 @@ struct byte_range column_extent(const struct column *image, const struct column 
     return (struct byte_range){start, start + count * bits / 8};
 }
 
-/* Forms nest in one order, codes over offsets over integers, so no column can refer to itself. */
+/* Forms nest in one order, groups or codes over offsets over integers, so no column can refer to
+ * itself. */
 static bool inner_valid(const struct column *image, size_t size, const struct column *inner,
                         bool bytes, uint32_t rows)
 {
-    return inner->form != FORM_CODED && column_valid(image, size, inner, bytes, rows);
+    return inner->form < FORM_CODED && column_valid(image, size, inner, bytes, rows);
 }
 
 static bool offsets_valid(const struct column *image, size_t size, const struct column *column,
@@ -190,13 +247,24 @@ static bool coded_valid(const struct column *image, size_t size, const struct co
     return true;
 }
 
+static bool grouped_valid(const struct column *image, size_t size, bool bytes, uint32_t rows)
+{
+    if (!image_holds(size, image->at, sizeof *image + (image->count + 1U) * sizeof(uint16_t)))
+        return false;
+    struct stored_keys keys = image_keys(image, rows);
+    bool rising = keys.starts[0] == 0 && keys.starts[keys.count] == rows;
+    for (uint32_t key = 0; key < keys.count; key++)
+        rising &= keys.starts[key] < keys.starts[key + 1];
+    return rising && inner_valid(image, size, keys.column, bytes, keys.count);
+}
+
 bool column_valid(const struct column *image, size_t size, const struct column *column, bool bytes,
                   uint32_t rows)
 {
     unsigned width = column->width;
     switch (column->form) {
     case FORM_CONSTANT:
-        return !bytes;
+        return !bytes && width == 0 && column->at == 0;
     case FORM_NARROW:
         return !bytes && (width == 1 || width == 2 || width == 4 || width == 8) &&
                image_holds(size, column->at, (uint64_t)rows * width);
@@ -214,6 +282,8 @@ bool column_valid(const struct column *image, size_t size, const struct column *
         return bytes && offsets_valid(image, size, column, rows);
     case FORM_CODED:
         return coded_valid(image, size, column, bytes, rows);
+    case FORM_GROUPED:
+        return column == image && grouped_valid(image, size, bytes, rows);
     default:
         return false;
     }

@@ -9,15 +9,33 @@
 keel_datum column_decode_cell(const struct column *image, const struct column *column,
                               uint32_t row);
 
+/* A cell of a constant or narrow column, with no branch on which, or on the width. */
+static inline uint64_t column_simple_cell(const struct column *image, const struct column *column,
+                                          uint32_t row)
+{
+    static const uint64_t masks[] = {0, UINT8_MAX, UINT16_MAX, [4] = UINT32_MAX, [8] = UINT64_MAX};
+    size_t at = column->at + (size_t)row * column->width;
+    uint64_t word = *(const uint64_t *)image_at(image, at & ~(sizeof word - 1));
+    return column->base + (word >> (at * 8 % 64) & masks[column->width]);
+}
+
 static inline keel_datum column_cell(const struct column *image, const struct column *column,
                                      uint32_t row)
 {
-    if (column->form == FORM_NARROW)
-        return datum_int(column->base +
-                         narrow_load(image_at(image, column->at), row, column->width));
-    if (column->form == FORM_CONSTANT)
-        return datum_int(column->base);
-    return column_decode_cell(image, column, row);
+    return column->form <= FORM_NARROW ? datum_int(column_simple_cell(image, column, row))
+                                       : column_decode_cell(image, column, row);
+}
+
+/* column_cell() for a column of bytes, with no call for the usual form. */
+static inline keel_datum column_bytes_cell(const struct column *image, const struct column *column,
+                                           uint32_t row)
+{
+    const struct column *offsets = image_at(image, column->at);
+    if (column->form != FORM_OFFSETS || offsets->form > FORM_NARROW)
+        return column_decode_cell(image, column, row);
+    uint64_t start = column_simple_cell(image, offsets, row);
+    return datum_bytes(image_at(image, column->base + start),
+                       column_simple_cell(image, offsets, row + 1) - start);
 }
 
 /* Decode `count` cells, from row `first`. */

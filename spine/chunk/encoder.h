@@ -3,9 +3,10 @@
 #define KEEL_SPINE_CHUNK_ENCODER_H
 
 #include "spine/chunk/chunk_list.h"
-#include "spine/data/rows.h"
+#include "spine/chunk/image.h"
 
-/* A run of fewer rows stays in cache, and is soon merged again: it gets no filters. */
+/* A run of fewer rows stays in cache, and is soon merged again: unless it is probed, it gets no
+ * filters. */
 enum {
     FILTER_MIN_RUN_ROWS = 4096
 };
@@ -13,7 +14,7 @@ enum {
 struct encoder {
     struct rows rows; /* The caller appends here. */
     struct chunks chunks;
-    bool filters;
+    enum indexing indexing;
     bool overshot;     /* `chunk_rows` was too many for this chunk, and may not grow again. */
     size_t chunk_rows; /* The best guess at how many fill a chunk. */
     /* Optional: sees each finished chunk, and may put an equal one in its place. The reference at
@@ -22,10 +23,10 @@ struct encoder {
     void *context;
 };
 
-/* `run_rows` bounds the rows of the whole run. Chunks are charged as `scratch` is. End with
- * chunks_finish() on `chunks`. */
+/* `run_rows` bounds the rows of the whole run, and `probed` says that it will be searched often.
+ * Chunks are charged as `scratch` is. End with chunks_finish() on `chunks`. */
 void encoder_init(struct encoder *encoder, const struct shape *shape, struct scratch *scratch,
-                  uint64_t run_rows);
+                  uint64_t run_rows, bool probed);
 
 /* Makes chunks while the rows fill them, or of all the rows if `flush`. */
 keel_status encoder_drain(struct encoder *encoder, bool flush);

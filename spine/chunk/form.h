@@ -20,6 +20,9 @@ enum form {
     FORM_OFFSETS, /* A column of rows + 1 offsets into the bytes at `base`. */
     /* Either. */
     FORM_CODED, /* A column of codes, and a column of the `count` cells that they stand for. */
+    /* Keys alone: a column of the `count` distinct ones, and then count + 1 16-bit rows, at which
+     * each starts and the last ends. */
+    FORM_GROUPED,
 };
 
 struct column {
@@ -45,6 +48,23 @@ static inline bool image_holds(size_t size, uint64_t at, uint64_t bytes)
 static inline bool column_is_plain(const struct column *column)
 {
     return column->form == FORM_NARROW && column->width == sizeof(uint64_t) && column->base == 0;
+}
+
+/* A chunk's keys as they are stored: each once if the column is grouped, or else one for each row.
+ */
+struct stored_keys {
+    const struct column *column;
+    const uint16_t *starts; /* NULL unless they are grouped. */
+    uint32_t count;
+};
+
+/* The keys are the image's first column. */
+static inline struct stored_keys image_keys(const struct column *image, uint32_t rows)
+{
+    if (image->form != FORM_GROUPED)
+        return (struct stored_keys){image, NULL, rows};
+    const struct column *distinct = image_at(image, image->at);
+    return (struct stored_keys){distinct, (const void *)(distinct + 1), image->count};
 }
 
 #endif

@@ -21,14 +21,6 @@ size_t index_filter_bytes(const struct shape *shape, size_t keys)
     return round_up(bits, 64) / 8;
 }
 
-size_t index_head_bytes(uint32_t rows)
-{
-    if (rows < INDEX_MIN_ROWS)
-        return 0;
-    return round_up(sizeof(struct index) + index_samples(rows) * sizeof(uint16_t),
-                    sizeof(uint64_t));
-}
-
 static uint64_t head_of(const struct shape *shape, const struct index *index, keel_datum key)
 {
     return shape_is_bytes(shape, FIELD_KEY) ? bytes_head(key, index->skip) : key.u64;
@@ -58,62 +50,95 @@ static void fold_keys(uint64_t *folded, const keel_datum *keys, size_t count, si
             folded[i] = filter_fold(keys[i]);
 }
 
-static void write_filter(uint32_t *filter, uint32_t words, const struct rows *rows, size_t first,
-                         uint32_t count, struct lookahead *ahead)
+/* The integers that stand for `count` keys from `first`, at most FOLD_GROUP of them. */
+static const uint64_t *fold_group(uint64_t *folded, const struct key_list *keys, size_t first,
+                                  size_t count, struct lookahead *ahead)
 {
-    const struct cells *keys = &rows->field[FIELD_KEY];
+    if (keys->ints)
+        return keys->ints + first;
+    for (size_t at = 0; at < count; at += 32) {
+        lookahead_step(ahead);
+        lookahead_step(ahead);
+        fold_keys(folded + at, keys->bytes + first + at, min_size(count - at, 32), keys->size);
+    }
+    return folded;
+}
+
+static void write_filter(uint32_t *filter, uint32_t words, const struct key_list *keys,
+                         const struct kernels *kernels, struct lookahead *ahead)
+{
     memset(filter, 0, words * sizeof *filter);
-    if (!keys->constant && !shape_is_bytes(rows->shape, FIELD_KEY)) {
-        rows->shape->kernels->filter(filter, words, keys->ints + first, count, ahead);
+    if (!keys->bytes) {
+        kernels->filter(filter, words, keys->ints ? keys->ints : &keys->value,
+                        keys->ints ? keys->count : 1, ahead);
         return;
     }
-    if (keys->constant) {
-        uint32_t hash = filter_hash_int(keys->value);
-        filter[filter_word(hash, words)] |= filter_bits(hash);
-        return;
-    }
-    for (size_t done = 0; done < count; done += FOLD_GROUP) {
+    for (size_t done = 0; done < keys->count; done += FOLD_GROUP) {
         uint64_t folded[FOLD_GROUP];
-        size_t group = min_size(count - done, FOLD_GROUP);
-        for (size_t at = 0; at < group; at += 32) {
-            lookahead_step(ahead);
-            lookahead_step(ahead);
-            fold_keys(folded + at, keys->bytes + first + done + at, min_size(group - at, 32),
-                      keys->size);
-        }
-        rows->shape->kernels->filter(filter, words, folded, group, ahead);
+        size_t group = min_size(keys->count - done, FOLD_GROUP);
+        kernels->filter(filter, words, fold_group(folded, keys, done, group, ahead), group, ahead);
     }
 }
 
-void index_write(struct column *image, size_t filter_at, size_t filter_bytes,
-                 const struct rows *rows, size_t first, uint32_t count, struct lookahead *ahead)
+static bool repeats_previous(const struct key_list *keys, uint32_t index)
 {
-    if (count < INDEX_MIN_ROWS)
+    return index != 0 && (keys->ints ? keys->ints[index] == keys->ints[index - 1]
+                                     : bytes_equal(keys->bytes[index], keys->bytes[index - 1]));
+}
+
+/* A key that is stored several times is entered at the first. */
+SPECIALISED void write_buckets(struct bucket *buckets, uint32_t count, const struct key_list *keys,
+                               const struct kernels *kernels, struct lookahead *ahead, bool repeats)
+{
+    memset(buckets, 0, count * sizeof *buckets);
+    uint32_t previous = 0;
+    for (uint32_t done = 0; done < keys->count; done += FOLD_GROUP) {
+        uint64_t folded[FOLD_GROUP];
+        uint32_t words[FOLD_GROUP];
+        uint32_t group = (uint32_t)min_size(keys->count - done, FOLD_GROUP);
+        kernels->bucket_words(words, count, fold_group(folded, keys, done, group, ahead), group);
+        for (unsigned step = 0; step < FOLD_GROUP / 16; step++)
+            lookahead_step(ahead);
+#pragma GCC unroll 4
+        for (uint32_t i = 0; i < group; previous = words[i++])
+            if (!repeats || words[i] != previous || !repeats_previous(keys, done + i))
+                bucket_add(buckets, words[i], done + i);
+    }
+}
+
+void index_write(struct column *image, const struct shape *shape, const struct index_plan *plan,
+                 struct lookahead *ahead)
+{
+    if (plan->rows < INDEX_MIN_ROWS)
         return;
-    const struct shape *shape = rows->shape;
-    struct index *index = memset(&image[shape->fields], 0, index_head_bytes(count));
-    keel_datum least = rows_cell(rows, FIELD_KEY, first);
-    keel_datum greatest = rows_cell(rows, FIELD_KEY, first + count - 1);
-    if (shape_is_bytes(shape, FIELD_KEY))
+    const struct key_list keys = plan->keys;
+    struct index *index =
+        memset(&image[shape->fields], 0, index_head_bytes(plan->rows, keys.count));
+    keel_datum least = key_list_at(&keys, 0);
+    keel_datum greatest = key_list_at(&keys, keys.count - 1);
+    if (keys.bytes)
         index->skip = (uint32_t)bytes_shared(least, greatest);
     index->base = head_of(shape, index, least);
     unsigned bits = bit_width(head_of(shape, index, greatest) - index->base);
     index->shift = (uint8_t)(bits > TAG_BITS ? bits - TAG_BITS : 0);
-    index->stride_log = (uint8_t)index_stride_log(count);
-    index->samples = (uint16_t)index_samples(count);
+    index->stride_log = (uint8_t)index_stride_log(keys.count);
+    index->samples = (uint16_t)index_samples(keys.count);
     const struct index fixed = *index;
-    const struct cells keys = rows->field[FIELD_KEY];
-    bool bytes = shape_is_bytes(shape, FIELD_KEY);
-    for (size_t i = 0; !keys.constant && i < fixed.samples; i++) {
-        size_t row = first + (i << fixed.stride_log);
-        uint64_t head = bytes ? bytes_head(keys.bytes[row], fixed.skip) : keys.ints[row];
+    for (size_t i = 0; (keys.ints || keys.bytes) && i < fixed.samples; i++) {
+        size_t at = i << fixed.stride_log;
+        uint64_t head = keys.bytes ? bytes_head(keys.bytes[at], fixed.skip) : keys.ints[at];
         index->tags[i] = (uint16_t)((head - fixed.base) >> fixed.shift);
     }
-    index->filter_at = (uint32_t)filter_at;
-    index->filter_words = (uint32_t)(filter_bytes / sizeof(uint32_t));
-    if (filter_bytes != 0)
-        write_filter((uint32_t *)(void *)((char *)image + filter_at), index->filter_words, rows,
-                     first, count, ahead);
+    index->filter_at = plan->filter_at;
+    index->filter_words = plan->filter_words;
+    index->buckets = plan->buckets;
+    void *filter = (char *)image + plan->filter_at;
+    if (plan->filter_words != 0)
+        write_filter(filter, plan->filter_words, &keys, shape->kernels, ahead);
+    if (plan->buckets != 0 && plan->repeats)
+        write_buckets(filter, plan->buckets, &keys, shape->kernels, ahead, true);
+    else if (plan->buckets != 0)
+        write_buckets(filter, plan->buckets, &keys, shape->kernels, ahead, false);
 }
 
 static uint64_t tag_of(const struct index *index, uint64_t head)
@@ -122,34 +147,33 @@ static uint64_t tag_of(const struct index *index, uint64_t head)
 }
 
 /* `less` samples are less than `tag`. */
-static struct row_range rows_from(const struct index *index, uint32_t rows, uint64_t tag,
+static struct row_range keys_from(const struct index *index, uint32_t keys, uint64_t tag,
                                   uint32_t less)
 {
     uint32_t at_most = less;
     while (at_most < index->samples && index->tags[at_most] == tag)
         at_most++;
     return (struct row_range){less ? ((less - 1) << index->stride_log) + 1 : 0,
-                              (uint32_t)min_size(at_most << index->stride_log, rows)};
+                              (uint32_t)min_size(at_most << index->stride_log, keys)};
 }
 
-static struct row_range search_all(const struct index *index, uint32_t rows, uint64_t head)
+static struct row_range search_all(const struct index *index, uint32_t keys, uint64_t head)
 {
     if (head < index->base)
         return (struct row_range){0, 0};
     uint64_t tag = tag_of(index, head);
-    return rows_from(index, rows, tag,
+    return keys_from(index, keys, tag,
                      narrow_search(index->tags, 0, index->samples, tag, sizeof *index->tags));
 }
 
-struct row_range index_range(const struct shape *shape, const struct column *image, uint32_t rows,
+struct row_range index_range(const struct shape *shape, const struct index *index, uint32_t keys,
                              keel_datum key)
 {
-    const struct index *index = index_of(shape, image, rows);
-    return index ? search_all(index, rows, head_of(shape, index, key))
-                 : (struct row_range){0, rows};
+    return index ? search_all(index, keys, head_of(shape, index, key))
+                 : (struct row_range){0, keys};
 }
 
-struct row_range index_range_near(const struct index *index, uint32_t rows, uint64_t key,
+struct row_range index_range_near(const struct index *index, uint32_t keys, uint64_t key,
                                   uint32_t near)
 {
     uint16_t tag = (uint16_t)tag_of(index, key);
@@ -160,15 +184,29 @@ struct row_range index_range_near(const struct index *index, uint32_t rows, uint
         less = (uint16_t)(less + (tags[i] < tag));
     bool inside = key >= index->base && less != 0 &&
                   (less != INDEX_NEAR_SAMPLES || near + less == index->samples);
-    return inside ? rows_from(index, rows, tag, near + less) : search_all(index, rows, key);
+    return inside ? keys_from(index, keys, tag, near + less) : search_all(index, keys, key);
+}
+
+static bool buckets_valid(const struct bucket *buckets, size_t count, uint32_t keys)
+{
+    bool valid = true;
+    for (size_t i = 0; i < count; i++)
+        for (size_t slot = 0; slot < BUCKET_SLOTS; slot++)
+            valid &= buckets[i].positions[slot] < keys;
+    return valid;
 }
 
 bool index_valid(const struct shape *shape, const struct column *image, size_t size, uint32_t rows)
 {
     const struct index *index = index_of(shape, image, rows);
-    if (shape->fields * sizeof *image + index_head_bytes(rows) > size)
+    uint32_t keys = image_keys(image, rows).count;
+    if (shape->fields * sizeof *image + index_head_bytes(rows, keys) > size)
         return false;
-    return !index || (index->shift < 64 && index->stride_log == index_stride_log(rows) &&
-                      index->samples == index_samples(rows) &&
-                      image_holds(size, index->filter_at, index->filter_words * sizeof(uint32_t)));
+    return !index || (index->shift < 64 && index->stride_log == index_stride_log(keys) &&
+                      index->samples == index_samples(keys) &&
+                      (index->filter_words == 0 || index->buckets == 0) &&
+                      image_holds(size, index->filter_at,
+                                  index->filter_words * sizeof(uint32_t) +
+                                      index->buckets * sizeof(struct bucket)) &&
+                      buckets_valid(image_at(image, index->filter_at), index->buckets, keys));
 }

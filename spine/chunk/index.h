@@ -1,4 +1,4 @@
-/* A chunk's part of its run's fractional index: sampled keys, and a filter.
+/* A chunk's part of its run's fractional index: sampled keys, and a filter or a hash table.
  *
  * It lies in the chunk's image, after the column descriptors. So it is leased, moved by reference,
  * spilled and checksummed with the rows it leads to, and a merge has no index to build at its end.
@@ -6,9 +6,9 @@
 #ifndef KEEL_SPINE_CHUNK_INDEX_H
 #define KEEL_SPINE_CHUNK_INDEX_H
 
+#include "spine/chunk/bucket.h"
 #include "spine/chunk/column.h"
-#include "spine/data/rows.h"
-#include "spine/kernels/filter.h"
+#include "spine/chunk/key_list.h"
 
 /* A chunk with fewer rows has no index. */
 enum {
@@ -22,13 +22,15 @@ struct index {
     uint64_t base; /* The head of the first key. */
     uint32_t skip; /* Leading bytes that all keys share; a byte key's head follows them. */
     uint32_t filter_at;
-    uint32_t filter_words; /* May be 0. */
+    uint16_t filter_words; /* At most one of these two is not 0. */
+    uint16_t buckets;
     uint8_t shift;
     uint8_t stride_log;
     uint16_t samples;
-    uint16_t tags[]; /* (head - base) >> shift, of every (1 << stride_log)th key. */
+    uint16_t tags[]; /* (head - base) >> shift, of every (1 << stride_log)th stored key. */
 };
 
+/* Rows, or where a comment says so, stored keys. */
 struct row_range {
     uint32_t first;
     uint32_t end;
@@ -40,14 +42,14 @@ static inline const struct index *index_of(const struct shape *shape, const stru
     return rows >= INDEX_MIN_ROWS ? (const void *)&image[shape->fields] : NULL;
 }
 
-static inline unsigned index_stride_log(uint32_t rows)
+static inline unsigned index_stride_log(uint32_t keys)
 {
-    return (unsigned)max_size(INDEX_MIN_STRIDE_LOG, bit_width((rows - 1) / INDEX_MAX_SAMPLES));
+    return (unsigned)max_size(INDEX_MIN_STRIDE_LOG, bit_width((keys - 1) / INDEX_MAX_SAMPLES));
 }
 
-static inline uint32_t index_samples(uint32_t rows)
+static inline uint32_t index_samples(uint32_t keys)
 {
-    return ((rows - 1) >> index_stride_log(rows)) + 1;
+    return ((keys - 1) >> index_stride_log(keys)) + 1;
 }
 
 static inline uint64_t hash_int(uint64_t key)
@@ -90,22 +92,39 @@ static inline uint32_t filter_hash(bool bytes, keel_datum key)
 /* The bytes of a filter for `keys` distinct keys; a multiple of 8. */
 size_t index_filter_bytes(const struct shape *shape, size_t keys);
 
-/* The bytes that follow the descriptors of `rows` rows; the filter comes last in the image. */
-size_t index_head_bytes(uint32_t rows);
+/* What a chunk's index will be. Its filter or table comes last in the image. */
+struct index_plan {
+    struct key_list keys; /* As they are stored. */
+    uint32_t rows;
+    bool repeats; /* Some key may be stored more than once. */
+    uint32_t filter_at;
+    uint16_t filter_words;
+    uint16_t buckets;
+};
 
-/* Indexes `count` keys from row `first`. */
-void index_write(struct column *image, size_t filter_at, size_t filter_bytes,
-                 const struct rows *rows, size_t first, uint32_t count, struct lookahead *ahead);
+/* The bytes that follow the descriptors, for `rows` rows with `keys` stored keys. */
+static inline size_t index_head_bytes(uint32_t rows, uint32_t keys)
+{
+    if (rows < INDEX_MIN_ROWS)
+        return 0;
+    return round_up(sizeof(struct index) + index_samples(keys) * sizeof(uint16_t),
+                    sizeof(uint64_t));
+}
 
-/* The rows that could hold `key`; earlier ones are less, and later ones greater. A byte key that
- * does not share the chunk's first `skip` bytes is absent, and gets an arbitrary range. */
-struct row_range index_range(const struct shape *shape, const struct column *image, uint32_t rows,
+void index_write(struct column *image, const struct shape *shape, const struct index_plan *plan,
+                 struct lookahead *ahead);
+
+/* Of `keys` stored keys, those that could equal `key`; earlier ones are less, and later ones
+ * greater. `index` may be NULL. A byte key that does not share the chunk's first `skip` bytes is
+ * absent, and gets an arbitrary range. */
+struct row_range index_range(const struct shape *shape, const struct index *index, uint32_t keys,
                              keel_datum key);
 
 /* The same, but it looks first among the INDEX_NEAR_SAMPLES samples from `near` on. */
-struct row_range index_range_near(const struct index *index, uint32_t rows, uint64_t key,
+struct row_range index_range_near(const struct index *index, uint32_t keys, uint64_t key,
                                   uint32_t near);
 
+/* The key column must have been found valid. */
 bool index_valid(const struct shape *shape, const struct column *image, size_t size, uint32_t rows);
 
 #endif

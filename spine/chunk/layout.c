@@ -212,16 +212,6 @@ static keel_status try_dictionary(struct layout *layout, const struct chooser *c
     return KEEL_OK;
 }
 
-struct layout layout_plain(const struct cells *cells, uint32_t count)
-{
-    if (cells->constant)
-        return (struct layout){{.base = cells->value, .form = FORM_CONSTANT}, .count = count};
-    return (struct layout){{.form = FORM_NARROW, .width = sizeof(uint64_t)},
-                           count * sizeof(uint64_t),
-                           count,
-                           .ints = cells->ints};
-}
-
 keel_status layout_choose(struct layout *layout, const struct shape *shape, struct scratch *scratch,
                           const struct rows *rows, unsigned field, size_t first, uint32_t count)
 {
@@ -231,7 +221,7 @@ keel_status layout_choose(struct layout *layout, const struct shape *shape, stru
     if (field >= shape->first_diff)
         order = CELLS_SIGNED;
     if (cells->constant)
-        *layout = layout_plain(cells, count);
+        layout_plain(layout, cells, count);
     else if (shape_is_bytes(shape, field))
         TRY(choose_bytes(layout, &chooser, cells->bytes + first, count, cells->size != 0));
     else
@@ -239,6 +229,38 @@ keel_status layout_choose(struct layout *layout, const struct shape *shape, stru
     /* A dictionary has two descriptors, and codes of at least a bit. */
     if (shape->compact && layout->bytes > 2 * sizeof(struct column) + packed_bytes(1, count))
         TRY(try_dictionary(layout, &chooser, order));
+    return KEEL_OK;
+}
+
+static size_t starts_bytes(uint32_t distinct)
+{
+    return padded(((size_t)distinct + 1) * sizeof(uint16_t));
+}
+
+/* To save less than an eighth would not repay the step that groups add to every read. */
+bool layout_wants_groups(const struct layout *layout, uint32_t distinct)
+{
+    size_t bytes =
+        sizeof(struct column) + starts_bytes(distinct) + layout->bytes * distinct / layout->count;
+    return layout->column.form != FORM_CODED && bytes < layout->bytes - layout->bytes / 8;
+}
+
+keel_status layout_group(struct layout *layout, const struct shape *shape, struct scratch *scratch,
+                         const struct key_list *distinct)
+{
+    struct chooser chooser = {shape->kernels, scratch, shape->compact};
+    struct layout *inner = scratch_take(scratch, sizeof *inner);
+    if (!inner)
+        return KEEL_E_MEMORY;
+    if (distinct->ints)
+        choose_ints(inner, &chooser, distinct->ints, distinct->count, CELLS_ASCENDING);
+    else
+        TRY(choose_bytes(inner, &chooser, distinct->bytes, distinct->count, distinct->size != 0));
+    *layout = (struct layout){{.form = FORM_GROUPED, .count = (uint16_t)distinct->count},
+                              sizeof(struct column) + starts_bytes(distinct->count) + inner->bytes,
+                              layout->count,
+                              .inner = inner,
+                              .starts = distinct->starts};
     return KEEL_OK;
 }
 
@@ -277,6 +299,14 @@ void layout_write(struct column *column, struct column *image, size_t *used,
     column->at = (uint32_t)*used;
     if (layout->ints == image_at(image, *used)) {
         *used += layout->bytes;
+        return;
+    }
+    if (column->form == FORM_GROUPED) {
+        struct column *inner = take(image, used, sizeof *inner);
+        uint16_t *starts = take(image, used, starts_bytes(column->count));
+        for (size_t key = 0, count = column->count; key <= count; key++)
+            starts[key] = (uint16_t)layout->starts[key];
+        layout_write(inner, image, used, kernels, layout->inner);
         return;
     }
     if (column->form == FORM_OFFSETS || column->form == FORM_CODED) {

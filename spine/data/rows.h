@@ -64,12 +64,17 @@ keel_updates rows_lend(struct rows *rows, uint64_t *spare);
 keel_updates updates_slice(const struct shape *shape, const keel_updates *updates, size_t first,
                            size_t count);
 
+static inline uint64_t cells_int(const struct cells *cells, size_t row)
+{
+    return cells->constant ? cells->value : cells->ints[row];
+}
+
 static inline keel_datum rows_cell(const struct rows *rows, unsigned field, size_t row)
 {
     const struct cells *cells = &rows->field[field];
     if (shape_is_bytes(rows->shape, field))
         return cells->bytes[row];
-    return datum_int(cells->constant ? cells->value : cells->ints[row]);
+    return datum_int(cells_int(cells, row));
 }
 
 static inline struct pair rows_pair(const struct rows *rows, size_t row)

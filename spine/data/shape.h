@@ -80,17 +80,26 @@ static inline keel_datum shape_column_cell(const struct shape *shape, unsigned f
     return datum_bytes((const char *)column.packed + index * size, size);
 }
 
+/* A column of one cell. */
+static inline keel_column shape_column_of(const struct shape *shape, unsigned field,
+                                          const keel_datum *cell)
+{
+    return shape_is_bytes(shape, field) ? (keel_column){.bytes = cell}
+                                        : (keel_column){.u64 = &cell->u64};
+}
+
 static inline int bytes_compare(keel_datum a, keel_datum b)
 {
     size_t common = min_size(a.size, b.size);
     assert(common == 0 || (a.data && b.data));
-    int order = common ? memcmp(a.data, b.data, common) : 0;
+    int order = common && a.data != b.data ? memcmp(a.data, b.data, common) : 0;
     return order ? order : compare_u64(a.size, b.size);
 }
 
 static inline bool bytes_equal(keel_datum a, keel_datum b)
 {
-    return a.size == b.size && (a.size == 0 || memcmp(a.data, b.data, a.size) == 0);
+    return a.size == b.size &&
+           (a.data == b.data || a.size == 0 || memcmp(a.data, b.data, a.size) == 0);
 }
 
 /* How many leading bytes are the same. */

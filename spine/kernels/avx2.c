@@ -246,6 +246,23 @@ KERNEL size_t list_zero_flags(uint32_t *list, const int8_t *flags, size_t count)
     return zero_flags_from(list, found, flags, i, count);
 }
 
+KERNEL size_t list_changes(uint32_t *list, const uint64_t *values, size_t count)
+{
+    list[0] = 0;
+    size_t found = 1;
+    size_t i = 1;
+    for (; i + 4 * LANES <= count; i += 4 * LANES) {
+        uint32_t repeats = 0;
+#pragma GCC unroll 8
+        for (unsigned at = 0; at < 4 * LANES; at += 4) {
+            __m256i same = _mm256_cmpeq_epi64(load(values + i + at), load(values + i + at - 1));
+            repeats |= (uint32_t)_mm256_movemask_pd(_mm256_castsi256_pd(same)) << at;
+        }
+        found += list_word(list + found, i, ~repeats);
+    }
+    return changes_from(list, found, values, i, count);
+}
+
 KERNEL size_t descents(uint32_t *list, const uint32_t *tags, size_t count, size_t most)
 {
     size_t found = 0;
@@ -385,6 +402,7 @@ const struct kernels kernels_avx2 = {
     .filter = fill_filter,
     .list_nonzero = list_nonzero,
     .list_zero_flags = list_zero_flags,
+    .list_changes = list_changes,
     .descents = descents,
     .sort_blocks = sort_blocks,
     .merge = merge,

@@ -1,4 +1,5 @@
-/* A blocked Bloom filter over 64-bit keys. Its hash and its bits are part of the file format. */
+/* The hash of a 64-bit key, and what it selects in a blocked Bloom filter or a table of buckets.
+ * All are part of the file format. */
 #ifndef KEEL_SPINE_KERNELS_FILTER_H
 #define KEEL_SPINE_KERNELS_FILTER_H
 
@@ -33,6 +34,23 @@ static inline uint32_t filter_bits(uint32_t hash)
 static inline bool filter_admits(const uint32_t *word, uint32_t hash)
 {
     return (*word & filter_bits(hash)) == filter_bits(hash);
+}
+
+/* Never zero. */
+static inline uint32_t bucket_tag(uint32_t hash)
+{
+    return (hash & 0xff) ? hash & 0xff : 1;
+}
+
+static inline uint8_t bucket_spill_bit(uint32_t hash)
+{
+    return (uint8_t)(1U << (hash >> 8) % 8);
+}
+
+/* The hash, with its bucket for a high half and its tag for a low byte. */
+static inline uint32_t bucket_word(uint32_t hash, uint32_t buckets)
+{
+    return filter_word(hash, buckets) << 16 | (hash & 0xff00) | bucket_tag(hash);
 }
 
 #endif

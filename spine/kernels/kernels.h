@@ -41,6 +41,7 @@ struct kernels {
     /* How many values equal the one before, and how many are negative. */
     size_t (*count_repeats)(const uint64_t *values, size_t count);
     size_t (*count_negative)(const uint64_t *values, size_t count);
+    void (*bucket_words)(uint32_t *words, uint32_t buckets, const uint64_t *keys, size_t count);
     void (*filter)(uint32_t *filter, uint32_t words, const uint64_t *keys, size_t count,
                    struct lookahead *ahead);
 
@@ -48,6 +49,8 @@ struct kernels {
      */
     size_t (*list_nonzero)(uint32_t *list, const uint64_t *values, size_t count);
     size_t (*list_zero_flags)(uint32_t *list, const int8_t *flags, size_t count);
+    /* Lists position 0, and each at which a value differs from the one before. */
+    size_t (*list_changes)(uint32_t *list, const uint64_t *values, size_t count);
 
     /* Tags; see spine/stream/order.c. tag() adds bits to each, which starts as its position if
      * `first`. */

@@ -141,6 +141,13 @@ KERNEL size_t loop_count_negative(const uint64_t *values, size_t count)
     return negative;
 }
 
+KERNEL void loop_bucket_words(uint32_t *restrict words, uint32_t buckets,
+                              const uint64_t *restrict keys, size_t count)
+{
+    for (size_t i = 0; i < count; i++)
+        words[i] = bucket_word(filter_hash_int(keys[i]), buckets);
+}
+
 KERNEL void loop_filter(uint32_t *filter, uint32_t words, const uint64_t *keys, size_t count,
                         struct lookahead *ahead)
 {
@@ -185,6 +192,16 @@ SPECIALISED size_t zero_flags_from(uint32_t *list, size_t found, const int8_t *f
     return found;
 }
 
+SPECIALISED size_t changes_from(uint32_t *list, size_t found, const uint64_t *values, size_t from,
+                                size_t count)
+{
+    for (size_t i = from; i < count; i++) {
+        list[found] = (uint32_t)i;
+        found += values[i] != values[i - 1];
+    }
+    return found;
+}
+
 SPECIALISED size_t descents_from(uint32_t *list, size_t found, const uint32_t *tags, size_t from,
                                  size_t count, size_t most)
 {
@@ -210,6 +227,6 @@ SPECIALISED size_t untag_from(uint32_t *order, uint32_t *ties, size_t found, con
 #define LOOP_KERNELS                                                                               \
     .fill = loop_fill, .widen = loop_widen, .narrow = loop_narrow, .gather = loop_gather,          \
     .raise = loop_raise, .count_repeats = loop_count_repeats,                                      \
-    .count_negative = loop_count_negative, .tag = loop_tag
+    .count_negative = loop_count_negative, .tag = loop_tag, .bucket_words = loop_bucket_words
 
 #endif

@@ -12,6 +12,12 @@ static size_t list_zero_flags(uint32_t *list, const int8_t *flags, size_t count)
     return zero_flags_from(list, 0, flags, 0, count);
 }
 
+static size_t list_changes(uint32_t *list, const uint64_t *values, size_t count)
+{
+    list[0] = 0;
+    return changes_from(list, 1, values, 1, count);
+}
+
 static size_t descents(uint32_t *list, const uint32_t *tags, size_t count, size_t most)
 {
     return descents_from(list, 0, tags, 1, count, most);
@@ -62,6 +68,7 @@ const struct kernels kernels_scalar = {
     .filter = loop_filter,
     .list_nonzero = list_nonzero,
     .list_zero_flags = list_zero_flags,
+    .list_changes = list_changes,
     .descents = descents,
     .sort_blocks = sort_blocks,
     .merge = merge,

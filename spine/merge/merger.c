@@ -90,8 +90,7 @@ static struct merger *assemble(struct payer payer, const struct inputs *inputs,
 }
 
 keel_status merger_new(struct merger **merger, struct sink *sink, struct merge_counters *counters,
-                       keel_batch *const *inputs, size_t count, struct frontier since,
-                       uint64_t since_rank)
+                       keel_batch *const *inputs, size_t count, struct merge_terms terms)
 {
     struct payer payer = {inputs[0]->block.account, BLOCK_WORKSPACE};
     uint64_t buffer[BUFFER_WORDS / 8];
@@ -107,13 +106,14 @@ keel_status merger_new(struct merger **merger, struct sink *sink, struct merge_c
                              stage_bytes_for(&in));
     if (status == KEEL_OK) {
         struct description description = {inputs[0]->description.lower,
-                                          inputs[count - 1]->description.upper, since};
+                                          inputs[count - 1]->description.upper, terms.since};
         *merger = assemble(payer, &in, &plan, &description);
         status = *merger ? KEEL_OK : KEEL_E_MEMORY;
     }
     scratch_clear(&scratch);
     TRY(status);
-    (*merger)->since_rank = since_rank;
+    (*merger)->since_rank = terms.since_rank;
+    (*merger)->probed = terms.probed;
     (*merger)->counters = counters;
     return KEEL_OK;
 }
@@ -228,6 +228,7 @@ static keel_status merge_slice(uint64_t *spent, bool *last, struct merger *merge
         .source_count = merger->source_count,
         .run_rows = merger_input_rows(merger),
         .reuse = true,
+        .probed = merger->probed,
         .is_slice = true,
         .place = output_place,
         .context = &placement,

@@ -50,6 +50,7 @@ struct merger {
     uint64_t source_rows;  /* The input for this stage and any later ones. */
     uint64_t first_input;  /* For walks, which may not follow `inputs`. */
     bool last_stage;
+    bool probed;
     struct output output;
 
     _Atomic size_t claimed; /* May pass `slice_count`. */
@@ -67,10 +68,16 @@ struct merger {
     struct slice slices[];
 };
 
-/* Plans a merge of `inputs`, with times advanced to `since`. Takes its own references. */
+/* What a merge is to make of its inputs. */
+struct merge_terms {
+    struct frontier since; /* Times are advanced to this. */
+    uint64_t since_rank;
+    bool probed; /* See encoder_init(). */
+};
+
+/* Plans a merge of `inputs`. Takes its own references. */
 keel_status merger_new(struct merger **merger, struct sink *sink, struct merge_counters *counters,
-                       keel_batch *const *inputs, size_t count, struct frontier since,
-                       uint64_t since_rank);
+                       keel_batch *const *inputs, size_t count, struct merge_terms terms);
 void merger_release(struct merger *merger);
 
 struct merge_step {

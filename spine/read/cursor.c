@@ -1,14 +1,20 @@
 /* A cursor steps through a window of consolidated rows, which the merge kernels refill. The window
  * is small after a seek and doubles as the cursor goes on, so a seek costs little and a scan has no
- * heap step for each row. */
-#include "spine/read/query.h"
+ * heap step for each row.
+ *
+ * A seek for a key that is there needs no stream at all: it probes, and collates that key's rows
+ * into the window. The cursor is then *detached*, and starts the stream only if it steps to another
+ * key. */
+#include "spine/read/collate.h"
 #include "spine/read/window.h"
 
 enum {
     SEEK_ROWS = 4,
     NEAR_ROWS = 32, /* Reading this many costs about as much as seeking past them. */
-    INLINE_WORDS = 768
+    INLINE_WORDS = 1280
 };
+
+#define COLLATED_ROWS SEAM_LIMIT(window_rows, 96) /* A key with more is streamed. */
 
 struct keel_cursor {
     struct block block;
@@ -21,22 +27,34 @@ struct keel_cursor {
     size_t seeks_served; /* By this window. */
     bool opens_key;      /* Its first row is the first of that key. */
 
-    size_t at; /* The current pair's first row; with no value, the next pair's. */
+    struct prober prober; /* With `collator`, prepared for the first seek. */
+    struct collator collator;
+    bool detached;
+    bool in_order; /* The cursor has been stepping, or seeking keys that lie close together. */
+    const struct run *last_run; /* Where the last detached key ended in its first run. */
+    uint64_t last_row;
+
+    size_t pair_end; /* While it has a value, the row after the current pair. */
+    size_t at;       /* The current pair's first row; with no value, the next pair's. */
     keel_datum key;
     bool has_key;
     bool has_val;
+    bool missed; /* The last move was an exact seek that found nothing. */
     keel_status failure;
 
+    keel_time checked; /* The last time that was found fit to sum at. */
+    bool has_checked;
     uint64_t lanes[KEEL_MAX_DIFF_LANES]; /* The last sum, or where it was composed. */
     struct scratch sums;
     struct scratch scratch;
     uint64_t buffer[INLINE_WORDS];
 };
 
-static bool same_cell(const keel_cursor *cursor, unsigned field, size_t row, keel_datum cell)
+static inline bool same_cell(const keel_cursor *cursor, unsigned field, size_t row, keel_datum cell)
 {
-    return datum_compare(cursor->reading.shape, field, rows_cell(&cursor->window.rows, field, row),
-                         cell) == 0;
+    const struct rows *rows = &cursor->window.rows;
+    keel_datum other = rows_cell(rows, field, row);
+    return shape_is_bytes(rows->shape, field) ? bytes_equal(other, cell) : other.u64 == cell.u64;
 }
 
 static bool row_precedes(const keel_cursor *cursor, size_t row, const struct boundary *boundary)
@@ -66,17 +84,23 @@ static size_t search_window(const keel_cursor *cursor, size_t first,
     return first;
 }
 
-static size_t pair_end(const keel_cursor *cursor)
+static inline size_t find_pair_end(const keel_cursor *cursor)
 {
-    struct boundary boundary = {rows_pair(&cursor->window.rows, cursor->at), .after = true};
-    return search_window(cursor, cursor->at + 1, &boundary);
+    const struct rows *rows = &cursor->window.rows;
+    size_t next = cursor->at + 1;
+    if (next == rows->count ||
+        !same_cell(cursor, FIELD_VAL, next, rows_cell(rows, FIELD_VAL, cursor->at)) ||
+        !same_cell(cursor, FIELD_KEY, next, cursor->key))
+        return next;
+    struct boundary boundary = {rows_pair(rows, cursor->at), .after = true};
+    return search_window(cursor, next + 1, &boundary);
 }
 
 /* If `at` has left the window, fills the next. */
 static keel_status refill(keel_cursor *cursor)
 {
     const struct rows *rows = &cursor->window.rows;
-    if (cursor->at < rows->count || !merge_stream_peek(&cursor->window.stream))
+    if (cursor->at < rows->count || cursor->detached || !merge_stream_peek(&cursor->window.stream))
         return KEEL_OK;
     bool follows = rows->count != 0;
     keel_datum last = follows ? rows_cell(rows, FIELD_KEY, rows->count - 1) : datum_int(0);
@@ -121,6 +145,7 @@ static keel_status restart(keel_cursor *cursor, const struct boundary *boundary,
     uint64_t rows_left = stream->rows_left;
     cursor->window.rows.count = 0;
     cursor->at = 0;
+    cursor->detached = false;
     cursor->opens_key = !boundary || boundary->whole_key;
     if (boundary)
         TRY(seek_sources(cursor, boundary, forward));
@@ -129,12 +154,14 @@ static keel_status restart(keel_cursor *cursor, const struct boundary *boundary,
     TRY(merge_stream_start(stream, reading->sources, reading->count));
     /* The window goes on growing while seeks land in it, or just past it. */
     bool near = forward && rows_left - stream->rows_left <= NEAR_ROWS;
-    if (cursor->seeks_served < 2 && !near)
+    cursor->in_order = cursor->seeks_served >= 2 || near;
+    if (!cursor->in_order)
         cursor->window_size = SEEK_ROWS;
     return refill(cursor);
 }
 
-/* Moves `at` to the first row past a boundary. */
+/* Moves `at` to the first row past a boundary. A detached cursor seeks only among its key's values.
+ */
 static keel_status seek(keel_cursor *cursor, const struct boundary *boundary)
 {
     size_t count = cursor->window.rows.count;
@@ -145,6 +172,8 @@ static keel_status seek(keel_cursor *cursor, const struct boundary *boundary)
         return restart(cursor, boundary, false);
     bool ahead = cursor->at < count && row_precedes(cursor, cursor->at, boundary);
     cursor->at = search_window(cursor, ahead ? cursor->at + 1 : 0, boundary);
+    if (cursor->detached)
+        return KEEL_OK;
     cursor->seeks_served += cursor->at < count;
     const struct pair *next = merge_stream_peek(&cursor->window.stream);
     if (cursor->at == count && next && boundary_follows(cursor->reading.shape, boundary, next))
@@ -152,9 +181,96 @@ static keel_status seek(keel_cursor *cursor, const struct boundary *boundary)
     return refill(cursor);
 }
 
+/* Drops the hits that are outside the query's keys, and counts the rows of the rest. */
+static size_t keep_hits_in_range(keel_cursor *cursor)
+{
+    struct prober *prober = &cursor->prober;
+    struct hit *kept = prober->hits;
+    size_t rows = 0;
+    for (const struct hit *hit = kept; hit < prober->hits_end; hit++) {
+        struct position at = {hit_chunk(prober, hit), hit->rows.first};
+        if (position_before(at, cursor->starts[hit->source]) ||
+            !position_before(at, hit_source(prober, hit)->end))
+            continue;
+        rows += hit_may_go_on(prober, hit) ? CHUNK_MAX_ROWS : hit_rows(hit);
+        *kept++ = *hit;
+    }
+    prober->hits_end = kept;
+    return rows;
+}
+
+/* Whether the key that was found closely follows the last. Such keys are cheaper to stream. */
+static bool follows_closely(keel_cursor *cursor)
+{
+    const struct hit *hit = cursor->prober.hits;
+    const struct run *run = hit_source(&cursor->prober, hit)->run;
+    uint64_t row = hit->entry->rows_before + hit->rows.first;
+    bool close = run == cursor->last_run && row - cursor->last_row <= NEAR_ROWS / 2 &&
+                 run->totals.rows >= cursor->reading.rows / 8;
+    cursor->last_run = run;
+    cursor->last_row = row + hit_rows(hit);
+    return close;
+}
+
+/* Detaches the cursor with the rows of `key`, which may be none, unless they are better streamed.
+ */
+static keel_status probe(bool *done, keel_cursor *cursor, keel_datum key)
+{
+    struct prober *prober = &cursor->prober;
+    struct window *window = &cursor->window;
+    if (!prober->hits) {
+        TRY(prober_init(prober, &cursor->reading, &cursor->scratch, 1));
+        collator_init(&cursor->collator, cursor->reading.shape);
+    }
+    TRY(prober_find(prober, shape_column_of(cursor->reading.shape, FIELD_KEY, &key), 0, 1));
+    size_t rows = keep_hits_in_range(cursor);
+    *done = rows == 0 || (rows <= COLLATED_ROWS && !follows_closely(cursor));
+    if (!*done)
+        return KEEL_OK;
+    cursor->detached = cursor->opens_key = true;
+    cursor->at = cursor->seeks_served = window->rows.count = window->lent.count = 0;
+    if (rows == 0)
+        return KEEL_OK;
+    return collate(&window->rows, &(uint32_t){0}, &cursor->collator, &window->stream.consolidator,
+                   prober, prober->hits, (size_t)(prober->hits_end - prober->hits), rows);
+}
+
+static bool window_spans(const keel_cursor *cursor, const struct boundary *boundary)
+{
+    size_t count = cursor->window.rows.count;
+    return count != 0 && !row_precedes(cursor, count - 1, boundary) &&
+           (row_precedes(cursor, 0, boundary) ||
+            (cursor->opens_key && same_cell(cursor, FIELD_KEY, 0, boundary->pair.key)));
+}
+
+/* Moves `at` to the first row of `key`. If it has none: to the next key, or if `exact` perhaps to
+ * none. */
+static keel_status seek_key(keel_cursor *cursor, keel_datum key, bool exact)
+{
+    struct boundary boundary = {.pair.key = key, .whole_key = true};
+    if (window_spans(cursor, &boundary))
+        return seek(cursor, &boundary);
+    bool done = false;
+    if (cursor->detached || !cursor->in_order)
+        TRY(probe(&done, cursor, key));
+    if (done && (exact || cursor->window.rows.count != 0))
+        return KEEL_OK;
+    return cursor->detached ? restart(cursor, &boundary, false) : seek(cursor, &boundary);
+}
+
+/* Starts the stream of a detached cursor, after its key. */
+static keel_status leave_key(keel_cursor *cursor)
+{
+    struct boundary after = {.pair.key = cursor->key, .whole_key = true, .after = true};
+    TRY(restart(cursor, &after, false));
+    cursor->in_order = true;
+    return KEEL_OK;
+}
+
 static bool note_failure(keel_cursor *cursor, keel_status status)
 {
     cursor->failure = status;
+    cursor->missed = false;
     if (status != KEEL_OK) {
         cursor->has_key = cursor->has_val = false;
         cursor->window.rows.count = 0;
@@ -168,8 +284,10 @@ static keel_status land_on_key(keel_cursor *cursor, keel_status status)
     if (note_failure(cursor, status))
         return status;
     cursor->has_key = cursor->has_val = cursor->at < cursor->window.rows.count;
-    if (cursor->has_key)
+    if (cursor->has_key) {
         cursor->key = rows_cell(&cursor->window.rows, FIELD_KEY, cursor->at);
+        cursor->pair_end = find_pair_end(cursor);
+    }
     return KEEL_OK;
 }
 
@@ -180,6 +298,8 @@ static keel_status land_on_val(keel_cursor *cursor, keel_status status)
         return status;
     cursor->has_val = cursor->at < cursor->window.rows.count &&
                       same_cell(cursor, FIELD_KEY, cursor->at, cursor->key);
+    if (cursor->has_val)
+        cursor->pair_end = find_pair_end(cursor);
     return KEEL_OK;
 }
 
@@ -202,8 +322,17 @@ keel_status keel_cursor_seek_key(keel_cursor *cursor, keel_datum key)
 {
     REQUIRE(cursor);
     TRY(shape_check_datum(cursor->reading.shape, FIELD_KEY, key));
-    return land_on_key(cursor,
-                       seek(cursor, &(struct boundary){.pair.key = key, .whole_key = true}));
+    return land_on_key(cursor, seek_key(cursor, key, false));
+}
+
+keel_status keel_cursor_find_key(keel_cursor *cursor, keel_datum key)
+{
+    REQUIRE(cursor);
+    TRY(shape_check_datum(cursor->reading.shape, FIELD_KEY, key));
+    TRY(land_on_key(cursor, seek_key(cursor, key, true)));
+    cursor->missed = !cursor->has_key || !same_cell(cursor, FIELD_KEY, cursor->at, key);
+    cursor->has_key = cursor->has_val = !cursor->missed;
+    return KEEL_OK;
 }
 
 keel_status keel_cursor_step_key(keel_cursor *cursor)
@@ -211,6 +340,9 @@ keel_status keel_cursor_step_key(keel_cursor *cursor)
     REQUIRE(cursor);
     if (!cursor->has_key)
         return earlier_failure(cursor);
+    if (cursor->detached)
+        return land_on_key(cursor, leave_key(cursor));
+    cursor->in_order = true;
     if (!cursor->has_val)
         return land_on_key(cursor, KEEL_OK);
     if (cursor->at + 1 < cursor->window.rows.count &&
@@ -227,7 +359,7 @@ keel_status keel_cursor_step_val(keel_cursor *cursor)
     REQUIRE(cursor);
     if (!cursor->has_val)
         return earlier_failure(cursor);
-    cursor->at = pair_end(cursor);
+    cursor->at = cursor->pair_end;
     return land_on_val(cursor, refill(cursor));
 }
 
@@ -286,7 +418,7 @@ keel_status keel_cursor_updates(keel_updates *updates, keel_cursor *cursor)
     REQUIRE(updates);
     REQUIRE(cursor);
     TRY(earlier_failure(cursor));
-    return lend(updates, cursor, cursor->has_val ? pair_end(cursor) : cursor->at);
+    return lend(updates, cursor, cursor->has_val ? cursor->pair_end : cursor->at);
 }
 
 keel_status keel_cursor_read(keel_updates *updates, keel_cursor *cursor)
@@ -294,7 +426,10 @@ keel_status keel_cursor_read(keel_updates *updates, keel_cursor *cursor)
     REQUIRE(updates);
     REQUIRE(cursor);
     TRY(earlier_failure(cursor));
-    if (note_failure(cursor, refill(cursor)))
+    if (cursor->missed)
+        return lend(updates, cursor, cursor->at);
+    bool leaves = cursor->detached && cursor->at == cursor->window.rows.count;
+    if (note_failure(cursor, leaves ? leave_key(cursor) : refill(cursor)))
         return cursor->failure;
     TRY(lend(updates, cursor, cursor->window.rows.count));
     cursor->at = cursor->window.rows.count;
@@ -302,10 +437,13 @@ keel_status keel_cursor_read(keel_updates *updates, keel_cursor *cursor)
     return KEEL_OK;
 }
 
-static bool row_counts(const keel_cursor *cursor, size_t row, const keel_time *time)
+static inline bool row_counts(const keel_cursor *cursor, size_t row, const keel_time *time)
 {
-    keel_time stored = rows_time(&cursor->window.rows, row);
-    return time_at_most(&stored, time);
+    const struct rows *rows = &cursor->window.rows;
+    bool counts = true;
+    for (unsigned field = FIELD_TIME; field < rows->shape->first_diff; field++)
+        counts &= cells_int(&rows->field[field], row) <= time->at[field - FIELD_TIME];
+    return counts;
 }
 
 static keel_datum sum_lanes(keel_cursor *cursor, size_t end, const keel_time *time)
@@ -317,7 +455,7 @@ static keel_datum sum_lanes(keel_cursor *cursor, size_t end, const keel_time *ti
         uint64_t sum = 0;
         for (size_t row = cursor->at; row < end; row++)
             if (row_counts(cursor, row, time))
-                sum += rows_cell(&cursor->window.rows, shape->first_diff + lane, row).u64;
+                sum += cells_int(&cursor->window.rows.field[shape->first_diff + lane], row);
         any |= cursor->lanes[lane] = sum;
     }
     return any ? datum_bytes(cursor->lanes, lanes * sizeof *cursor->lanes) : datum_int(0);
@@ -350,8 +488,12 @@ keel_status keel_cursor_sum(keel_datum *sum, keel_cursor *cursor, keel_time time
     REQUIRE(sum);
     REQUIRE(cursor);
     TRY(earlier_failure(cursor));
-    TRY(reading_check_time(&cursor->reading, &time));
-    size_t end = cursor->has_val ? pair_end(cursor) : cursor->at;
+    if (memcmp(&time, &cursor->checked, sizeof time) != 0 || !cursor->has_checked) {
+        TRY(reading_check_time(&cursor->reading, &time));
+        cursor->checked = time;
+        cursor->has_checked = true;
+    }
+    size_t end = cursor->has_val ? cursor->pair_end : cursor->at;
     if (cursor->reading.shape->stated.diff)
         return sum_host_diffs(sum, cursor, end, &time);
     *sum = sum_lanes(cursor, end, &time);

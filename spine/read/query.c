@@ -32,60 +32,102 @@ static keel_status refuse_cut(const char *what, struct frontier cut, const keel_
         frontier_text(description->upper, dims).text, frontier_text(description->since, dims).text);
 }
 
-/* Says whether the query reads the batch, and sets the clipping for its sources. */
-static keel_status place_batch(bool *read, struct source *clip, const struct limits *limits,
-                               const keel_batch *batch)
+static const keel_batch *subject_batch(struct subject subject, size_t index)
+{
+    return subject.snapshot ? list_at(subject.snapshot, index) : subject.batch;
+}
+
+static size_t subject_search(struct subject subject, bool lower, frontier_test *test,
+                             struct frontier bound)
+{
+    if (subject.snapshot)
+        return list_search(subject.snapshot, lower, test, bound);
+    return !test(lower ? subject.batch->description.lower : subject.batch->description.upper,
+                 bound);
+}
+
+static bool passes(struct frontier edge, struct frontier bound)
+{
+    return !frontier_at_most(edge, bound);
+}
+
+static bool reaches(struct frontier edge, struct frontier bound)
+{
+    return frontier_at_most(bound, edge);
+}
+
+/* The batches that a query reads. They are found by search, so the others cost it nothing. */
+static keel_status choose_batches(struct batch_range *read, struct subject subject,
+                                  const struct limits *limits)
+{
+    size_t end = subject_search(subject, false, passes, limits->through);
+    for (size_t i = end, after = subject_search(subject, true, reaches, limits->through); i < after;
+         i++) {
+        const keel_batch *cut = subject_batch(subject, i);
+        if (cut->totals.rows != 0 || !frontier_separates(limits->through, cut->description.since))
+            return refuse_cut("through", limits->through, cut);
+    }
+    end = min_size(end, subject_search(subject, true, reaches, limits->to));
+    read->first = min_size(subject_search(subject, false, passes, limits->from), end);
+    read->count = end - read->first;
+    return KEEL_OK;
+}
+
+static keel_status clip_batch(struct source *clip, const struct limits *limits,
+                              const keel_batch *batch)
 {
     const struct description *in = &batch->description;
-    *read = false;
-    if (!frontier_at_most(in->upper, limits->through)) {
-        bool clean = frontier_at_most(limits->through, in->lower) ||
-                     (batch->totals.rows == 0 && frontier_separates(limits->through, in->since));
-        return clean ? KEEL_OK : refuse_cut("through", limits->through, batch);
-    }
-    if (frontier_at_most(in->upper, limits->from) || frontier_at_most(limits->to, in->lower))
-        return KEEL_OK;
     clip->clip_from = !frontier_at_most(limits->from, in->lower);
     clip->clip_to = !frontier_at_most(in->upper, limits->to);
     if (clip->clip_from && !frontier_separates(limits->from, in->since))
         return refuse_cut("from", limits->from, batch);
     if (clip->clip_to && !frontier_separates(limits->to, in->since))
         return refuse_cut("to", limits->to, batch);
-    *read = true;
     return KEEL_OK;
 }
 
-SPECIALISED keel_status add_sources(struct reading *reading, struct subject subject,
-                                    const struct limits *limits)
+/* `limits` is NULL to read every batch. */
+SPECIALISED keel_status add_sources(struct reading *reading, struct scratch *scratch,
+                                    struct subject subject, const struct limits *limits)
 {
     const keel_snapshot *list = subject.snapshot;
-    size_t count = list ? list->totals.batches : 1;
-    struct source *source = reading->sources;
-    const keel_batch *most_compacted = NULL;
+    struct batch_range read = {0, list ? list->totals.batches : 1};
+    size_t runs = list ? list->totals.runs : subject.batch->part_count;
+    const keel_batch *most_compacted = list ? list->most_compacted : subject.batch;
+    if (limits) {
+        TRY(choose_batches(&read, subject, limits));
+        most_compacted = NULL;
+        runs = 0;
+        for (size_t i = read.first; i < read.first + read.count; i++)
+            runs += subject_batch(subject, i)->part_count;
+    }
+    struct source *source = reading->sources = scratch_take(scratch, runs * sizeof *source);
+    if (!source)
+        return KEEL_E_MEMORY;
     uint32_t epoch = 0;
-    for (size_t i = 0; i < count; i++) {
-        const keel_batch *batch = list ? list_at(list, i) : subject.batch;
+    for (size_t i = read.first; i < read.first + read.count; i++) {
+        const keel_batch *batch = subject_batch(subject, i);
         struct source clip;
         clip.clip_from = clip.clip_to = false;
-        bool read = true;
-        if (limits)
-            TRY(place_batch(&read, &clip, limits, batch));
-        if (!read)
-            continue;
-        if (!most_compacted || batch->since_rank >= most_compacted->since_rank)
-            most_compacted = batch;
+        if (limits) {
+            TRY(clip_batch(&clip, limits, batch));
+            reading->selects |= clip.clip_from || clip.clip_to;
+            if (!most_compacted || batch->since_rank >= most_compacted->since_rank)
+                most_compacted = batch;
+        }
+        uint32_t first_epoch = epoch;
         for (const struct part *part = batch->parts, *end = part + batch->part_count; part < end;
              part++, source++) {
             source->run = part->run;
             source->at = (struct position){0, 0};
             source->end = run_end(part->run);
-            source->epoch = epoch + part->epoch;
+            source->epoch = first_epoch + part->epoch;
             source->clip_from = clip.clip_from;
             source->clip_to = clip.clip_to;
+            epoch = source->epoch + 1;
         }
-        epoch += batch_epochs(batch);
     }
-    reading->count = (size_t)(source - reading->sources);
+    reading->count = runs;
     reading->since = most_compacted ? most_compacted->description.since : frontier_start;
     return KEEL_OK;
 }
@@ -164,7 +206,7 @@ static keel_status narrow(struct reading *reading, struct scratch *scratch, cons
     if (query->as_of) {
         TRY(reading_check_time(reading, query->as_of));
         reading->selection.floor = *query->as_of;
-        reading->selection.up_to_floor = true;
+        reading->selection.up_to_floor = reading->selects = true;
         reading->since = (struct frontier){&reading->selection.floor, 1};
     }
     TRY(bound_keys(reading, query->key_from, false));
@@ -175,19 +217,18 @@ static keel_status narrow(struct reading *reading, struct scratch *scratch, cons
 keel_status reading_init(struct reading *reading, struct scratch *scratch, struct subject subject,
                          const keel_query *query)
 {
-    size_t runs = subject.snapshot ? subject.snapshot->totals.runs : subject.batch->part_count;
     reading->shape = subject_shape(subject);
-    reading->narrows_keys = false;
-    reading->sources = scratch_take(scratch, runs * sizeof *reading->sources);
-    if (!reading->sources)
-        return KEEL_E_MEMORY;
+    reading->rows = subject.snapshot ? subject.snapshot->totals.rows : subject.batch->totals.rows;
+    reading->traffic = subject.snapshot ? subject.snapshot->traffic : NULL;
+    reading->narrows_keys = reading->selects = false;
     struct limits limits = {.from = frontier_start};
     keel_query ours;
     if (query) {
         TRY(struct_import(&ours, sizeof ours, query, "keel_query"));
         TRY(import_limits(&limits, scratch, subject, &ours));
     }
-    TRY(limits.any ? add_sources(reading, subject, &limits) : add_sources(reading, subject, NULL));
+    TRY(limits.any ? add_sources(reading, scratch, subject, &limits)
+                   : add_sources(reading, scratch, subject, NULL));
     reading->selection =
         (struct selection){frontier_floor(reading->since), false, limits.from, limits.to};
     return query ? narrow(reading, scratch, &ours) : KEEL_OK;

@@ -17,7 +17,10 @@ struct reading {
     struct frontier since; /* Sums are exact at times beyond this. */
     struct source *sources;
     size_t count;
+    uint64_t rows;           /* In the whole subject. */
+    struct traffic *traffic; /* NULL for a batch. */
     bool narrows_keys;
+    bool selects; /* Some rows may be left out for their times. */
 };
 
 /* `query` may be NULL. The reading borrows from the subject and `scratch`, and must not move. */
@@ -37,11 +40,6 @@ static inline struct payer subject_payer(struct subject subject)
 {
     const struct block *block = subject.snapshot ? &subject.snapshot->block : &subject.batch->block;
     return (struct payer){block->account, BLOCK_SETTLED};
-}
-
-static inline uint64_t subject_rows(struct subject subject)
-{
-    return subject.snapshot ? subject.snapshot->totals.rows : subject.batch->totals.rows;
 }
 
 #endif

@@ -51,8 +51,8 @@ static struct list_totals totals_of(const keel_batch *batch)
 /* `sign` is 1 or -1. */
 SPECIALISED void totals_change(struct list_totals *totals, int sign, const struct list_totals *part)
 {
-    totals->batches += (size_t)sign * part->batches;
-    totals->runs += (size_t)sign * part->runs;
+    totals->batches += (uint32_t)sign * part->batches;
+    totals->runs += (uint32_t)sign * part->runs;
     totals->rows += (size_t)sign * part->rows;
     totals->retractions += (size_t)sign * part->retractions;
     totals->file_bytes += (size_t)sign * part->file_bytes;
@@ -70,11 +70,12 @@ static const keel_batch *more_compacted(const keel_batch *most, const keel_batch
 struct family {
     struct account *account;
     const struct shape *shape;
+    struct traffic *traffic;
 };
 
 static struct family family_of(const keel_snapshot *node)
 {
-    return (struct family){node->block.account, node->shape};
+    return (struct family){node->block.account, node->shape, node->traffic};
 }
 
 static keel_snapshot *node_allocate(struct family family, uint32_t height, size_t count)
@@ -83,6 +84,7 @@ static keel_snapshot *node_allocate(struct family family, uint32_t height, size_
                                     sizeof *node + count * sizeof *node->items);
     if (node) {
         node->shape = family.shape;
+        node->traffic = family.traffic;
         node->count = (uint32_t)count;
         node->height = height;
         SEAM_COUNT(list_steps, count);
@@ -112,9 +114,9 @@ static keel_snapshot *node_new(struct family family, uint32_t height, const unio
     return node;
 }
 
-keel_snapshot *list_new(struct account *account, const struct shape *shape)
+keel_snapshot *list_new(struct account *account, const struct shape *shape, struct traffic *traffic)
 {
-    return node_new((struct family){account, shape}, 0, NULL, 0);
+    return node_new((struct family){account, shape, traffic}, 0, NULL, 0);
 }
 
 /* Adds `items` to `parent` as no node, one, or two if they overflow. Takes over the references. */
@@ -310,11 +312,34 @@ size_t list_find_overdrawn(const keel_snapshot *list, size_t first)
     return list->totals.batches;
 }
 
+static const keel_batch *last_batch(const keel_snapshot *node, size_t item)
+{
+    for (; node->height != 0; item = node->count - 1)
+        node = node->items[item].node;
+    return node->items[item].batch;
+}
+
+size_t list_search(const keel_snapshot *list, bool lower, frontier_test *test,
+                   struct frontier bound)
+{
+    size_t first = 0;
+    for (size_t end = list->count; first < end;) {
+        size_t middle = first + (end - first) / 2;
+        const struct description *description = &last_batch(list, middle)->description;
+        if (test(lower ? description->lower : description->upper, bound))
+            end = middle;
+        else
+            first = middle + 1;
+    }
+    if (first == list->count || list->height == 0)
+        return first == list->count ? list->totals.batches : first;
+    size_t before = 0;
+    for (size_t i = 0; i < first; i++)
+        before += list->items[i].node->totals.batches;
+    return before + list_search(list->items[first].node, lower, test, bound);
+}
+
 struct frontier list_upper(const keel_snapshot *list)
 {
-    if (list->count == 0)
-        return frontier_start;
-    while (list->height != 0)
-        list = list->items[list->count - 1].node;
-    return list->items[list->count - 1].batch->description.upper;
+    return list->count ? last_batch(list, list->count - 1)->description.upper : frontier_start;
 }

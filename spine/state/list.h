@@ -6,6 +6,7 @@
 #define KEEL_SPINE_STATE_LIST_H
 
 #include "spine/batch/batch.h"
+#include "spine/state/traffic.h"
 
 #include <keel/read.h>
 
@@ -13,9 +14,15 @@ enum {
     LIST_FANOUT = 64
 };
 
+/* Adjacent batches, by position in the list. */
+struct batch_range {
+    size_t first;
+    size_t count;
+};
+
 struct list_totals {
-    size_t batches;
-    uint64_t runs;
+    uint32_t batches; /* More of either would not fit in memory. */
+    uint32_t runs;
     uint64_t rows;
     uint64_t retractions;
     uint64_t file_bytes;
@@ -32,6 +39,8 @@ union list_item {
 struct keel_snapshot {
     struct block block;
     const struct shape *shape;
+    struct traffic
+        *traffic; /* Where readers count. Like the shape, it lives as long as the account. */
     uint32_t count;
     uint32_t height;
     struct list_totals totals;
@@ -41,7 +50,8 @@ struct keel_snapshot {
 
 /* Each returns a new list, or NULL with a message. list_splice() puts `batch` in place of `removed`
  * batches from `first`, or at the end if that is none; it takes its own reference. */
-keel_snapshot *list_new(struct account *account, const struct shape *shape);
+keel_snapshot *list_new(struct account *account, const struct shape *shape,
+                        struct traffic *traffic);
 keel_snapshot *list_splice(const keel_snapshot *list, size_t first, size_t removed,
                            keel_batch *batch);
 
@@ -71,6 +81,12 @@ static inline keel_batch *list_at(const keel_snapshot *list, size_t index)
 
 /* Borrows `count` batches from `first`. */
 void list_read(keel_batch **batches, const keel_snapshot *list, size_t first, size_t count);
+
+/* The first batch whose lower, or else upper, frontier passes `test`, or the count of batches. The
+ * frontiers only rise, so once one passes all later ones must. */
+typedef bool frontier_test(struct frontier edge, struct frontier bound);
+size_t list_search(const keel_snapshot *list, bool lower, frontier_test *test,
+                   struct frontier bound);
 
 /* The first overdrawn batch from `first` on, or the count of batches. */
 size_t list_find_overdrawn(const keel_snapshot *list, size_t first);

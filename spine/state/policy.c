@@ -2,6 +2,11 @@
  * wide: batches fall into tiers by powers of eight, and eight of a tier make one of the next. An
  * update is rewritten log8(n) times, and a spine has at most seven batches in each tier.
  *
+ * A spine that is read wants fewer. Each boundary between batches costs every search a probe, which
+ * is rent; a merge buys the boundaries off. The newest batches are merged as soon as the rent paid
+ * on their boundaries equals the price, so these merges never cost more than the probes that led to
+ * them. Read as often as it is written, a spine of small rows then counts in binary.
+ *
  * Where that would leave too many, the merge chosen is the one that does the most ordering for each
  * row it moves: the entropy of its inputs' sizes. Where retractions promise that a third of the
  * spine will cancel, all of it is merged. */
@@ -17,6 +22,15 @@ enum {
     MIN_CHURN_ROWS = 256,
     TAIL_RATIO = 4,          /* An idle spine merges at most this part of itself to speed reads. */
     FILE_REWRITE_RATIO = 16, /* A file is rewritten while idle only to drop this part of it. */
+};
+
+/* Costs, in the time that a merge takes to copy one byte. */
+enum {
+    PROBE_COST = 80,
+    BYTE_KEY_PROBE_COST = 160,
+    ROW_COST = 16,
+    MERGE_COST = 3000,
+    FILE_BYTE_COST = 8,
 };
 
 struct view {
@@ -164,6 +178,33 @@ static struct batch_range pick_tier(const struct view *view)
     return inputs;
 }
 
+/* The boundary before a batch has been there since the rows after it began to arrive, and reads
+ * come in proportion to rows. `busy` may be NULL. */
+static struct batch_range pick_for_reads(const struct version *version, keel_batch *const *batches,
+                                         const bool *busy, size_t count)
+{
+    bool bytes = shape_is_bytes(version->list->shape, FIELD_KEY);
+    uint64_t rent_rate =
+        (uint64_t)version->read_ratio * (bytes ? BYTE_KEY_PROBE_COST : PROBE_COST) / READ_RATIO_ONE;
+    struct batch_range inputs = no_merge;
+    uint64_t rows = 0;
+    uint64_t rent = 0;
+    uint64_t price = MERGE_COST;
+    for (size_t taken = 1;
+         rent_rate != 0 && taken <= min_size(count, MAX_INPUTS) && !(busy && busy[count - taken]);
+         taken++) {
+        const struct totals *totals = &batches[count - taken]->totals;
+        if (totals->rows != 0) /* An empty batch costs a read nothing. */
+            rent += rows * rent_rate;
+        rows += totals->rows;
+        price +=
+            totals->rows * ROW_COST + totals->memory.size + totals->file_bytes * FILE_BYTE_COST;
+        if (rent >= price)
+            inputs = (struct batch_range){count - taken, taken};
+    }
+    return inputs;
+}
+
 static struct batch_range pick_most_even(const struct view *view)
 {
     struct batch_range best = no_merge;
@@ -207,6 +248,8 @@ struct batch_range policy_owed(const struct policy *policy, const struct version
     if (inputs.count == 0)
         inputs = pick_cancelling(&view);
     if (inputs.count == 0)
+        inputs = pick_for_reads(version, view.batches, view.busy, view.count);
+    if (inputs.count == 0)
         inputs = pick_tier(&view);
     if (inputs.count == 0 && is_crowded(version, policy->backlog_limit))
         inputs = pick_most_even(&view);
@@ -220,9 +263,11 @@ bool policy_still_content(const struct policy *policy, const struct version *ver
     if (may_cancel(version) || joined > 1 || version->list->height != 0 ||
         is_crowded(version, policy->backlog_limit))
         return false;
+    const union list_item *items = version->list->items;
+    if (pick_for_reads(version, &items->batch, NULL, version->backlog).count != 0)
+        return false;
     if (joined == 0)
         return true;
-    const union list_item *items = version->list->items;
     unsigned tier = tier_of(items[first_new].batch);
     size_t members = 1;
     for (size_t i = first_new; i-- > 0 && tier_of(items[i].batch) <= tier;)

@@ -77,7 +77,8 @@ static struct batch_range owed_after(const struct policy *policy, const struct v
     if (!old || version->merger_count != old->merger_count ||
         version->list->totals.overdrawn_bytes != 0)
         return policy_owed(policy, version);
-    if (version->backlog == old->backlog && version->holds == old->holds)
+    if (version->backlog == old->backlog && version->holds == old->holds &&
+        version->read_ratio == old->read_ratio)
         return old->owed;
     if (old->owed.count != 0 || !policy_still_content(policy, version, old->backlog))
         return policy_owed(policy, version);
@@ -95,7 +96,10 @@ static struct version *version_of(struct state *state, const struct draft *draft
     version->list = draft->list;
     version->holds = draft->holds;
     version->backlog = draft->backlog;
-    version->merger_count = draft->merger_count;
+    version->merger_count = (uint32_t)draft->merger_count;
+    bool same_list = draft->old && draft->old->list == draft->list;
+    version->read_ratio =
+        same_list ? draft->old->read_ratio : RELAXED_LOAD(&draft->list->traffic->read_ratio);
     memcpy(version->mergers, draft->mergers, mergers_bytes);
     version->owed = owed_after(&state->policy, version, draft->old);
     return version;

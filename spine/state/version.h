@@ -11,12 +11,6 @@ enum {
     MAX_INPUTS = 64
 };
 
-/* Adjacent batches, by position in the list. */
-struct batch_range {
-    size_t first;
-    size_t count;
-};
-
 struct merging {
     struct merger *merger;
     struct batch_range inputs;
@@ -28,7 +22,8 @@ struct version {
     struct holds *holds;
     size_t backlog;          /* The leading batches that are not behind a hold. */
     struct batch_range owed; /* The merge to begin next, if its count is not 0. */
-    size_t merger_count;
+    uint32_t read_ratio;     /* See traffic.h; as it was when the list last changed. */
+    uint32_t merger_count;
     struct merging mergers[];
 };
 

@@ -17,6 +17,7 @@ keel_status merge_stream_init(struct merge_stream *stream, const struct shape *s
     stream->capacity = capacity;
     stream->rows_left = 0;
     stream->reuse = false;
+    stream->ahead.count = 0;
     rows_init(&stream->window, shape, shape->ordered ? EXTRA_FIELDS : 0);
     consolidator_init(&stream->consolidator, scratch);
     stream->consolidator.sorter.ahead = &stream->ahead;
@@ -103,7 +104,8 @@ static bool at_reusable_chunk(const struct merge_stream *stream, const struct so
     if (source->at.row != 0 || source->at.chunk == source->end.chunk)
         return false;
     const struct chunk_summary *summary = &source->run->entries[source->at.chunk].chunk->summary;
-    return (summary->image_bytes >= CHUNK_IMAGE_BYTES / 2 ||
+    return !block_is_embedded(&source->run->block) &&
+           (summary->image_bytes >= CHUNK_IMAGE_BYTES / 2 ||
             summary->rows >= SEAM_LIMIT(chunk_rows, CHUNK_MAX_ROWS) / 2) &&
            stands_alone(stream, summary);
 }

@@ -81,7 +81,7 @@ static size_t rows_within(const struct cells_in *a, const struct cells_in *b, si
 }
 
 /* These may point past the end. */
-SPECIALISED void prefetch_cells(const uint64_t *cells, size_t index)
+SPECIALISED void prefetch_cell(const uint64_t *cells, size_t index)
 {
     __builtin_prefetch((const void *)((uintptr_t)cells + index * sizeof *cells));
 }
@@ -91,10 +91,10 @@ SPECIALISED void prefetch_cells(const uint64_t *cells, size_t index)
 SPECIALISED void prefetch_next(const uint64_t *out, const uint64_t *a, const uint64_t *b,
                                size_t row, size_t lane_rows)
 {
-    prefetch_cells(a, LANES / 2 * (lane_rows + row));
-    prefetch_cells(b, LANES / 2 * (lane_rows + row));
-    prefetch_cells(out, LANES * (lane_rows + row));
-    prefetch_cells(out, LANES * (lane_rows + row) + LINE_CELLS);
+    prefetch_cell(a, LANES / 2 * (lane_rows + row));
+    prefetch_cell(b, LANES / 2 * (lane_rows + row));
+    prefetch_cell(out, LANES * (lane_rows + row));
+    prefetch_cell(out, LANES * (lane_rows + row) + LINE_CELLS);
 }
 
 /* Writes a row of a lane, of whose predecessors `*in_a` came from `a`. */

@@ -450,20 +450,23 @@ void sorter_order(struct sorter *sorter, const struct rows *rows)
 {
     const struct shape *shape = rows->shape;
     const struct cells *keys = &rows->field[FIELD_KEY];
-    if (rows->count <= COUNTED_ROWS && !shape_is_bytes(shape, FIELD_KEY) && !keys->constant &&
-        order_by_counting(sorter->order, keys->ints, rows->count)) {
-        sorter->keys_repeat = false;
-        sorter->equal_count = 0;
-        return;
-    }
-    struct criteria criteria = {.sorter = sorter, .kernels = shape->kernels};
+    struct criteria criteria;
+    criteria.sorter = sorter;
+    criteria.kernels = shape->kernels;
+    criteria.count = 0;
     add_criteria(&criteria, rows, 0, shape->first_diff);
     criteria.own_count = criteria.count; /* Tags stop here, so that equal rows always tie. */
 
     size_t count = rows->count;
+    if (count <= COUNTED_ROWS && criteria.count != 0 && criteria.by[0].ints &&
+        order_by_counting(sorter->order, criteria.by[0].ints, count)) {
+        sorter->keys_repeat = keys->constant;
+        sorter->equal_count = 0;
+        return;
+    }
     struct level level = {0, shape_is_bytes(shape, FIELD_KEY) ? rows->shared_key_bytes : 0};
     size_t ties = count - 1;
-    if (count > 1 && count <= MAX_TAGGED_ROWS &&
+    if (count > INSERTION_ROWS && count <= MAX_TAGGED_ROWS &&
         make_tags(sorter->tags, &level, &criteria, NULL, count, 0)) {
         ties = order_by_tags(&criteria, count);
         if (ties_are_tangled(&criteria, level, ties, count))

@@ -74,7 +74,8 @@ keel_status rewrite_run(struct run **run, struct rewrite *rewrite, struct scratc
     rewrite->input_rows = stream.rows_left;
 
     struct encoder encoder;
-    encoder_init(&encoder, rewrite->shape, scratch, max_u64(rewrite->run_rows, stream.rows_left));
+    encoder_init(&encoder, rewrite->shape, scratch, max_u64(rewrite->run_rows, stream.rows_left),
+                 rewrite->probed);
     encoder.place = rewrite->place;
     encoder.context = rewrite->context;
     keel_status status = pump(rewrite, &stream, &encoder);

@@ -122,6 +122,14 @@ KEEL_API void keel_spine_close(keel_spine *spine);
 KEEL_API keel_status keel_spine_insert(keel_spine *spine, keel_batch *batch);
 KEEL_API keel_status keel_spine_try_insert(keel_spine *spine, keel_batch *batch);
 
+/* Ends a round: keel_batcher_seal() at `upper`, keel_spine_insert() and keel_hold_advance(), in one
+ * swap and at less cost. Readers see all of it or none, and after a failure the batcher still has
+ * its updates. The batcher and the hold are the spine's own, and no event's callback may use that
+ * batcher. `hold` may be NULL, and then its two frontiers are not read. Lock-free. */
+KEEL_API keel_status keel_spine_commit(keel_spine *spine, keel_batcher *batcher,
+                                       keel_frontier upper, keel_hold *hold, keel_frontier logical,
+                                       keel_frontier physical);
+
 typedef enum keel_effort {
     KEEL_WORK_OWED = 0, /* Merges that keep the batches few. */
     KEEL_WORK_IDLE = 1, /* Also those worth doing when there is nothing else to do. */

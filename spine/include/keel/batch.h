@@ -37,9 +37,9 @@ KEEL_API keel_batch *keel_batch_retain(keel_batch *batch);
 KEEL_API void keel_batch_release(keel_batch *batch);
 
 /* Makes one batch of `count` parts that several writers sealed, each with its own batcher of the
- * same spine, over the same interval. No row is read or copied, and one insert makes them all
- * visible. Updates of one pair at one time compose in the order of `parts`. The caller keeps its
- * references to the parts. Any thread; lock-free. */
+ * same spine, over the same interval. Only parts of a few rows are copied, and one insert makes
+ * them all visible. Updates of one pair at one time compose in the order of `parts`. The caller
+ * keeps its references to the parts. Any thread; lock-free. */
 KEEL_API keel_status keel_batch_combine(keel_batch **batch, keel_batch *const *parts, size_t count);
 
 /* Opens a batcher whose first batch starts at the spine's upper frontier. One thread at a time may

@@ -80,7 +80,13 @@ KEEL_API keel_status keel_cursor_step_key(keel_cursor *cursor);
 KEEL_API keel_status keel_cursor_seek_key(keel_cursor *cursor, keel_datum key);
 KEEL_API keel_status keel_cursor_rewind(keel_cursor *cursor);
 
-/* The same among the values of the current key. Past its last value the cursor stays on the key. */
+/* Moves to the first value of `key` itself, or else to no key, where the cursor stays until a seek
+ * or rewind. It uses the filters, so an absent key costs far less than with keel_cursor_seek_key().
+ */
+KEEL_API keel_status keel_cursor_find_key(keel_cursor *cursor, keel_datum key);
+
+/* Steps, seeks and rewinds among the values of the current key. Past its last value the cursor
+ * stays on the key. */
 KEEL_API keel_status keel_cursor_step_val(keel_cursor *cursor);
 KEEL_API keel_status keel_cursor_seek_val(keel_cursor *cursor, keel_datum val);
 KEEL_API keel_status keel_cursor_rewind_vals(keel_cursor *cursor);

@@ -1,0 +1,69 @@
+/* Finding the rows of some keys in every run. Joins, lookups and exact seeks all start here.
+ *
+ * Finding a key in a run takes dependent cache misses: its filter or bucket, the chunk's header,
+ * the keys, and the other fields. So a group of keys goes through every run together, one step at a
+ * time, and each step prefetches what the next will read. */
+#ifndef KEEL_SPINE_READ_PROBE_H
+#define KEEL_SPINE_READ_PROBE_H
+
+#include "spine/read/query.h"
+
+enum {
+    GROUP_KEYS = 256 /* The most in a group. */
+};
+
+/* The rows of one key in one chunk. Until the last step, it is only a chunk that may have some. */
+struct hit {
+    const struct run_entry *entry;
+    const struct column *image;
+    struct row_range rows;
+    uint32_t source;
+    uint16_t key;  /* In the group. */
+    uint16_t clue; /* What one step of probe.c leaves for the next. */
+};
+
+struct prober {
+    const struct reading *reading;
+    uint32_t capacity; /* Keys in a group. */
+    uint32_t count;
+    keel_datum *keys; /* The bytes of a key that was found are lent by its batch. */
+    uint32_t *hashes;
+    struct bucket_pattern *patterns;
+    const struct run_entry **entries;
+    struct hit *hits; /* In order of source, then key. */
+    struct hit *hits_end;
+};
+
+/* Prepares for `keys` keys in all. */
+keel_status prober_init(struct prober *prober, const struct reading *reading,
+                        struct scratch *scratch, size_t keys);
+
+/* Probes for the next group of a checked column, whose keys [first, end) are left. */
+keel_status prober_find(struct prober *prober, keel_column keys, size_t first, size_t end);
+
+static inline uint32_t hit_rows(const struct hit *hit)
+{
+    return hit->rows.end - hit->rows.first;
+}
+
+static inline const struct source *hit_source(const struct prober *prober, const struct hit *hit)
+{
+    return &prober->reading->sources[hit->source];
+}
+
+static inline uint32_t hit_chunk(const struct prober *prober, const struct hit *hit)
+{
+    return (uint32_t)(hit->entry - hit_source(prober, hit)->run->entries);
+}
+
+/* Whether the key may have more rows in later chunks. */
+static inline bool hit_may_go_on(const struct prober *prober, const struct hit *hit)
+{
+    return hit->rows.end == hit->entry->rows &&
+           hit_chunk(prober, hit) + 1 < hit_source(prober, hit)->run->count;
+}
+
+/* Moves such a hit to the key's rows in the next chunk, which may be none. */
+keel_status hit_go_on(const struct prober *prober, struct hit *hit);
+
+#endif
