@@ -11,6 +11,7 @@ struct table {
     keel_batcher *batcher;
     keel_hold *hold;
     keel_snapshot *snapshot; /* NULL until the first read. */
+    keel_join *join;
     keel_datum keys[LIVE_ROUND_SIZE], vals[LIVE_ROUND_SIZE]; /* For a round of texts. */
 };
 
@@ -26,6 +27,7 @@ static void *open_table(const struct live_setup *setup)
     must(keel_spine_open(&table->spine, table->runtime, &spine));
     must(keel_hold_open(&table->hold, table->spine, "bench"));
     must(keel_batcher_open(&table->batcher, table->spine));
+    must(keel_join_open(&table->join, table->spine));
     return table;
 }
 
@@ -87,6 +89,20 @@ static uint64_t probe_by_cursor(struct table *table, const struct live_round *ro
     return sum;
 }
 
+static uint64_t probe_by_join(struct table *table, keel_column keys, size_t count)
+{
+    uint64_t sum = 0;
+    keel_matches matches = {KEEL_MATCHES_INIT};
+    must(keel_join_keys(table->join, table->snapshot, keys, count, NULL));
+    do {
+        must(keel_join_step(&matches, table->join, 0));
+        const keel_updates *found = &matches.updates;
+        for (size_t i = 0; i < found->count; i++)
+            sum += weigh_match(matches.probe[i], integer_at(found->vals, i), found->diffs.i64[i]);
+    } while (matches.more);
+    return sum;
+}
+
 static uint64_t probe(void *self, const struct live_round *round)
 {
     struct table *table = self;
@@ -94,6 +110,8 @@ static uint64_t probe(void *self, const struct live_round *round)
     if (table->read == READ_CURSOR)
         return probe_by_cursor(table, round);
     keel_column keys = to_keel(table->keys, round->probes, round->count);
+    if (table->read == READ_JOIN)
+        return probe_by_join(table, keys, round->count);
     return probe_by_lookup(table, keys, round->count);
 }
 
@@ -107,10 +125,7 @@ static void insert(void *self, const struct live_round *round)
                             .time = {{round->time}}};
     must(keel_batcher_push(table->batcher, &updates));
     keel_frontier upper = keel_at(round->time + 1);
-    keel_batch *batch;
-    must(keel_batcher_seal(&batch, table->batcher, upper));
-    must(keel_spine_insert(table->spine, batch));
-    must(keel_hold_advance(table->hold, upper, upper));
+    must(keel_spine_commit(table->spine, table->batcher, upper, table->hold, upper, upper));
 }
 
 static uint64_t contents(void *self)
@@ -133,6 +148,7 @@ static uint64_t contents(void *self)
 static void close_table(void *self)
 {
     struct table *table = self;
+    keel_join_close(table->join);
     keel_snapshot_release(table->snapshot);
     keel_batcher_close(table->batcher);
     keel_hold_close(table->hold);

@@ -168,6 +168,11 @@ def triangles(label: str, program: str, *environment: tuple[str, str]) -> Probe:
     return Probe(label, launch, "triangles")
 
 
+def counted(label: str, figure: str) -> Probe:
+    launch = Launch("keel-bench", figure, takes_keys=True, counted=True)
+    return Probe(label, launch, figure)
+
+
 ROCKSDB = tuple(
     Probe(f"RocksDB, {mode}", Launch("rocksdb-bench", "store", (mode,)), "store-ingest")
     for mode in ("log", "flush")
@@ -176,7 +181,13 @@ ROCKSDB = tuple(
 ROWS = (
     live("live-unique", 4),
     live("live-fanout", 2),
+    live("live-join", 4, "live-fanout"),
+    live("live-skewed", 3),
     live("live-cursor", 1, "live-fanout"),
+    live("live-wide", 2, text=True),
+    live("live-window", 3),
+    live("live-round-10", 1.5),
+    live("live-round-1", 0.7),
     Row(
         "triangles",
         0.5,
@@ -185,6 +196,14 @@ ROWS = (
             triangles(f"hash sets, {allocator}", "triangles-absl", *environment)
             for allocator, environment in ABSEIL_ALLOCATORS.items()
         ),
+    ),
+    Row(
+        "round-instructions",
+        None,
+        counted("Keel", "insert-round-1"),
+        (counted("with its join", "live-round-1"),),
+        limit=4000,
+        pairs=1,
     ),
     plain("merge", 6),
     plain("merge-cancel", 6),

@@ -6,11 +6,25 @@
 
 #define MILLION ((size_t)1000000)
 #define FANOUT .keys = MILLION / 2, .updates = 4 * MILLION, .round_size = 1000
+#define MILLION_ROWS .keys = MILLION / 4, .preload = MILLION
 
 static const struct live_setup setups[] = {
     {"live-unique", LIVE_DISTINCT, READ_LOOKUP, .updates = 5 * MILLION, .round_size = 1000},
     {"live-fanout", LIVE_GROWING, READ_LOOKUP, FANOUT},
     {"live-cursor", LIVE_GROWING, READ_CURSOR, FANOUT},
+    {"live-join", LIVE_GROWING, READ_JOIN, FANOUT},
+    {"live-skewed", LIVE_SKEWED, READ_JOIN, .preload = 2 * MILLION, .updates = 4 * MILLION,
+     .round_size = 1000},
+    {"live-wide", LIVE_GROWING, READ_JOIN, .keys = MILLION / 4, .updates = MILLION,
+     .round_size = 1000, .text = true},
+    {"live-window", LIVE_WINDOW, READ_JOIN, MILLION_ROWS, .updates = 4 * MILLION,
+     .round_size = 1000},
+    {"live-round-10", LIVE_GROWING, READ_JOIN, MILLION_ROWS, .updates = MILLION / 2,
+     .round_size = 10},
+    {"live-round-1", LIVE_GROWING, READ_JOIN, MILLION_ROWS, .updates = MILLION / 5,
+     .round_size = 1},
+    {"insert-round-1", LIVE_GROWING, READ_NOTHING, MILLION_ROWS, .updates = MILLION / 5,
+     .round_size = 1},
 };
 
 struct live_session {

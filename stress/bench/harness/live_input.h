@@ -30,6 +30,7 @@ enum live_read {
     READ_NOTHING,
     READ_LOOKUP,
     READ_CURSOR,
+    READ_JOIN,
 };
 
 struct live_setup {
