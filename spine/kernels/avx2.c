@@ -5,7 +5,9 @@
 
 #define TARGET __attribute__((target("avx2,bmi,bmi2,popcnt")))
 #define KERNEL TARGET static inline
+#define CONDITIONAL_MOVES
 #include "spine/kernels/loops.h"
+#include "spine/kernels/two_way_loop.h"
 
 #include <immintrin.h>
 
@@ -403,6 +405,7 @@ const struct kernels kernels_avx2 = {
     .list_nonzero = list_nonzero,
     .list_zero_flags = list_zero_flags,
     .list_changes = list_changes,
+    .merge_two_way = loop_merge_two_way,
     .descents = descents,
     .sort_blocks = sort_blocks,
     .merge = merge,

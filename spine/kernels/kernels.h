@@ -9,7 +9,8 @@
 /* Runs of tags are padded with UINT32_MAX to a multiple of TAG_STEP. */
 enum {
     TAG_STEP = 32,
-    TAG_BLOCK = 64
+    TAG_BLOCK = 64,
+    TWO_WAY_ROWS = 512 /* merge_two_way() is fastest on multiples of this. */
 };
 
 struct range {
@@ -22,6 +23,18 @@ struct tag_bits {
     uint64_t base;
     unsigned down;
     unsigned up;
+};
+
+/* Sorted keys and their values; `vals` is NULL if they are constant. */
+struct cells_in {
+    const uint64_t *keys;
+    const uint64_t *vals;
+    size_t count;
+};
+
+struct cells_out {
+    uint64_t *keys;
+    uint64_t *vals;
 };
 
 struct kernels {
@@ -51,6 +64,11 @@ struct kernels {
     size_t (*list_zero_flags)(uint32_t *list, const int8_t *flags, size_t count);
     /* Lists position 0, and each at which a value differs from the one before. */
     size_t (*list_changes)(uint32_t *list, const uint64_t *values, size_t count);
+
+    /* Writes the first `count` rows of two inputs, neither of which runs out before the last of
+     * those. Returns how many came from `a`, which wins ties. */
+    size_t (*merge_two_way)(struct cells_out out, struct cells_in a, struct cells_in b,
+                            size_t count);
 
     /* Tags; see spine/stream/order.c. tag() adds bits to each, which starts as its position if
      * `first`. */

@@ -1,6 +1,7 @@
 #include "spine/kernels/scalar.h"
 
 #include "spine/kernels/loops.h"
+#include "spine/kernels/two_way_loop.h"
 
 static size_t list_nonzero(uint32_t *list, const uint64_t *values, size_t count)
 {
@@ -69,6 +70,7 @@ const struct kernels kernels_scalar = {
     .list_nonzero = list_nonzero,
     .list_zero_flags = list_zero_flags,
     .list_changes = list_changes,
+    .merge_two_way = loop_merge_two_way,
     .descents = descents,
     .sort_blocks = sort_blocks,
     .merge = merge,

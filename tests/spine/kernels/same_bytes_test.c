@@ -1,5 +1,6 @@
 /* The scalar and the tuned kernels write the same bytes. */
 #include "spine/batch/batch.h"
+#include "spine/kernels/dispatch.h"
 #include "tests/support/domain.h"
 #include "tests/support/fixture/fixture.h"
 
@@ -68,6 +69,8 @@ static void assert_same_chunks(const struct run *left, const struct run *right)
 
 static void both_kernels_write_the_same_chunks(void **state)
 {
+    if (kernels_best() == &kernels_scalar)
+        skip(); /* There is one set here, which reference_test.c checks. */
     /* Recycled memory, so that a byte that neither kernel writes is likely to differ. */
     counter_remove();
     const keel_kind kinds[] = {KEEL_U64, KEEL_BYTES, KEEL_U64, KEEL_FIXED};
