@@ -71,7 +71,12 @@ struct seam {
     /* If set, may damage what a merge's slice has just produced: a `struct rows`, from `first` on.
      */
     void (*_Atomic alter_rows)(void *rows, size_t first);
-    _Atomic uint64_t list_steps; /* Entries of batch lists copied, or weighed by the policy. */
+    _Atomic uint64_t list_steps;      /* Entries of batch lists copied, or weighed by the policy. */
+    _Atomic uint64_t batches_visited; /* By a search of a list, or by a read. */
+    /* Which ways lookups took. */
+    _Atomic uint64_t later_groups; /* Groups of keys after a call's first. */
+    _Atomic uint64_t keys_collated;
+    _Atomic uint64_t keys_streamed;
     /* If not zero, these shrink the units of work, so that small tests reach every path. */
     uint32_t chunk_rows;
     uint32_t window_rows;

@@ -143,11 +143,13 @@ static keel_status deliver_group(struct lookup *lookup)
         if (lookup->rows[key] == 1) {
             deliver_row(lookup, lookup->last_hits[key]);
         } else if (lookup->rows[key] > COLLATED_ROWS) {
+            SEAM_COUNT(keys_streamed, 1);
             TRY(stream_rows(lookup, key));
         } else if (lookup->rows[key] != 0 && lookup->ends[key] != 0) {
             keel_updates updates = updates_slice(lookup->reading.shape, &lookup->collated.lent,
                                                  start, lookup->ends[key] - start);
             start = lookup->ends[key];
+            SEAM_COUNT(keys_collated, 1);
             lookup->on_updates(lookup->context, lookup->first_key + key, &updates);
         }
     }
@@ -165,6 +167,7 @@ static keel_status look_up(struct lookup *lookup, struct subject subject, keel_c
     TRY(shape_check_column(reading->shape, FIELD_KEY, keys, count));
     TRY(prober_init(prober, reading, lookup->scratch, count));
     for (lookup->first_key = 0; lookup->first_key < count; lookup->first_key += prober->count) {
+        SEAM_COUNT(later_groups, lookup->first_key != 0);
         TRY(prober_find(prober, keys, lookup->first_key, count));
         if (prober->hits_end != prober->hits)
             TRY(deliver_group(lookup));

@@ -34,6 +34,7 @@ static keel_status refuse_cut(const char *what, struct frontier cut, const keel_
 
 static const keel_batch *subject_batch(struct subject subject, size_t index)
 {
+    SEAM_COUNT(batches_visited, 1);
     return subject.snapshot ? list_at(subject.snapshot, index) : subject.batch;
 }
 

@@ -324,6 +324,7 @@ size_t list_search(const keel_snapshot *list, bool lower, frontier_test *test,
 {
     size_t first = 0;
     for (size_t end = list->count; first < end;) {
+        SEAM_COUNT(batches_visited, 1);
         size_t middle = first + (end - first) / 2;
         const struct description *description = &last_batch(list, middle)->description;
         if (test(lower ? description->lower : description->upper, bound))
