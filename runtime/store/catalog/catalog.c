@@ -75,10 +75,11 @@ static keel_status identify(struct catalog *catalog)
         return KEEL_OK;
     if (application != CATALOG_APPLICATION_ID)
         return FAIL(KEEL_E_CORRUPT, CATALOG_NAME " is not the catalog of a Keel store");
-    if (version != CATALOG_VERSION)
+    if (version < CATALOG_OLDEST_VERSION || version > CATALOG_VERSION)
         return FAIL(KEEL_E_FORMAT,
-                    CATALOG_NAME " has format version %" PRId64 ", and this Keel reads %d", version,
-                    CATALOG_VERSION);
+                    CATALOG_NAME " has format version %" PRId64 ", and this Keel reads %d to %d",
+                    version, CATALOG_OLDEST_VERSION, CATALOG_VERSION);
+    catalog->outdated = version < CATALOG_VERSION;
     return KEEL_OK;
 }
 

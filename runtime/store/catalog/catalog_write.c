@@ -75,6 +75,13 @@ keel_status catalog_prepare(struct catalog *catalog, uint32_t identity)
     return KEEL_OK;
 }
 
+keel_status catalog_upgrade(struct catalog *catalog)
+{
+    TRY(catalog_run(catalog, "PRAGMA user_version = " SQL_NUMBER(CATALOG_VERSION)));
+    catalog->outdated = false;
+    return KEEL_OK;
+}
+
 keel_status catalog_reserve(struct catalog *catalog, uint64_t end)
 {
     if (end > CATALOG_MAX_RESERVED)

@@ -10,6 +10,9 @@
  * what was loaded is durable: an earlier process may have written it and failed to sync. */
 keel_status catalog_prepare(struct catalog *catalog, uint32_t identity);
 
+/* Raises an outdated catalog's version, after which earlier releases refuse the store. */
+keel_status catalog_upgrade(struct catalog *catalog);
+
 /* Records that identities below `end` may be in use. */
 keel_status catalog_reserve(struct catalog *catalog, uint64_t end);
 

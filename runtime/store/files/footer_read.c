@@ -126,9 +126,10 @@ keel_status footer_open(struct footer *footer, const char *name, const void *fil
     memcpy(&footer->header, file, sizeof footer->header);
     if (memcmp(footer->header.magic, FORMAT_MAGIC, WORD_BYTES) != 0)
         return damaged(footer, "it does not begin with a header");
-    if (footer->header.version != FORMAT_VERSION)
-        return FAIL(KEEL_E_FORMAT, "%s has format version %" PRIu64 ", and this Keel reads %d",
-                    name, footer->header.version, FORMAT_VERSION);
+    if (footer->header.version < FORMAT_OLDEST_VERSION || footer->header.version > FORMAT_VERSION)
+        return FAIL(KEEL_E_FORMAT,
+                    "%s has format version %" PRIu64 ", and this Keel reads %d to %d", name,
+                    footer->header.version, FORMAT_OLDEST_VERSION, FORMAT_VERSION);
 
     size_t end = size - sizeof trailer;
     memcpy(&trailer, (const char *)file + end, sizeof trailer);

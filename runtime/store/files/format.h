@@ -18,7 +18,8 @@
 #define SECTION_SUMS "sums\0\0\0"
 
 enum {
-    FORMAT_VERSION = 1,
+    FORMAT_VERSION = 2,
+    FORMAT_OLDEST_VERSION = 1, /* Its files are files of the present format too. */
     WORD_BYTES = 8,
     SECTION_REQUIRED = 1,
     SUM_KNOWN = 1,

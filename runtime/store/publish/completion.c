@@ -10,6 +10,7 @@
 #include "runtime/store/publish/completion.h"
 
 #include "alloc/seam.h"
+#include "runtime/store/catalog/catalog_write.h"
 #include "runtime/store/files/footer_write.h"
 
 #include <fcntl.h>
@@ -153,6 +154,18 @@ static keel_status write_metadata(const struct pending *pending, char *footer, s
     return io_apply(IO_START_WRITEBACK, file);
 }
 
+_Static_assert(CATALOG_VERSION == FORMAT_VERSION, "the catalog must admit the files");
+
+/* The catalog admits a format before any file has its header. So wherever a crash falls, an earlier
+ * release either refuses the store or meets only files that it can read. */
+static keel_status admit_format(struct store *store)
+{
+    if (!store->catalog.outdated)
+        return KEEL_OK;
+    TRY(health_check(&store->directory.health));
+    return store_note_commit(store, catalog_upgrade(&store->catalog));
+}
+
 /* Writes the rest of the current file, which is finished, and leaves it to wait for its sync. */
 static keel_status write_footer(struct completion *completion)
 {
@@ -168,6 +181,7 @@ static keel_status write_footer(struct completion *completion)
     for (const struct member *member = pending->members; member; member = member->next)
         footer_encode(footer + member->at, member->batch, member->extents);
     TRY(check_footer(pending, footer, size));
+    TRY(admit_format(completion->store));
     keel_status status = reopen(pending);
     if (made_way(&status, completion))
         status = reopen(pending);

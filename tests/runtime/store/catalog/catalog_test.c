@@ -27,8 +27,8 @@ static void an_altered_catalog_is_refused(void **state)
         edit_catalog(edits[i]);
         assert_refused_untouched(KEEL_E_CORRUPT, "catalog.db is damaged");
     }
-    edit_catalog("PRAGMA user_version = 2");
-    assert_refused_untouched(KEEL_E_FORMAT, "format version 2");
+    edit_catalog("PRAGMA user_version = 3");
+    assert_refused_untouched(KEEL_E_FORMAT, "format version 3");
 }
 
 static void a_flipped_catalog_gives_an_error_or_the_truth(void **state)

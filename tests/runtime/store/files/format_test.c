@@ -1,4 +1,6 @@
 /* What this release makes of files that an earlier or a later one wrote. */
+#include "spine/batch/batch.h"
+#include "spine/chunk/index.h"
 #include "tests/runtime/store/support/forge.h"
 #include "tests/runtime/store/support/sample.h"
 
@@ -192,16 +194,13 @@ static void merge_all(keel_spine *spine)
     keel_hold_close(hold);
 }
 
-static void the_store_of_version_1_opens(void **state)
+/* Compares the first `samples` spines of the open store with fresh ones, before and after a merge,
+ * and publishes the merged ones. */
+static void check_samples(struct fixture *f, enum sample samples)
 {
-    struct fixture *f = *state;
     keel_runtime *memory = NULL;
     assert_ok(keel_runtime_open(&memory, NULL));
-    copy_fixture("v1");
-    open_store(f, .open_publication = 1);
-    open_store(f, .workers = 0);
-    assert_recovered(f, 2, SAMPLE_BLOB);
-    for (enum sample sample = 0; sample < SAMPLES; sample++) {
+    for (enum sample sample = 0; sample < samples; sample++) {
         keel_spine_options options = sample_options(sample);
         keel_spine *fresh = NULL;
         keel_spine *stored = NULL;
@@ -220,6 +219,121 @@ static void the_store_of_version_1_opens(void **state)
     keel_runtime_close(memory);
 }
 
+static void open_fixture(struct fixture *f, const char *name)
+{
+    copy_fixture(name);
+    open_store(f, .open_publication = 1);
+    open_store(f, .workers = 0);
+    assert_recovered(f, 2, SAMPLE_BLOB);
+}
+
+static void the_store_of_version_1_opens(void **state)
+{
+    open_fixture(*state, "v1");
+    check_samples(*state, SAMPLES_OF_FORMAT_1);
+}
+
+/* The first chunk of a stored sample has a hash table, and these keys. */
+static void assert_hashed(struct fixture *f, enum sample sample, bool grouped)
+{
+    keel_spine_options options = sample_options(sample);
+    keel_spine *spine = NULL;
+    assert_ok(keel_spine_open(&spine, f->runtime, &options));
+    keel_snapshot *snapshot = take_snapshot(spine);
+    const keel_batch *batch = keel_snapshot_batch(snapshot, 0);
+    struct chunk *chunk = batch->parts[0].run->entries[0].chunk;
+    const struct column *image = NULL;
+    assert_ok(chunk_open(&image, batch->shape, chunk));
+    assert_int_equal(image[FIELD_KEY].form == FORM_GROUPED, grouped);
+    assert_at_least(index_of(batch->shape, image, chunk->summary.rows)->buckets, 1);
+    keel_snapshot_release(snapshot);
+    keel_spine_close(spine);
+}
+
+static void the_store_of_version_2_opens(void **state)
+{
+    open_fixture(*state, "v2");
+    assert_hashed(*state, SAMPLE_GROUPS, true);
+    assert_hashed(*state, SAMPLE_PHRASES, true);
+    assert_hashed(*state, SAMPLE_PROBED, false);
+    check_samples(*state, SAMPLES);
+}
+
+/* SQLite keeps `user_version` big-endian at byte 60. The store must have been closed. */
+static unsigned catalog_version(void)
+{
+    struct bytes catalog = read_file(path_of("catalog.db").text);
+    unsigned version = (unsigned char)catalog.data[63];
+    free(catalog.data);
+    return version;
+}
+
+static uint64_t last_file_version(void)
+{
+    struct bytes file = read_file(path_of(last_file(".keel").text).text);
+    struct file_header header;
+    memcpy(&header, file.data, sizeof header);
+    free(file.data);
+    return header.version;
+}
+
+static void a_new_store_has_version_2(void **state)
+{
+    make_store(*state);
+    assert_int_equal(catalog_version(), 2);
+    assert_int_equal(last_file_version(), 2);
+}
+
+static void a_store_keeps_version_1_until_it_gets_a_file(void **state)
+{
+    struct fixture *f = *state;
+    copy_fixture("v1");
+    open_store(f, ALL_IN_FILES);
+    resume_spine(f, "numbers");
+    publish(f, "the same batches");
+    insert(f, .count = 500);
+    compact(f);
+    assert_at_least(spine_stats(f->spine).outputs_spilled, 1);
+    close_store(f);
+    assert_int_equal(catalog_version(), 1);
+    assert_int_equal(last_file_version(), 1);
+
+    open_store(f, .workers = 0);
+    resume_spine(f, "numbers");
+    push(f, .count = 500);
+    keel_batch *batch = seal(f);
+    assert_ok(keel_runtime_write_batch(NULL, NULL, f->runtime, batch));
+    keel_batch_release(batch);
+    assert_int_equal(last_file_version(), 2);
+    close_store(f);
+    assert_int_equal(catalog_version(), 2);
+}
+
+static void files_of_both_versions_make_one_spine(void **state)
+{
+    struct fixture *f = *state;
+    copy_fixture("v1");
+    open_store(f, .workers = 0);
+    resume_spine(f, "numbers");
+    insert(f, .count = 5000, .one_key = true);
+    publish(f, "mixed");
+    uint64_t hash = f->hash;
+    crash_store(f);
+
+    open_store(f, .workers = 0);
+    assert_int_equal(count_files(".keel"), 3);
+    assert_int_equal(last_file_version(), 2);
+    resume_spine(f, "numbers");
+    assert_int_equal(f->hash, hash);
+    keel_snapshot *snapshot = take_snapshot(f->spine);
+    assert_int_equal(look_up(snapshot, keel_u64(7)), 3 + 5000);
+    keel_snapshot_release(snapshot);
+    compact(f);
+    assert_contents(f);
+    close_store(f);
+    assert_int_equal(catalog_version(), 2);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -228,6 +342,10 @@ int main(void)
         STORE_TEST(a_file_without_sums_has_an_unknown_sum),
         STORE_TEST(impossible_metadata_is_refused),
         STORE_TEST(the_store_of_version_1_opens),
+        STORE_TEST(the_store_of_version_2_opens),
+        STORE_TEST(a_new_store_has_version_2),
+        STORE_TEST(a_store_keeps_version_1_until_it_gets_a_file),
+        STORE_TEST(files_of_both_versions_make_one_spine),
     };
     return run_tests_named(tests);
 }

@@ -35,6 +35,9 @@ keel_spine_options sample_options(enum sample sample)
          .shape = {.val = KEEL_NONE, .time_dims = 2, .diff_lanes = 2}},
         {KEEL_SPINE_DEFAULTS, .name = "compact", .compact_encoding = true},
         {KEEL_SPINE_DEFAULTS, .name = "lists", .shape = {.diff = &list}},
+        {KEEL_SPINE_DEFAULTS, .name = "groups"},
+        {KEEL_SPINE_DEFAULTS, .name = "phrases", .shape = {.key = KEEL_BYTES}},
+        {KEEL_SPINE_DEFAULTS, .name = "probed"},
     };
     return options[sample];
 }
@@ -62,6 +65,14 @@ static keel_status push_one(keel_batcher *batcher, enum sample sample, uint64_t 
         key = n * 37 + rng_mix(n + round) % 37;
         val = rng_mix(n % 6);
     }
+    if (sample == SAMPLE_GROUPS || sample == SAMPLE_PROBED)
+        key = rng_mix(sample == SAMPLE_GROUPS ? n / 12 : n + 1000 * round);
+    if (sample == SAMPLE_PHRASES) {
+        int width = (int)(n / 8 * 3 + 1);
+        bytes =
+            keel_bytes(text, (size_t)snprintf(text, sizeof text, "%.*u", width, (unsigned)n / 8));
+        update.keys = (keel_column){.bytes = &bytes};
+    }
     if (sample == SAMPLE_LISTS) {
         val = 0;
         bytes = keel_bytes(&"abcdefgh"[round], 1);
@@ -76,7 +87,7 @@ static keel_status push_one(keel_batcher *batcher, enum sample sample, uint64_t 
 static keel_status seal_part(keel_batch **part, keel_spine *spine, enum sample sample,
                              uint64_t round, uint64_t first, uint64_t writers)
 {
-    static const uint64_t rows[SAMPLES] = {200, 60, 40, 600, 5};
+    static const uint64_t rows[SAMPLES] = {200, 60, 40, 600, 5, 240, 120, 200};
     keel_batcher *batcher = NULL;
     TRY(keel_batcher_open(&batcher, spine));
     keel_status status = KEEL_OK;
@@ -106,12 +117,31 @@ static keel_status insert_round(keel_spine *spine, enum sample sample, uint64_t 
     return status;
 }
 
+static void ignore_updates(void *context, size_t index, const keel_updates *updates)
+{
+    (void)context, (void)index, (void)updates;
+}
+
+static keel_status probe(keel_spine *spine)
+{
+    static const uint64_t keys[1000];
+    keel_snapshot *snapshot = NULL;
+    TRY(keel_snapshot_take(&snapshot, spine));
+    keel_status status =
+        keel_snapshot_lookup(snapshot, (keel_column){.u64 = keys}, sizeof keys / sizeof *keys, NULL,
+                             ignore_updates, NULL);
+    keel_snapshot_release(snapshot);
+    return status;
+}
+
 /* Rounds 0 and 1 are merged, round 2 is empty, and round 3 stays as its two writers left it. */
 keel_status sample_make(keel_spine **spine, keel_runtime *runtime, enum sample sample)
 {
     keel_spine_options options = sample_options(sample);
     TRY(keel_spine_open(spine, runtime, &options));
     TRY(insert_round(*spine, sample, 0));
+    if (sample == SAMPLE_PROBED)
+        TRY(probe(*spine));
     TRY(insert_round(*spine, sample, 1));
     keel_hold *hold = NULL;
     keel_time merged[2] = {keel_tick(2), {{0, 10}}};

@@ -10,7 +10,12 @@ enum sample {
     SAMPLE_PRODUCTS, /* Product times, two lanes and no values. It is finished. */
     SAMPLE_COMPACT,  /* The compact encoding. */
     SAMPLE_LISTS,    /* A diff type of the host's, whose order matters. */
-    SAMPLES
+    /* These came with format 2. */
+    SAMPLE_GROUPS,  /* Integer keys that repeat. */
+    SAMPLE_PHRASES, /* Byte keys that repeat. */
+    SAMPLE_PROBED,  /* Distinct keys, in a spine that is read. */
+    SAMPLES,
+    SAMPLES_OF_FORMAT_1 = SAMPLE_GROUPS
 };
 
 #define SAMPLE_BLOB "offset 42\n"
