@@ -303,8 +303,8 @@ static void a_store_keeps_version_1_until_it_gets_a_file(void **state)
     push(f, .count = 500);
     keel_batch *batch = seal(f);
     assert_ok(keel_runtime_write_batch(NULL, NULL, f->runtime, batch));
+    assert_int_equal(last_file_version(), 2); /* The file lasts only as long as the batch. */
     keel_batch_release(batch);
-    assert_int_equal(last_file_version(), 2);
     close_store(f);
     assert_int_equal(catalog_version(), 2);
 }

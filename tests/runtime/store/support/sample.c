@@ -139,9 +139,9 @@ keel_status sample_make(keel_spine **spine, keel_runtime *runtime, enum sample s
 {
     keel_spine_options options = sample_options(sample);
     TRY(keel_spine_open(spine, runtime, &options));
-    TRY(insert_round(*spine, sample, 0));
     if (sample == SAMPLE_PROBED)
         TRY(probe(*spine));
+    TRY(insert_round(*spine, sample, 0));
     TRY(insert_round(*spine, sample, 1));
     keel_hold *hold = NULL;
     keel_time merged[2] = {keel_tick(2), {{0, 10}}};
