@@ -104,7 +104,7 @@ static keel_status load_description(struct description *description, struct scra
         keel_time *times = scratch_take(scratch, bytes.size);
         if (!times)
             return KEEL_E_MEMORY;
-        if (bytes.size != 0)
+        if (bytes.data)
             memcpy(times, bytes.data, bytes.size);
         *frontiers[i] = (struct frontier){times, bytes.size / sizeof *times};
     }

@@ -1,7 +1,7 @@
 /* A batch's `struct file`: where its chunks are read from, and where its durable copy is.
  *
  * The two differ. A batch in memory has only the durable copy, a fresh spill has none, and a small
- * spill's is in a file that it shares with the rest of its publication. */
+ * spill's is in a file that its publication packed. */
 #ifndef KEEL_RUNTIME_STORE_FILES_BATCH_FILE_H
 #define KEEL_RUNTIME_STORE_FILES_BATCH_FILE_H
 

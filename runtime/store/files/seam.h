@@ -57,10 +57,11 @@ struct io_seam {
     void *context;
     /* Deletes a file on the thread that lets go of it, so that the order of calls repeats. */
     bool delete_inline;
-    /* If not zero: the identities in one reservation, and the size up to which batches share a
-     * file. With a `shared_bytes` of 1, each has its own, and every spill is completed in place. */
+    /* If not zero: the identities in one reservation, and the size up to which a publication packs
+     * batches into one file. With a `packed_bytes` of 1, each has its own, and every spill is
+     * completed in place. */
     uint64_t reserved_files;
-    size_t shared_bytes;
+    size_t packed_bytes;
 };
 
 extern struct io_seam io_seam;

@@ -1,6 +1,7 @@
 /* A barrier costs as much as writing hundreds of kilobytes, so batches share them. A large spill
  * with a file of its own is completed in place, by adding a header and footer. Everything else is
- * copied to a shared file. All these files are written back together, and then synced and renamed.
+ * copied to a *packed* file, with other batches. All these files are written back together, and
+ * then synced and renamed.
  *
  * Each file that waits for its sync holds a descriptor. When no more can be had, those that wait
  * are synced early, so one descriptor is enough.
@@ -16,8 +17,8 @@
 #include <fcntl.h>
 
 enum {
-    /* A shared file lasts while any of its batches is needed, so this also bounds the waste. */
-    SHARED_BYTES = 1 << 20,
+    /* A packed file lasts while any of its batches is needed, so this also bounds the waste. */
+    PACKED_BYTES = 1 << 20,
     MOST_PENDING = 16,
 };
 
@@ -193,7 +194,7 @@ static keel_status write_footer(struct completion *completion)
     return KEEL_OK;
 }
 
-static keel_status end_shared(struct completion *completion)
+static keel_status end_packed(struct completion *completion)
 {
     if (!completion->current.disk)
         return KEEL_OK;
@@ -272,7 +273,7 @@ static bool lacks_location(const keel_batch *batch)
 static bool completes_in_place(const keel_batch *batch, struct survey survey)
 {
     return survey.in_own_file && batch_file_of(batch)->chunks->use == DISK_SPILL &&
-           survey.bytes > IO_SEAM(shared_bytes, SHARED_BYTES) / 2;
+           survey.bytes > IO_SEAM(packed_bytes, PACKED_BYTES) / 2;
 }
 
 static keel_status add_in_place(struct completion *completion, keel_batch *batch,
@@ -286,20 +287,20 @@ static keel_status add_in_place(struct completion *completion, keel_batch *batch
 
 static keel_status add_copy(struct completion *completion, keel_batch *batch, struct survey survey)
 {
-    struct pending *shared = &completion->current;
-    if (shared->disk && disk_end(shared->disk) + survey.bytes > IO_SEAM(shared_bytes, SHARED_BYTES))
-        TRY(end_shared(completion));
-    if (!shared->disk) {
+    struct pending *packed = &completion->current;
+    if (packed->disk && disk_end(packed->disk) + survey.bytes > IO_SEAM(packed_bytes, PACKED_BYTES))
+        TRY(end_packed(completion));
+    if (!packed->disk) {
         struct directory *directory = &completion->store->directory;
         uint64_t id = 0;
         TRY(claim_descriptor(completion));
         TRY(store_identify(&id, completion->store));
-        keel_status status = disk_create(&shared->disk, directory, id, DISK_PUBLICATION);
+        keel_status status = disk_create(&packed->disk, directory, id, DISK_PUBLICATION);
         if (made_way(&status, completion))
-            status = disk_create(&shared->disk, directory, id, DISK_PUBLICATION);
+            status = disk_create(&packed->disk, directory, id, DISK_PUBLICATION);
         TRY(status);
     }
-    return add_member(&shared->members, &completion->scratch, batch, survey.chunks, shared->disk);
+    return add_member(&packed->members, &completion->scratch, batch, survey.chunks, packed->disk);
 }
 
 /* Takes the batches that are completed `in_place`, or else the others. */
@@ -324,7 +325,7 @@ static keel_status complete_all(struct completion *completion, keel_batch *const
 {
     TRY(add_batches(completion, batches, count, true));
     TRY(add_batches(completion, batches, count, false));
-    TRY(end_shared(completion));
+    TRY(end_packed(completion));
     return sync_written(completion);
 }
 

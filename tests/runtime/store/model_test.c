@@ -15,7 +15,7 @@ static void every_shape_agrees_with_the_model(void **state)
         config.allowance = limits[rng_below(&rng, COUNT_OF(limits))];
         config.output_ceiling = limits[rng_below(&rng, COUNT_OF(limits))];
         config.workers = rng_one_in(&rng, 4) ? 2 : 0;
-        io_seam.shared_bytes = rng_one_in(&rng, 2);
+        io_seam.packed_bytes = rng_one_in(&rng, 2);
         struct model_report report;
         if (!model_run(&report, &config))
             fail_msg("%s", report.message);

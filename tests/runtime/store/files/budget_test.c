@@ -77,14 +77,14 @@ static void merges_past_the_budget_share_a_descriptor(void **state)
     }
     assert_int_equal(runtime_stats(f->runtime).store_descriptors, 7);
     *f = all[SPINES - 1];
-    io_seam.shared_bytes = 1; /* However large, a spill in a shared file has to be copied. */
+    io_seam.packed_bytes = 1; /* However large, a spill in a shared file has to be copied. */
     assert_reopens(f);
 }
 
 static void a_process_with_no_descriptor_left_merges_and_publishes(void **state)
 {
     struct fixture *f = *state;
-    io_seam.shared_bytes = 1;
+    io_seam.packed_bytes = 1;
     open_store(f, ALL_IN_FILES);
     open_spine(f, .name = "s");
     insert(f, .count = 100);
@@ -173,10 +173,59 @@ static void spills_keep_to_a_small_budget_and_give_the_disk_back(void **state)
     assert_eventually(runtime_stats(f->runtime).shared_spill_bytes <= MIB + 128 * KIB);
 }
 
+/* Each resting batch would keep a shared file that is otherwise dead. */
+static void sharing_by_choice_stops_when_it_wastes_the_disk(void **state)
+{
+    struct fixture *f = *state;
+    io_seam.delete_inline = true;
+    open_store(f, ALL_IN_FILES);
+    open_spine(f, .name = "s");
+    for (uint64_t i = 0; i < 130; i++)
+        insert(f, .first = i, .count = 1);
+    static char value[48 * KIB];
+    int64_t one = 1;
+    for (uint64_t round = 0; round < 800; round++) {
+        struct fixture brief = {.runtime = f->runtime};
+        open_spine(&brief, .shape.val = KEEL_BYTES);
+        assert_ok(try_push_one(&brief, keel_u64(0), keel_bytes(value, sizeof value),
+                               keel_bytes(&one, sizeof one)));
+        insert_pushed(&brief);
+        free_spine(&brief);
+        if (round % 10 == 0)
+            insert(f, .first = 1000 + round, .count = 1);
+    }
+    assert_in_range(runtime_stats(f->runtime).shared_spill_bytes, 8 * MIB, 18 * MIB);
+    assert_contents(f);
+}
+
+static void workers_share_files_while_those_are_replaced(void **state)
+{
+    struct fixture *f = *state;
+    open_store(f, ALL_IN_FILES, .workers = 3, .store_descriptors = KEEL_MIN_STORE_DESCRIPTORS);
+    struct fixture all[4] = {0};
+    for (size_t s = 0; s < COUNT_OF(all); s++) {
+        all[s].runtime = f->runtime;
+        open_spine(&all[s], .name = NULL);
+    }
+    tap_reset();
+    for (uint64_t i = 0; i < 40 * COUNT_OF(all); i++) {
+        insert(&all[i % COUNT_OF(all)], .first = i << 20, .count = 1500, .scattered = true);
+        allow_merging(&all[i % COUNT_OF(all)]);
+        assert_at_most(runtime_stats(f->runtime).store_descriptors, KEEL_MIN_STORE_DESCRIPTORS);
+    }
+    for (size_t s = 0; s < COUNT_OF(all); s++) {
+        compact(&all[s]);
+        assert_contents(&all[s]);
+        free_spine(&all[s]);
+    }
+    assert_at_least(tap_calls(OP(IO_OPEN)), 1);
+    assert_int_equal(count_files(".tmp"), 0);
+}
+
 /* Publishes a file for each batch, and returns the hash of their contents. */
 static uint64_t publish_files(struct fixture *f, uint64_t files, uint64_t rows)
 {
-    io_seam.shared_bytes = 1;
+    io_seam.packed_bytes = 1;
     open_store(f, .workers = 0);
     open_spine(f, .name = "s");
     for (uint64_t i = 0; i < files; i++)
@@ -245,6 +294,8 @@ int main(void)
         STORE_TEST(a_process_with_no_mapping_left_merges_and_publishes),
         STORE_TEST(batches_behind_a_stalled_hold_share_files),
         STORE_TEST(spills_keep_to_a_small_budget_and_give_the_disk_back),
+        STORE_TEST(sharing_by_choice_stops_when_it_wastes_the_disk),
+        STORE_TEST(workers_share_files_while_those_are_replaced),
         STORE_TEST(tiny_files_take_few_mappings),
         STORE_TEST(more_files_than_the_budget_reopen),
         STORE_TEST(more_files_than_the_process_can_map_reopen),

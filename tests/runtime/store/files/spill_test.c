@@ -262,7 +262,7 @@ static void shared_allowance(void **state)
 static void files_hold_no_descriptors(void **state)
 {
     struct fixture *f = *state;
-    io_seam.shared_bytes = 1;
+    io_seam.packed_bytes = 1;
     open_store(f, ALL_IN_FILES);
     open_spine(f, .name = "s");
     size_t descriptors = process_descriptors();
@@ -328,7 +328,7 @@ static void a_snapshot_outlives_its_store(void **state)
 static void a_late_slice_cannot_harm_a_complete_file(void **state)
 {
     struct fixture *f = *state;
-    io_seam.shared_bytes = 1;
+    io_seam.packed_bytes = 1;
     open_store(f, .output_ceiling = KEEL_BYTE_LIMIT(0));
     open_spine(f, .name = "s");
     insert_interleaved(f, 2, 50000);

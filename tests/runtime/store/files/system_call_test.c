@@ -5,6 +5,7 @@
 #include <fcntl.h>
 #include <stdio.h>
 #include <sys/stat.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 static char synced[4096]; /* The last part of the name of each file that was synced. */
@@ -81,12 +82,13 @@ static unsigned standard_descriptors_open(void)
 
 static atomic_bool logging;
 
-/* Fails if a line ever goes anywhere. */
+/* Fails if a line ever goes anywhere. Writing to a closed descriptor is the point, and in write()
+ * ThreadSanitizer would report it. */
 static keel_status call_log(void *argument)
 {
     (void)argument;
     while (logging)
-        if (write(STDERR_FILENO, "logged\n\n", 8) >= 0)
+        if (syscall(SYS_write, STDERR_FILENO, "logged\n\n", 8) >= 0)
             return KEEL_E_IO;
     return KEEL_OK;
 }
@@ -96,6 +98,7 @@ static void no_file_takes_a_standard_descriptor(void **state)
 {
     struct fixture *f = *state;
     int saved[3];
+    assert_ok(try_store()); /* When SQLite first seeds itself, it fills them with /dev/null. */
     logging = true;
     for (int fd = 0; fd < 3; fd++)
         saved[fd] = fcntl(fd, F_DUPFD_CLOEXEC, 3);

@@ -50,7 +50,7 @@ static void start(struct fixture *f, struct history *history)
     *history = (struct history){.status = KEEL_OK};
     remove_store();
     io_seam.delete_inline = true;
-    io_seam.shared_bytes = 500 * KIB;
+    io_seam.packed_bytes = 500 * KIB;
     io_seam.reserved_files = 3;
     open_store(f, .on_event = on_event, .context = history);
     open_spine(f, .name = "s");

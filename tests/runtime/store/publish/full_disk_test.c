@@ -56,7 +56,7 @@ static struct progress start(struct fixture *f)
     close_store(f);
     remove_store();
     io_seam.delete_inline = true;
-    io_seam.shared_bytes = 100 * KIB;
+    io_seam.packed_bytes = 100 * KIB;
     io_seam.reserved_files = 3;
     open_store(f, .output_ceiling = KEEL_BYTE_LIMIT(0));
     open_spine(f, .name = "s");

@@ -244,7 +244,7 @@ static void racing_publishers_lose_nothing(void **state)
 {
     struct fixture *f = *state;
     io_seam.reserved_files = 2;
-    io_seam.shared_bytes = 16 * KIB;
+    io_seam.packed_bytes = 16 * KIB;
     open_store(f, .workers = 2, .output_ceiling = KEEL_BYTE_LIMIT(0));
     struct writer writers[] = {{f->runtime, "a"}, {f->runtime, "b"}, {f->runtime, "c"}};
     struct call *calls[COUNT_OF(writers)];
