@@ -1,5 +1,6 @@
 #include "alloc/error.h"
 
+#include "alloc/utf8.h"
 #include "alloc/util.h"
 
 #include <stdarg.h>
@@ -19,6 +20,7 @@ void error_set(const char *format, ...)
     va_start(arguments, format);
     (void)vsnprintf(text, sizeof text, format, arguments);
     va_end(arguments);
+    utf8_repair(text);
     memcpy(message, text, strlen(text) + 1);
 }
 

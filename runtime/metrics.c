@@ -5,6 +5,7 @@
  * a scrape does not appear in the figures it reports. */
 #include "alloc/error.h"
 #include "alloc/system.h"
+#include "alloc/utf8.h"
 #include "alloc/util.h"
 
 #include <keel/metrics.h>
@@ -216,30 +217,11 @@ static void write_samples(struct writer *out, const struct figure *figure, const
                      states[i].label);
 }
 
-/* The size of the well-formed UTF-8 sequence that starts `text`, or zero. */
-static size_t utf8_size(const unsigned char *text)
-{
-    static const uint32_t least[] = {[2] = 0x80, [3] = 0x800, [4] = 0x10000};
-    if (text[0] < 0x80)
-        return 1;
-    if (text[0] < 0xc0 || text[0] >= 0xf8)
-        return 0;
-    size_t size = text[0] < 0xe0 ? 2 : text[0] < 0xf0 ? 3 : 4;
-    uint32_t code = text[0] & (0x7fU >> size);
-    for (size_t i = 1; i < size; i++) {
-        if ((text[i] & 0xc0) != 0x80)
-            return 0;
-        code = code << 6 | (text[i] & 0x3fU);
-    }
-    bool surrogate = code >= 0xd800 && code <= 0xdfff;
-    return code >= least[size] && code <= 0x10ffff && !surrogate ? size : 0;
-}
-
 static void label_with_name(char labels[LABELS_BYTES], const char *name)
 {
     char *out = stpcpy(labels, "spine=\"");
     for (size_t size = 0; *name; name += max_size(size, 1)) {
-        size = utf8_size((const unsigned char *)name);
+        size = utf8_size(name);
         if (*name == '\\' || *name == '"' || *name == '\n')
             *out++ = '\\';
         if (size == 0)

@@ -1,9 +1,9 @@
 /* Statuses, messages, and the conventions that every Keel header follows.
  *
- * - A call that fails returns a status, leaves a message, and changes nothing. Keel's own code
- * never aborts, prints or installs a signal handler. liburcu aborts if it cannot map memory at a
- * thread's first call (see keel_thread_register()), or if `membarrier` is forbidden after it has
- * loaded.
+ * - A call that fails returns a status, leaves a message, and changes nothing.
+ * - Keel's own code never aborts, prints or installs a signal handler. liburcu aborts if it cannot
+ *   map memory at a thread's first call (see keel_thread_register()), or if `membarrier` is
+ *   forbidden after it has loaded.
  * - Output parameters come first. A handle returned through one is the caller's; a returned
  *   pointer is borrowed. What `_open` gives, `_close` frees; batches and snapshots are shared, and
  *   go by `_release`. Either does nothing with NULL.
@@ -55,7 +55,8 @@ typedef enum keel_status {
     KEEL_E_SYSTEM = 16,     /* A thread could not start, or mimalloc could not be loaded. */
 } keel_status;
 
-/* The cause of this thread's latest failure, valid until its next call to Keel. Wait-free. */
+/* The cause of this thread's latest failure, valid until its next call to Keel. It is UTF-8, with
+ * `?` for each byte of a name or path that is no part of a whole character. Wait-free. */
 KEEL_API const char *keel_error_message(void);
 
 /* A constant name such as "would block". Any thread; wait-free. */

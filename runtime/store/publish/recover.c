@@ -1,5 +1,6 @@
 #include "runtime/store/publish/recover.h"
 
+#include "alloc/utf8.h"
 #include "runtime/store/catalog/catalog_load.h"
 #include "runtime/store/catalog/catalog_write.h"
 #include "runtime/store/files/read_back.h"
@@ -159,6 +160,7 @@ static void announce_set_aside(struct store *store, const struct findings *findi
     (void)snprintf(message, sizeof message,
                    "%s%" PRIu64 " files are set aside as %.400s/*" SET_ASIDE_SUFFIX, missing,
                    store->set_aside_files, store->directory.io.name);
+    utf8_repair(message);
     store_notify(store, (keel_event){.kind = KEEL_EVENT_SET_ASIDE,
                                      .id = findings->missing_publication,
                                      .message = message});
