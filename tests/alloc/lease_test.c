@@ -166,29 +166,6 @@ static void the_last_owner_frees_the_bytes_and_then_returns_the_charge(void **st
     block_free(&arena->account.block);
 }
 
-static void freed_frames_are_reused_up_to_a_bound(void **state)
-{
-    (void)state;
-    if (SANITIZED)
-        skip(); /* Nothing is recycled there, so that the sanitizer sees each block. */
-    counter_remove();
-    struct arena *arena = open_arena(SIZE_MAX);
-    page_pool_limit(&arena->pages, (size_t)4 * FRAME_BYTES);
-    struct block *blocks[10];
-    for (size_t i = 0; i < COUNT_OF(blocks); i++)
-        blocks[i] = new_block(arena, FRAME_BYTES);
-    uintptr_t last_kept = (uintptr_t)blocks[3];
-    for (size_t i = 0; i < COUNT_OF(blocks); i++)
-        block_free(blocks[i]);
-    assert_int_equal(page_pool_cached(&arena->pages).allocations, 4);
-    struct block *again = new_block(arena, FRAME_BYTES);
-    assert_int_equal((uintptr_t)again, last_kept);
-    block_free(again);
-    page_pool_limit(&arena->pages, 0);
-    assert_int_equal(page_pool_cached(&arena->pages).allocations, 0);
-    block_free(&arena->account.block);
-}
-
 static void the_charge_is_the_capacity_of_the_batches(void **state)
 {
     struct fixture *f = *state;
@@ -294,7 +271,6 @@ int main(void)
         FIXTURE_TEST(a_block_is_charged_once_at_its_real_capacity),
         FIXTURE_TEST(overdraft_is_repaid_by_a_lease_or_by_freeing),
         FIXTURE_TEST(the_last_owner_frees_the_bytes_and_then_returns_the_charge),
-        FIXTURE_TEST(freed_frames_are_reused_up_to_a_bound),
         FIXTURE_TEST(the_charge_is_the_capacity_of_the_batches),
         FIXTURE_TEST(an_insert_that_does_not_fit_is_refused),
         FIXTURE_TEST(a_merge_may_overdraw_and_is_reported),

@@ -42,8 +42,6 @@ static keel_status fill_and_idle(void *argument)
 static void resident_memory_goes_back(void **state)
 {
     struct fixture *f = *state;
-    if (SANITIZED)
-        skip(); /* Those builds use the sanitizer's allocator, which keeps what is freed. */
     counter_remove();
     sem_init(&filled, 0, 0);
     sem_init(&dismissed, 0, 0);
@@ -73,6 +71,9 @@ static void resident_memory_goes_back(void **state)
 int main(void)
 {
     const struct CMUnitTest tests[] = {FIXTURE_TEST(resident_memory_goes_back)};
+    if (SANITIZED)
+        return EXIT_SKIPPED; /* Those builds use the sanitizer's allocator, which keeps what is
+                                freed. */
     int failures = 0;
     for (unsigned trial = 0; trial < 4; trial++) {
         workers = trial % 2 * 2;

@@ -9,7 +9,6 @@
 #include <unistd.h>
 
 #define DATA KEEL_SOURCE_DIR "/../shared/data/"
-#define EXIT_SKIPPED 77
 
 static void college_messages_match_the_known_counts(void **state)
 {
