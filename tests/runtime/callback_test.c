@@ -142,6 +142,37 @@ static void waiters_do_not_wait_for_a_callback(void **state)
     finish_slow(writer);
 }
 
+struct closing_lookup {
+    struct fixture *f;
+    size_t rows;
+};
+
+static void close_and_count(void *context, size_t index, const keel_updates *updates)
+{
+    struct closing_lookup *lookup = context;
+    free_spine(lookup->f);
+    close_runtime(lookup->f);
+    for (size_t row = 0; row < updates->count; row++)
+        lookup->rows += updates->keys.u64[row] == index;
+}
+
+static void a_lookups_callback_may_close_the_spine_and_runtime(void **state)
+{
+    struct fixture *f = *state;
+    open_listening(f, 1);
+    uint64_t keys[1000];
+    for (size_t i = 0; i < COUNT_OF(keys); i++)
+        keys[i] = i;
+    insert(f, .count = COUNT_OF(keys));
+    insert(f, .count = COUNT_OF(keys));
+    keel_snapshot *snapshot = take_snapshot(f->spine);
+    struct closing_lookup lookup = {f, 0};
+    assert_ok(keel_snapshot_lookup(snapshot, (keel_column){.u64 = keys}, COUNT_OF(keys), NULL,
+                                   close_and_count, &lookup));
+    assert_int_equal(lookup.rows, 2 * COUNT_OF(keys));
+    keel_snapshot_release(snapshot);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -150,6 +181,7 @@ int main(void)
         FIXTURE_TEST(an_event_that_a_spines_close_overtakes_is_dropped),
         FIXTURE_TEST(workers_do_not_wait_for_a_callback),
         FIXTURE_TEST(waiters_do_not_wait_for_a_callback),
+        FIXTURE_TEST(a_lookups_callback_may_close_the_spine_and_runtime),
     };
     return run_tests_named(tests);
 }

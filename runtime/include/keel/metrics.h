@@ -7,7 +7,8 @@
 
 KEEL_BEGIN_DECLS
 
-/* Gets the next `size` bytes of text, which last for the call. It may block and may call Keel. */
+/* Gets the next `size` bytes of text, which last for the call. It may block and may call Keel,
+ * but not close the runtime. */
 typedef void keel_text_fn(void *context, const char *text, size_t size);
 
 /* Renders the runtime and each open spine in the text exposition format, version 0.0.4. Every

@@ -78,7 +78,7 @@ KEEL_API keel_status keel_runtime_open(keel_runtime **runtime, const keel_runtim
  * spines may overlap with this and follow it: they can still be read and must still be closed, and
  * inserts, work and waits return KEEL_E_CLOSED. What the workers did is announced before this
  * returns, and it waits for `on_event` to return on every thread. From then on no event is sent,
- * and a change to a hold may block. Not from a callback. Blocks. */
+ * and a change to a hold may block. Of Keel's callbacks, only a lookup's may call this. Blocks. */
 KEEL_API void keel_runtime_close(keel_runtime *runtime);
 
 typedef struct keel_spine_options {
@@ -166,7 +166,7 @@ KEEL_API keel_status keel_spine_wait(keel_spine *spine, keel_time time, uint64_t
 KEEL_API keel_status keel_spine_retry(keel_spine *spine);
 
 /* Calls `on_spine` for each open spine. The spine is borrowed; the callback may call Keel, but not
- * to close that spine. Any thread; lock-free. */
+ * to close that spine or the runtime. Any thread; lock-free. */
 typedef void keel_spine_fn(void *context, keel_spine *spine);
 KEEL_API keel_status keel_runtime_map_spines(keel_runtime *runtime, keel_spine_fn *on_spine,
                                              void *context);

@@ -86,7 +86,7 @@ typedef struct keel_published_spine {
     uint64_t updates;
 } keel_published_spine;
 
-/* What these get is borrowed for the call. They may call Keel. */
+/* What these get is borrowed for the call. They may call Keel, but not close the runtime. */
 typedef void keel_publication_fn(void *context, const keel_publication_info *publication);
 typedef void keel_published_spine_fn(void *context, const keel_published_spine *spine);
 
