@@ -150,6 +150,12 @@ static void end_lease(struct allowance *allowance, enum lease lease, size_t capa
         allowance_repay(allowance, capacity);
 }
 
+void block_end_lease(struct block *block)
+{
+    end_lease(&block->account->arena->allowance, RELAXED_LOAD(&block->lease), block->capacity);
+    RELAXED_STORE(&block->lease, LEASE_NONE);
+}
+
 void block_free(struct block *block)
 {
     struct account *account = block->account;

@@ -105,6 +105,9 @@ bool block_lease_or_overdraw(struct block *block);
  * Returns the bytes used. */
 size_t block_grant(struct block *block);
 
+/* Ends the lease or the overdraft of a block that has no other owner. */
+void block_end_lease(struct block *block);
+
 /* Counts a block as retired, and ends its lease ahead of its bytes. */
 void block_mark_retired(struct block *block, struct stripe *own);
 

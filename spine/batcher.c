@@ -338,7 +338,7 @@ keel_status batcher_prepare_seal(struct sealing *sealing, keel_batcher *batcher,
     TRY(prepare_lower(&sealing->wide, batcher, description.upper));
     keel_status status = form_batch(sealing, batcher, &description);
     if (status != KEEL_OK) {
-        batcher_abandon_seal(sealing);
+        batcher_abandon_seal(batcher, sealing);
         return status;
     }
     sealing->batch->fresh = true;
@@ -352,9 +352,22 @@ void batcher_complete_seal(keel_batcher *batcher, const struct sealing *sealing)
     set_lower(batcher, sealing->upper, sealing->wide);
 }
 
-void batcher_abandon_seal(const struct sealing *sealing)
+static void take_back(struct block *block)
+{
+    block_end_lease(block);
+    block_set_state(block, BLOCK_BATCHER);
+}
+
+void batcher_abandon_seal(keel_batcher *batcher, const struct sealing *sealing)
 {
     keel_batch_release(sealing->batch);
+    /* What the batch shared with the batcher was leased and settled with it. */
+    for (size_t i = 0; i < batcher->runs.count; i++) {
+        struct run *run = batcher->runs.items[i];
+        for (uint32_t chunk = 0; chunk < run->count; chunk++)
+            take_back(&run->entries[chunk].chunk->block);
+        take_back(&run->block);
+    }
     run_release(sealing->split.rest);
     if (sealing->wide)
         block_free(&sealing->wide->block);

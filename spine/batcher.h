@@ -27,6 +27,6 @@ keel_status batcher_prepare_seal(struct sealing *sealing, keel_batcher *batcher,
 void batcher_complete_seal(keel_batcher *batcher, const struct sealing *sealing);
 
 /* Also releases the batch. */
-void batcher_abandon_seal(const struct sealing *sealing);
+void batcher_abandon_seal(keel_batcher *batcher, const struct sealing *sealing);
 
 #endif

@@ -100,7 +100,7 @@ keel_status keel_spine_commit(keel_spine *spine, keel_batcher *batcher, keel_fro
     uint64_t rows = sealing.batch->totals.rows;
     keel_status status = insert_when_room(spine, sealing.batch, hold ? &move : NULL);
     if (status != KEEL_OK) {
-        batcher_abandon_seal(&sealing);
+        batcher_abandon_seal(batcher, &sealing);
         return status;
     }
     batcher_complete_seal(batcher, &sealing);

@@ -108,6 +108,7 @@ static keel_status note_outcome(keel_join *join, keel_status status)
 static keel_status start(keel_join *join, keel_snapshot *snapshot, keel_column keys, size_t count,
                          keel_batch *probes, const keel_query *query)
 {
+    REQUIRE(snapshot);
     /* These may be alive only through the earlier join. */
     keel_snapshot_retain(snapshot);
     keel_batch_retain(probes);
@@ -137,7 +138,6 @@ keel_status keel_join_keys(keel_join *join, keel_snapshot *snapshot, keel_column
                            const keel_query *query)
 {
     REQUIRE(join);
-    REQUIRE(snapshot);
     return note_outcome(join, start(join, snapshot, keys, count, NULL, query));
 }
 
@@ -157,14 +157,19 @@ static keel_status start_probes(struct probe_rows *probes, struct scratch *scrat
     return probes->spare ? rows_reserve(&probes->rows, scratch, rows) : KEEL_E_MEMORY;
 }
 
+static keel_status start_with_batch(keel_join *join, keel_snapshot *snapshot, keel_batch *probes,
+                                    const keel_query *query)
+{
+    REQUIRE(probes);
+    TRY(start(join, snapshot, (keel_column){0}, 0, probes, query));
+    return start_probes(&join->probes, &join->scratch, snapshot->shape);
+}
+
 keel_status keel_join_batch(keel_join *join, keel_snapshot *snapshot, keel_batch *probes,
                             const keel_query *query)
 {
     REQUIRE(join);
-    REQUIRE(snapshot);
-    REQUIRE(probes);
-    TRY(note_outcome(join, start(join, snapshot, (keel_column){0}, 0, probes, query)));
-    return note_outcome(join, start_probes(&join->probes, &join->scratch, snapshot->shape));
+    return note_outcome(join, start_with_batch(join, snapshot, probes, query));
 }
 
 static bool has_probe_rows(const struct probe_rows *probes)
@@ -281,26 +286,35 @@ static keel_status step(keel_join *join, size_t limit)
     return KEEL_OK;
 }
 
+static keel_status next_matches(keel_matches *matches, keel_join *join, size_t limit)
+{
+    if (join->failure != KEEL_OK)
+        return FAIL(join->failure, "the join has failed (%s); start another",
+                    keel_status_name(join->failure));
+    if (!join->snapshot)
+        return KEEL_OK;
+    join->matches.count = 0;
+    TRY(note_outcome(join,
+                     step(join, limit - 1 < KEEL_MAX_JOIN_STEP ? limit : KEEL_MAX_JOIN_STEP)));
+    matches->updates = rows_lend(&join->matches, join->spare);
+    matches->more = has_more_for_keys(join) || has_probe_rows(&join->probes);
+    if (join->probes.batch)
+        matches->probes = join->probes.lent;
+    else if (!matches->more && join->matches.shape->bytes_fields == 0)
+        keel_join_stop(join); /* Nothing is lent from the snapshot. */
+    return KEEL_OK;
+}
+
 keel_status keel_join_step(keel_matches *matches, keel_join *join, size_t limit)
 {
     REQUIRE(join);
     REQUIRE(matches);
     if (matches->struct_size < sizeof *matches)
         return FAIL(KEEL_E_ARGUMENT, "start keel_matches with KEEL_MATCHES_INIT");
-    if (join->failure != KEEL_OK)
-        return FAIL(join->failure, "the join has failed (%s); start another",
-                    keel_status_name(join->failure));
-    *matches = (keel_matches){KEEL_MATCHES_INIT, .probe = (const size_t *)join->probe_of};
-    if (join->snapshot) {
-        join->matches.count = 0;
-        TRY(note_outcome(join,
-                         step(join, limit - 1 < KEEL_MAX_JOIN_STEP ? limit : KEEL_MAX_JOIN_STEP)));
-        matches->updates = rows_lend(&join->matches, join->spare);
-        matches->more = has_more_for_keys(join) || has_probe_rows(&join->probes);
-        if (join->probes.batch)
-            matches->probes = join->probes.lent;
-        else if (!matches->more && join->matches.shape->bytes_fields == 0)
-            keel_join_stop(join); /* Nothing is lent from the snapshot. */
-    }
-    return KEEL_OK;
+    keel_matches none = {KEEL_MATCHES_INIT, .probe = (const size_t *)join->probe_of};
+    if (matches->struct_size == sizeof none)
+        *matches = none;
+    else
+        TRY(struct_export(matches, &none, sizeof none, "keel_matches"));
+    return next_matches(matches, join, limit);
 }

@@ -56,8 +56,8 @@ KEEL_API keel_status keel_join_batch(keel_join *join, keel_snapshot *snapshot, k
                                      const keel_query *query);
 
 /* Goes on until it has read `limit` rows or searched for about as many keys, so that no key can
- * stall its caller. A `limit` of 0, or past KEEL_MAX_JOIN_STEP, means that. A failure stops the
- * join, and later steps repeat it. */
+ * stall its caller. A `limit` of 0, or past KEEL_MAX_JOIN_STEP, means that. A failure, here or
+ * in starting, stops the join, and later steps find nothing and repeat it. */
 KEEL_API keel_status keel_join_step(keel_matches *matches, keel_join *join, size_t limit);
 
 /* Ends the join, done or not, and drops its references. Later steps find nothing. */
