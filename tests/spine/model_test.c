@@ -19,6 +19,10 @@ static uint64_t run(struct model_report *total, const struct model_config *confi
     total->rows_compared += report.rows_compared;
     total->refused_reads += report.refused_reads;
     total->merger_views += report.merger_views;
+    total->keys_found += report.keys_found;
+    total->matches += report.matches;
+    total->commits += report.commits;
+    total->refused_commits += report.refused_commits;
     total->merges += report.merges;
     total->chunks_moved += report.chunks_moved;
     return report.fingerprint;
@@ -38,6 +42,13 @@ static struct model_report run_every_shape(unsigned workers)
     assert_at_least(total.merges, shapes);
     assert_at_least(total.rows_compared, 100 * shapes);
     assert_at_least(total.refused_reads, 1);
+    assert_at_least(total.keys_found, shapes);
+    assert_at_least(total.matches, 100 * shapes);
+    assert_at_least(total.commits, shapes);
+    assert_at_least(total.refused_commits, shapes / 4);
+    assert_at_least(seam.later_groups, 1);
+    assert_at_least(seam.keys_collated, shapes);
+    assert_at_least(seam.keys_streamed, shapes);
     assert_at_least(total.chunks_moved, 1);
     return total;
 }

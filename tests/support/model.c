@@ -117,6 +117,10 @@ static void open_spine(struct model *model)
     EXPECT_OK(keel_spine_open(&model->spine, model->runtime, &spine));
     for (unsigned i = 0; i < config->writers; i++)
         EXPECT_OK(keel_batcher_open(&model->batchers[i], model->spine));
+    keel_join_close(model->join);
+    model->join = NULL;
+    EXPECT(keel_join_open(&model->join, model->spine) ==
+           (diff_is_ordered(config->diff) ? KEEL_E_ARGUMENT : KEEL_OK));
 
     struct model_hold *hold = &model->holds[0];
     EXPECT_OK(keel_hold_open(&hold->handle, model->spine, "first"));
@@ -125,7 +129,7 @@ static void open_spine(struct model *model)
     advance_hold(model, hold);
 }
 
-/* Leaves the snapshots, which outlive their spine and runtime. */
+/* Leaves the snapshots and the join, which outlive their spine and runtime. */
 static void close_spine(struct model *model)
 {
     keel_spine_stats stats = {KEEL_SPINE_STATS_INIT};
@@ -172,27 +176,9 @@ static void step_write(struct model *model)
     model_insert(model);
 }
 
-/* The logical frontier follows the uppers loosely: it may lag, lead, or be incomparable. */
 static void step_move_hold(struct model *model)
 {
-    struct rng *rng = &model->rng;
-    struct model_hold *hold = &model->holds[rng_below(rng, MODEL_HOLDS)];
-    if (!hold->handle)
-        hold = &model->holds[0];
-    hold->physical =
-        rng_one_in(rng, 2) ? model->epoch : rng_between(rng, hold->physical, model->epoch);
-    if (!rng_one_in(rng, 3)) {
-        struct antichain target = model->uppers[rng_between(rng, model->epoch / 2, model->epoch)];
-        if (rng_one_in(rng, 3))
-            target = model_frontier_past(model, &target);
-        struct antichain logical = {0};
-        for (size_t i = 0; i < target.count; i++) {
-            keel_time floor = hold->logical.at[rng_below(rng, hold->logical.count)];
-            antichain_add(&logical, time_join(target.at[i], floor));
-        }
-        hold->logical = logical;
-    }
-    advance_hold(model, hold);
+    advance_hold(model, model_draw_hold_move(model));
 }
 
 static void step_toggle_hold(struct model *model)
@@ -275,6 +261,7 @@ static void step_publish(struct model *model)
 static void step_reopen(struct model *model)
 {
     release_snapshots(model);
+    keel_join_stop(model->join);
     close_spine(model);
     model->epoch = model->published_epoch;
     struct rows all = model->pushed;
@@ -350,7 +337,9 @@ static void draw_world(struct model *model)
     struct rng *rng = &model->rng;
     const struct model_config *config = &model->config;
     if (config->shrink) {
-        seam.chunk_rows = (uint32_t)rng_between(rng, 2, 24);
+        /* Only the larger chunks have an index, and so a filter or a hash table. */
+        seam.chunk_rows =
+            (uint32_t)(rng_one_in(rng, 3) ? rng_between(rng, 40, 160) : rng_between(rng, 2, 24));
         seam.window_rows = (uint32_t)rng_between(rng, 4, 96);
         seam.slice_rows = (uint32_t)rng_between(rng, 8, 96);
         seam.stage_bytes = rng_one_in(rng, 3) ? 0 : rng_between(rng, 512, 8192);
@@ -380,6 +369,8 @@ static bool drive(struct model *model)
 static void free_model(struct model *model)
 {
     keel_cursor_close(model->cursor);
+    keel_join_close(model->join);
+    model_free_probes(model);
     keel_batch_release(model->batch);
     for (int i = 0; i < MODEL_MAX_WRITERS; i++)
         keel_batch_release(model->parts[i]);

@@ -39,6 +39,10 @@ struct model_report {
     uint64_t updates;
     uint64_t rows_compared;
     uint64_t cursor_moves;
+    uint64_t keys_found; /* By keel_cursor_find_key(). */
+    uint64_t matches;    /* Of joins. */
+    uint64_t commits;
+    uint64_t refused_commits;
     uint64_t refused_reads;
     uint64_t merger_views; /* Only views with rows in them count. */
     uint64_t merges;

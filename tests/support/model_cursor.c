@@ -11,7 +11,7 @@ enum {
 };
 
 /* A key or value that was never written gets an index that matches no row of the model's. */
-static void collect(struct model *model, struct rows *rows, const keel_updates *updates)
+void model_collect(struct model *model, struct rows *rows, const keel_updates *updates)
 {
     unsigned dims = model->config.time_dims;
     size_t size = diff_size(model->config.diff);
@@ -78,7 +78,7 @@ void model_scan(struct model *model)
     do {
         size_t first = rows->count;
         EXPECT_OK(keel_cursor_read(&updates, model->cursor));
-        collect(model, rows, &updates);
+        model_collect(model, rows, &updates);
         if (first > 0 && first < rows->count)
             EXPECT(!same_pair(&rows->at[first - 1], &rows->at[first]));
         EXPECT(rows->count <= model->pushed.count);
@@ -119,13 +119,12 @@ static struct place read_run(struct model *model, struct place place)
     EXPECT(end <= model->scanned.count);
     EXPECT(updates.count > 0 || end == model->scanned.count);
     rows_clear(&model->scratch);
-    collect(model, &model->scratch, &updates);
+    model_collect(model, &model->scratch, &updates);
     model_compare(model, &model->scratch, &model->scanned, place.pair, end);
     return (struct place){end, end, end, true};
 }
 
-/* Any key, or half the time one near a row that is there. */
-static size_t random_key(struct model *model)
+size_t model_random_key(struct model *model)
 {
     const struct rows *rows = &model->scanned;
     if (rows->count == 0 || rng_one_in(&model->rng, 2))
@@ -134,10 +133,22 @@ static size_t random_key(struct model *model)
     return (key + rng_one_in(&model->rng, 4)) % model->keys.count;
 }
 
+static struct place find_key(struct model *model)
+{
+    const struct rows *rows = &model->scanned;
+    model->doing = "keel_cursor_find_key";
+    size_t key = model_random_key(model);
+    EXPECT_OK(keel_cursor_find_key(model->cursor, model->keys.at[key]));
+    size_t row = rows_seek(rows, key, 0);
+    bool present = row < rows->count && rows->at[row].key == key;
+    model->report->keys_found += present;
+    return place_at(rows, present ? row : rows->count);
+}
+
 static struct place move_among_keys(struct model *model, struct place place)
 {
     const struct rows *rows = &model->scanned;
-    uint64_t choice = rng_below(&model->rng, 10);
+    uint64_t choice = rng_below(&model->rng, 13);
     if (choice == 0) {
         model->doing = "keel_cursor_rewind";
         EXPECT_OK(keel_cursor_rewind(model->cursor));
@@ -152,8 +163,10 @@ static struct place move_among_keys(struct model *model, struct place place)
         EXPECT_OK(keel_cursor_step_key(model->cursor));
         return place_at(rows, place.key_end);
     }
+    if (choice >= 10)
+        return find_key(model);
     model->doing = "keel_cursor_seek_key";
-    size_t key = random_key(model);
+    size_t key = model_random_key(model);
     EXPECT_OK(keel_cursor_seek_key(model->cursor, model->keys.at[key]));
     return place_at(rows, rows_seek(rows, key, 0));
 }
@@ -204,7 +217,7 @@ static void check_place(struct model *model, struct place place)
     keel_updates updates;
     EXPECT_OK(keel_cursor_updates(&updates, model->cursor));
     rows_clear(&model->scratch);
-    collect(model, &model->scratch, &updates);
+    model_collect(model, &model->scratch, &updates);
     model_compare(model, &model->scratch, rows, place.pair, pair_end(rows, place));
 }
 
@@ -270,7 +283,7 @@ static void on_lookup(void *context, size_t index, const keel_updates *updates)
     struct lookups *lookups = context;
     struct rows *rows = &lookups->model->scratch;
     size_t first = rows->count;
-    collect(lookups->model, rows, updates);
+    model_collect(lookups->model, rows, updates);
     lookups->in_order &= index >= lookups->latest && index < lookups->count && updates->count > 0 &&
                          rows->at[first].key == lookups->probes[index];
     lookups->latest = index;
@@ -286,7 +299,7 @@ void model_check_lookups(struct model *model, keel_snapshot *snapshot, keel_batc
     rows_clear(&model->expected);
     for (; lookups.count < count; lookups.count++) {
         const struct rows *rows = &model->scanned;
-        size_t key = lookups.probes[lookups.count] = random_key(model);
+        size_t key = lookups.probes[lookups.count] = model_random_key(model);
         datums[lookups.count] = model->keys.at[key];
         for (size_t i = rows_seek(rows, key, 0); i < rows->count && rows->at[i].key == key; i++)
             rows_add(&model->expected, rows->at[i], rows_diff(rows, i));

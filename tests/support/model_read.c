@@ -98,7 +98,7 @@ static void close_cursor(struct model *model)
     model->cursor = NULL;
 }
 
-/* Checks the open cursor in every way, closes it, and checks lookups in its source. */
+/* Checks the open cursor in every way, closes it, and checks lookups and joins in its source. */
 static void check_cursor(struct model *model, keel_snapshot *snapshot, keel_batch *batch,
                          const struct interval *interval, const keel_query *query)
 {
@@ -111,8 +111,11 @@ static void check_cursor(struct model *model, keel_snapshot *snapshot, keel_batc
         model_compare(model, &model->scanned, &model->expected, 0, model->expected.count);
     model_check_moves(model, &interval->since, query ? query->as_of : NULL);
     close_cursor(model);
-    if (!query || !(query->key_from || query->key_before || query->key_prefix))
-        model_check_lookups(model, snapshot, batch, query);
+    if (query && (query->key_from || query->key_before || query->key_prefix))
+        return;
+    model_check_lookups(model, snapshot, batch, query);
+    if (snapshot && model->join)
+        model_check_join(model, snapshot, query);
 }
 
 static void add_to_fingerprint(struct model *model, const keel_batch_info *info)

@@ -58,6 +58,10 @@ struct model {
     keel_batch *parts[MODEL_MAX_WRITERS];
     keel_batch *batch;
     keel_cursor *cursor;
+    keel_join *join; /* NULL if the diffs do not commute. */
+    keel_spine *probe_spine;
+    keel_batcher *probe_batcher;
+    keel_batch *probes;
     struct model_hold holds[MODEL_HOLDS];
     struct model_snapshot current;
     struct model_snapshot old[MODEL_OLD_SNAPSHOTS];
@@ -91,9 +95,17 @@ keel_column model_column_end(struct model *model, struct model_column *column,
 void model_push(struct model *model);
 void model_insert(struct model *model);
 
+/* Draws later frontiers for one of the holds, which the caller must then move there. */
+struct model_hold *model_draw_hold_move(struct model *model);
+
 /* model_cursor.c: these read `model->cursor`, or look up in a snapshot or else a batch. */
 
+void model_collect(struct model *model, struct rows *rows, const keel_updates *updates);
 void model_scan(struct model *model);
+
+/* Any key, or half the time one near a row of the scan. */
+size_t model_random_key(struct model *model);
+
 void model_check_moves(struct model *model, const struct antichain *since, const keel_time *as_of);
 void model_check_lookups(struct model *model, keel_snapshot *snapshot, keel_batch *batch,
                          const keel_query *query);
@@ -101,6 +113,11 @@ void model_check_lookups(struct model *model, keel_snapshot *snapshot, keel_batc
 /* Fails unless `got` is exactly rows [first, end) of `wanted`. */
 void model_compare(struct model *model, const struct rows *got, const struct rows *wanted,
                    size_t first, size_t end);
+
+/* model_join.c */
+
+void model_check_join(struct model *model, keel_snapshot *snapshot, const keel_query *query);
+void model_free_probes(struct model *model);
 
 /* model_read.c */
 

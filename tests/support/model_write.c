@@ -193,10 +193,62 @@ static void seal_parts(struct model *model, keel_frontier upper)
         model_expect_ok(model, seals[i].status, "keel_batcher_seal");
 }
 
+/* The logical frontier follows the uppers loosely: it may lag, lead, or be incomparable. */
+struct model_hold *model_draw_hold_move(struct model *model)
+{
+    struct rng *rng = &model->rng;
+    struct model_hold *hold = &model->holds[rng_below(rng, MODEL_HOLDS)];
+    if (!hold->handle)
+        hold = &model->holds[0];
+    hold->physical =
+        rng_one_in(rng, 2) ? model->epoch : rng_between(rng, hold->physical, model->epoch);
+    if (!rng_one_in(rng, 3)) {
+        struct antichain target = model->uppers[rng_between(rng, model->epoch / 2, model->epoch)];
+        if (rng_one_in(rng, 3))
+            target = model_frontier_past(model, &target);
+        struct antichain logical = {0};
+        for (size_t i = 0; i < target.count; i++) {
+            keel_time floor = hold->logical.at[rng_below(rng, hold->logical.count)];
+            antichain_add(&logical, time_join(target.at[i], floor));
+        }
+        hold->logical = logical;
+    }
+    return hold;
+}
+
+/* The hold's move is refused after the batch has been formed, and must take that with it. */
+static void commit_backwards(struct model *model, keel_frontier upper)
+{
+    const struct model_hold *hold = &model->holds[0];
+    if (hold->physical == 0)
+        return;
+    EXPECT(keel_spine_commit(model->spine, model->batchers[0], upper, hold->handle,
+                             antichain_lend(&hold->logical),
+                             antichain_lend(&model->uppers[0])) == KEEL_E_FRONTIER);
+    model->report->refused_commits++;
+}
+
+static void commit(struct model *model, keel_frontier upper)
+{
+    model->epoch++;
+    const struct model_hold *hold = rng_one_in(&model->rng, 3) ? model_draw_hold_move(model) : NULL;
+    EXPECT_OK(keel_spine_commit(model->spine, model->batchers[0], upper, hold ? hold->handle : NULL,
+                                hold ? antichain_lend(&hold->logical) : (keel_frontier){0},
+                                hold ? antichain_lend(&model->uppers[hold->physical])
+                                     : (keel_frontier){0}));
+    model->report->commits++;
+}
+
 void model_insert(struct model *model)
 {
     struct antichain *upper = &model->uppers[model->epoch + 1];
     *upper = model_frontier_past(model, &model->uppers[model->epoch]);
+    if (rng_one_in(&model->rng, 8))
+        commit_backwards(model, antichain_lend(upper));
+    if (model->config.writers == 1 && rng_one_in(&model->rng, 2)) {
+        commit(model, antichain_lend(upper));
+        return;
+    }
     seal_parts(model, antichain_lend(upper));
     if (model->config.writers > 1)
         EXPECT_OK(keel_batch_combine(&model->batch, model->parts, model->config.writers));
