@@ -4,7 +4,9 @@
 
 enum {
     SAMPLES = 8,
-    STEPS = 4 /* After each seek. */
+    STEPS = 4, /* After each seek. */
+    JOIN_STEPS = 6,
+    JOIN_STEP_ROWS = 50
 };
 
 struct reads {
@@ -71,7 +73,7 @@ static keel_status visit_pair(struct reads *reads, keel_cursor *cursor)
 static keel_status wander(struct reads *reads, keel_cursor *cursor)
 {
     for (size_t i = min_size(reads->samples, SAMPLES); i-- > 0;) {
-        TRY(keel_cursor_seek_key(cursor, reads->keys[i]));
+        TRY((i % 2 ? keel_cursor_find_key : keel_cursor_seek_key)(cursor, reads->keys[i]));
         if (reads->shape->val != KEEL_NONE)
             TRY(keel_cursor_seek_val(cursor, reads->vals[i]));
         for (int step = 0; step < STEPS; step++) {
@@ -96,7 +98,25 @@ static keel_status with_cursor(struct reads *reads, keel_query query,
     return status == KEEL_E_COMPACTED || status == KEEL_E_FRONTIER ? KEEL_OK : status;
 }
 
-static keel_status look_up(struct reads *reads)
+/* Joins the keys, and then the snapshot's first batch, a few rows at a step. */
+static keel_status join_both_ways(struct reads *reads, keel_join *join, keel_column keys,
+                                  size_t count)
+{
+    keel_snapshot *snapshot = reads->snapshot;
+    for (int of_batch = 0; of_batch < 2; of_batch++) {
+        TRY(of_batch ? keel_join_batch(join, snapshot, keel_snapshot_batch(snapshot, 0), NULL)
+                     : keel_join_keys(join, snapshot, keys, count, NULL));
+        keel_matches matches = {KEEL_MATCHES_INIT, .more = true};
+        for (int step = 0; step < JOIN_STEPS && matches.more; step++) {
+            TRY(keel_join_step(&matches, join, JOIN_STEP_ROWS));
+            touch_updates(reads, 0, &matches.updates);
+            touch_updates(reads, 0, &matches.probes);
+        }
+    }
+    return KEEL_OK;
+}
+
+static keel_status look_up(struct reads *reads, keel_spine *spine)
 {
     uint64_t ints[SAMPLES];
     size_t count = min_size(reads->samples, SAMPLES);
@@ -104,11 +124,18 @@ static keel_status look_up(struct reads *reads)
         ints[i] = reads->keys[i].u64 + i % 2;
     keel_column keys = reads->shape->key == KEEL_U64 ? (keel_column){.u64 = ints}
                                                      : (keel_column){.bytes = reads->keys};
-    return keel_snapshot_lookup(reads->snapshot, keys, count, NULL, touch_updates, reads);
+    TRY(keel_snapshot_lookup(reads->snapshot, keys, count, NULL, touch_updates, reads));
+    keel_join *join = NULL;
+    if (keel_join_open(&join, spine) != KEEL_OK) /* Its diffs do not commute. */
+        return KEEL_OK;
+    keel_status status = join_both_ways(reads, join, keys, count);
+    keel_join_close(join);
+    return status;
 }
 
-keel_status query_every_way(uint64_t *scanned, keel_snapshot *snapshot, const keel_shape *shape)
+keel_status query_every_way(uint64_t *scanned, keel_spine *spine, keel_snapshot *snapshot)
 {
+    const keel_shape *shape = keel_spine_shape(spine);
     struct reads reads = {.snapshot = snapshot,
                           .shape = shape,
                           .since = keel_snapshot_description(snapshot).since.first};
@@ -119,7 +146,7 @@ keel_status query_every_way(uint64_t *scanned, keel_snapshot *snapshot, const ke
     *scanned += reads.scanned;
     keel_datum bounds[] = {reads.keys[0], reads.keys[1]};
     results[1] = with_cursor(&reads, (keel_query){0}, wander);
-    results[2] = look_up(&reads);
+    results[2] = look_up(&reads, spine);
     results[3] = with_cursor(&reads, (keel_query){.as_of = &time}, scan);
     results[4] = with_cursor(&reads, (keel_query){.from = cut}, scan);
     if (bounds[1].data || shape->key == KEEL_U64)

@@ -6,6 +6,6 @@
 
 /* Touches every byte that is lent, and adds the updates of one whole scan to `*scanned`. Goes on
  * after a read fails, and returns the first failure. */
-keel_status query_every_way(uint64_t *scanned, keel_snapshot *snapshot, const keel_shape *shape);
+keel_status query_every_way(uint64_t *scanned, keel_spine *spine, keel_snapshot *snapshot);
 
 #endif

@@ -222,7 +222,7 @@ static keel_status query_spine(uint64_t *scanned, keel_spine *spine)
 {
     keel_snapshot *snapshot = NULL;
     TRY(keel_snapshot_take(&snapshot, spine));
-    keel_status status = query_every_way(scanned, snapshot, keel_spine_shape(spine));
+    keel_status status = query_every_way(scanned, spine, snapshot);
     keel_snapshot_release(snapshot);
     return status;
 }

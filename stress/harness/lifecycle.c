@@ -129,15 +129,30 @@ static keel_status read_all(struct lifecycle *lifecycle, struct spine_state *sta
     return status;
 }
 
+static keel_status join_keys(struct lifecycle *lifecycle, struct spine_state *state)
+{
+    if (!sometimes(lifecycle, 2))
+        return KEEL_OK;
+    keel_snapshot *snapshot = NULL;
+    keel_status status = keel_snapshot_take(&snapshot, state->spine);
+    if (status == KEEL_OK)
+        status = workload_check_join(&state->workload, state->spine, snapshot,
+                                     &(struct rng){lifecycle->plan.seed + state->upper});
+    keel_snapshot_release(snapshot);
+    return status;
+}
+
 static keel_status seal(struct lifecycle *lifecycle, struct spine_state *state)
 {
+    if (rng_mix(lifecycle->plan.seed + state->workload.seed + state->upper) % 3 == 0)
+        return workload_batcher(&state->batcher, &state->workload, state->spine, state->upper);
     return workload_batch(&state->batch, &state->workload, state->spine, state->upper,
                           sometimes(lifecycle, 4) ? 2 : 1);
 }
 
 static keel_status write_ahead(struct lifecycle *lifecycle, struct spine_state *state)
 {
-    if (!lifecycle->plan.store || !sometimes(lifecycle, 4))
+    if (!lifecycle->plan.store || !state->batch || !sometimes(lifecycle, 4))
         return KEEL_OK;
     keel_batch *written = NULL;
     keel_status status = keel_runtime_write_batch(&written, NULL, lifecycle->runtime, state->batch);
@@ -151,8 +166,14 @@ static keel_status write_ahead(struct lifecycle *lifecycle, struct spine_state *
 static keel_status insert(struct lifecycle *lifecycle, struct spine_state *state)
 {
     (void)lifecycle;
-    keel_status status = keel_spine_insert(state->spine, state->batch);
+    keel_frontier upper = keel_at(state->upper + 1);
+    keel_status status = state->batch
+                             ? keel_spine_insert(state->spine, state->batch)
+                             : keel_spine_commit(state->spine, state->batcher, upper, state->hold,
+                                                 keel_at(state->upper), upper);
     if (status == KEEL_OK) {
+        keel_batcher_close(state->batcher);
+        state->batcher = NULL;
         state->batch = NULL;
         state->upper++;
     }
@@ -294,8 +315,8 @@ static keel_status unpublish(struct lifecycle *lifecycle, struct spine_state *st
 
 /* Each step is taken for one spine and then for the other. Rounds repeat from FIRST_OF_ROUND. */
 static keel_status (*const steps[])(struct lifecycle *, struct spine_state *) = {
-    open_runtime, open_spine, open_hold,   read_all, seal,    write_ahead, insert,
-    advance,      work,       view_merger, read_all, publish, unpublish,
+    open_runtime, open_spine, open_hold,   read_all, seal,      write_ahead, insert,
+    advance,      work,       view_merger, read_all, join_keys, publish,     unpublish,
 };
 
 enum {
@@ -348,6 +369,7 @@ void lifecycle_end(struct lifecycle *lifecycle)
     for (struct spine_state *state = lifecycle->spines;
          state < lifecycle->spines + LIFECYCLE_SPINES; state++) {
         keel_batch_release(state->batch);
+        keel_batcher_close(state->batcher);
         keel_hold_close(state->hold);
         keel_spine_close(state->spine);
         *state = (struct spine_state){.workload = state->workload};

@@ -1,9 +1,9 @@
 /* The steps of a host from open to close, for the suites that interrupt them.
  *
- * A lifecycle opens a runtime and two spines, and repeats: seal, insert, move a hold, merge, read.
- * With a store it also writes batches, publishes, unpublishes, closes, recovers and rolls back; and
- * with workers, two threads race to publish. A step that fails can be taken again, and with no
- * workers the same seed makes the same calls. */
+ * A lifecycle opens a runtime and two spines, and repeats: seal, insert and move a hold, or commit;
+ * merge, read, join. With a store it also writes batches, publishes, unpublishes, closes, recovers
+ * and rolls back; and with workers, two threads race to publish. A step that fails can be taken
+ * again, and with no workers the same seed makes the same calls. */
 #ifndef KEEL_STRESS_LIFECYCLE_H
 #define KEEL_STRESS_LIFECYCLE_H
 
@@ -50,7 +50,8 @@ struct lifecycle {
         struct workload workload;
         keel_spine *spine;
         keel_hold *hold;
-        keel_batch *batch; /* Sealed, and not yet inserted. */
+        keel_batch *batch;     /* Sealed, and not yet inserted. */
+        keel_batcher *batcher; /* In its place, filled and not yet committed. */
         uint64_t upper;
     } spines[LIFECYCLE_SPINES];
 };

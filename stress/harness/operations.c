@@ -45,8 +45,10 @@ void client_tally(const struct client *client)
 {
     static const char *const names[STATS] = {
         [STAT_INSERT] = "inserts",
+        [STAT_COMMIT] = "inserts that were commits",
         [STAT_REFUSAL] = "inserts beaten or refused",
         [STAT_READ] = "snapshots checked",
+        [STAT_JOIN] = "joins checked",
         [STAT_WALK] = "walks",
         [STAT_VIEW] = "merger views read",
         [STAT_HOLD] = "holds checked",
@@ -78,10 +80,9 @@ static keel_hold *try_hold(struct shared_spine *shared, uint64_t logical, uint64
     return hold;
 }
 
-bool op_insert(struct client *client, struct shared_spine *shared)
+static bool insert_round(struct client *client, struct shared_spine *shared, uint64_t round)
 {
     struct rng *rng = &client->rng;
-    uint64_t round = shared_spine_upper(shared);
     keel_batch *batch = NULL;
     MUST(workload_batch(&batch, &shared->workload, shared->spine, round,
                         rng_one_in(rng, 4) ? 3 : 1));
@@ -90,11 +91,51 @@ bool op_insert(struct client *client, struct shared_spine *shared)
                         ? UNLESS_CLOSED(shared, keel_spine_try_insert(shared->spine, batch),
                                         tolerated | OR(WOULD_BLOCK))
                         : UNLESS_CLOSED(shared, keel_spine_insert(shared->spine, batch), tolerated);
-    client->stats[inserted ? STAT_INSERT : STAT_REFUSAL]++;
-    if (!inserted) {
+    if (!inserted)
         keel_batch_release(batch);
-        return false;
+    return inserted;
+}
+
+/* A commit that is beaten must leave the batcher its updates, and the hold where it was. */
+static bool commit_round(struct client *client, struct shared_spine *shared, uint64_t round)
+{
+    keel_batcher *batcher = NULL;
+    MUST(workload_batcher(&batcher, &shared->workload, shared->spine, round));
+    uint64_t logical = minus_or_zero(round, 2);
+    keel_hold *hold = try_hold(shared, logical, round);
+    keel_frontier since = keel_at(shared->hold_offset + logical);
+    bool committed =
+        UNLESS_CLOSED(shared,
+                      keel_spine_commit(shared->spine, batcher, keel_at(round + 1), hold, since,
+                                        keel_at(shared->hold_offset + round + 1)),
+                      OR(FRONTIER) | client->tolerated);
+    if (hold) {
+        keel_status back = keel_hold_advance(hold, since, keel_at(shared->hold_offset + round));
+        CHECK(back == (committed ? KEEL_E_FRONTIER : KEEL_OK) || shared->closing,
+              "a commit and its hold's move came apart");
     }
+    keel_hold_close(hold);
+    if (committed) {
+        CHECK(keel_batcher_pending(batcher) == 0, "a commit left updates in its batcher");
+    } else {
+        keel_batch *batch = NULL;
+        MUST(keel_batcher_seal(&batch, batcher, keel_at(round + 1)));
+        MUST(workload_check_batch(&shared->workload, batch));
+        keel_batch_release(batch);
+    }
+    keel_batcher_close(batcher);
+    client->stats[STAT_COMMIT] += committed;
+    return committed;
+}
+
+bool op_insert(struct client *client, struct shared_spine *shared)
+{
+    uint64_t round = shared_spine_upper(shared);
+    bool inserted =
+        (rng_one_in(&client->rng, 3) ? commit_round : insert_round)(client, shared, round);
+    client->stats[inserted ? STAT_INSERT : STAT_REFUSAL]++;
+    if (!inserted)
+        return false;
     /* Release: pairs with the acquire in op_read(). */
     atomic_store_explicit(&shared->acknowledged, round + 1, memory_order_release);
     CHECK(shared_spine_upper(shared) > round, "a thread does not see its own insert");
@@ -127,6 +168,15 @@ void op_read(struct client *client, struct shared_spine *shared)
         MUST(keel_snapshot_refresh(&snapshot));
     }
     keel_snapshot_release(snapshot);
+}
+
+void op_join(struct client *client, struct shared_spine *shared)
+{
+    keel_snapshot *snapshot = NULL;
+    MUST(keel_snapshot_take(&snapshot, shared->spine));
+    MUST(workload_check_join(&shared->workload, shared->spine, snapshot, &client->rng));
+    keel_snapshot_release(snapshot);
+    client->stats[STAT_JOIN]++;
 }
 
 struct walk {

@@ -18,8 +18,10 @@ struct shared_spine {
 
 enum stat {
     STAT_INSERT,
+    STAT_COMMIT,
     STAT_REFUSAL,
     STAT_READ,
+    STAT_JOIN,
     STAT_WALK,
     STAT_VIEW,
     STAT_HOLD,
@@ -44,11 +46,15 @@ void client_tally(const struct client *client);
 keel_spine_stats shared_spine_stats(struct shared_spine *shared);
 uint64_t shared_spine_upper(struct shared_spine *shared);
 
-/* Tries to insert the next round, and then lets the frontiers follow. True if it inserted. */
+/* Tries to insert or commit the next round, and then lets the frontiers follow. True if it
+ * inserted. */
 bool op_insert(struct client *client, struct shared_spine *shared);
 
 /* Reads a snapshot, whole or in part. */
 void op_read(struct client *client, struct shared_spine *shared);
+
+/* Joins some keys, or a batch of them, with a snapshot. */
+void op_join(struct client *client, struct shared_spine *shared);
 
 /* Walks the batches and mergers, and returns a checked view of a merger, or NULL. */
 keel_batch *op_walk(struct client *client, struct shared_spine *shared);

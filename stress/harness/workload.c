@@ -6,7 +6,9 @@
 enum {
     PUSH_ROWS = 256,
     MAX_WRITERS = 4,
-    KEY_TAILS = 5
+    KEY_TAILS = 5,
+    MAX_PROBES = 1024,
+    PROBE_SLOTS = 4 * MAX_PROBES
 };
 
 struct update {
@@ -40,16 +42,18 @@ static uint64_t round_rows(const struct workload *workload, uint64_t round)
     return seed % 8 == 0 ? 0 : 1 + (seed >> 8) % workload->rows;
 }
 
-/* A round's keys are scattered, or few so that pairs repeat, or a range of their own so that chunks
- * move by reference. */
+/* A round's keys are scattered, or few so that pairs repeat, or fewer so that chunks group them, or
+ * a range of their own so that chunks move by reference. */
 static struct update round_row(const struct workload *workload, uint64_t round, uint64_t index)
 {
     uint64_t seed = round_seed(workload, round);
     uint64_t bits = rng_mix(seed + index);
     if (workload->steady)
         return (struct update){bits, rng_mix(bits), round, 1};
-    uint64_t keys[] = {bits, (bits >> 16) % workload->rows, (round + 1) * workload->rows + index};
-    return (struct update){keys[(seed >> 4) % 3], bits % 4, round, 1 + (int64_t)(bits >> 63)};
+    uint64_t keys[] = {bits, (bits >> 16) % workload->rows, (bits >> 16) % (workload->rows / 4 + 1),
+                       (round + 1) * workload->rows + index};
+    return (struct update){keys[(seed >> 4) % LENGTH(keys)], bits % 4, round,
+                           1 + (int64_t)(bits >> 63)};
 }
 
 /* As bytes, a key is its big-endian form and then a tail whose length depends on it. */
@@ -99,8 +103,8 @@ static keel_status push_round(keel_batcher *batcher, const struct workload *work
     return status;
 }
 
-static keel_status seal_part(keel_batch **part, const struct workload *workload, keel_spine *spine,
-                             uint64_t round, unsigned writer, unsigned writers)
+static keel_status open_part(keel_batcher **opened, const struct workload *workload,
+                             keel_spine *spine, uint64_t round, unsigned writer, unsigned writers)
 {
     keel_batcher *batcher = NULL;
     keel_status status = keel_batcher_open(&batcher, spine);
@@ -111,6 +115,24 @@ static keel_status seal_part(keel_batch **part, const struct workload *workload,
     if (status == KEEL_OK && round >= workload->window)
         status =
             push_round(batcher, workload, round - workload->window, writer, writers, round, -1);
+    if (status == KEEL_OK)
+        *opened = batcher;
+    else
+        keel_batcher_close(batcher);
+    return status;
+}
+
+keel_status workload_batcher(keel_batcher **batcher, const struct workload *workload,
+                             keel_spine *spine, uint64_t round)
+{
+    return open_part(batcher, workload, spine, round, 0, 1);
+}
+
+static keel_status seal_part(keel_batch **part, const struct workload *workload, keel_spine *spine,
+                             uint64_t round, unsigned writer, unsigned writers)
+{
+    keel_batcher *batcher = NULL;
+    keel_status status = open_part(&batcher, workload, spine, round, writer, writers);
     if (status == KEEL_OK)
         status = keel_batcher_seal(part, batcher, keel_at(round + 1));
     keel_batcher_close(batcher);
@@ -139,10 +161,30 @@ static uint64_t weight_of(struct update row)
     return (rng_mix(rng_mix(rng_mix(row.key) + row.val) + row.time) | 1) * (uint64_t)row.diff;
 }
 
-/* The rounds in [lower, upper) with times advanced to `since`; of one key, unless that is NULL. */
+/* Distinct keys to search for, and a hash set of them. */
+struct probes {
+    size_t count;
+    keel_column column;
+    uint64_t keys[MAX_PROBES];
+    uint64_t buffers[MAX_PROBES][2];
+    keel_datum strings[MAX_PROBES];
+    uint16_t slots[PROBE_SLOTS]; /* One more than an index, or 0. */
+};
+
+/* The slot that has `key`, or else the free one for it. */
+static size_t slot_of(const struct probes *probes, uint64_t key)
+{
+    size_t slot = rng_mix(key) % PROBE_SLOTS;
+    while (probes->slots[slot] != 0 && probes->keys[probes->slots[slot] - 1] != key)
+        slot = (slot + 1) % PROBE_SLOTS;
+    return slot;
+}
+
+/* The rounds in [lower, upper) with times advanced to `since`; of some keys, unless that is NULL.
+ */
 struct selection {
     uint64_t lower, upper, since;
-    const uint64_t *key;
+    const struct probes *probes;
 };
 
 static uint64_t expected_weight(const struct workload *workload, struct selection selection)
@@ -157,7 +199,7 @@ static uint64_t expected_weight(const struct workload *workload, struct selectio
             continue;
         for (uint64_t i = 0, rows = round_rows(workload, round); i < rows; i++) {
             struct update row = round_row(workload, round, i);
-            if (selection.key && row.key != *selection.key)
+            if (selection.probes && !selection.probes->slots[slot_of(selection.probes, row.key)])
                 continue;
             row.time = round > selection.since ? round : selection.since;
             weight += added ? weight_of(row) : 0;
@@ -182,13 +224,19 @@ static bool precedes(struct update left, struct update right)
     return left.val != right.val ? left.val < right.val : left.time < right.time;
 }
 
+static struct update update_at(const struct workload *workload, const keel_updates *updates,
+                               size_t i)
+{
+    return (struct update){key_at(workload, updates->keys, i), updates->vals.u64[i],
+                           updates->times[i], updates->diffs.i64[i]};
+}
+
 static void take_updates(void *context, size_t index, const keel_updates *updates)
 {
     (void)index;
     struct reading *reading = context;
     for (size_t i = 0; i < updates->count; i++) {
-        struct update row = {key_at(reading->workload, updates->keys, i), updates->vals.u64[i],
-                             updates->times[i], updates->diffs.i64[i]};
+        struct update row = update_at(reading->workload, updates, i);
         CHECK(row.diff != 0 && (reading->rows == 0 || precedes(reading->last, row)),
               "row %" PRIu64 " of a read is zero, repeated or out of order", reading->rows);
         reading->last = row;
@@ -214,7 +262,7 @@ static keel_status compare(const struct reading *reading, struct selection selec
     CHECK(status != KEEL_OK || reading->weight == expected_weight(reading->workload, selection),
           "a %s of %" PRIu64 " rows is not the updates from %" PRIu64 " to %" PRIu64
           " since %" PRIu64,
-          selection.key ? "lookup" : "scan", reading->rows, selection.lower, selection.upper,
+          selection.probes ? "search" : "scan", reading->rows, selection.lower, selection.upper,
           selection.since);
     return status;
 }
@@ -240,20 +288,110 @@ keel_status workload_check(const struct workload *workload, keel_snapshot *snaps
     return compare(&reading, selection_of(snapshot, query), drain(&reading, cursor, status));
 }
 
+/* Adds the keys of up to `count` rows of recent rounds, some of which have been retracted. */
+static void draw_probes(struct probes *probes, const struct workload *workload, uint64_t upper,
+                        size_t count, struct rng *rng)
+{
+    probes->count = 0;
+    memset(probes->slots, 0, sizeof probes->slots);
+    while (count-- > 0) {
+        uint64_t round = minus_or_zero(upper, rng_below(rng, 2 * workload->window));
+        uint64_t key = round_row(workload, round, rng_below(rng, workload->rows)).key;
+        size_t slot = slot_of(probes, key);
+        if (probes->slots[slot] != 0)
+            continue;
+        size_t i = probes->count++;
+        probes->keys[i] = key;
+        probes->strings[i] = key_bytes(probes->buffers[i], key);
+        probes->slots[slot] = (uint16_t)probes->count;
+    }
+    probes->column = workload->byte_keys ? (keel_column){.bytes = probes->strings}
+                                         : (keel_column){.u64 = probes->keys};
+}
+
+static keel_status find_key(struct reading *reading, keel_snapshot *snapshot, keel_datum key)
+{
+    keel_cursor *cursor = NULL;
+    keel_status status = keel_cursor_open(&cursor, snapshot, NULL);
+    if (status == KEEL_OK)
+        status = keel_cursor_find_key(cursor, key);
+    for (keel_updates updates; status == KEEL_OK && keel_cursor_has_val(cursor) &&
+                               (status = keel_cursor_updates(&updates, cursor)) == KEEL_OK;) {
+        take_updates(reading, 0, &updates);
+        status = keel_cursor_step_val(cursor);
+    }
+    keel_cursor_close(cursor);
+    return status;
+}
+
 keel_status workload_check_lookup(const struct workload *workload, keel_snapshot *snapshot,
                                   struct rng *rng)
 {
-    uint64_t round = minus_or_zero(upper_of(snapshot), rng_below(rng, 2 * workload->window));
-    uint64_t key = round_row(workload, round, rng_below(rng, workload->rows)).key;
-    uint64_t buffer[2];
-    keel_datum string = key_bytes(buffer, key);
-    keel_column keys =
-        workload->byte_keys ? (keel_column){.bytes = &string} : (keel_column){.u64 = &key};
+    struct probes probes;
+    draw_probes(&probes, workload, upper_of(snapshot), 1, rng);
     struct selection selection = selection_of(snapshot, NULL);
-    selection.key = &key;
+    selection.probes = &probes;
     struct reading reading = {.workload = workload};
+    keel_datum key = workload->byte_keys ? probes.strings[0] : keel_u64(probes.keys[0]);
     return compare(&reading, selection,
-                   keel_snapshot_lookup(snapshot, keys, 1, NULL, take_updates, &reading));
+                   rng_one_in(rng, 2) ? find_key(&reading, snapshot, key)
+                                      : keel_snapshot_lookup(snapshot, probes.column, 1, NULL,
+                                                             take_updates, &reading));
+}
+
+/* Joins a batch that has a row for each key. */
+static keel_status start_with_batch(keel_join *join, keel_spine *spine, keel_snapshot *snapshot,
+                                    const struct probes *probes)
+{
+    keel_updates updates = {
+        .count = probes->count, .keys = probes->column, .vals.u64 = probes->keys};
+    keel_batcher *batcher = NULL;
+    keel_batch *batch = NULL;
+    keel_status status = keel_batcher_open(&batcher, spine);
+    if (status == KEEL_OK)
+        status = keel_batcher_reset(batcher, keel_at(0));
+    if (status == KEEL_OK)
+        status = keel_batcher_push(batcher, &updates);
+    if (status == KEEL_OK)
+        status = keel_batcher_seal(&batch, batcher, keel_at(1));
+    if (status == KEEL_OK)
+        status = keel_join_batch(join, snapshot, batch, NULL);
+    keel_batch_release(batch);
+    keel_batcher_close(batcher);
+    return status;
+}
+
+static void take_matches(struct reading *reading, const keel_matches *matches, const uint64_t *keys)
+{
+    for (size_t i = 0; i < matches->updates.count; i++) {
+        struct update row = update_at(reading->workload, &matches->updates, i);
+        CHECK(row.key == keys[matches->probe[i]], "a match names the wrong probe");
+        reading->rows++;
+        reading->weight += weight_of(row);
+    }
+}
+
+keel_status workload_check_join(const struct workload *workload, keel_spine *spine,
+                                keel_snapshot *snapshot, struct rng *rng)
+{
+    struct probes probes;
+    size_t most = 4 * workload->rows < MAX_PROBES ? 4 * workload->rows : MAX_PROBES;
+    draw_probes(&probes, workload, upper_of(snapshot), rng_between(rng, 1, most), rng);
+    bool of_batch = rng_one_in(rng, 2);
+    keel_join *join = NULL;
+    keel_status status = keel_join_open(&join, spine);
+    if (status == KEEL_OK)
+        status = of_batch ? start_with_batch(join, spine, snapshot, &probes)
+                          : keel_join_keys(join, snapshot, probes.column, probes.count, NULL);
+    struct reading reading = {.workload = workload};
+    keel_matches matches = {KEEL_MATCHES_INIT, .more = true};
+    while (status == KEEL_OK && matches.more &&
+           (status = keel_join_step(&matches, join, rng_below(rng, 100))) == KEEL_OK)
+        take_matches(&reading, &matches, of_batch ? matches.probes.vals.u64 : probes.keys);
+    keel_join_close(join);
+    struct selection selection = selection_of(snapshot, NULL);
+    selection.probes = &probes;
+    return compare(&reading, selection, status);
 }
 
 static keel_status read_batch(struct reading *reading, keel_batch_info *info, keel_batch *batch)

@@ -24,6 +24,10 @@ struct workload workload_draw(struct rng *rng, uint64_t window, uint64_t rows);
 /* Options for a spine of this workload, with the checks and encodings that its seed picks. */
 keel_spine_options workload_options(const struct workload *workload, const char *name);
 
+/* Opens a batcher that holds the updates of `round`, and starts there. */
+keel_status workload_batcher(keel_batcher **batcher, const struct workload *workload,
+                             keel_spine *spine, uint64_t round);
+
 /* Forms the batch of `round`, from the parts of `writers` batchers. */
 keel_status workload_batch(keel_batch **batch, const struct workload *workload, keel_spine *spine,
                            uint64_t round, unsigned writers);
@@ -32,9 +36,14 @@ keel_status workload_batch(keel_batch **batch, const struct workload *workload, 
  * returned. `query` may be NULL, and may set `through` or `as_of`. */
 keel_status workload_check(const struct workload *workload, keel_snapshot *snapshot,
                            const keel_query *query);
+keel_status workload_check_batch(const struct workload *workload, keel_batch *batch);
+
+/* These read keys of recent rounds: one by a lookup or an exact seek, or many by a join with a
+ * column or a batch. Joins search for enough keys to give the spine hash tables. */
 keel_status workload_check_lookup(const struct workload *workload, keel_snapshot *snapshot,
                                   struct rng *rng);
-keel_status workload_check_batch(const struct workload *workload, keel_batch *batch);
+keel_status workload_check_join(const struct workload *workload, keel_spine *spine,
+                                keel_snapshot *snapshot, struct rng *rng);
 
 /* For a merger's view, of which only the order and the count are known. */
 keel_status workload_check_view(const struct workload *workload, keel_batch *view);

@@ -15,6 +15,7 @@ enum {
     ROUND_ROWS = 1000,
     INDEX_ROUNDS = 1000,
     CHURN_ROUNDS = 1000,
+    LIVE_ROUNDS = 60,
     QUARTERS = 4,
     NO_MERGE = QUARTERS, /* In place of a quarter. */
     ALL_SAMPLES,
@@ -57,7 +58,7 @@ static bool has_none_retired(keel_usage *usage, keel_runtime *runtime)
 }
 
 /* The full count is the two walks and the fixed overhead. It uses no total of Keel's. */
-static void take_sample(keel_runtime *runtime, keel_spine *spine)
+static struct sample check_full_count(keel_runtime *runtime, keel_spine *spine)
 {
     keel_usage usage = {KEEL_USAGE_INIT};
     EVENTUALLY(has_none_retired(&usage, runtime), "%zu bytes stay retired and %zu pinned",
@@ -72,6 +73,12 @@ static void take_sample(keel_runtime *runtime, keel_spine *spine)
           "the full count is %zu bytes in %zu, in %zu blocks; the truth is %zu in %zu, in %zu",
           full.size, full.capacity, full.allocations, sample.truth.size, sample.truth.capacity,
           sample.truth.allocations);
+    return sample;
+}
+
+static void take_sample(keel_runtime *runtime, keel_spine *spine)
+{
+    struct sample sample = check_full_count(runtime, spine);
     samples = heap_grow(samples, &sample_capacity, sample_count + 1, sizeof sample);
     samples[sample_count++] = sample;
     tally("samples, each matched exactly by the full count", 1);
@@ -100,6 +107,37 @@ static void run_episode(struct rng *rng)
     MUST(keel_snapshot_take(&snapshot, spine));
     MUST(workload_check(&workload, snapshot, NULL));
     keel_snapshot_release(snapshot);
+    keel_hold_close(hold);
+    keel_spine_close(spine);
+    keel_runtime_close(runtime);
+    check_no_leak();
+}
+
+/* A spine that is joined each round has hash tables and grouped keys, and if its rounds have few
+ * `rows`, batches of a single block. Its samples stay out of the table. */
+static void run_live_episode(struct rng *rng, uint64_t rows)
+{
+    struct workload workload = workload_draw(rng, LIVE_ROUNDS / 3, rows);
+    keel_spine_options settings = workload_options(&workload, NULL);
+    keel_runtime *runtime = NULL;
+    keel_spine *spine = NULL;
+    keel_hold *hold = NULL;
+    MUST(keel_runtime_open(&runtime, NULL));
+    MUST(keel_spine_open(&spine, runtime, &settings));
+    MUST(keel_hold_open(&hold, spine, "live"));
+    for (uint64_t round = 0; round < LIVE_ROUNDS; round++) {
+        keel_batcher *batcher = NULL;
+        keel_snapshot *snapshot = NULL;
+        keel_frontier upper = keel_at(round + 1);
+        MUST(workload_batcher(&batcher, &workload, spine, round));
+        MUST(keel_spine_commit(spine, batcher, upper, hold, keel_at(round), upper));
+        keel_batcher_close(batcher);
+        MUST(keel_snapshot_take(&snapshot, spine));
+        MUST(workload_check_join(&workload, spine, snapshot, rng));
+        keel_snapshot_release(snapshot);
+        check_full_count(runtime, spine);
+        tally("exact samples of spines that are joined", 1);
+    }
     keel_hold_close(hold);
     keel_spine_close(spine);
     keel_runtime_close(runtime);
@@ -175,8 +213,11 @@ void suite_accounting(void)
     FILE *file = options.samples ? fopen(options.samples, "w") : NULL;
     CHECK(file || !options.samples, "cannot write %s: %s", options.samples, strerror(errno));
     counter_install();
-    for (struct rng rng; episode_begin(&rng, false);)
+    for (struct rng rng; episode_begin(&rng, false);) {
         run_episode(&rng);
+        run_live_episode(&rng, 12);
+        run_live_episode(&rng, 2000);
+    }
     CHECK(tally_of("taken during a merge") != 0, "no sample was taken during a merge");
     print_table();
     if (file)

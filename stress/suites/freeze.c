@@ -1,10 +1,10 @@
 /* Stops one thread (the host's, a worker or the maintenance thread), and requires progress of all
  * the others.
  *
- * While it is stopped, each other host thread must win inserts, read, move holds, and compact the
- * spine, which finishes any merge that the stopped one had a part in. They do so for two phases,
- * each of which turns the whole index over twice, and the second may not leave more bytes behind
- * than the first.
+ * While it is stopped, each other host thread must win inserts, read, join, move holds, and compact
+ * the spine, which finishes any merge that the stopped one had a part in. They do so for two
+ * phases, each of which turns the whole index over twice, and the second may not leave more bytes
+ * behind than the first.
  *
  * A thread that makes no progress is excused only on evidence: its stack and the stopped thread's
  * must both be inside the allocator, which is allowed to block. */
@@ -57,6 +57,7 @@ static void cycle(struct writer *writer)
     while (!insert(client))
         op_work(client, &episode.shared);
     op_read(client, &episode.shared);
+    op_join(client, &episode.shared);
     keel_batch_release(op_walk(client, &episode.shared));
     op_hold(client, &episode.shared);
     op_measure(&episode.shared);
@@ -153,6 +154,9 @@ static void stop_at_instant(struct rng *rng)
     const struct stack_trace *stopped = stop_at_random(rng);
     tally("stops at random instants", 1);
     tally("  with a public call of Keel on the stack", stack_trace_has(stopped, "keel_"));
+    tally("    of a join", stack_trace_has(stopped, "keel_join_"));
+    tally("    keel_spine_commit()", stack_trace_has(stopped, "keel_spine_commit"));
+    tally("    keel_cursor_find_key()", stack_trace_has(stopped, "keel_cursor_find_key"));
     tally("  inside the allocator", in_allocator(stopped));
     check_others(stopped);
 }
@@ -207,6 +211,8 @@ static void run_episode(struct rng *rng)
     futex_set(&episode.phase, PHASE_EXIT);
     for (size_t i = 0; i < episode.count; i++)
         join(episode.writers[i].thread);
+    for (size_t i = 0; i < episode.count; i++)
+        client_tally(&episode.writers[i].client);
     shared_spine_tally(&episode.shared);
     keel_spine_close(episode.shared.spine);
     keel_runtime_close(runtime);

@@ -37,6 +37,10 @@ static void run_episode(struct rng *rng)
     tally("updates", report.updates);
     tally("rows compared", report.rows_compared);
     tally("cursor moves", report.cursor_moves);
+    tally("keys found by exact seeks", report.keys_found);
+    tally("matches of joins", report.matches);
+    tally("commits", report.commits);
+    tally("commits rightly refused", report.refused_commits);
     tally("reads rightly refused", report.refused_reads);
     tally("merges", report.merges);
     tally("outputs spilled", report.outputs_spilled);

@@ -22,6 +22,7 @@ enum stage {
 static struct {
     keel_runtime *runtime;
     bool has_store;
+    bool joins; /* If not, the spines are read too little to be merged or hashed for it. */
     struct shared_spine spines[SPINES];
     /* The threads poll this with relaxed loads, so that it orders nothing. */
     _Atomic enum stage stage;
@@ -107,7 +108,7 @@ static void wait_for_round(struct shared_spine *shared)
 static void run_operation(struct client *client, bool runtime_is_open)
 {
     struct shared_spine *shared = &episode.spines[rng_below(&client->rng, SPINES)];
-    uint64_t choice = rng_below(&client->rng, 20);
+    uint64_t choice = rng_below(&client->rng, episode.joins ? 23 : 20);
     if (choice < 7)
         op_insert(client, shared);
     else if (choice < 10)
@@ -122,6 +123,8 @@ static void run_operation(struct client *client, bool runtime_is_open)
         op_measure(shared);
     else if (choice == 18)
         wait_for_round(shared);
+    else if (choice >= 20)
+        op_join(client, shared);
     else if (runtime_is_open)
         use_runtime(client, shared);
 }
@@ -187,6 +190,7 @@ static void open_episode(struct rng *rng, unsigned workers, bool real_sizes)
     units_shrink(real_sizes ? NULL : rng);
     keel_runtime_options runtime = {KEEL_RUNTIME_DEFAULTS, .workers = workers,
                                     .scalar_kernels = rng_one_in(rng, 4)};
+    episode.joins = !rng_one_in(rng, 4);
     episode.has_store = rng_one_in(rng, 3);
     if (episode.has_store) {
         runtime.store = store_fresh();
