@@ -6,6 +6,7 @@ pub const KEEL_MAX_FRONTIER: u32 = 1024;
 pub const KEEL_MAX_WRITERS: u32 = 1024;
 pub const KEEL_MAX_NAME: u32 = 255;
 pub const KEEL_MAX_SUM_BYTES: u32 = 64;
+pub const KEEL_MAX_JOIN_STEP: u32 = 2048;
 pub const KEEL_VERSION: u32 = 100;
 pub const KEEL_MAX_WORKERS: u32 = 1024;
 pub const KEEL_MAX_KEPT_PUBLICATIONS: u32 = 1024;
@@ -370,6 +371,67 @@ pub type keel_event_fn = ::std::option::Option<
 >;
 #[repr(C)]
 #[derive(Debug, Copy, Clone)]
+pub struct keel_snapshot {
+    _unused: [u8; 0],
+}
+#[repr(C)]
+#[derive(Debug, Copy, Clone)]
+pub struct keel_cursor {
+    _unused: [u8; 0],
+}
+#[repr(C)]
+#[derive(Debug, Copy, Clone)]
+pub struct keel_query {
+    pub struct_size: usize,
+    pub key_from: *const keel_datum,
+    pub key_before: *const keel_datum,
+    pub key_prefix: *const keel_datum,
+    pub through: keel_frontier,
+    pub from: keel_frontier,
+    pub to: keel_frontier,
+    pub as_of: *const keel_time,
+}
+impl Default for keel_query {
+    fn default() -> Self {
+        let mut s = ::std::mem::MaybeUninit::<Self>::uninit();
+        unsafe {
+            ::std::ptr::write_bytes(s.as_mut_ptr(), 0, 1);
+            s.assume_init()
+        }
+    }
+}
+pub type keel_lookup_fn = ::std::option::Option<
+    unsafe extern "C" fn(
+        context: *mut core::ffi::c_void,
+        index: usize,
+        updates: *const keel_updates,
+    ),
+>;
+#[repr(C)]
+#[derive(Debug, Copy, Clone)]
+pub struct keel_join {
+    _unused: [u8; 0],
+}
+#[repr(C)]
+#[derive(Debug, Copy, Clone)]
+pub struct keel_matches {
+    pub struct_size: usize,
+    pub updates: keel_updates,
+    pub probe: *const usize,
+    pub probes: keel_updates,
+    pub more: bool,
+}
+impl Default for keel_matches {
+    fn default() -> Self {
+        let mut s = ::std::mem::MaybeUninit::<Self>::uninit();
+        unsafe {
+            ::std::ptr::write_bytes(s.as_mut_ptr(), 0, 1);
+            s.assume_init()
+        }
+    }
+}
+#[repr(C)]
+#[derive(Debug, Copy, Clone)]
 pub struct keel_hold {
     _unused: [u8; 0],
 }
@@ -576,44 +638,6 @@ pub type keel_text_fn = ::std::option::Option<
 >;
 #[repr(C)]
 #[derive(Debug, Copy, Clone)]
-pub struct keel_snapshot {
-    _unused: [u8; 0],
-}
-#[repr(C)]
-#[derive(Debug, Copy, Clone)]
-pub struct keel_cursor {
-    _unused: [u8; 0],
-}
-#[repr(C)]
-#[derive(Debug, Copy, Clone)]
-pub struct keel_query {
-    pub struct_size: usize,
-    pub key_from: *const keel_datum,
-    pub key_before: *const keel_datum,
-    pub key_prefix: *const keel_datum,
-    pub through: keel_frontier,
-    pub from: keel_frontier,
-    pub to: keel_frontier,
-    pub as_of: *const keel_time,
-}
-impl Default for keel_query {
-    fn default() -> Self {
-        let mut s = ::std::mem::MaybeUninit::<Self>::uninit();
-        unsafe {
-            ::std::ptr::write_bytes(s.as_mut_ptr(), 0, 1);
-            s.assume_init()
-        }
-    }
-}
-pub type keel_lookup_fn = ::std::option::Option<
-    unsafe extern "C" fn(
-        context: *mut core::ffi::c_void,
-        index: usize,
-        updates: *const keel_updates,
-    ),
->;
-#[repr(C)]
-#[derive(Debug, Copy, Clone)]
 pub struct keel_receipt {
     pub struct_size: usize,
     pub file: u64,
@@ -731,6 +755,88 @@ unsafe extern "C" {
         capacity: usize,
         tuple: keel_datum,
     ) -> keel_status;
+    pub fn keel_snapshot_take(
+        snapshot: *mut *mut keel_snapshot,
+        spine: *mut keel_spine,
+    ) -> keel_status;
+    pub fn keel_snapshot_refresh(snapshot: *mut *mut keel_snapshot) -> keel_status;
+    pub fn keel_snapshot_retain(snapshot: *mut keel_snapshot) -> *mut keel_snapshot;
+    pub fn keel_snapshot_release(snapshot: *mut keel_snapshot);
+    pub fn keel_snapshot_description(snapshot: *const keel_snapshot) -> keel_description;
+    pub fn keel_snapshot_batch_count(snapshot: *const keel_snapshot) -> usize;
+    pub fn keel_snapshot_batch(snapshot: *const keel_snapshot, index: usize) -> *mut keel_batch;
+    pub fn keel_cursor_open(
+        cursor: *mut *mut keel_cursor,
+        snapshot: *mut keel_snapshot,
+        query: *const keel_query,
+    ) -> keel_status;
+    pub fn keel_cursor_open_batch(
+        cursor: *mut *mut keel_cursor,
+        batch: *mut keel_batch,
+        query: *const keel_query,
+    ) -> keel_status;
+    pub fn keel_cursor_close(cursor: *mut keel_cursor);
+    pub fn keel_cursor_has_key(cursor: *const keel_cursor) -> bool;
+    pub fn keel_cursor_has_val(cursor: *const keel_cursor) -> bool;
+    pub fn keel_cursor_key(cursor: *const keel_cursor) -> keel_datum;
+    pub fn keel_cursor_val(cursor: *const keel_cursor) -> keel_datum;
+    pub fn keel_cursor_step_key(cursor: *mut keel_cursor) -> keel_status;
+    pub fn keel_cursor_seek_key(cursor: *mut keel_cursor, key: keel_datum) -> keel_status;
+    pub fn keel_cursor_rewind(cursor: *mut keel_cursor) -> keel_status;
+    pub fn keel_cursor_find_key(cursor: *mut keel_cursor, key: keel_datum) -> keel_status;
+    pub fn keel_cursor_step_val(cursor: *mut keel_cursor) -> keel_status;
+    pub fn keel_cursor_seek_val(cursor: *mut keel_cursor, val: keel_datum) -> keel_status;
+    pub fn keel_cursor_rewind_vals(cursor: *mut keel_cursor) -> keel_status;
+    pub fn keel_cursor_updates(updates: *mut keel_updates, cursor: *mut keel_cursor)
+    -> keel_status;
+    pub fn keel_cursor_sum(
+        sum: *mut keel_datum,
+        cursor: *mut keel_cursor,
+        time: keel_time,
+    ) -> keel_status;
+    pub fn keel_cursor_count(
+        count: *mut i64,
+        cursor: *mut keel_cursor,
+        time: keel_time,
+    ) -> keel_status;
+    pub fn keel_cursor_read(updates: *mut keel_updates, cursor: *mut keel_cursor) -> keel_status;
+    pub fn keel_snapshot_lookup(
+        snapshot: *mut keel_snapshot,
+        keys: keel_column,
+        count: usize,
+        query: *const keel_query,
+        on_updates: keel_lookup_fn,
+        context: *mut core::ffi::c_void,
+    ) -> keel_status;
+    pub fn keel_batch_lookup(
+        batch: *mut keel_batch,
+        keys: keel_column,
+        count: usize,
+        query: *const keel_query,
+        on_updates: keel_lookup_fn,
+        context: *mut core::ffi::c_void,
+    ) -> keel_status;
+    pub fn keel_join_open(join: *mut *mut keel_join, spine: *mut keel_spine) -> keel_status;
+    pub fn keel_join_close(join: *mut keel_join);
+    pub fn keel_join_keys(
+        join: *mut keel_join,
+        snapshot: *mut keel_snapshot,
+        keys: keel_column,
+        count: usize,
+        query: *const keel_query,
+    ) -> keel_status;
+    pub fn keel_join_batch(
+        join: *mut keel_join,
+        snapshot: *mut keel_snapshot,
+        probes: *mut keel_batch,
+        query: *const keel_query,
+    ) -> keel_status;
+    pub fn keel_join_step(
+        matches: *mut keel_matches,
+        join: *mut keel_join,
+        limit: usize,
+    ) -> keel_status;
+    pub fn keel_join_stop(join: *mut keel_join);
     pub fn keel_spine_name(spine: *const keel_spine) -> *const core::ffi::c_char;
     pub fn keel_spine_shape(spine: *const keel_spine) -> *const keel_shape;
     pub fn keel_spine_context(spine: *const keel_spine) -> *mut core::ffi::c_void;
@@ -800,6 +906,14 @@ unsafe extern "C" {
     pub fn keel_spine_close(spine: *mut keel_spine);
     pub fn keel_spine_insert(spine: *mut keel_spine, batch: *mut keel_batch) -> keel_status;
     pub fn keel_spine_try_insert(spine: *mut keel_spine, batch: *mut keel_batch) -> keel_status;
+    pub fn keel_spine_commit(
+        spine: *mut keel_spine,
+        batcher: *mut keel_batcher,
+        upper: keel_frontier,
+        hold: *mut keel_hold,
+        logical: keel_frontier,
+        physical: keel_frontier,
+    ) -> keel_status;
     pub fn keel_spine_work(
         done: *mut keel_work,
         spine: *mut keel_spine,
@@ -841,66 +955,6 @@ unsafe extern "C" {
     pub fn keel_runtime_metrics(
         runtime: *mut keel_runtime,
         on_text: keel_text_fn,
-        context: *mut core::ffi::c_void,
-    ) -> keel_status;
-    pub fn keel_snapshot_take(
-        snapshot: *mut *mut keel_snapshot,
-        spine: *mut keel_spine,
-    ) -> keel_status;
-    pub fn keel_snapshot_refresh(snapshot: *mut *mut keel_snapshot) -> keel_status;
-    pub fn keel_snapshot_retain(snapshot: *mut keel_snapshot) -> *mut keel_snapshot;
-    pub fn keel_snapshot_release(snapshot: *mut keel_snapshot);
-    pub fn keel_snapshot_description(snapshot: *const keel_snapshot) -> keel_description;
-    pub fn keel_snapshot_batch_count(snapshot: *const keel_snapshot) -> usize;
-    pub fn keel_snapshot_batch(snapshot: *const keel_snapshot, index: usize) -> *mut keel_batch;
-    pub fn keel_cursor_open(
-        cursor: *mut *mut keel_cursor,
-        snapshot: *mut keel_snapshot,
-        query: *const keel_query,
-    ) -> keel_status;
-    pub fn keel_cursor_open_batch(
-        cursor: *mut *mut keel_cursor,
-        batch: *mut keel_batch,
-        query: *const keel_query,
-    ) -> keel_status;
-    pub fn keel_cursor_close(cursor: *mut keel_cursor);
-    pub fn keel_cursor_has_key(cursor: *const keel_cursor) -> bool;
-    pub fn keel_cursor_has_val(cursor: *const keel_cursor) -> bool;
-    pub fn keel_cursor_key(cursor: *const keel_cursor) -> keel_datum;
-    pub fn keel_cursor_val(cursor: *const keel_cursor) -> keel_datum;
-    pub fn keel_cursor_step_key(cursor: *mut keel_cursor) -> keel_status;
-    pub fn keel_cursor_seek_key(cursor: *mut keel_cursor, key: keel_datum) -> keel_status;
-    pub fn keel_cursor_rewind(cursor: *mut keel_cursor) -> keel_status;
-    pub fn keel_cursor_step_val(cursor: *mut keel_cursor) -> keel_status;
-    pub fn keel_cursor_seek_val(cursor: *mut keel_cursor, val: keel_datum) -> keel_status;
-    pub fn keel_cursor_rewind_vals(cursor: *mut keel_cursor) -> keel_status;
-    pub fn keel_cursor_updates(updates: *mut keel_updates, cursor: *mut keel_cursor)
-    -> keel_status;
-    pub fn keel_cursor_sum(
-        sum: *mut keel_datum,
-        cursor: *mut keel_cursor,
-        time: keel_time,
-    ) -> keel_status;
-    pub fn keel_cursor_count(
-        count: *mut i64,
-        cursor: *mut keel_cursor,
-        time: keel_time,
-    ) -> keel_status;
-    pub fn keel_cursor_read(updates: *mut keel_updates, cursor: *mut keel_cursor) -> keel_status;
-    pub fn keel_snapshot_lookup(
-        snapshot: *mut keel_snapshot,
-        keys: keel_column,
-        count: usize,
-        query: *const keel_query,
-        on_updates: keel_lookup_fn,
-        context: *mut core::ffi::c_void,
-    ) -> keel_status;
-    pub fn keel_batch_lookup(
-        batch: *mut keel_batch,
-        keys: keel_column,
-        count: usize,
-        query: *const keel_query,
-        on_updates: keel_lookup_fn,
         context: *mut core::ffi::c_void,
     ) -> keel_status;
     pub fn keel_runtime_publish(
