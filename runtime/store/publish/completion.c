@@ -230,7 +230,7 @@ static keel_status place_chunk(struct extent *extent, struct chunk *chunk,
         return KEEL_OK;
     }
     const struct column *image = NULL;
-    TRY(chunk_open(&image, shape, chunk));
+    TRY(chunk_open_verified(&image, shape, chunk));
     return disk_append(extent, copy, image, chunk->summary.image_bytes);
 }
 

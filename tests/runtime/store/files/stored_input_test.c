@@ -53,12 +53,25 @@ static void a_strong_check_of_unweighed_rows_counts_as_skipped(void **state)
     assert_at_least(spine_stats(f->spine).checks_passed, 1);
 }
 
+static void a_spill_damaged_after_the_first_read_is_not_published(void **state)
+{
+    struct fixture *f = *state;
+    open_store(f, ALL_IN_FILES);
+    open_spine(f, .name = "s");
+    insert(f, .count = 5000, .scattered = true); /* Too small to be completed in place. */
+    assert_contents(f);
+    flip_bit(last_file(".tmp").text, 20 * KIB);
+    assert_refused(KEEL_E_CORRUPT, try_publish(NULL, f->runtime, f->spine, ""));
+    assert_int_equal(count_files(".keel"), 0);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         STORE_TEST(damage_after_the_first_read_is_not_merged),
         STORE_TEST(damage_after_the_first_read_is_not_copied),
         STORE_TEST(a_strong_check_of_unweighed_rows_counts_as_skipped),
+        STORE_TEST(a_spill_damaged_after_the_first_read_is_not_published),
     };
     return run_tests_named(tests);
 }
