@@ -33,6 +33,12 @@ enum pause_point {
     PAUSE_WORKER_PARK,      /* A worker found no work and is about to sleep. */
     PAUSE_UPPER_LOADED,     /* RCU. A waiter has read the version whose upper frontier it tests. */
     PAUSE_MAINTENANCE_TICK, /* The maintenance thread is about to visit the watched spines. */
+    /* The rest follow a refusal, a failure or a spill, so only some workloads reach them. */
+    PAUSE_FIRST_RARE,
+    PAUSE_ROOM_REQUESTED = PAUSE_FIRST_RARE, /* Of the spine, and not yet of the runtime. */
+    PAUSE_FAILURE_CLEARED, /* A spine marked as failed was found healthy; the mark is still set. */
+    PAUSE_SHARE_FOUND,     /* A spill holds the open shared file, and has not joined it. */
+    PAUSE_EXTENT_LOADED,   /* An append has read the file's end; the compare-and-swap is next. */
     PAUSE_POINTS
 };
 

@@ -1,5 +1,6 @@
 #include "runtime/sched/backpressure.h"
 
+#include "alloc/seam.h"
 #include "spine/failure.h"
 #include "spine/insert.h"
 
@@ -21,8 +22,10 @@ bool backpressure_is_overdrawn(struct scheduler *scheduler)
 
 void backpressure_request_room(keel_spine *spine)
 {
-    /* Acquire-release: these pair with take_request(). */
+    /* Acquire-release: these pair with take_request(). The spine's comes first, so that whoever
+     * takes the runtime's finds it. */
     atomic_exchange_explicit(&scheduled(spine)->wants_room, true, memory_order_acq_rel);
+    SEAM_PAUSE(PAUSE_ROOM_REQUESTED);
     atomic_exchange_explicit(&scheduler_of(spine)->wants_spills, true, memory_order_acq_rel);
 }
 

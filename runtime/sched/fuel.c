@@ -1,5 +1,6 @@
 #include "runtime/sched/fuel.h"
 
+#include "alloc/seam.h"
 #include "runtime/sched/backpressure.h"
 #include "spine/failure.h"
 
@@ -33,6 +34,7 @@ static void check_failed(void *context, keel_spine *spine)
     keel_status *first = context;
     if (*first != KEEL_OK || (*first = spine_health(spine)) != KEEL_OK)
         return;
+    SEAM_PAUSE(PAUSE_FAILURE_CLEARED);
     struct scheduler *scheduler = scheduler_of(spine);
     table_unmark(&scheduler->table, scheduled(spine)->slot, MARK_FAILED);
     if (spine_health(spine) == KEEL_OK)

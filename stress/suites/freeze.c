@@ -196,7 +196,7 @@ static void run_episode(struct rng *rng)
 {
     unsigned workers = (unsigned)(episode_seed() % 3);
     keel_runtime *runtime = open_episode(rng, workers);
-    for (int point = 0; point < PAUSE_POINTS; point++) {
+    for (int point = 0; point < PAUSE_FIRST_RARE; point++) {
         if (point == PAUSE_WORKER_PARK && workers == 0)
             continue;
         tally("stops at pause points", 1);

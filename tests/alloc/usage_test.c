@@ -1,4 +1,6 @@
 /* The ledger against an allocator that counts for itself. */
+#include "alloc/rcu.h"
+#include "spine/spine.h"
 #include "tests/support/diffs.h"
 #include "tests/support/fixture/fixture.h"
 
@@ -270,6 +272,23 @@ static void a_failed_allocation_changes_nothing(void **state)
     assert_at_least(counter_failures(), 2 * requests);
 }
 
+/* With nothing else retired, only its version keeps a header from being freed on the spot. */
+static void the_first_change_after_a_lull_retires_what_a_walk_can_see(void **state)
+{
+    struct fixture *f = *state;
+    open_spine(f, .name = "s");
+    insert(f, .count = 2000);
+    assert_eventually(!rcu_pending(f->spine->account.arena));
+    gate_close(PAUSE_WALK, 0, 1);
+    struct call *walker = call_start(walk_2000_updates, f->spine);
+    assert_true(gate_await(PAUSE_WALK, 1));
+    assert_ok(keel_hold_advance(f->hold, keel_at(1), keel_at(0)));
+    assert_int_equal(usage_of_spine(f->spine).retired.allocations,
+                     2); /* A version and its holds. */
+    gate_open(PAUSE_WALK);
+    assert_int_equal(call_join(walker), KEEL_OK);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -280,6 +299,7 @@ int main(void)
         FIXTURE_TEST(a_stalled_walk_holds_back_headers_and_no_rows),
         FIXTURE_TEST(peaks_count_retired_headers),
         FIXTURE_TEST(a_failed_allocation_changes_nothing),
+        FIXTURE_TEST(the_first_change_after_a_lull_retires_what_a_walk_can_see),
     };
     return run_tests_named(tests);
 }

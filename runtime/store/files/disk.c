@@ -1,6 +1,7 @@
 #include "runtime/store/files/disk.h"
 
 #include "alloc/rcu.h"
+#include "alloc/seam.h"
 
 #include <fcntl.h>
 #include <inttypes.h>
@@ -150,6 +151,7 @@ static bool reserve_extent(uint64_t *offset, struct disk_file *disk, size_t size
 {
     size = round_up(size, WORD_BYTES);
     *offset = RELAXED_LOAD(&disk->end);
+    SEAM_PAUSE(PAUSE_EXTENT_LOADED);
     do {
         if (*offset & END_FIXED)
             return false;

@@ -1,6 +1,7 @@
 #include "runtime/store/files/shared_spill.h"
 
 #include "alloc/rcu.h"
+#include "alloc/seam.h"
 
 enum {
     LEAST_FILE_BYTES = 1 << 20,
@@ -115,6 +116,7 @@ struct disk_file *shared_spill_join(struct directory *directory, uint64_t bytes)
         struct disk_file *disk = block_try_retain(&share->disk->block) ? share->disk : NULL;
         RELAXED_ADD(&share->promised_bytes, bytes);
         rcu_leave(directory->account);
+        SEAM_PAUSE(PAUSE_SHARE_FOUND);
         if (disk && disk_join(disk))
             return disk;
         disk_release(disk);

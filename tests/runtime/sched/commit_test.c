@@ -216,6 +216,22 @@ static void commits_keep_the_backlog_bounded(void **state)
     assert_contents(f);
 }
 
+static void a_refusal_at_a_wide_frontier_keeps_nothing(void **state)
+{
+    struct fixture *f = *state;
+    keel_time times[40];
+    for (uint64_t i = 0; i < COUNT_OF(times); i++)
+        times[i] = (keel_time){{1 + i, 100 - i}};
+    keel_frontier wide = keel_frontier_of(times, COUNT_OF(times));
+    open_spine(f, .shape.time_dims = 2);
+    assert_ok(keel_hold_advance(f->hold, keel_at(1), keel_at(0)));
+    keel_footprint before = usage_of_spine(f->spine).batchers;
+    assert_refused(KEEL_E_FRONTIER,
+                   keel_spine_commit(f->spine, f->batcher, wide, f->hold, keel_at(0), wide));
+    assert_same_footprint(usage_of_spine(f->spine).batchers, before);
+    assert_ok(keel_spine_commit(f->spine, f->batcher, wide, f->hold, keel_at(1), wide));
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -226,6 +242,7 @@ int main(void)
         FIXTURE_TEST(a_round_too_large_for_the_allowance_stays_in_the_batcher),
         FIXTURE_TEST(no_failed_allocation_loses_an_update),
         FIXTURE_TEST(commits_keep_the_backlog_bounded),
+        FIXTURE_TEST(a_refusal_at_a_wide_frontier_keeps_nothing),
     };
     return run_tests_named(tests);
 }

@@ -1,4 +1,4 @@
-/* Each test stops a thread at the one point where a wake-up could be lost. */
+/* Each test stops a thread at the one point where a wake-up could be lost or repeated. */
 #include "runtime/sched/table.h"
 #include "tests/support/fixture/fixture.h"
 
@@ -126,6 +126,25 @@ static void work_is_found_though_the_insert_that_made_it_stops(void **state)
     assert_found_while_stopped(f, try_insert_sealed, f->spine);
 }
 
+static void a_merge_whose_swap_is_overtaken_ends_once(void **state)
+{
+    struct fixture *f = *state;
+    open_spine(f, .name = "s");
+    insert_interleaved(f, 2, 100);
+    allow_merging(f);
+    gate_close(PAUSE_MERGE_CHECKED, 0, 1);
+    struct call *slow = call_start(call_compact, f->spine);
+    assert_true(gate_await(PAUSE_MERGE_CHECKED, 1));
+    gate_close(PAUSE_VERSION_LOADED, 0, 1);
+    gate_open(PAUSE_MERGE_CHECKED);
+    assert_true(gate_await(PAUSE_VERSION_LOADED, 1));
+    compact(f);
+    gate_open_all();
+    assert_ok(call_join(slow));
+    assert_int_equal(spine_stats(f->spine).merges, 1);
+    assert_contents(f);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -134,6 +153,7 @@ int main(void)
         FIXTURE_TEST(an_insert_during_a_waiters_check_ends_the_wait),
         FIXTURE_TEST(work_is_found_though_the_hold_that_made_it_stops),
         FIXTURE_TEST(work_is_found_though_the_insert_that_made_it_stops),
+        FIXTURE_TEST(a_merge_whose_swap_is_overtaken_ends_once),
     };
     return run_tests_named(tests);
 }

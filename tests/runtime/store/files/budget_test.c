@@ -141,6 +141,7 @@ static void a_process_with_no_mapping_left_merges_and_publishes(void **state)
     resume_spine(f, "s");
     assert_int_equal(f->hash, hash);
     assert_int_equal(store_mappings(), 1);
+    assert_int_equal(runtime_stats(f->runtime).store_mappings, 1);
     tap_reset();
 }
 
@@ -255,7 +256,7 @@ static void more_files_than_the_budget_reopen(void **state)
     assert_at_most(store_mappings(), 32);
     tap_reset();
     publish(f, "");
-    assert_string_equal(tap_log(), "ws");
+    assert_string_equal(tap_log(), "mws");
     keel_snapshot *snapshot = take_snapshot(f->spine);
     close_store(f);
     assert_int_equal(contents_hash(snapshot), hash);

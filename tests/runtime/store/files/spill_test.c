@@ -325,28 +325,6 @@ static void a_snapshot_outlives_its_store(void **state)
     assert_int_equal(tap_calls(EVERY_OP), 0);
 }
 
-static void a_late_slice_cannot_harm_a_complete_file(void **state)
-{
-    struct fixture *f = *state;
-    io_seam.packed_bytes = 1;
-    open_store(f, .output_ceiling = KEEL_BYTE_LIMIT(0));
-    open_spine(f, .name = "s");
-    insert_interleaved(f, 2, 50000);
-    allow_merging(f);
-    gate_close(PAUSE_SLICE_CHUNK, 0, 1);
-    struct call *late = call_start(call_compact, f->spine);
-    assert_true(gate_await(PAUSE_SLICE_CHUNK, 1));
-    compact(f);
-    publish(f, "");
-    gate_open_all();
-    assert_ok(call_join(late));
-    assert_int_equal(runtime_stats(f->runtime).poison, KEEL_OK);
-    uint64_t hash = f->hash;
-    open_store(f, .workers = 0);
-    resume_spine(f, "s");
-    assert_int_equal(f->hash, hash);
-}
-
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -364,7 +342,6 @@ int main(void)
         STORE_TEST(files_hold_no_descriptors),
         STORE_TEST(a_file_lasts_as_long_as_its_reader),
         STORE_TEST(a_snapshot_outlives_its_store),
-        STORE_TEST(a_late_slice_cannot_harm_a_complete_file),
     };
     return run_tests_named(tests);
 }

@@ -1,5 +1,5 @@
 /* What happens when the disk fails. */
-#include "tests/runtime/store/support/scratch.h"
+#include "tests/runtime/store/support/damage.h"
 
 #include <errno.h>
 #include <stdio.h>
@@ -212,10 +212,12 @@ static void a_publication_that_runs_out_of_memory_can_be_repeated(void **state)
         compact(f);
         for (uint64_t i = 0; i < 12; i++)
             insert(f, .first = i * ROWS, .count = ROWS, .scattered = true);
+        uint64_t descriptors = runtime_stats(f->runtime).store_descriptors;
         counter_fail_once(skip);
         status = try_publish(NULL, f->runtime, f->spine, "");
         counter_stop_failing();
         assert_true(status == KEEL_E_MEMORY || skip > 12);
+        assert_int_equal(runtime_stats(f->runtime).store_descriptors, descriptors);
         uint64_t id = publish(f, "again");
         uint64_t hash = f->hash;
         open_store(f, .workers = 0);
@@ -223,6 +225,25 @@ static void a_publication_that_runs_out_of_memory_can_be_repeated(void **state)
         resume_spine(f, "s");
         assert_int_equal(f->hash, hash);
         close_store(f);
+    }
+}
+
+static void a_spine_that_fails_to_open_leaves_its_name_free(void **state)
+{
+    struct fixture *f = *state;
+    uint64_t hash = make_store(f);
+    keel_status status = KEEL_E_MEMORY;
+    for (uint64_t skip = 0; status != KEEL_OK; skip++) {
+        keel_spine *spine = NULL;
+        open_store(f, .workers = 0);
+        counter_fail_once(skip);
+        status = keel_spine_open(&spine, f->runtime,
+                                 &(keel_spine_options){KEEL_SPINE_DEFAULTS, .name = "s"});
+        counter_stop_failing();
+        assert_int_equal(status, spine ? KEEL_OK : KEEL_E_MEMORY);
+        keel_spine_close(spine);
+        resume_spine(f, "s");
+        assert_int_equal(f->hash, hash);
     }
 }
 
@@ -237,6 +258,7 @@ int main(void)
         STORE_TEST(short_and_interrupted_calls_are_no_failure),
         STORE_TEST(a_failure_while_opening_loses_nothing),
         STORE_TEST(a_publication_that_runs_out_of_memory_can_be_repeated),
+        STORE_TEST(a_spine_that_fails_to_open_leaves_its_name_free),
     };
     return run_tests_named(tests);
 }

@@ -201,6 +201,24 @@ static void a_refused_commit_never_appears(void **state)
     assert_at_least(disk.refusals, 4);
 }
 
+/* The refused commit may still be in the log, so its files must stay. */
+static void a_log_that_cannot_be_cut_back_poisons(void **state)
+{
+    struct fixture *f = *state;
+    const unsigned steps[] = {OP(IO_TRUNCATE), OP(IO_SYNC)};
+    install_disk();
+    disk.writes_anyway = true;
+    for (size_t i = 0; i < COUNT_OF(steps); i++) {
+        start(f);
+        disk.name = "catalog.db-wal";
+        tap_fail(steps[i], 0, EIO);
+        assert_refused(KEEL_E_IO, try_publish(NULL, f->runtime, f->spine, ""));
+        disk.name = NULL;
+        assert_true(tap_has_failed());
+        assert_int_equal(runtime_stats(f->runtime).poison, KEEL_E_IO);
+    }
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -209,6 +227,7 @@ int main(void)
         STORE_TEST(a_file_size_limit_raises_no_signal),
         STORE_TEST(a_checkpoint_that_finds_no_room_fails_no_commit),
         STORE_TEST(a_refused_commit_never_appears),
+        STORE_TEST(a_log_that_cannot_be_cut_back_poisons),
     };
     return run_tests_named(tests);
 }

@@ -50,7 +50,7 @@ static void each_batch_is_written_once_and_in_order(void **state)
     tap_reset();
     assert_ok(keel_runtime_publish(NULL, f->runtime, &earlier, 1, keel_text("")));
     keel_snapshot_release(earlier);
-    assert_string_equal(tap_log(), "CWSRDws");
+    assert_string_equal(tap_log(), "CWSRmDws");
     assert_int_equal(tap_calls(BARRIERS), 3);
     assert_int_equal(spine_stats(f->spine).file_bytes, 0);
     uint64_t first_bytes = tap_batch_bytes();
@@ -61,7 +61,7 @@ static void each_batch_is_written_once_and_in_order(void **state)
     assert_at_most(first_bytes, 3000 * 20);
     tap_reset();
     publish(f, "");
-    assert_string_equal(tap_log(), "ws");
+    assert_string_equal(tap_log(), "mws");
 }
 
 static void a_large_spill_is_completed_in_place(void **state)
@@ -74,7 +74,7 @@ static void a_large_spill_is_completed_in_place(void **state)
     compact(f);
     tap_reset();
     publish(f, "");
-    assert_string_equal(tap_log(), "WSRDws");
+    assert_string_equal(tap_log(), "WSRmDws");
     assert_at_most(tap_batch_bytes(), 8 * KIB);
     assert_contents(f);
     uint64_t hash = f->hash;
@@ -422,7 +422,7 @@ static void a_written_batch_has_a_receipt_and_leaves_memory(void **state)
     assert_at_most(runtime_allowance(f->runtime).charge, 8 * KIB);
     tap_reset();
     publish(f, "");
-    assert_string_equal(tap_log(), "Dws"); /* The intent marker's name comes first. */
+    assert_string_equal(tap_log(), "mDws");
 
     batch = seal(f);
     assert_ok(keel_runtime_write_batch(&written, &receipt, f->runtime, batch));
@@ -537,6 +537,42 @@ static void what_recovery_would_refuse_is_not_published(void **state)
     assert_int_equal(publish(f, ""), 1);
 }
 
+static void a_spine_without_updates_reopens_at_its_frontiers(void **state)
+{
+    struct fixture *f = *state;
+    open_store(f, .workers = 0);
+    open_spine(f, .name = "s");
+    insert(f, .count = 10);
+    insert(f, .count = 10, .diff = -1);
+    compact(f);
+    assert_int_equal(spine_stats(f->spine).updates, 0);
+    publish(f, "");
+    open_store(f, .workers = 0);
+    resume_spine(f, "s");
+    assert_int_equal(f->now, 2);
+    insert(f, .count = 1);
+    assert_contents(f);
+}
+
+static void a_spine_reopens_at_the_greatest_since_of_its_batches(void **state)
+{
+    static const keel_time sinces[] = {{{9}}, {{5}}};
+    struct fixture *f = *state;
+    open_store(f, .workers = 0);
+    open_spine(f, .name = "s");
+    insert_interleaved(f, 2, 10);
+    keel_snapshot *snapshot = take_snapshot(f->spine);
+    for (size_t i = 0; i < COUNT_OF(sinces); i++) /* As if the older had been merged last. */
+        keel_snapshot_batch(snapshot, i)->description.since = (struct frontier){&sinces[i], 1};
+    keel_snapshot_release(snapshot);
+    publish(f, "");
+    open_store(f, .workers = 0);
+    resume_spine(f, "s");
+    keel_hold *hold = NULL;
+    assert_refused(KEEL_E_COMPACTED,
+                   keel_hold_open_at(&hold, f->spine, "early", keel_at(8), keel_at(2)));
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -556,6 +592,8 @@ int main(void)
         STORE_TEST(bad_arguments_change_nothing),
         STORE_TEST(a_since_wider_than_any_hold_reopens),
         STORE_TEST(what_recovery_would_refuse_is_not_published),
+        STORE_TEST(a_spine_without_updates_reopens_at_its_frontiers),
+        STORE_TEST(a_spine_reopens_at_the_greatest_since_of_its_batches),
     };
     return run_tests_named(tests);
 }

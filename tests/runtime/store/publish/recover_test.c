@@ -206,6 +206,19 @@ static void a_bad_path_is_named(void **state)
     assert_message_has("Not a directory");
 }
 
+static void the_first_file_beyond_the_reservation_shows_a_lost_log(void **state)
+{
+    struct fixture *f = *state;
+    make_store(f);
+    open_store(f, .workers = 0);
+    resume_spine(f, "s");
+    insert(f, .count = 1);
+    publish(f, "");
+    crash_store(f);
+    assert_int_equal(unlink(path_of("catalog.db-wal").text), 0);
+    assert_refused_untouched(KEEL_E_CORRUPT, "catalog.db is out of date");
+}
+
 int main(int argc, char **argv)
 {
     program = argv[0];
@@ -220,6 +233,7 @@ int main(int argc, char **argv)
         STORE_TEST(damage_deep_in_a_file_stops_reads_and_merges),
         STORE_TEST(an_earlier_publication_opens_when_the_last_is_damaged),
         STORE_TEST(a_bad_path_is_named),
+        STORE_TEST(the_first_file_beyond_the_reservation_shows_a_lost_log),
     };
     return run_tests_named(tests);
 }

@@ -1,6 +1,7 @@
 /* Which files recovery deletes, which it sets aside, and how the host hears of that. */
 #include "tests/runtime/store/support/scratch.h"
 
+#include <errno.h>
 #include <stdio.h>
 #include <unistd.h>
 
@@ -162,6 +163,28 @@ static void a_missing_or_stale_marker_proves_nothing(void **state)
     }
 }
 
+static void a_recovery_that_is_cut_short_keeps_the_damaged_log(void **state)
+{
+    struct fixture *f = *state;
+    bool failed = true;
+    for (uint64_t skip = 0; failed; skip++) {
+        flip_bit("catalog.db-wal", publish_and_crash(f) + 100);
+        struct bytes log = read_file(path_of("catalog.db-wal").text);
+        tap_fail_from(OP(IO_WRITE) | OP(IO_RENAME) | OP(IO_UNLINK) | BARRIERS, skip, EIO);
+        (void)try_store();
+        failed = tap_has_failed();
+        tap_reset();
+        reopen(f);
+        assert_int_equal(count_files(".keel.aside"), 2);
+        /* The log's copy is the last of the names. */
+        struct bytes kept = read_file(path_of(last_file("1.aside").text).text);
+        assert_int_equal(kept.size, log.size);
+        assert_memory_equal(kept.data, log.data, log.size);
+        free(kept.data);
+        free(log.data);
+    }
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -170,6 +193,7 @@ int main(void)
         STORE_TEST(a_lost_publication_without_files_is_reported),
         STORE_TEST(proven_garbage_is_deleted_quietly),
         STORE_TEST(a_missing_or_stale_marker_proves_nothing),
+        STORE_TEST(a_recovery_that_is_cut_short_keeps_the_damaged_log),
     };
     return run_tests_named(tests);
 }

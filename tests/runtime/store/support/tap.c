@@ -23,7 +23,7 @@ static void record(const struct io_call *call)
 {
     static const char letters[2][IO_OPS] = {
         {[IO_WRITE] = 'W', [IO_SYNC] = 'S', [IO_RENAME] = 'R', [IO_SYNC_DIRECTORY] = 'D'},
-        {[IO_WRITE] = 'w', [IO_SYNC] = 's'}};
+        {[IO_WRITE] = 'w', [IO_SYNC] = 's', [IO_RENAME] = 'm'}};
     bool catalog = strncmp(call->name, "catalog.db", strlen("catalog.db")) == 0;
     tap.calls[catalog][call->op]++;
     if (call->op == IO_WRITE && !catalog)

@@ -35,7 +35,8 @@ bool tap_has_failed(void);
 void tap_stutter(void);
 
 /* The first calls since the reset that create (C), write (W), sync (S) or rename (R) a batch file,
- * sync a directory (D), or write (w) or sync (s) the catalog. Repeats appear once. */
+ * rename the intent marker (m), sync a directory (D), or write (w) or sync (s) the catalog. Repeats
+ * appear once. */
 const char *tap_log(void);
 
 #endif
