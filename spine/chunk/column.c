@@ -34,7 +34,7 @@ keel_datum column_decode_cell(const struct column *image, const struct column *c
         return datum_bytes(image_at(image, column->base + start), end - start);
     }
     case FORM_GROUPED: {
-        struct stored_keys keys = image_keys(image, 0);
+        struct stored_keys keys = grouped_keys(image);
         return column_cell(image, keys.column, group_of(keys, row));
     }
     default: {
@@ -74,7 +74,7 @@ SPECIALISED void read_coded(uint64_t *ints, keel_datum *bytes, const struct kern
 SPECIALISED void read_grouped(uint64_t *ints, keel_datum *bytes, const struct kernels *kernels,
                               const struct column *image, uint32_t first, uint32_t count)
 {
-    struct stored_keys keys = image_keys(image, 0);
+    struct stored_keys keys = grouped_keys(image);
     uint32_t key = count ? group_of(keys, first) : 0;
     for (uint32_t done = 0; done < count; done += GROUP_ROWS) {
         uint32_t rows = (uint32_t)min_size(count - done, GROUP_ROWS);
@@ -164,7 +164,7 @@ uint32_t column_search(const struct column *image, const struct column *column, 
     if (first >= end || (!bytes && after && target.u64 == UINT64_MAX))
         return end;
     if (column->form == FORM_GROUPED) {
-        struct stored_keys keys = image_keys(image, 0);
+        struct stored_keys keys = grouped_keys(image);
         uint32_t key = column_search(image, keys.column, bytes, group_of(keys, first),
                                      group_of(keys, end - 1) + 1, target, after);
         return (uint32_t)min_size(max_size(keys.starts[key], first), end);
@@ -251,7 +251,7 @@ static bool grouped_valid(const struct column *image, size_t size, bool bytes, u
 {
     if (!image_holds(size, image->at, sizeof *image + (image->count + 1U) * sizeof(uint16_t)))
         return false;
-    struct stored_keys keys = image_keys(image, rows);
+    struct stored_keys keys = grouped_keys(image);
     bool rising = keys.starts[0] == 0 && keys.starts[keys.count] == rows;
     for (uint32_t key = 0; key < keys.count; key++)
         rising &= keys.starts[key] < keys.starts[key + 1];

@@ -58,13 +58,18 @@ struct stored_keys {
     uint32_t count;
 };
 
+static inline struct stored_keys grouped_keys(const struct column *image)
+{
+    const struct column *distinct = image_at(image, image->at);
+    assert(distinct);
+    return (struct stored_keys){distinct, (const void *)(distinct + 1), image->count};
+}
+
 /* The keys are the image's first column. */
 static inline struct stored_keys image_keys(const struct column *image, uint32_t rows)
 {
-    if (image->form != FORM_GROUPED)
-        return (struct stored_keys){image, NULL, rows};
-    const struct column *distinct = image_at(image, image->at);
-    return (struct stored_keys){distinct, (const void *)(distinct + 1), image->count};
+    return image->form == FORM_GROUPED ? grouped_keys(image)
+                                       : (struct stored_keys){image, NULL, rows};
 }
 
 #endif

@@ -98,8 +98,10 @@ static inline int bytes_compare(keel_datum a, keel_datum b)
 
 static inline bool bytes_equal(keel_datum a, keel_datum b)
 {
-    return a.size == b.size &&
-           (a.data == b.data || a.size == 0 || memcmp(a.data, b.data, a.size) == 0);
+    if (a.size != b.size)
+        return false;
+    assert(a.size == 0 || (a.data && b.data));
+    return a.data == b.data || a.size == 0 || memcmp(a.data, b.data, a.size) == 0;
 }
 
 /* How many leading bytes are the same. */

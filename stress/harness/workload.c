@@ -327,7 +327,7 @@ static keel_status find_key(struct reading *reading, keel_snapshot *snapshot, ke
 keel_status workload_check_lookup(const struct workload *workload, keel_snapshot *snapshot,
                                   struct rng *rng)
 {
-    struct probes probes;
+    struct probes probes = {0};
     draw_probes(&probes, workload, upper_of(snapshot), 1, rng);
     struct selection selection = selection_of(snapshot, NULL);
     selection.probes = &probes;

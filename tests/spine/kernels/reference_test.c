@@ -95,7 +95,7 @@ static void check_lists(struct trial *t)
     uint32_t list[ROOM];
     uint32_t tags[ROOM];
     int8_t flags[ROOM];
-    bool nonzero[ROOM], zero[ROOM], changes[ROOM], descends[ROOM];
+    bool nonzero[ROOM] = {0}, zero[ROOM] = {0}, changes[ROOM] = {0}, descends[ROOM] = {0};
     for (size_t i = 0; i < t->count; i++) {
         flags[i] = (int8_t)t->values[i];
         tags[i] = (uint32_t)(t->values[i] << 11 | i);
@@ -150,7 +150,7 @@ static void check_tags(struct trial *t)
     qsort(wanted, padded, sizeof *wanted, compare_tags);
     assert_memory_equal(merged, wanted, padded * sizeof *merged);
 
-    bool tied[ROOM];
+    bool tied[ROOM] = {0};
     size_t found = t->kernels->untag(order, ties, merged, t->count, 11);
     for (size_t i = 0; i < t->count; i++) {
         assert_int_equal(order[i], merged[i] % 2048);
@@ -161,7 +161,7 @@ static void check_tags(struct trial *t)
 
 static void check_two_way(struct trial *t)
 {
-    uint64_t other[ROOM], a_vals[ROOM], b_vals[ROOM], keys[ROOM], vals[ROOM];
+    uint64_t other[ROOM], a_vals[ROOM] = {0}, b_vals[ROOM] = {0}, keys[ROOM], vals[ROOM];
     for (size_t i = 0; i < t->count; i++) {
         other[i] = t->values[rng_below(&t->rng, ROOM)];
         a_vals[i] = i;
