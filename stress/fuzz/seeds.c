@@ -38,7 +38,7 @@ int main(int argc, char **argv)
             return 1;
         forms |= reading.forms;
     }
-    if (forms != (2U << FORM_CODED) - 1) {
+    if (forms != (2U << FORM_GROUPED) - 1) {
         fprintf(stderr, "the seeds have only the column forms %#x\n", forms);
         return 1;
     }
