@@ -3,7 +3,8 @@
  * One spine holds the graph in both directions: the key is a node, the value a neighbour, and the
  * diffs add up to the number of lines in the window that join the two. Each step inserts one batch,
  * with +1 for the lines that enter the window and -1 for those that leave. Several threads then
- * visit the edges in that batch, while the runtime's workers merge the spine behind them. */
+ * look up all the nodes in that batch and compare their neighbours, while the runtime's workers
+ * merge the spine behind them. */
 #include <keel/keel.h>
 
 #include <pthread.h>
@@ -13,7 +14,7 @@
 #include "support/console.h"
 #include "support/stream.h"
 
-#define UPDATES_PER_THREAD 256 /* Fewer do not repay starting a thread. */
+#define NODES_PER_THREAD 256 /* Fewer do not repay starting a thread. */
 #define PUBLISH_SECONDS 0.1
 
 struct graph {
@@ -31,117 +32,179 @@ struct position {
     int64_t edges, triangles;
 };
 
+struct neighbour {
+    uint64_t id;
+    int64_t before, now; /* The lines that join it to the node. */
+};
+
+/* A node's neighbours, in order. */
+struct neighbours {
+    struct neighbour *of;
+    size_t count;
+};
+
+/* The nodes that a step touched, in order, and their neighbours. */
+struct step {
+    keel_snapshot *graph;
+    uint64_t time;
+    uint64_t *nodes;
+    struct neighbours *neighbours;
+    size_t count;
+};
+
 /* One thread's part of a step. */
 struct share {
     pthread_t thread;
-    keel_snapshot *graph;
-    keel_batch *changes;
-    uint64_t time;
-    unsigned index, count;
+    const struct step *step;
+    size_t first, end;
     int64_t edges, sixths; /* Its result: the change in edges, and in sixths of a triangle. */
 };
 
-/* Whether the edge under the cursor is in the graph at `time`. */
-static bool present(keel_cursor *cursor, uint64_t time)
+static void *resize(void *array, size_t count, size_t size)
 {
-    int64_t lines;
-    check(keel_cursor_count(&lines, cursor, keel_tick(time)));
-    return lines > 0;
+    array = realloc(array, count * size);
+    if (!array)
+        die("out of memory");
+    return array;
 }
 
-/* Weighs the triangles on the edge between two cursors' nodes, which is there at time `with` and
- * not at `without`. A triangle is found once from each of its k edges that changed, so each find is
- * worth 1/k. */
-static int64_t weigh_triangles(keel_cursor *a, keel_cursor *b, uint64_t with, uint64_t without)
+/* A query from the step's time reads only its batch, however many others there are. */
+static void list_nodes(struct step *step)
 {
+    keel_cursor *changes;
+    check(keel_cursor_open(&changes, step->graph,
+                           &(keel_query){KEEL_QUERY_DEFAULTS, .from = keel_at(step->time)}));
+    for (;;) {
+        keel_updates updates;
+        check(keel_cursor_read(&updates, changes));
+        if (updates.count == 0)
+            break;
+        step->nodes = resize(step->nodes, step->count + updates.count, sizeof *step->nodes);
+        for (size_t i = 0; i < updates.count; i++)
+            if (step->count == 0 || step->nodes[step->count - 1] != updates.keys.u64[i])
+                step->nodes[step->count++] = updates.keys.u64[i];
+    }
+    keel_cursor_close(changes);
+}
+
+/* Updates come in order of value, and then of time. */
+static void add_neighbours(void *context, size_t index, const keel_updates *updates)
+{
+    const struct share *share = context;
+    struct neighbours *list = &share->step->neighbours[share->first + index];
+    list->of = resize(list->of, list->count + updates->count, sizeof *list->of);
+    for (size_t i = 0; i < updates->count; i++) {
+        if (list->count == 0 || list->of[list->count - 1].id != updates->vals.u64[i])
+            list->of[list->count++] = (struct neighbour){.id = updates->vals.u64[i]};
+        struct neighbour *last = &list->of[list->count - 1];
+        last->now += updates->diffs.i64[i];
+        last->before += updates->times[i] < share->step->time ? updates->diffs.i64[i] : 0;
+    }
+}
+
+/* Any thread may read a snapshot. One call for many keys lets their cache misses overlap. */
+static void *look_up(void *argument)
+{
+    struct share *share = argument;
+    const struct step *step = share->step;
+    for (size_t i = share->first; i < share->end; i++)
+        step->neighbours[i] = (struct neighbours){0};
+    check(keel_snapshot_lookup(step->graph, (keel_column){.u64 = step->nodes + share->first},
+                               share->end - share->first, NULL, add_neighbours, share));
+    return NULL;
+}
+
+/* For nodes, and for neighbours, which begin with one. */
+static int compare_ids(const void *a, const void *b)
+{
+    return (*(const uint64_t *)a > *(const uint64_t *)b) -
+           (*(const uint64_t *)a < *(const uint64_t *)b);
+}
+
+/* Weighs the triangles that an edge between two nodes completes or breaks. A triangle is found once
+ * from each of its k edges that changed, so each find is worth 1/k. */
+static int64_t weigh_triangles(struct neighbours a, struct neighbours b, bool came)
+{
+    struct neighbours fewer = a.count < b.count ? a : b, more = a.count < b.count ? b : a;
     int64_t sixths = 0;
-    while (keel_cursor_has_val(a) && keel_cursor_has_val(b)) {
-        keel_datum of_a = keel_cursor_val(a), of_b = keel_cursor_val(b);
-        if (of_a.u64 < of_b.u64) {
-            check(keel_cursor_seek_val(a, of_b));
-        } else if (of_b.u64 < of_a.u64) {
-            check(keel_cursor_seek_val(b, of_a));
-        } else {
-            if (present(a, with) && present(b, with))
-                sixths += 6 / (1 + !present(a, without) + !present(b, without));
-            check(keel_cursor_step_val(a));
-        }
+    for (const struct neighbour *x = fewer.of; x < fewer.of + fewer.count; x++) {
+        const struct neighbour *y = bsearch(x, more.of, more.count, sizeof *x, compare_ids);
+        if (y && came && x->now && y->now)
+            sixths += 6 / (1 + !x->before + !y->before);
+        if (y && !came && x->before && y->before)
+            sixths -= 6 / (1 + !x->now + !y->now);
     }
     return sixths;
 }
 
-static void visit_edge(struct share *share, keel_cursor *a, keel_cursor *b, keel_datum from,
-                       keel_datum to)
-{
-    uint64_t now = share->time, before = now - 1;
-    check(keel_cursor_seek_key(a, from));
-    check(keel_cursor_seek_val(a, to));
-    int change = present(a, now) - present(a, before);
-    if (change == 0)
-        return;
-    check(keel_cursor_rewind_vals(a));
-    check(keel_cursor_seek_key(b, to));
-    share->edges += change;
-    share->sixths +=
-        change > 0 ? weigh_triangles(a, b, now, before) : -weigh_triangles(a, b, before, now);
-}
-
-/* Any thread may read a snapshot or a batch, through cursors of its own. */
-static void *visit_changes(void *argument)
+/* Visits each edge that came or went, from its lower end. The step touched the other end too. */
+static void *count_changes(void *argument)
 {
     struct share *share = argument;
-    keel_cursor *changed, *a, *b;
-    check(keel_cursor_open_batch(&changed, share->changes, NULL));
-    check(keel_cursor_open(&a, share->graph, NULL));
-    check(keel_cursor_open(&b, share->graph, NULL));
-    for (uint64_t nth = 0; keel_cursor_has_key(changed); nth++) {
-        if (nth % share->count == share->index) {
-            keel_datum from = keel_cursor_key(changed);
-            check(keel_cursor_seek_val(changed, from)); /* Each edge once, from its lower end. */
-            while (keel_cursor_has_val(changed)) {
-                visit_edge(share, a, b, from, keel_cursor_val(changed));
-                check(keel_cursor_step_val(changed));
-            }
+    const struct step *step = share->step;
+    for (size_t i = share->first; i < share->end; i++) {
+        struct neighbours from = step->neighbours[i];
+        for (const struct neighbour *to = from.of; to < from.of + from.count; to++) {
+            if (to->id < step->nodes[i] || !to->before == !to->now)
+                continue;
+            const uint64_t *other =
+                bsearch(&to->id, step->nodes, step->count, sizeof *other, compare_ids);
+            share->edges += to->now ? 1 : -1;
+            share->sixths +=
+                weigh_triangles(from, step->neighbours[other - step->nodes], to->now != 0);
         }
-        check(keel_cursor_step_key(changed));
     }
-    keel_cursor_close(changed);
-    keel_cursor_close(a);
-    keel_cursor_close(b);
     return NULL;
+}
+
+static void in_parallel(void *(*work)(void *), struct share *shares, size_t count)
+{
+    for (size_t i = 1; i < count; i++) {
+        int error = pthread_create(&shares[i].thread, NULL, work, &shares[i]);
+        if (error)
+            die("cannot start a thread: %s", strerror(error));
+    }
+    work(&shares[0]);
+    for (size_t i = 1; i < count; i++)
+        pthread_join(shares[i].thread, NULL);
+}
+
+static void count_step(struct position *at, struct step *step, size_t threads)
+{
+    struct share shares[MAX_THREADS];
+    size_t useful = 1 + step->count / NODES_PER_THREAD;
+    threads = useful < threads ? useful : threads;
+    for (size_t i = 0; i < threads; i++)
+        shares[i] = (struct share){.step = step,
+                                   .first = step->count * i / threads,
+                                   .end = step->count * (i + 1) / threads};
+    step->neighbours = resize(NULL, step->count, sizeof *step->neighbours);
+    in_parallel(look_up, shares, threads);
+    in_parallel(count_changes, shares, threads);
+    int64_t sixths = 0;
+    for (size_t i = 0; i < threads; i++) {
+        at->edges += shares[i].edges;
+        sixths += shares[i].sixths;
+    }
+    at->triangles += sixths / 6;
+    for (size_t i = 0; i < step->count; i++)
+        free(step->neighbours[i].of);
+    free(step->neighbours);
 }
 
 /* Makes the updates in the batcher visible, and brings the counts up to date. */
 static void apply_step(struct position *at, struct graph *graph, unsigned threads)
 {
-    uint64_t useful = 1 + keel_batcher_pending(graph->batcher) / UPDATES_PER_THREAD;
-    struct share step = {.time = at->time, .count = useful < threads ? (unsigned)useful : threads};
-    check(keel_batcher_seal(&step.changes, graph->batcher, keel_at(at->time + 1)));
-    check(keel_spine_insert(graph->spine, keel_batch_retain(step.changes)));
+    /* The hold lets the spine forget what came before the last step, and merge all but this one. */
+    check(keel_spine_commit(graph->spine, graph->batcher, keel_at(at->time + 1), graph->hold,
+                            keel_at(at->time - 1), keel_at(at->time)));
+    struct step step = {.time = at->time};
     check(keel_snapshot_take(&step.graph, graph->spine));
-
-    /* Later steps read at this time or after, so the spine may merge and forget what came before.
-     * The snapshot does not change. */
-    check(keel_hold_advance(graph->hold, keel_at(at->time), keel_at(at->time + 1)));
-
-    struct share shares[MAX_THREADS];
-    for (unsigned i = 1; i < step.count; i++) {
-        shares[i] = step;
-        shares[i].index = i;
-        int error = pthread_create(&shares[i].thread, NULL, visit_changes, &shares[i]);
-        if (error)
-            die("cannot start a thread: %s", strerror(error));
-    }
-    visit_changes(&step);
-    for (unsigned i = 1; i < step.count; i++) {
-        pthread_join(shares[i].thread, NULL);
-        step.edges += shares[i].edges;
-        step.sixths += shares[i].sixths;
-    }
-    at->edges += step.edges;
-    at->triangles += step.sixths / 6;
+    list_nodes(&step);
+    if (step.count > 0)
+        count_step(at, &step, threads);
+    free(step.nodes);
     keel_snapshot_release(step.graph);
-    keel_batch_release(step.changes);
 }
 
 static void push_line(struct graph *graph, const struct line *line, uint64_t time, int64_t diff)
