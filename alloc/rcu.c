@@ -133,12 +133,12 @@ void rcu_free(struct block *header)
     block_free(header);
 }
 
-bool rcu_pending(struct arena *arena)
+size_t rcu_pending(struct arena *arena)
 {
     size_t retiring = 0;
     for (size_t i = 0; i < STRIPES; i++)
-        retiring |= RELAXED_LOAD(&arena->stripes.of[i].retiring);
-    return (retiring & ~CLOSED) != 0;
+        retiring += RELAXED_LOAD(&arena->stripes.of[i].retiring) & ~CLOSED;
+    return retiring;
 }
 
 void rcu_reclaim(struct arena *arena)

@@ -27,9 +27,10 @@ void rcu_retire(struct block *root);
 /* Frees a header once no reader can see it. Never blocks, and never wakes a thread. */
 void rcu_free(struct block *header);
 
-/* For the one thread that reclaims. `retire_wakeups` is signalled when rcu_pending() becomes true,
- * and at rcu_close(). After that, the thread must go on until nothing is pending. */
-bool rcu_pending(struct arena *arena);
+/* For the one thread that reclaims. rcu_pending() counts the blocks that wait. `retire_wakeups` is
+ * signalled when there come to be any, and at rcu_close(). After that, the thread must go on until
+ * nothing is pending. */
+size_t rcu_pending(struct arena *arena);
 void rcu_reclaim(struct arena *arena);
 void rcu_close(struct arena *arena);
 bool rcu_closed(struct arena *arena);

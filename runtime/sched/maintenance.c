@@ -5,7 +5,11 @@
 #include "spine/failure.h"
 
 enum {
-    NAP_NS = 2 * 1000 * 1000, /* Lets retirements gather, so that they share a grace period. */
+    /* A nap lets retirements gather, so that they share a grace period, which interrupts every
+     * core. While they are few, it is longer. */
+    NAP_NS = 2 * 1000 * 1000,
+    LONG_NAP_NS = 10 * 1000 * 1000,
+    FEW_BLOCKS = 1024,
     TICK_NS = 50 * 1000 * 1000,
     IDLE_TICKS = 10,
     /* Enough warm frames for one stage of the largest merge, twice over. */
@@ -105,9 +109,11 @@ void *maintenance_main(void *scheduler)
         bool closed = rcu_closed(arena);
         if (clock_ns() >= ticker.next_tick_ns && !closed)
             tick(&ticker);
-        if (rcu_pending(arena)) {
+        size_t pending = rcu_pending(arena);
+        if (pending != 0) {
+            uint64_t nap_ns = pending < FEW_BLOCKS ? LONG_NAP_NS : NAP_NS;
             eventcount_wait(&arena->retire_wakeups, seen,
-                            clock_ns() + (closed ? NAP_NS / 64 : NAP_NS));
+                            clock_ns() + (closed ? NAP_NS / 64 : nap_ns));
             rcu_reclaim(arena);
         } else if (closed) {
             break;
