@@ -81,7 +81,8 @@ struct holds *holds_after(const struct holds *old, const struct claim *changed, 
                  next_claim(old, changed, i)->physical.count;
     /* Room for the claims, their meets, and old frontiers that may stay put. */
     bool alone = count == 1 && changed->logical.count != 0 && !RELAXED_LOAD(&changed->hold->closed);
-    size_t bytes = times * sizeof(keel_time);
+    bool shared = alone && frontier_equal(changed->logical, changed->physical);
+    size_t bytes = (shared ? changed->logical.count : times) * sizeof(keel_time);
     if (!alone)
         bytes += bytes + frontier_bytes(old->logical) + frontier_bytes(old->physical);
     keel_time *storage = NULL;
@@ -96,7 +97,7 @@ struct holds *holds_after(const struct holds *old, const struct claim *changed, 
         struct claim *copy = &holds->claims[holds->count++];
         copy->hold = claim->hold;
         copy->logical = frontier_copy(&storage, claim->logical);
-        copy->physical = frontier_copy(&storage, claim->physical);
+        copy->physical = shared ? copy->logical : frontier_copy(&storage, claim->physical);
     }
     holds->logical = meet(&storage, holds, false);
     if (holds->logical.count == 0)
