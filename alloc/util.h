@@ -63,15 +63,31 @@ static inline unsigned bit_width(uint64_t value)
     return value ? 64 - (unsigned)__builtin_clzll(value) : 0;
 }
 
-static inline void prefetch_range(const void *start, size_t size)
+/* The first cache waits for about 20 lines at once, and drops or stalls further prefetches. The
+ * second waits for three times as many, so a loop that fetches `many` scattered lines stops there.
+ */
+SPECIALISED void prefetch_line(const void *address, bool many)
+{
+    if (many)
+        __builtin_prefetch(address, 0, 2);
+    else
+        __builtin_prefetch(address);
+}
+
+SPECIALISED void prefetch_lines(const void *start, size_t size, bool many)
 {
     const char *bytes = start;
     for (size_t at = 0; at < size; at += CACHE_LINE)
-        __builtin_prefetch(bytes + at);
+        prefetch_line(bytes + at, many);
     if (size != 0)
-        __builtin_prefetch(bytes + size - 1);
+        prefetch_line(bytes + size - 1, many);
     /* GCC deletes calls to a function that does nothing but prefetch. */
     __asm__ volatile("");
+}
+
+static inline void prefetch_range(const void *start, size_t size)
+{
+    prefetch_lines(start, size, false);
 }
 
 static inline void peak_raise(_Atomic size_t *peak, size_t value)

@@ -12,6 +12,7 @@
  * for each tier and three for churn, so this keeps up with any spine that fits a machine. */
 enum {
     FUEL_PER_ROW = 16,
+    FUEL_PER_READ = 48, /* Up to one for each row. Reads pay for a merge's inputs until it ends. */
     FUEL_PER_BATCH = 256
 };
 
@@ -33,7 +34,9 @@ static keel_status try_insert(keel_spine *spine, keel_batch *batch, struct hold_
 /* The batch is in, so a merge that fails here is the next call's error. */
 static void pay_fuel(keel_spine *spine, uint64_t rows)
 {
-    uint64_t fuel = rows * FUEL_PER_ROW + FUEL_PER_BATCH;
+    uint64_t reads =
+        rows * min_u64(RELAXED_LOAD(&spine->traffic.read_ratio), READ_RATIO_ONE) / READ_RATIO_ONE;
+    uint64_t fuel = rows * FUEL_PER_ROW + reads * FUEL_PER_READ + FUEL_PER_BATCH;
     if (scheduler_of(spine)->worker_count == 0 && spine_has_work(spine, (struct effort){0}))
         (void)fuel_spend(&(keel_work){0}, spine, fuel, (struct effort){0});
 }

@@ -57,18 +57,19 @@ keel_status batch_new_small(keel_batch **batch, const struct description *descri
 {
     struct image_plan plan;
     TRY(image_plan_plain(&plan, rows, INDEX_SAMPLED, scratch));
-    size_t inner_bytes = run_bytes(1) + sizeof(struct chunk) + plan.bytes;
+    size_t filter_words = run_filter_words(rows->count);
+    size_t inner_bytes = run_bytes(1, filter_words) + sizeof(struct chunk) + plan.bytes;
     *batch = allocate((struct payer){scratch->payer.account, BLOCK_SETTLED}, rows->shape,
                       description, 1, inner_bytes);
     if (!*batch)
         return KEEL_E_MEMORY;
     struct run *run = (void *)((char *)*batch + (*batch)->block.size - inner_bytes);
-    struct chunk *chunk = (void *)((char *)run + run_bytes(1));
+    struct chunk *chunk = (void *)((char *)run + run_bytes(1, filter_words));
     block_embed(&chunk->block, &(*batch)->block);
     chunk_init(chunk);
     image_write(chunk, rows, &plan, NULL);
     block_embed(&run->block, &(*batch)->block);
-    run_init(run, rows->shape, &chunk, 1);
+    run_init(run, rows->shape, &chunk, 1, filter_words);
     add_part(*batch, (struct part){run, 0});
     (*batch)->small = true;
     return KEEL_OK;

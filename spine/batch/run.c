@@ -20,31 +20,101 @@ static uint32_t shared_bytes(const uint64_t *a, const uint64_t *b)
     return (FENCE_WORDS - 1) * 8;
 }
 
-static struct run_entry entry_of(const struct shape *shape, struct chunk *chunk, uint64_t before)
+static const struct column *image_in_memory(const struct chunk *chunk)
 {
-    struct run_entry entry = {
-        .chunk = chunk, .rows_before = before, .rows = (uint16_t)chunk->summary.rows};
-    const struct column *image = (const struct column *)chunk->tail;
-    const struct index *index = chunk->file ? NULL : index_of(shape, image, entry.rows);
-    if (index && index->filter_words + index->buckets != 0) {
-        entry.filter = image_at(image, index->filter_at);
-        entry.filter_words = index->filter_words;
-        entry.buckets = index->buckets;
-        entry.groups_at = image->form == FORM_GROUPED ? (uint16_t)image->at : 0;
+    return chunk->file ? NULL : (const struct column *)chunk->tail;
+}
+
+static const struct index *index_in_memory(const struct shape *shape, const struct chunk *chunk)
+{
+    return chunk->file ? NULL : index_of(shape, image_in_memory(chunk), chunk->summary.rows);
+}
+
+static struct run_entry entry_of(const struct shape *shape, struct chunk *chunk, bool hashed,
+                                 uint64_t before)
+{
+    static const struct bucket full_bucket = {.spilled = UINT8_MAX};
+    static const uint32_t full_word = UINT32_MAX;
+    struct run_entry entry = {.slots = hashed ? (const void *)&full_bucket : &full_word,
+                              .slot_count = 1,
+                              .rows = (uint16_t)chunk->summary.rows,
+                              .chunk = chunk,
+                              .rows_before = before};
+    const struct column *image = image_in_memory(chunk);
+    if (!image)
+        return entry;
+    struct stored_keys keys = image_keys(image, entry.rows);
+    entry.resident = (uint16_t)min_size(chunk->summary.image_bytes, UINT16_MAX);
+    entry.keys = *keys.column;
+    entry.vals = image[FIELD_VAL];
+    const struct index *index = index_of(shape, image, entry.rows);
+    uint16_t count = !index ? 0 : (hashed ? index->buckets : index->filter_words);
+    /* The last two fail only for an image that Keel did not write. */
+    if (count != 0 && entry.resident != UINT16_MAX &&
+        (!hashed || shape_is_bytes(shape, FIELD_KEY) || entry.keys.form == FORM_NARROW)) {
+        entry.slots = image_at(image, index->filter_at);
+        entry.slot_count = count;
     }
+    entry.starts_at = keys.starts ? (uint16_t)(image->at + sizeof *image) : 0;
     return entry;
+}
+
+/* Whether most chunks have hash tables, judging by a few. */
+static bool is_hashed(const struct shape *shape, struct chunk *const *chunks, size_t count)
+{
+    int votes = 0;
+    for (size_t i = 0; i < count; i += count / 8 + 1) {
+        const struct index *index = index_in_memory(shape, chunks[i]);
+        votes += index ? (index->buckets != 0) - (index->filter_words != 0) : 0;
+    }
+    return votes > 0;
+}
+
+static unsigned fields_unlike(const struct shape *shape, const struct column *image,
+                              const struct column *first)
+{
+    unsigned unlike = 0;
+    for (unsigned field = FIELD_VAL; field < shape->fields; field++)
+        if (!image || !first || image[field].form != FORM_CONSTANT ||
+            image[field].base != first[field].base)
+            unlike |= 1U << field;
+    return unlike;
+}
+
+static uint32_t stored_key_count(const struct chunk *chunk)
+{
+    return image_keys(image_in_memory(chunk), chunk->summary.rows).count;
+}
+
+static size_t filter_words_for(struct chunk *const *chunks, size_t count)
+{
+    size_t keys = 0;
+    for (size_t i = 0; i < count && keys <= RUN_FILTER_MAX_KEYS; i++) {
+        if (chunks[i]->file)
+            return 0;
+        keys += stored_key_count(chunks[i]);
+    }
+    return run_filter_words(keys);
+}
+
+static void fill_filter(struct run *run, const struct shape *shape)
+{
+    uint32_t *filter = memset((void *)run_filter(run), 0, run->filter_words * sizeof *filter);
+    for (const struct run_entry *entry = run->entries; entry < run->entries + run->count; entry++)
+        filter_add_image(filter, run->filter_words, shape, image_in_memory(entry->chunk),
+                         entry->rows);
 }
 
 static struct interpolation interpolation_of(const uint64_t *heads, uint32_t count)
 {
-    struct interpolation line = {.least = heads[0], .greatest = heads[count - 1]};
-    uint64_t spread = line.greatest - line.least;
+    struct interpolation line = {0};
+    uint64_t spread = heads[count - 1] - heads[0];
     if (spread >= count)
         line.slope = UINT64_MAX / (spread / (count - 1));
     /* A head that leads to chunk i is guessed between the heads of chunks i - 1 and i. */
     uint32_t ahead = 0;
     for (uint32_t i = 1, previous = 0; i < count; i++) {
-        uint32_t guess = interpolation_guess(&line, heads[i]);
+        uint32_t guess = (uint32_t)interpolation_guess(&line, heads, heads[i]);
         line.behind = (uint32_t)max_size(line.behind, guess - min_size(guess, i));
         ahead = (uint32_t)max_size(ahead, i - min_size(previous, i));
         previous = guess;
@@ -53,35 +123,49 @@ static struct interpolation interpolation_of(const uint64_t *heads, uint32_t cou
     return line;
 }
 
-void run_init(struct run *run, const struct shape *shape, struct chunk *const *chunks, size_t count)
+void run_init(struct run *run, const struct shape *shape, struct chunk *const *chunks, size_t count,
+              size_t filter_words)
 {
     run->count = (uint32_t)count;
+    run->filter_words = (uint16_t)filter_words;
     run->skip = shape_is_bytes(shape, FIELD_KEY)
                     ? shared_bytes(chunks[0]->summary.fence, chunks[count - 1]->summary.fence)
                     : 0;
+    run->hashed = is_hashed(shape, chunks, count);
+    unsigned varying = 0;
     uint64_t *heads = (uint64_t *)&run->entries[count];
     struct totals totals = {.memory = block_footprint(&run->block)};
     for (size_t i = 0; i < count; i++) {
         if (i + PREFETCH_CHUNKS < count)
             prefetch_range(chunks[i + PREFETCH_CHUNKS], sizeof(struct chunk) + 2 * CACHE_LINE);
         const struct chunk_summary *summary = &chunks[i]->summary;
-        run->entries[i] = entry_of(shape, chunks[i], totals.rows);
+        run->entries[i] = entry_of(shape, chunks[i], run->hashed, totals.rows);
+        varying |= fields_unlike(shape, image_in_memory(chunks[i]), image_in_memory(chunks[0]));
         heads[i] = fence_head(summary->fence, run->skip);
         totals_add(&totals, &(struct totals){summary->rows, summary->repeats, summary->retractions,
                                              chunks[i]->file ? summary->image_bytes : 0,
                                              block_footprint(&chunks[i]->block)});
     }
     run->line = interpolation_of(heads, run->count);
+    run->varying = (uint16_t)varying;
     run->totals = totals;
+    if (filter_words != 0)
+        fill_filter(run, shape);
+}
+
+static struct run *make(struct payer payer, const struct shape *shape, struct chunk *const *chunks,
+                        size_t count, size_t filter_words)
+{
+    struct run *run = block_new(payer, run_bytes(count, filter_words));
+    if (run)
+        run_init(run, shape, chunks, count, filter_words);
+    return run;
 }
 
 struct run *run_new(struct payer payer, const struct shape *shape, struct chunk *const *chunks,
                     size_t count)
 {
-    struct run *run = block_new(payer, run_bytes(count));
-    if (run)
-        run_init(run, shape, chunks, count);
-    return run;
+    return make(payer, shape, chunks, count, 0);
 }
 
 void run_release(struct run *run)
@@ -125,7 +209,8 @@ keel_status chunks_finish(struct run **run, struct chunks *chunks, const struct 
 {
     *run = NULL;
     if (status == KEEL_OK && chunks->count != 0) {
-        *run = run_new(chunks->scratch->payer, shape, chunks->items, chunks->count);
+        *run = make(chunks->scratch->payer, shape, chunks->items, chunks->count,
+                    chunks->probed ? filter_words_for(chunks->items, chunks->count) : 0);
         status = *run ? KEEL_OK : KEEL_E_MEMORY;
     }
     for (size_t i = 0; !*run && i < chunks->count; i++)

@@ -13,23 +13,26 @@ struct totals {
     keel_footprint memory;
 };
 
+/* What a probe needs of a chunk. A miss then touches only one slot of the chunk, and a hit only its
+ * cells: chunks start on pages, so their headers would crowd each other out of the cache. */
 struct run_entry {
+    /* The chunk's hash table if the run is `hashed`, or else its filter. Where it has none in
+     * memory, one slot that turns no key away. */
+    const void *slots;
+    uint16_t slot_count;
+    uint16_t rows;
+    uint16_t starts_at; /* If the keys are grouped, where their starts lie; or else 0. */
+    uint16_t resident; /* The bytes of an image in memory, up to UINT16_MAX; 0 for one in a file. */
     struct chunk *chunk;
     uint64_t rows_before;
-    /* The chunk's filter or hash table, where it has one in memory, so that a miss touches nothing
-     * else. */
-    const void *filter;
-    uint16_t filter_words;
-    uint16_t buckets;
-    uint16_t rows;
-    uint16_t groups_at; /* Where grouped keys lie in an image with a filter or table; or else 0. */
+    /* Copies of the descriptors of the stored keys and the values, if `resident`. */
+    struct column keys;
+    struct column vals;
 };
 
 /* A straight line from a head to its chunk, and the most that it is out by. A search covers only
  * that margin: a few chunks where keys are spread evenly, and at worst the whole directory. */
 struct interpolation {
-    uint64_t least; /* Of the heads. */
-    uint64_t greatest;
     uint64_t slope;  /* Chunks per head, as a fraction of 2^64. */
     uint32_t behind; /* The search starts this far before the line, */
     uint32_t width;  /* and covers this many chunks. */
@@ -39,6 +42,12 @@ struct run {
     struct block block;
     uint32_t count; /* At least one. */
     uint32_t skip;  /* Leading bytes that all fences share. */
+    /* A bit for each field after the key, unless every chunk is in memory and has the constant that
+     * the first has. */
+    uint16_t varying;
+    bool hashed;
+    /* A filter of all its keys, or 0. It turns a key away with no search for a chunk. */
+    uint16_t filter_words;
     struct interpolation line;
     struct totals totals;
     struct run_entry entries[];
@@ -48,6 +57,18 @@ struct run {
 static inline const uint64_t *run_heads(const struct run *run)
 {
     return (const uint64_t *)&run->entries[run->count];
+}
+
+/* It follows the heads. */
+static inline const uint32_t *run_filter(const struct run *run)
+{
+    return (const uint32_t *)&run_heads(run)[run->count];
+}
+
+/* The value of a field that is not `varying`. */
+static inline uint64_t run_constant(const struct run *run, unsigned field)
+{
+    return ((const struct column *)run->entries[0].chunk->tail)[field].base;
 }
 
 /* A row of a run. Past the last row of a chunk is always row 0 of the next. */
@@ -61,12 +82,23 @@ struct run *run_new(struct payer payer, const struct shape *shape, struct chunk 
                     size_t count);
 
 /* The same in run_bytes() that begin with a block. */
-void run_init(struct run *run, const struct shape *shape, struct chunk *const *chunks,
-              size_t count);
+void run_init(struct run *run, const struct shape *shape, struct chunk *const *chunks, size_t count,
+              size_t filter_words);
 
-static inline size_t run_bytes(size_t chunks)
+static inline size_t run_bytes(size_t chunks, size_t filter_words)
 {
-    return sizeof(struct run) + chunks * (sizeof(struct run_entry) + sizeof(uint64_t));
+    return sizeof(struct run) + chunks * (sizeof(struct run_entry) + sizeof(uint64_t)) +
+           filter_words * sizeof(uint32_t);
+}
+
+enum {
+    RUN_FILTER_BITS_PER_KEY = 20,
+    RUN_FILTER_MAX_KEYS = 32768 /* A larger filter would not stay in cache. */
+};
+
+static inline size_t run_filter_words(size_t keys)
+{
+    return keys <= RUN_FILTER_MAX_KEYS ? round_up(keys * RUN_FILTER_BITS_PER_KEY, 64) / 32 : 0;
 }
 
 void run_release(struct run *run);
@@ -108,11 +140,12 @@ static inline struct run *run_retain(struct run *run)
 }
 
 /* Never falls as `head` rises. */
-static inline uint32_t interpolation_guess(const struct interpolation *line, uint64_t head)
+static inline size_t interpolation_guess(const struct interpolation *line, const uint64_t *heads,
+                                         uint64_t head)
 {
     __extension__ typedef unsigned __int128 wide;
-    uint64_t offset = min_u64(max_u64(head, line->least), line->greatest) - line->least;
-    return (uint32_t)((wide)offset * line->slope >> 64);
+    uint64_t offset = max_u64(head, heads[0]) - heads[0];
+    return (size_t)((wide)offset * line->slope >> 64);
 }
 
 /* Whether the keys are spread about as evenly as random ones. */

@@ -122,7 +122,7 @@ keel_status search_chunks(struct search *search, const struct shape *shape, cons
     if (search->chunk == run->count)
         return KEEL_OK;
     const struct run_entry *entry = &run->entries[search->chunk];
-    prefetch_samples(shape, entry);
+    prefetch_samples(shape, entry, false);
     prefetch_range(&entry->chunk->summary, sizeof entry->chunk->summary);
     return KEEL_OK;
 }
@@ -140,14 +140,14 @@ keel_status search_samples(struct search *search, const struct shape *shape,
     search->keys = index_range(
         shape, shares_prefix(index, image, keys.column, boundary->pair.key) ? index : NULL,
         keys.count, boundary->pair.key);
-    if (!entry->filter && !entry->chunk->file)
+    if (entry->resident && entry->slot_count == 1)
         return KEEL_OK; /* The run is small enough to stay in cache. */
     /* The caller reads on from the row that is found, which may be the range's end. */
     struct row_range read = {search->keys.first,
                              (uint32_t)min_size(search->keys.end + READ_ON_ROWS, keys.count)};
-    prefetch_keys(image, entry->rows, read);
+    prefetch_keys(image, entry->rows, read, false);
     if (!keys.starts)
-        prefetch_values(shape, image, read);
+        prefetch_values(shape, image, read, false);
     return KEEL_OK;
 }
 

@@ -58,16 +58,17 @@ keel_status search_samples(struct search *search, const struct shape *shape,
 struct position search_rows(const struct search *search, const struct shape *shape,
                             const struct boundary *boundary);
 
-/* A chunk with no filter in memory is in a file, or in a run small enough to stay in cache. */
-static inline void prefetch_samples(const struct shape *shape, const struct run_entry *entry)
+SPECIALISED void prefetch_samples(const struct shape *shape, const struct run_entry *entry,
+                                  bool many)
 {
-    if (!entry->filter)
+    if (!entry->resident)
         return;
-    __builtin_prefetch(&entry->chunk->image);
-    prefetch_range(entry->chunk->tail, entry->groups_at
-                                           ? entry->groups_at + sizeof(struct column)
-                                           : shape->fields * sizeof(struct column) +
-                                                 index_head_bytes(entry->rows, entry->rows));
+    prefetch_line(&entry->chunk->image, many);
+    prefetch_lines(entry->chunk->tail,
+                   entry->starts_at ? entry->starts_at
+                                    : shape->fields * sizeof(struct column) +
+                                          index_head_bytes(entry->rows, entry->rows),
+                   many);
 }
 
 enum {
@@ -75,16 +76,17 @@ enum {
 };
 
 SPECIALISED void prefetch_simple_cell(const struct column *image, const struct column *column,
-                                      uint32_t row)
+                                      uint32_t row, bool many)
 {
     /* In another form the address means nothing, and may lie outside the image. */
-    __builtin_prefetch((const void *)((uintptr_t)image + column->at + (size_t)row * column->width));
+    prefetch_line((const void *)((uintptr_t)image + column->at + (size_t)row * column->width),
+                  many);
 }
 
 /* Some cells of a column, unless they are too many to be read whole. Of bytes that vary in size, it
  * fetches the offsets. */
 SPECIALISED void prefetch_cells(const struct column *image, const struct column *column,
-                                struct row_range range)
+                                struct row_range range, bool many)
 {
     uint32_t count = range.end - range.first;
     if (column->form == FORM_CONSTANT || count - 1 >= PREFETCH_ROWS)
@@ -94,30 +96,31 @@ SPECIALISED void prefetch_cells(const struct column *image, const struct column 
     size_t width = column->width;
     if (column->form == FORM_NARROW && count * width <= 2 * CACHE_LINE) { /* With no loop. */
         const char *cells = image_at(image, column->at + range.first * width);
-        __builtin_prefetch(cells);
-        __builtin_prefetch(cells + count * width / 2);
-        __builtin_prefetch(cells + count * width - 1);
+        prefetch_line(cells, many);
+        prefetch_line(cells + count * width / 2, many);
+        prefetch_line(cells + count * width - 1, many);
         return;
     }
     struct byte_range cells = column_extent(image, column, range.first, count);
-    prefetch_range(cells.start, (size_t)(cells.end - cells.start));
+    prefetch_lines(cells.start, (size_t)(cells.end - cells.start), many);
 }
 
 /* What image_find() will read. */
-SPECIALISED void prefetch_keys(const struct column *image, uint32_t rows, struct row_range range)
+SPECIALISED void prefetch_keys(const struct column *image, uint32_t rows, struct row_range range,
+                               bool many)
 {
     struct stored_keys keys = image_keys(image, rows);
-    prefetch_cells(image, keys.column, range);
+    prefetch_cells(image, keys.column, range, many);
     if (keys.starts)
-        __builtin_prefetch(&keys.starts[(range.first + range.end) / 2]);
+        prefetch_line(&keys.starts[(range.first + range.end) / 2], many);
 }
 
 /* Every field of some rows but the key. */
 SPECIALISED void prefetch_values(const struct shape *shape, const struct column *image,
-                                 struct row_range range)
+                                 struct row_range range, bool many)
 {
     for (const struct column *column = image + FIELD_VAL; column < image + shape->fields; column++)
-        prefetch_cells(image, column, range);
+        prefetch_cells(image, column, range, many);
 }
 
 static inline keel_status run_pair(struct pair *pair, const struct shape *shape,
@@ -139,7 +142,8 @@ static inline keel_status run_last_pair(struct pair *pair, const struct shape *s
 static inline size_t run_search_start(const struct run *run, uint64_t head)
 {
     const struct interpolation *line = &run->line;
-    size_t first = max_size(interpolation_guess(line, head), line->behind) - line->behind;
+    size_t first =
+        max_size(interpolation_guess(line, run_heads(run), head), line->behind) - line->behind;
     return min_size(first, run->count - line->width);
 }
 

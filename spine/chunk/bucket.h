@@ -14,7 +14,7 @@
 
 enum {
     BUCKET_SLOTS = 10,
-    BUCKET_LOAD = 6, /* Keys for each bucket. One key in 80 finds its bucket full. */
+    BUCKET_LOAD = 5, /* Keys for each bucket. One key in 230 finds its bucket full. */
 };
 
 struct bucket {
@@ -40,49 +40,28 @@ static inline void bucket_add(struct bucket *buckets, uint32_t word, uint32_t po
     bucket->positions[slot] = (uint16_t)position;
 }
 
-/* What one key looks for in the first half of any bucket: where `half & mask` has the byte
- * `wanted`. */
-typedef uint8_t half_bucket
-    __attribute__((vector_size(sizeof(struct bucket) / 2), aligned(8), may_alias));
-
-struct bucket_pattern {
-    half_bucket mask;
-    half_bucket wanted;
-};
-
-static inline struct bucket_pattern bucket_pattern_of(uint32_t hash)
+/* Zero if the key with `hash` is absent. Otherwise a bit for each slot with its tag, and one more
+ * if it may have found the bucket full. */
+static inline unsigned bucket_match(const struct bucket *bucket, uint32_t hash)
 {
-    typedef uint64_t words __attribute__((vector_size(sizeof(half_bucket))));
-    uint64_t tags = bucket_tag(hash) * UINT64_C(0x0101010101010101);
-    uint64_t spill = (uint64_t)bucket_spill_bit(hash) << 24;
-    const uint64_t never = UINT64_C(0xffffffff00ff0000);
-    return (struct bucket_pattern){(half_bucket)(words){UINT64_MAX, spill | UINT16_MAX},
-                                   (half_bucket)(words){tags, spill | never | (uint16_t)tags}};
-}
-
-/* Zero if the key is absent. Otherwise a bit for each slot with its tag, and one more if it may
- * have found the bucket full. */
-static inline unsigned bucket_match(const struct bucket *bucket,
-                                    const struct bucket_pattern *pattern)
-{
-    half_bucket same =
-        (half_bucket)((*(const half_bucket *)bucket & pattern->mask) == pattern->wanted);
 #ifdef __SSE2__
-    return (unsigned)_mm_movemask_epi8((__m128i)same);
+    __m128i same = _mm_cmpeq_epi8(_mm_loadu_si128((const void *)bucket),
+                                  _mm_set1_epi32((int)(bucket_tag(hash) * 0x01010101U)));
+    unsigned match = (unsigned)_mm_movemask_epi8(same) % (1U << BUCKET_SLOTS);
 #else
     unsigned match = 0;
-    for (unsigned at = 0; at < sizeof same; at++)
-        match |= (same[at] & 1U) << at;
-    return match;
+    for (unsigned slot = 0; slot < BUCKET_SLOTS; slot++)
+        match |= (unsigned)(bucket->tags[slot] == bucket_tag(hash)) << slot;
 #endif
+    return match | (unsigned)((bucket->spilled & bucket_spill_bit(hash)) != 0) << BUCKET_SLOTS;
 }
 
-/* Whether a match that is not zero names the only position at which the key can first be stored. */
-static inline bool bucket_is_sure(unsigned match)
+static inline bool bucket_names_position(unsigned match)
 {
-    return (match & ((match - 1) | ~0U << BUCKET_SLOTS)) == 0;
+    return match % (1U << BUCKET_SLOTS) != 0;
 }
 
+/* The first that a match names. */
 static inline uint32_t bucket_position(const struct bucket *bucket, unsigned match)
 {
     return bucket->positions[__builtin_ctz(match)];

@@ -12,6 +12,7 @@ struct chunks {
     struct chunk **items;
     size_t count;
     size_t capacity;
+    bool probed; /* They are a whole run, which will be searched often. */
 };
 
 /* Takes over the reference, even if it fails. */

@@ -17,11 +17,10 @@ void encoder_init(struct encoder *encoder, const struct shape *shape, struct scr
                   uint64_t run_rows, bool probed)
 {
     rows_init(&encoder->rows, shape, 0);
-    encoder->chunks = (struct chunks){.scratch = scratch};
-    encoder->indexing =
-        run_rows >= min_size(FILTER_MIN_RUN_ROWS, max_rows()) ? INDEX_FILTERED : INDEX_SAMPLED;
-    if (probed)
-        encoder->indexing = INDEX_HASHED;
+    encoder->chunks = (struct chunks){.scratch = scratch, .probed = probed};
+    encoder->indexing = probed ? INDEX_HASHED : INDEX_FILTERED;
+    if (run_rows < min_size(FILTER_MIN_RUN_ROWS, max_rows()))
+        encoder->indexing = INDEX_SAMPLED;
     encoder->overshot = false;
     encoder->chunk_rows = min_size(FIRST_GUESS_ROWS, max_rows());
     encoder->place = NULL;

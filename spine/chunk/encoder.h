@@ -5,8 +5,7 @@
 #include "spine/chunk/chunk_list.h"
 #include "spine/chunk/image.h"
 
-/* A run of fewer rows stays in cache, and is soon merged again: unless it is probed, it gets no
- * filters. */
+/* A run of fewer rows stays in cache, and is soon merged again, so its chunks get no filters. */
 enum {
     FILTER_MIN_RUN_ROWS = 4096
 };

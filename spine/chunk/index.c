@@ -64,10 +64,9 @@ static const uint64_t *fold_group(uint64_t *folded, const struct key_list *keys,
     return folded;
 }
 
-static void write_filter(uint32_t *filter, uint32_t words, const struct key_list *keys,
-                         const struct kernels *kernels, struct lookahead *ahead)
+static void filter_add(uint32_t *filter, uint32_t words, const struct key_list *keys,
+                       const struct kernels *kernels, struct lookahead *ahead)
 {
-    memset(filter, 0, words * sizeof *filter);
     if (!keys->bytes) {
         kernels->filter(filter, words, keys->ints ? keys->ints : &keys->value,
                         keys->ints ? keys->count : 1, ahead);
@@ -77,6 +76,30 @@ static void write_filter(uint32_t *filter, uint32_t words, const struct key_list
         uint64_t folded[FOLD_GROUP];
         size_t group = min_size(keys->count - done, FOLD_GROUP);
         kernels->filter(filter, words, fold_group(folded, keys, done, group, ahead), group, ahead);
+    }
+}
+
+void filter_add_image(uint32_t *filter, uint32_t words, const struct shape *shape,
+                      const struct column *image, uint32_t rows)
+{
+    struct stored_keys stored = image_keys(image, rows);
+    if (column_is_plain(stored.column)) {
+        shape->kernels->filter(filter, words, image_at(image, stored.column->at), stored.count,
+                               NULL);
+        return;
+    }
+    for (uint32_t done = 0; done < stored.count; done += FOLD_GROUP) {
+        uint64_t ints[FOLD_GROUP];
+        keel_datum bytes[FOLD_GROUP];
+        struct key_list keys = {.count = (uint32_t)min_size(stored.count - done, FOLD_GROUP)};
+        if (shape_is_bytes(shape, FIELD_KEY)) {
+            column_read_bytes(bytes, shape->kernels, image, stored.column, done, keys.count);
+            keys.bytes = bytes;
+        } else {
+            column_read_ints(ints, shape->kernels, image, stored.column, done, keys.count);
+            keys.ints = ints;
+        }
+        filter_add(filter, words, &keys, shape->kernels, NULL);
     }
 }
 
@@ -134,7 +157,8 @@ void index_write(struct column *image, const struct shape *shape, const struct i
     index->buckets = plan->buckets;
     void *filter = (char *)image + plan->filter_at;
     if (plan->filter_words != 0)
-        write_filter(filter, plan->filter_words, &keys, shape->kernels, ahead);
+        filter_add(memset(filter, 0, plan->filter_words * sizeof(uint32_t)), plan->filter_words,
+                   &keys, shape->kernels, ahead);
     if (plan->buckets != 0 && plan->repeats)
         write_buckets(filter, plan->buckets, &keys, shape->kernels, ahead, true);
     else if (plan->buckets != 0)

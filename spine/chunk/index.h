@@ -92,6 +92,10 @@ static inline uint32_t filter_hash(bool bytes, keel_datum key)
 /* The bytes of a filter for `keys` distinct keys; a multiple of 8. */
 size_t index_filter_bytes(const struct shape *shape, size_t keys);
 
+/* Adds an image's keys to a filter that lies elsewhere. */
+void filter_add_image(uint32_t *filter, uint32_t words, const struct shape *shape,
+                      const struct column *image, uint32_t rows);
+
 /* What a chunk's index will be. Its filter or table comes last in the image. */
 struct index_plan {
     struct key_list keys; /* As they are stored. */

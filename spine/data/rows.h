@@ -60,9 +60,25 @@ void rows_drop_front(struct rows *rows, size_t count);
 size_t rows_lend_words(const struct shape *shape);
 keel_updates rows_lend(struct rows *rows, uint64_t *spare);
 
+static inline keel_column column_slice(keel_column column, size_t first)
+{
+    return (keel_column){.u64 = column.u64 ? column.u64 + first : NULL,
+                         .i64 = column.i64 ? column.i64 + first : NULL,
+                         .bytes = column.bytes ? column.bytes + first : NULL};
+}
+
 /* Some of the updates that rows_lend() gave. */
-keel_updates updates_slice(const struct shape *shape, const keel_updates *updates, size_t first,
-                           size_t count);
+SPECIALISED keel_updates updates_slice(const struct shape *shape, const keel_updates *updates,
+                                       size_t first, size_t count)
+{
+    return (keel_updates){
+        .count = count,
+        .keys = column_slice(updates->keys, first),
+        .vals = column_slice(updates->vals, first),
+        .times = updates->times + first * shape->stated.time_dims,
+        .diffs = column_slice(updates->diffs, first * max_size(shape->stated.diff_lanes, 1)),
+    };
+}
 
 static inline uint64_t cells_int(const struct cells *cells, size_t row)
 {

@@ -7,6 +7,7 @@
 #define KERNEL TARGET static inline
 #define CONDITIONAL_MOVES
 #include "spine/kernels/loops.h"
+#include "spine/kernels/pairs_loop.h"
 #include "spine/kernels/two_way_loop.h"
 
 #include <immintrin.h>
@@ -265,6 +266,26 @@ KERNEL size_t list_changes(uint32_t *list, const uint64_t *values, size_t count)
     return changes_from(list, found, values, i, count);
 }
 
+KERNEL size_t list_equal_pairs(uint32_t *list, struct cells_out pairs, size_t count)
+{
+    size_t found = 0;
+    size_t i = 0;
+    for (; i + 4 * LANES < count; i += 4 * LANES) {
+        uint32_t equal = 0;
+#pragma GCC unroll 8
+        for (unsigned at = 0; at < 4 * LANES; at += 4) {
+            const uint64_t *keys = pairs.keys + i + at;
+            const uint64_t *vals = pairs.vals + i + at;
+            __m256i same = _mm256_and_si256(_mm256_cmpeq_epi64(load(keys), load(keys + 1)),
+                                            _mm256_cmpeq_epi64(load(vals), load(vals + 1)));
+            equal |= (uint32_t)_mm256_movemask_pd(_mm256_castsi256_pd(same)) << at;
+        }
+        if (equal != 0)
+            found += list_word(list + found, i, equal);
+    }
+    return equal_pairs_from(list, found, pairs, i, count);
+}
+
 KERNEL size_t descents(uint32_t *list, const uint32_t *tags, size_t count, size_t most)
 {
     size_t found = 0;
@@ -397,6 +418,21 @@ KERNEL void fill_filter(uint32_t *filter, uint32_t words, const uint64_t *keys, 
     loop_filter(filter, words, keys, count, NULL);
 }
 
+KERNEL size_t list_admitted(uint32_t *list, const uint32_t *filter, uint32_t words,
+                            const uint32_t *hashes, const uint32_t *bits, size_t count)
+{
+    size_t found = 0;
+    size_t i = 0;
+    for (; i + LANES <= count; i += LANES) {
+        __m256i places = _mm256_mulhi_epu16(_mm256_srli_epi32(load(hashes + i), 16),
+                                            _mm256_set1_epi32((int)words));
+        __m256i unset = _mm256_andnot_si256(
+            _mm256_i32gather_epi32((const int *)filter, places, sizeof *filter), load(bits + i));
+        found += list_lanes(list + found, i, lanes_at_most(unset, _mm256_setzero_si256()));
+    }
+    return admitted_from(list, found, filter, words, hashes, bits, i, count);
+}
+
 const struct kernels kernels_avx2 = {
     LOOP_KERNELS,
     .name = "avx2",
@@ -405,7 +441,10 @@ const struct kernels kernels_avx2 = {
     .list_nonzero = list_nonzero,
     .list_zero_flags = list_zero_flags,
     .list_changes = list_changes,
+    .list_admitted = list_admitted,
     .merge_two_way = loop_merge_two_way,
+    .merge_pairs = loop_merge_pairs,
+    .list_equal_pairs = list_equal_pairs,
     .descents = descents,
     .sort_blocks = sort_blocks,
     .merge = merge,

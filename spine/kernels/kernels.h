@@ -4,12 +4,15 @@
 
 #include "spine/kernels/lookahead.h"
 
+#include <string.h>
+
 #define SIGN_BIT (UINT64_C(1) << 63)
 
 /* Runs of tags are padded with UINT32_MAX to a multiple of TAG_STEP. */
 enum {
     TAG_STEP = 32,
     TAG_BLOCK = 64,
+    PAIR_LANE_ROWS = 128,
     TWO_WAY_ROWS = 512 /* merge_two_way() is fastest on multiples of this. */
 };
 
@@ -37,6 +40,18 @@ struct cells_out {
     uint64_t *vals;
 };
 
+/* A pair of columns, from some row on. */
+static inline struct cells_out cells_from(struct cells_out cells, size_t row)
+{
+    return (struct cells_out){cells.keys + row, cells.vals ? cells.vals + row : NULL};
+}
+
+static inline void cells_copy(struct cells_out out, struct cells_out in, size_t count)
+{
+    memcpy(out.keys, in.keys, count * sizeof *out.keys);
+    memcpy(out.vals, in.vals, count * sizeof *out.vals);
+}
+
 struct kernels {
     const char *name;
 
@@ -57,6 +72,8 @@ struct kernels {
     void (*bucket_words)(uint32_t *words, uint32_t buckets, const uint64_t *keys, size_t count);
     void (*filter)(uint32_t *filter, uint32_t words, const uint64_t *keys, size_t count,
                    struct lookahead *ahead);
+    /* Gives each key's filter_hash_int() and filter_bits(). */
+    void (*hash)(uint32_t *hashes, uint32_t *bits, const uint64_t *keys, size_t count);
 
     /* List the positions of nonzero values, and of zero flags. Lists have room for TAG_STEP more.
      */
@@ -64,11 +81,20 @@ struct kernels {
     size_t (*list_zero_flags)(uint32_t *list, const int8_t *flags, size_t count);
     /* Lists position 0, and each at which a value differs from the one before. */
     size_t (*list_changes)(uint32_t *list, const uint64_t *values, size_t count);
+    /* Lists the keys that a filter lets through, given what hash() made of them. */
+    size_t (*list_admitted)(uint32_t *list, const uint32_t *filter, uint32_t words,
+                            const uint32_t *hashes, const uint32_t *bits, size_t count);
 
     /* Writes the first `count` rows of two inputs, neither of which runs out before the last of
      * those. Returns how many came from `a`, which wins ties. */
     size_t (*merge_two_way)(struct cells_out out, struct cells_in a, struct cells_in b,
                             size_t count);
+    /* Merges the rows [0, cut) and [cut, count), neither of which is empty, by key and value. If a
+     * damaged file left them out of order, it may read PAIR_LANE_ROWS more. */
+    void (*merge_pairs)(struct cells_out out, struct cells_out in, size_t cut, size_t count,
+                        struct lookahead *ahead);
+    /* Lists the rows whose key and value equal those of the next. */
+    size_t (*list_equal_pairs)(uint32_t *list, struct cells_out pairs, size_t count);
 
     /* Tags; see spine/stream/order.c. tag() adds bits to each, which starts as its position if
      * `first`. */

@@ -159,6 +159,15 @@ KERNEL void loop_filter(uint32_t *filter, uint32_t words, const uint64_t *keys, 
     }
 }
 
+KERNEL void loop_hash(uint32_t *restrict hashes, uint32_t *restrict bits,
+                      const uint64_t *restrict keys, size_t count)
+{
+    for (size_t i = 0; i < count; i++) {
+        hashes[i] = filter_hash_int(keys[i]);
+        bits[i] = filter_bits(hashes[i]);
+    }
+}
+
 KERNEL void loop_tag(uint32_t *tags, const uint64_t *values, size_t count, struct tag_bits bits,
                      bool first)
 {
@@ -202,6 +211,27 @@ SPECIALISED size_t changes_from(uint32_t *list, size_t found, const uint64_t *va
     return found;
 }
 
+SPECIALISED size_t admitted_from(uint32_t *list, size_t found, const uint32_t *filter,
+                                 uint32_t words, const uint32_t *hashes, const uint32_t *bits,
+                                 size_t from, size_t count)
+{
+    for (size_t i = from; i < count; i++) {
+        list[found] = (uint32_t)i;
+        found += (bits[i] & ~filter[filter_word(hashes[i], words)]) == 0;
+    }
+    return found;
+}
+
+SPECIALISED size_t equal_pairs_from(uint32_t *list, size_t found, struct cells_out pairs,
+                                    size_t from, size_t count)
+{
+    for (size_t i = from; i + 1 < count; i++) {
+        list[found] = (uint32_t)i;
+        found += ((pairs.keys[i] ^ pairs.keys[i + 1]) | (pairs.vals[i] ^ pairs.vals[i + 1])) == 0;
+    }
+    return found;
+}
+
 SPECIALISED size_t descents_from(uint32_t *list, size_t found, const uint32_t *tags, size_t from,
                                  size_t count, size_t most)
 {
@@ -227,6 +257,7 @@ SPECIALISED size_t untag_from(uint32_t *order, uint32_t *ties, size_t found, con
 #define LOOP_KERNELS                                                                               \
     .fill = loop_fill, .widen = loop_widen, .narrow = loop_narrow, .gather = loop_gather,          \
     .raise = loop_raise, .count_repeats = loop_count_repeats,                                      \
-    .count_negative = loop_count_negative, .tag = loop_tag, .bucket_words = loop_bucket_words
+    .count_negative = loop_count_negative, .tag = loop_tag, .hash = loop_hash,                     \
+    .bucket_words = loop_bucket_words
 
 #endif

@@ -1,6 +1,7 @@
 #include "spine/kernels/scalar.h"
 
 #include "spine/kernels/loops.h"
+#include "spine/kernels/pairs_loop.h"
 #include "spine/kernels/two_way_loop.h"
 
 static size_t list_nonzero(uint32_t *list, const uint64_t *values, size_t count)
@@ -62,6 +63,17 @@ static size_t untag(uint32_t *order, uint32_t *ties, const uint32_t *tags, size_
     return untag_from(order, ties, 0, tags, 0, count, position_bits);
 }
 
+static size_t list_admitted(uint32_t *list, const uint32_t *filter, uint32_t words,
+                            const uint32_t *hashes, const uint32_t *bits, size_t count)
+{
+    return admitted_from(list, 0, filter, words, hashes, bits, 0, count);
+}
+
+static size_t list_equal_pairs(uint32_t *list, struct cells_out pairs, size_t count)
+{
+    return equal_pairs_from(list, 0, pairs, 0, count);
+}
+
 const struct kernels kernels_scalar = {
     LOOP_KERNELS,
     .name = "scalar",
@@ -70,7 +82,10 @@ const struct kernels kernels_scalar = {
     .list_nonzero = list_nonzero,
     .list_zero_flags = list_zero_flags,
     .list_changes = list_changes,
+    .list_admitted = list_admitted,
     .merge_two_way = loop_merge_two_way,
+    .merge_pairs = loop_merge_pairs,
+    .list_equal_pairs = list_equal_pairs,
     .descents = descents,
     .sort_blocks = sort_blocks,
     .merge = merge,

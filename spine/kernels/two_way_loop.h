@@ -73,11 +73,6 @@ static inline struct cells_in skip_in(struct cells_in in, size_t rows)
     return (struct cells_in){in.keys + rows, in.vals ? in.vals + rows : NULL, in.count - rows};
 }
 
-static inline struct cells_out skip_out(struct cells_out out, size_t rows)
-{
-    return (struct cells_out){out.keys + rows, out.vals ? out.vals + rows : NULL};
-}
-
 /* Merges the first `lanes * lane_rows` rows, and returns how many came from `a`. */
 SPECIALISED size_t merge_lanes(struct cells_out out, struct cells_in a, struct cells_in b,
                                size_t lanes, size_t lane_rows, bool vals)
@@ -124,7 +119,7 @@ static inline size_t loop_merge_two_way(struct cells_out out, struct cells_in a,
         } else {
             from_a = merge_lanes(out, a, b, 1, 1, a.vals);
         }
-        out = skip_out(out, rows);
+        out = cells_from(out, rows);
         a = skip_in(a, from_a);
         b = skip_in(b, rows - from_a);
         count -= rows;

@@ -229,6 +229,7 @@ static keel_status merge_slice(uint64_t *spent, bool *last, struct merger *merge
         .run_rows = merger_input_rows(merger),
         .reuse = true,
         .probed = merger->probed,
+        .is_part = merger->earlier || merger->slice_count > 1,
         .is_slice = true,
         .place = output_place,
         .context = &placement,

@@ -16,7 +16,7 @@ static keel_status join_slots(struct run **run, struct merger *merger, const str
             run_retain(*run);
         return KEEL_OK;
     }
-    struct chunks chunks = {.scratch = scratch};
+    struct chunks chunks = {.scratch = scratch, .probed = merger->probed && merger->last_stage};
     keel_status status = chunks_share(&chunks, earlier, 0);
     for (size_t i = 0; status == KEEL_OK && i < merger->slice_count; i++) {
         struct run *slot = NULL;
@@ -54,7 +54,7 @@ static keel_status keep_rest(struct run **run, const struct shape *shape, struct
     uint64_t buffer[BUFFER_WORDS];
     struct scratch scratch;
     scratch_init(&scratch, payer, buffer, sizeof buffer);
-    struct chunks chunks = {.scratch = &scratch};
+    struct chunks chunks = {.scratch = &scratch, .probed = source.run->filter_words != 0};
     uint32_t first_whole = source.at.chunk + (source.at.row != 0);
     keel_status status = KEEL_OK;
     if (source.at.row != 0) {
@@ -62,7 +62,9 @@ static keel_status keep_rest(struct run **run, const struct shape *shape, struct
         struct rewrite rewrite = {.shape = shape,
                                   .sources = &source,
                                   .source_count = 1,
-                                  .run_rows = source.run->totals.rows};
+                                  .run_rows = source.run->totals.rows,
+                                  .probed = source.run->hashed,
+                                  .is_part = true};
         struct run *cut = NULL;
         status = rewrite_run(&cut, &rewrite, &scratch);
         if (status == KEEL_OK)

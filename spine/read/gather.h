@@ -12,10 +12,10 @@ enum {
     GATHER_STEP = 4
 };
 
-/* Appends the selected rows of `count` hits, which have `rows` in all. It leaves their keys to the
+/* Appends the selected rows of `count` hits. It leaves their keys to the
  * caller, and for each row writes `first_key` plus the key's place in the group to `keys`. Both
  * outputs have room for GATHER_STEP more. */
 void gather_hits(struct rows *out, uint64_t *keys, uint64_t first_key, const struct prober *prober,
-                 const struct hit *hits, size_t count, size_t rows);
+                 const struct hit *hits, size_t count);
 
 #endif

@@ -7,7 +7,7 @@ enum {
     LONG_HIT_ROWS = 32, /* From here on, a hit is decoded as a range. */
     PROBE_ROWS = 1024,  /* Of a batch, decoded at a time. */
     STEP_ROOM = KEEL_MAX_JOIN_STEP + GATHER_STEP,
-    BUFFER_WORDS = 6 * 1024
+    BUFFER_WORDS = 1024
 };
 
 _Static_assert(sizeof(size_t) == sizeof(uint64_t), "the index of a probe is gathered as a word");
@@ -254,7 +254,7 @@ static keel_status take_hits(keel_join *join, size_t *budget)
     size_t first = join->matches.count;
     size_t first_key = join->next_key - prober->count;
     gather_hits(&join->matches, join->probe_of + first, first_key, prober, join->hit,
-                (size_t)(hit - join->hit), rows);
+                (size_t)(hit - join->hit));
     name_keys(join, first, first_key);
     join->hit = hit;
     *budget -= rows;

@@ -37,21 +37,22 @@ static void deliver_row(const struct lookup *lookup, const struct hit *hit)
     const struct shape *shape = lookup->reading.shape;
     const struct selection *selection = &lookup->reading.selection;
     uint32_t row = hit->rows.first;
-    keel_time time = image_time(shape, hit->image, row);
+    const struct run *run = hit_source(&lookup->prober, hit)->run;
+    keel_time time = hit_time(shape, run, hit, row);
     if (lookup->reading.selects &&
         !selection_takes(selection, &lookup->reading.sources[hit->source], &time, &time))
         return;
     for (unsigned d = 0; d < shape->stated.time_dims; d++)
         time.at[d] = max_u64(time.at[d], selection->floor.at[d]);
-    struct pair pair = {lookup->prober.keys[hit->key], image_cell(hit->image, FIELD_VAL, row)};
+    struct pair pair = {lookup->prober.keys[hit->key], hit_cell(run, hit, FIELD_VAL, row)};
     keel_updates updates = {.count = 1, .times = time.at};
     updates.keys = shape_column_of(shape, FIELD_KEY, &pair.key);
     if (shape->stated.val != KEEL_NONE)
         updates.vals = shape_column_of(shape, FIELD_VAL, &pair.val);
-    keel_datum diff = image_cell(hit->image, shape->first_diff, row);
+    keel_datum diff = hit_cell(run, hit, shape->first_diff, row);
     int64_t lanes[KEEL_MAX_DIFF_LANES] = {(int64_t)diff.u64};
     for (unsigned lane = 1; lane < shape->stated.diff_lanes; lane++)
-        lanes[lane] = (int64_t)image_cell(hit->image, shape->first_diff + lane, row).u64;
+        lanes[lane] = (int64_t)hit_cell(run, hit, shape->first_diff + lane, row).u64;
     updates.diffs =
         shape->stated.diff ? (keel_column){.bytes = &diff} : (keel_column){.i64 = lanes};
     lookup->on_updates(lookup->context, lookup->first_key + hit->key, &updates);

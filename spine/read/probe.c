@@ -1,213 +1,227 @@
 #include "spine/read/probe.h"
 
+#include "alloc/seam.h"
+
 enum {
-    GROUP_PROBES = 768, /* Keys times runs. What they prefetch must stay in cache. */
+    GROUP_PROBES = 3072, /* Keys times runs. What they prefetch must stay in cache. */
     FEW_KEYS = 4,
     SEARCH_LANES = 4,
     PLAIN_SEARCH_CHUNKS = 32, /* Up to here, halving costs less than interpolating. */
     LIKELY_SHARE = 8,         /* A run with this part of the rows is likely to hold a key. */
 };
 
-/* After step 2 a hit's `clue` is a bucket's match. After step 3 it is the sample at which to start
- * looking, or one of these. */
+/* A hit's `clue` is the match of a bucket that has named a position, or else one of these. */
 enum {
-    NEAR_UNKNOWN = UINT16_MAX - 1,
-    NEAR_EXACT /* A bucket has named the one stored key to compare. */
+    CLUE_NEAR = 1 << 15, /* Plus the sample at which to start looking. */
+    CLUE_NONE = UINT16_MAX
 };
 
-/* Stands for the chunk of a key past the end of a run. */
-static const struct run_entry no_chunk = {.filter = &(const uint32_t){0}, .filter_words = 1};
+/* The search for one key in one run. */
+struct probe {
+    const void *slot; /* The word of a filter, or the bucket, that the key's hash leads to. */
+    uint32_t chunk;
+    uint16_t key;
+    uint16_t match; /* See bucket_match(). */
+};
 
 keel_status prober_init(struct prober *prober, const struct reading *reading,
                         struct scratch *scratch, size_t keys)
 {
     size_t runs = reading->count;
-    keys = min_size(keys, GROUP_KEYS);
+    keys = min_size(keys, min_size(GROUP_KEYS, SEAM_LIMIT(window_rows, GROUP_KEYS)));
     if (keys * runs > GROUP_PROBES)
         keys = max_size(GROUP_PROBES / runs, 1);
-    size_t probes = keys * runs + 1;
+    size_t probes = keys * runs + SEARCH_LANES;
     prober->reading = reading;
     prober->capacity = (uint32_t)keys;
     prober->count = 0;
     prober->hits = prober->hits_end =
-        scratch_take(scratch, probes * (sizeof(struct hit) + sizeof(void *)) +
-                                  keys * (sizeof(keel_datum) + sizeof(struct bucket_pattern) +
-                                          sizeof(uint32_t)));
+        scratch_take(scratch, probes * (sizeof(struct hit) + sizeof(struct probe)) +
+                                  keys * sizeof(keel_datum) + (2 * keys + runs) * sizeof(uint32_t));
     if (!prober->hits)
         return KEEL_E_MEMORY;
-    prober->entries = (void *)(prober->hits + probes);
-    prober->keys = (void *)(prober->entries + probes);
-    prober->patterns = (void *)(prober->keys + keys);
-    prober->hashes = (void *)(prober->patterns + keys);
+    prober->probes = (void *)(prober->hits + probes);
+    prober->keys = (void *)(prober->probes + probes);
+    prober->hashes = (void *)(prober->keys + keys);
+    prober->filter_bits = prober->hashes + keys;
+    prober->probe_counts = prober->filter_bits + keys;
     return KEEL_OK;
 }
 
-/* The word of a filter, or the bucket, that a hash leads to. */
-static inline const void *filter_slot(const struct run_entry *entry, uint32_t hash)
+/* Step 1: lists the keys that a run's own filter lets through, with no branch on which. */
+SPECIALISED size_t filter_keys(uint32_t *passed, const struct prober *prober, const struct run *run,
+                               size_t count, bool many)
 {
-    if (entry->buckets != 0)
-        return (const struct bucket *)entry->filter + filter_word(hash, entry->buckets);
-    return (const uint32_t *)entry->filter + filter_word(hash, entry->filter_words);
-}
-
-static inline void prefetch_header(const struct run_entry *entry)
-{
-    const char *image = (const char *)entry->chunk->tail;
-    __builtin_prefetch(image);
-    __builtin_prefetch(image + entry->groups_at);
+    const uint32_t *filter = run_filter(run);
+    if (many)
+        return prober->reading->shape->kernels->list_admitted(
+            passed, filter, run->filter_words, prober->hashes, prober->filter_bits, count);
+    passed[0] = 0;
+    return (prober->filter_bits[0] & ~filter[filter_word(prober->hashes[0], run->filter_words)]) ==
+           0;
 }
 
 /* run_search_heads() for several keys side by side, which share its loop. */
-SPECIALISED void search_heads(uint32_t *chunks, const struct run *run, const keel_datum *keys,
+SPECIALISED void search_heads(uint32_t *chunks, const struct run *run, const uint64_t *keys,
                               bool interpolate)
 {
     const uint64_t *at[SEARCH_LANES];
     for (size_t lane = 0; lane < SEARCH_LANES; lane++)
-        at[lane] = run_heads(run) + (interpolate ? run_search_start(run, keys[lane].u64) : 0);
+        at[lane] = run_heads(run) + (interpolate ? run_search_start(run, keys[lane]) : 0);
     for (size_t left = interpolate ? run->line.width : run->count, half = left / 2; half > 0;
          left -= half, half = left / 2)
         for (size_t lane = 0; lane < SEARCH_LANES; lane++)
-            at[lane] = select_below(at[lane][half - 1], keys[lane].u64, at[lane] + half, at[lane]);
+            at[lane] = select_below(at[lane][half - 1], keys[lane], at[lane] + half, at[lane]);
     for (size_t lane = 0; lane < SEARCH_LANES; lane++)
-        chunks[lane] = (uint32_t)(at[lane] - run_heads(run)) + (*at[lane] < keys[lane].u64);
+        chunks[lane] = (uint32_t)(at[lane] - run_heads(run)) + (*at[lane] < keys[lane]);
 }
 
-SPECIALISED const struct run_entry *fetch_filter(const struct run *run, uint32_t chunk,
-                                                 uint32_t hash)
+/* A key past the end of the run is absent from its last chunk too. */
+SPECIALISED struct probe aim(const struct run *run, uint32_t chunk, size_t slot_bytes, size_t key,
+                             uint32_t hash, bool many)
 {
-    const struct run_entry *entry = chunk < run->count ? &run->entries[chunk] : &no_chunk;
-    if (entry->buckets != 0 || entry->filter)
-        __builtin_prefetch(filter_slot(entry, hash));
-    return entry;
+    chunk -= chunk == run->count;
+    const struct run_entry *entry = &run->entries[chunk];
+    const void *slot =
+        (const char *)entry->slots + filter_word(hash, entry->slot_count) * slot_bytes;
+    prefetch_line(slot, many);
+    return (struct probe){slot, chunk, (uint16_t)key, 0};
 }
 
-/* Step 1: the chunk of each key in a run of several. A few keys have no others to wait with, so
- * they fetch the header now, though they may not need it. */
-SPECIALISED keel_status find_chunks(const struct run_entry **restrict entries,
-                                    const struct prober *prober, const struct run *run, bool bytes)
+/* Step 2: finds the chunk of each key that is `listed`, or of all if that is NULL, and fetches its
+ * slot. */
+SPECIALISED keel_status find_slots(struct probe *restrict probes, const struct prober *prober,
+                                   const struct run *run, const uint32_t *listed, size_t count,
+                                   bool bytes, bool many)
 {
     const keel_datum *keys = prober->keys;
     const uint32_t *hashes = prober->hashes;
-    size_t count = prober->count;
-    size_t key = 0;
-    for (; !bytes && key + SEARCH_LANES <= count; key += SEARCH_LANES) {
+    size_t slot_bytes = run->hashed ? sizeof(struct bucket) : sizeof(uint32_t);
+    size_t i = 0;
+    for (; !bytes && i + SEARCH_LANES <= count; i += SEARCH_LANES) {
+        uint64_t heads[SEARCH_LANES];
         uint32_t chunks[SEARCH_LANES];
-        if (run->count > PLAIN_SEARCH_CHUNKS)
-            search_heads(chunks, run, keys + key, true);
-        else
-            search_heads(chunks, run, keys + key, false);
         for (size_t lane = 0; lane < SEARCH_LANES; lane++)
-            entries[key + lane] = fetch_filter(run, chunks[lane], hashes[key + lane]);
+            heads[lane] = keys[listed ? listed[i + lane] : i + lane].u64;
+        if (run->count > PLAIN_SEARCH_CHUNKS)
+            search_heads(chunks, run, heads, true);
+        else
+            search_heads(chunks, run, heads, false);
+        for (size_t lane = 0; lane < SEARCH_LANES; lane++) {
+            size_t key = listed ? listed[i + lane] : i + lane;
+            probes[i + lane] = aim(run, chunks[lane], slot_bytes, key, hashes[key], many);
+        }
     }
-    for (; key < count; key++) {
+    for (; i < count; i++) {
+        size_t key = listed ? listed[i] : i;
         uint32_t chunk = 0;
-        if (bytes)
+        if (run->count > 1 && bytes)
             TRY(run_seek_chunk(&chunk, prober->reading->shape, run,
                                &(struct boundary){.pair.key = keys[key], .whole_key = true}));
-        else
+        else if (run->count > 1)
             chunk = run_search_heads(run, keys[key].u64);
-        entries[key] = fetch_filter(run, chunk, hashes[key]);
-        if (count <= FEW_KEYS && entries[key]->buckets != 0)
-            prefetch_header(entries[key]);
+        probes[i] = aim(run, chunk, slot_bytes, key, hashes[key], many);
     }
     return KEEL_OK;
 }
 
-/* Zero if a key is absent. */
-SPECIALISED unsigned entry_match(const struct run_entry *entry, uint32_t hash,
-                                 const struct bucket_pattern *pattern)
+/* Step 3: keeps the probes that their slots let through, with no branch on which. */
+SPECIALISED size_t screen(struct probe *probes, const struct prober *prober, size_t count,
+                          bool hashed)
 {
-    if (entry->buckets != 0)
-        return bucket_match(filter_slot(entry, hash), pattern);
-    return !entry->filter || filter_admits(filter_slot(entry, hash), hash);
-}
-
-/* Step 2: keeps the probes that a filter or bucket lets through, with no branch on which. `step` is
- * 0 if one entry serves every key. */
-SPECIALISED struct hit *screen(struct hit *restrict hit, const struct prober *prober,
-                               const struct run_entry *const *entries, size_t step, uint32_t source,
-                               bool admit_all)
-{
+    const uint32_t *bits = prober->filter_bits;
     const uint32_t *hashes = prober->hashes;
-    const struct bucket_pattern *patterns = prober->patterns;
-    const struct run_entry only = *entries[0];
-    for (size_t key = 0, count = prober->count; key < count; key++) {
-        const struct run_entry *entry = entries[key * step];
-        unsigned match = admit_all ? entry != &no_chunk
-                                   : entry_match(step ? entry : &only, hashes[key], &patterns[key]);
-        hit->entry = entry;
-        hit->source = source;
-        hit->key = (uint16_t)key;
-        hit->clue = (uint16_t)match;
-        hit += match != 0;
+    struct probe *kept = probes;
+#pragma GCC unroll 4
+    for (size_t i = 0; i < count; i++) {
+        const struct probe *probe = &probes[i];
+        unsigned match = hashed ? bucket_match(probe->slot, hashes[probe->key])
+                                : (bits[probe->key] & ~*(const uint32_t *)probe->slot) == 0;
+        *kept = *probe;
+        if (hashed)
+            kept->match = (uint16_t)match;
+        kept += match != 0;
     }
-    return hit;
-}
-
-/* Takes the position that a bucket names, if its match is sure. */
-SPECIALISED bool take_position(struct hit *hit, const struct run_entry *entry, uint32_t hash,
-                               unsigned match)
-{
-    bool sure = entry->buckets != 0 && bucket_is_sure(match);
-    hit->clue = sure ? NEAR_EXACT : NEAR_UNKNOWN;
-    if (sure) {
-        hit->rows.first = bucket_position(filter_slot(entry, hash), match);
-        hit->rows.end = hit->rows.first + 1;
-    }
-    return sure;
+    return (size_t)(kept - probes);
 }
 
 /* Where a run's keys are spread evenly, the ends of a chunk say which samples to fetch. */
-SPECIALISED void fetch_samples(const struct prober *prober, struct hit *hit, bool bytes)
+SPECIALISED void fetch_samples(const struct prober *prober, struct hit *hit, bool bytes, bool many)
 {
     const struct shape *shape = prober->reading->shape;
     const struct run *run = hit_source(prober, hit)->run;
     const struct run_entry *entry = hit->entry;
     uint32_t samples = index_samples(entry->rows);
-    if (bytes || !entry->filter || entry->groups_at != 0 || entry == run->entries ||
+    hit->clue = CLUE_NONE;
+    if (bytes || !entry->resident || entry->starts_at != 0 || entry == run->entries ||
         samples < INDEX_NEAR_SAMPLES || !interpolation_is_close(&run->line, run->count)) {
-        prefetch_samples(shape, entry);
+        prefetch_samples(shape, entry, many);
         return;
     }
     const uint64_t *head = &run_heads(run)[entry - run->entries];
     float part = (float)(int64_t)((prober->keys[hit->key].u64 - head[-1]) / 2) /
                  (float)(int64_t)((head[0] - head[-1]) / 2 + 1);
     size_t middle = (size_t)(int)((part < 1 ? part : 1) * (float)samples);
-    hit->clue = (uint16_t)min_size(middle - min_size(middle, INDEX_NEAR_SAMPLES / 2),
-                                   samples - INDEX_NEAR_SAMPLES);
+    size_t near =
+        min_size(middle - min_size(middle, INDEX_NEAR_SAMPLES / 2), samples - INDEX_NEAR_SAMPLES);
+    hit->clue = (uint16_t)(CLUE_NEAR + near);
     const struct index *index = (const void *)&hit->image[shape->fields];
-    __builtin_prefetch(hit->image);
-    __builtin_prefetch(index);
-    __builtin_prefetch(&index->tags[hit->clue]);
-    __builtin_prefetch(&index->tags[hit->clue + INDEX_NEAR_SAMPLES - 1]);
+    prefetch_line(hit->image, many);
+    prefetch_line(index, many);
+    prefetch_line(&index->tags[near], many);
+    prefetch_line(&index->tags[near + INDEX_NEAR_SAMPLES - 1], many);
 }
 
-/* Step 3: fetches each chunk's header, and its samples unless a bucket has made them needless. A
- * chunk with a filter in its entry is in memory. */
-SPECIALISED void fetch_headers(const struct prober *prober, bool bytes)
+/* Step 4: makes hits of the keys that passed. Where a bucket names a position, it fetches the key
+ * there, and its start or else its value. Otherwise it fetches the chunk's samples. Sets `*unsure`
+ * if there was such a hit. */
+SPECIALISED struct hit *fetch_keys(struct hit *restrict hit, bool *unsure,
+                                   const struct prober *prober, const struct probe *probe,
+                                   uint32_t source, size_t count, bool bytes, bool many)
 {
-    for (struct hit *hit = prober->hits, *end = prober->hits_end; hit < end; hit++) {
-        const struct run_entry *entry = hit->entry;
-        hit->image = (const struct column *)entry->chunk->tail;
-        if (take_position(hit, entry, prober->hashes[hit->key], hit->clue))
-            prefetch_header(entry);
+    const struct run *run = prober->reading->sources[source].run;
+    bool header = run->varying >> FIELD_TIME != 0;
+    for (const struct probe *end = probe + count; probe < end; probe++, hit++) {
+        uint16_t key = probe->key;
+        uint16_t match = probe->match;
+        const struct run_entry *entry = &run->entries[probe->chunk];
+        const struct column *image = (const struct column *)entry->chunk->tail;
+        hit->entry = entry;
+        hit->image = image;
+        hit->source = source;
+        hit->key = key;
+        if (!bucket_names_position(match)) {
+            *unsure = true;
+            fetch_samples(prober, hit, bytes, many);
+            continue;
+        }
+        uint32_t at = hit->rows.first = bucket_position(probe->slot, match);
+        hit->clue = match;
+        if (bytes)
+            prefetch_cells(image, &entry->keys, (struct row_range){at, at + 1}, many);
         else
-            fetch_samples(prober, hit, bytes);
+            prefetch_simple_cell(image, &entry->keys, at, many);
+        if (entry->starts_at != 0)
+            prefetch_line(image_at(image, entry->starts_at + at * sizeof(uint16_t)), many);
+        else
+            prefetch_simple_cell(image, &entry->vals, at, many);
+        if (header)
+            prefetch_line(image, many);
     }
+    return hit;
 }
 
 /* The filter of a chunk in a file can be reached only through its image. */
-static bool image_admits(const struct prober *prober, struct hit *hit, const struct index *index)
+static bool image_admits(const struct prober *prober, const struct hit *hit,
+                         const struct index *index)
 {
-    const struct run_entry entry = {.filter = image_at(hit->image, index->filter_at),
-                                    .filter_words = index->filter_words,
-                                    .buckets = index->buckets};
-    if (entry.filter_words + entry.buckets == 0)
-        return true;
-    unsigned match = entry_match(&entry, prober->hashes[hit->key], &prober->patterns[hit->key]);
-    if (match != 0)
-        take_position(hit, &entry, prober->hashes[hit->key], match);
-    return match != 0;
+    uint32_t hash = prober->hashes[hit->key];
+    const void *slots = image_at(hit->image, index->filter_at);
+    if (index->buckets != 0)
+        return bucket_match((const struct bucket *)slots + filter_word(hash, index->buckets),
+                            hash) != 0;
+    return index->filter_words == 0 ||
+           filter_admits((const uint32_t *)slots + filter_word(hash, index->filter_words), hash);
 }
 
 static keel_status search_index(const struct prober *prober, struct hit *hit)
@@ -216,68 +230,51 @@ static keel_status search_index(const struct prober *prober, struct hit *hit)
     const struct run_entry *entry = hit->entry;
     TRY(chunk_open(&hit->image, shape, entry->chunk));
     const struct index *index = index_of(shape, hit->image, entry->rows);
-    if (!entry->filter && index && !image_admits(prober, hit, index))
+    if (entry->slot_count == 1 && index && !image_admits(prober, hit, index))
         hit->rows = (struct row_range){0, 0};
-    else if (hit->clue != NEAR_EXACT)
+    else
         hit->rows = index_range(shape, index, image_keys(hit->image, entry->rows).count,
                                 prober->keys[hit->key]);
     return KEEL_OK;
 }
 
-/* Step 4: narrows each hit to a few stored keys, and fetches them. A key on its own fetches its
- * values too, where it can tell where they are. */
-SPECIALISED keel_status find_keys(const struct prober *prober, bool bytes)
+/* Step 5, for hits with no position: narrows each to a few stored keys, and fetches them. A key on
+ * its own fetches its values too, where it can tell where they are. */
+SPECIALISED keel_status find_keys(const struct prober *prober, bool many)
 {
     const struct shape *shape = prober->reading->shape;
     for (struct hit *hit = prober->hits, *end = prober->hits_end; hit < end; hit++) {
-        if (hit->clue == NEAR_UNKNOWN)
-            TRY(search_index(prober, hit));
-        else if (hit->clue != NEAR_EXACT)
-            hit->rows = index_range_near((const void *)&hit->image[shape->fields], hit->entry->rows,
-                                         prober->keys[hit->key].u64, hit->clue);
-        struct stored_keys keys = image_keys(hit->image, 0);
-        if (bytes || hit->clue != NEAR_EXACT) {
-            prefetch_keys(hit->image, 0, hit->rows);
-        } else {
-            prefetch_simple_cell(hit->image, keys.column, hit->rows.first);
-            __builtin_prefetch(keys.starts ? &keys.starts[hit->rows.first] : (const void *)hit);
-        }
-        if (prober->count <= FEW_KEYS && !keys.starts)
-            prefetch_values(shape, hit->image, hit->rows);
-    }
-    for (struct hit *hit = prober->hits, *end = prober->hits_end; bytes && hit < end; hit++) {
-        if (hit->clue != NEAR_EXACT)
+        if (hit->clue < CLUE_NEAR)
             continue;
-        keel_datum key =
-            column_bytes_cell(hit->image, image_keys(hit->image, 0).column, hit->rows.first);
-        prefetch_range(key.data, min_size(key.size, CACHE_LINE));
+        if (hit->clue == CLUE_NONE)
+            TRY(search_index(prober, hit));
+        else
+            hit->rows = index_range_near((const void *)&hit->image[shape->fields], hit->entry->rows,
+                                         prober->keys[hit->key].u64, hit->clue - CLUE_NEAR);
+        prefetch_keys(hit->image, 0, hit->rows, many);
+        if (prober->count <= FEW_KEYS && hit->image->form != FORM_GROUPED)
+            prefetch_values(shape, hit->image, hit->rows, many);
     }
     return KEEL_OK;
 }
 
-SPECIALISED struct row_range rows_of_key(const struct shape *shape, const struct hit *hit,
-                                         keel_datum *key, bool bytes)
+/* And for keys of bytes that have one, of which only the offsets were fetched. */
+SPECIALISED void fetch_key_bytes(const struct prober *prober, bool many)
+{
+    for (const struct hit *hit = prober->hits, *end = prober->hits_end; hit < end; hit++) {
+        if (hit->clue >= CLUE_NEAR)
+            continue;
+        keel_datum key = column_bytes_cell(hit->image, &hit->entry->keys, hit->rows.first);
+        prefetch_lines(key.data, min_size(key.size, CACHE_LINE), many);
+    }
+}
+
+/* The rows of `key` among the stored keys in `range`. */
+static struct row_range search_keys(const struct shape *shape, const struct hit *hit,
+                                    struct row_range range, keel_datum *key)
 {
     const struct column *image = hit->image;
-    uint32_t rows = hit->entry->rows;
-    struct stored_keys keys = image_keys(image, rows);
-    struct row_range range = hit->rows;
-    if (hit->clue == NEAR_EXACT) {
-        keel_datum stored = bytes ? column_bytes_cell(image, keys.column, range.first)
-                                  : column_cell(image, keys.column, range.first);
-        if (bytes ? !bytes_equal(stored, *key) : stored.u64 != key->u64)
-            return (struct row_range){0, 0};
-        *key = stored;
-        if (keys.starts)
-            return (struct row_range){keys.starts[range.first], keys.starts[range.end]};
-        if (range.end == rows ||
-            (bytes ? !bytes_equal(column_bytes_cell(image, image, range.end), stored)
-                   : column_cell(image, image, range.end).u64 != stored.u64))
-            return range;
-        return (struct row_range){range.first,
-                                  image_key_end(shape, image, rows, range.end, stored)};
-    }
-    if (!bytes && column_is_plain(image) && range.first < range.end) {
+    if (column_is_plain(image) && range.first < range.end) {
         const uint64_t *cells = image_at(image, image->at);
         uint32_t row =
             narrow_search(cells, range.first, range.end - range.first, key->u64, sizeof *cells);
@@ -286,72 +283,162 @@ SPECIALISED struct row_range rows_of_key(const struct shape *shape, const struct
             after++;
         return (struct row_range){row, after};
     }
-    range = image_find(shape, image, rows, range, *key);
-    if (bytes && range.first < range.end)
+    range = image_find(shape, image, hit->entry->rows, range, *key);
+    if (shape_is_bytes(shape, FIELD_KEY) && range.first < range.end)
         *key = image_cell(image, FIELD_KEY, range.first);
     return range;
 }
 
-/* Step 5: compares the keys, keeps the hits that have rows, and fetches those. */
-SPECIALISED void find_rows(struct prober *prober, bool bytes)
+/* If so, a key of bytes becomes the batch's own. */
+SPECIALISED bool is_stored_at(const struct hit *hit, uint32_t at, keel_datum *key, bool bytes)
+{
+    if (!bytes)
+        return column_simple_cell(hit->image, &hit->entry->keys, at) == key->u64;
+    keel_datum stored = column_bytes_cell(hit->image, &hit->entry->keys, at);
+    if (!bytes_equal(stored, *key))
+        return false;
+    *key = stored;
+    return true;
+}
+
+SPECIALISED struct row_range rows_from(const struct shape *shape, const struct hit *hit,
+                                       uint32_t at, keel_datum *key, bool bytes)
+{
+    const struct run_entry *entry = hit->entry;
+    if (entry->starts_at != 0) {
+        const uint16_t *starts = image_at(hit->image, entry->starts_at);
+        return (struct row_range){starts[at], starts[at + 1]};
+    }
+    uint32_t end = at + 1;
+    for (; end < entry->rows && is_stored_at(hit, end, key, bytes); end++)
+        if (end == at + FEW_KEYS)
+            return (struct row_range){at, image_key_end(shape, hit->image, entry->rows, end, *key)};
+    return (struct row_range){at, end};
+}
+
+/* Another key with the same tag was at the first position. */
+static struct row_range try_other_positions(const struct prober *prober, const struct hit *hit)
 {
     const struct shape *shape = prober->reading->shape;
+    bool bytes = shape_is_bytes(shape, FIELD_KEY);
+    keel_datum *key = &prober->keys[hit->key];
+    const struct bucket *bucket = (const struct bucket *)hit->entry->slots +
+                                  filter_word(prober->hashes[hit->key], hit->entry->slot_count);
+    unsigned match = hit->clue & (hit->clue - 1U);
+    for (; bucket_names_position(match); match &= match - 1)
+        if (is_stored_at(hit, bucket_position(bucket, match), key, bytes))
+            return rows_from(shape, hit, bucket_position(bucket, match), key, bytes);
+    if (match == 0)
+        return (struct row_range){0, 0};
+    uint32_t rows = hit->entry->rows;
+    return search_keys(shape, hit,
+                       index_range(shape, index_of(shape, hit->image, rows),
+                                   image_keys(hit->image, rows).count, *key),
+                       key);
+}
+
+SPECIALISED void fetch_cells(const struct column *image, const struct column *column,
+                             struct row_range rows, bool many)
+{
+    if (column->form == FORM_NARROW) {
+        prefetch_simple_cell(image, column, rows.first, many);
+        prefetch_simple_cell(image, column, (rows.first + rows.end) / 2, many);
+        prefetch_simple_cell(image, column, rows.end - 1, many);
+    } else {
+        prefetch_cells(image, column, rows, many);
+    }
+}
+
+/* Step 6: compares the keys, keeps the hits that have rows, and fetches those. */
+SPECIALISED void find_rows(struct prober *prober, bool bytes, bool many)
+{
+    const struct shape *shape = prober->reading->shape;
+    const struct source *sources = prober->reading->sources;
+    keel_datum *keys = prober->keys;
     struct hit *kept = prober->hits;
     for (const struct hit *hit = kept, *end = prober->hits_end; hit < end; hit++) {
-        struct row_range rows = rows_of_key(shape, hit, &prober->keys[hit->key], bytes);
+        keel_datum *key = &keys[hit->key];
+        struct row_range rows;
+        if (hit->clue >= CLUE_NEAR)
+            rows = search_keys(shape, hit, hit->rows, key);
+        else if (is_stored_at(hit, hit->rows.first, key, bytes))
+            rows = rows_from(shape, hit, hit->rows.first, key, bytes);
+        else
+            rows = try_other_positions(prober, hit);
         if (rows.first >= rows.end)
             continue;
+        fetch_cells(hit->image, hit_column(hit, FIELD_VAL), rows, many);
+        for (unsigned fields = sources[hit->source].run->varying >> FIELD_TIME; fields != 0;
+             fields &= fields - 1)
+            fetch_cells(hit->image, &hit->image[FIELD_TIME + __builtin_ctz(fields)], rows, many);
         *kept = *hit;
         kept++->rows = rows;
-        for (const struct column *column = hit->image + FIELD_VAL,
-                                 *last = hit->image + shape->fields;
-             column < last; column++) {
-            if (column->form > FORM_NARROW) {
-                prefetch_cells(hit->image, column, rows);
-            } else if (column->form == FORM_NARROW) {
-                prefetch_simple_cell(hit->image, column, rows.first);
-                prefetch_simple_cell(hit->image, column, rows.end - 1);
-            }
-        }
     }
     prober->hits_end = kept;
 }
 
+SPECIALISED void take_keys(struct prober *prober, keel_column keys, size_t first, uint32_t count,
+                           bool bytes, bool many)
+{
+    const struct shape *shape = prober->reading->shape;
+    uint64_t folded[GROUP_KEYS];
+    for (uint32_t key = 0; key < count; key++) {
+        prober->keys[key] = bytes ? shape_column_cell(shape, FIELD_KEY, keys, first + key)
+                                  : datum_int(keys.u64[first + key]);
+        if (bytes)
+            folded[key] = filter_fold(prober->keys[key]);
+    }
+    const uint64_t *ints = bytes ? folded : keys.u64 + first;
+    if (many) {
+        shape->kernels->hash(prober->hashes, prober->filter_bits, ints, count);
+    } else {
+        prober->hashes[0] = filter_hash_int(ints[0]);
+        prober->filter_bits[0] = filter_bits(prober->hashes[0]);
+    }
+}
+
 /* A key on its own has no others to wait with. So if this thread's recent ones were found, it skips
  * the filters of the larger runs, and saves a step. */
-SPECIALISED keel_status probe_group(struct prober *prober, bool bytes)
+SPECIALISED keel_status probe_group(struct prober *prober, keel_column keys, size_t first,
+                                    uint32_t count, bool bytes, bool many)
 {
     static _Thread_local uint8_t found; /* A bit for each of the last keys that came alone. */
     const struct reading *reading = prober->reading;
-    uint32_t count = prober->count;
+    take_keys(prober, keys, first, count, bytes, many);
     uint8_t history = count == 1 ? found : 0;
     uint64_t likely_rows = history == UINT8_MAX ? reading->rows / LIKELY_SHARE : UINT64_MAX;
-    const struct run_entry **entries = prober->entries;
-    for (const struct source *source = reading->sources, *end = source + reading->count;
-         source < end; source++) {
-        if (source->run->count > 1) {
-            TRY(find_chunks(entries, prober, source->run, bytes));
-            entries += count;
-        }
+    uint32_t sources = (uint32_t)reading->count;
+    struct probe *probes = prober->probes;
+    for (uint32_t source = 0; source < sources; source++) {
+        const struct run *run = reading->sources[source].run;
+        uint32_t listed[GROUP_KEYS + TAG_STEP];
+        size_t left = run->filter_words ? filter_keys(listed, prober, run, count, many) : count;
+        if (left == count)
+            TRY(find_slots(probes, prober, run, NULL, count, bytes, many));
+        else if (left != 0)
+            TRY(find_slots(probes, prober, run, listed, left, bytes, many));
+        probes += prober->probe_counts[source] = (uint32_t)left;
     }
     struct hit *hit = prober->hits;
-    entries = prober->entries;
-    for (uint32_t source = 0; source < reading->count; source++) {
+    bool unsure = false;
+    probes = prober->probes;
+    for (uint32_t source = 0; source < sources; probes += prober->probe_counts[source++]) {
         const struct run *run = reading->sources[source].run;
-        if (run->count == 1) {
-            hit = screen(hit, prober, &(const struct run_entry *){run->entries}, 0, source, false);
+        size_t left = prober->probe_counts[source];
+        if (left == 0)
             continue;
-        }
-        if (run->totals.rows >= likely_rows && entries[0]->buckets == 0)
-            hit = screen(hit, prober, entries, 1, source, true);
-        else
-            hit = screen(hit, prober, entries, 1, source, false);
-        entries += count;
+        if (run->hashed)
+            left = screen(probes, prober, left, true);
+        else if (count != 1 || run->count == 1 || run->totals.rows < likely_rows)
+            left = screen(probes, prober, left, false);
+        hit = fetch_keys(hit, &unsure, prober, probes, source, left, bytes, many);
     }
     prober->hits_end = hit;
-    fetch_headers(prober, bytes);
-    TRY(find_keys(prober, bytes));
-    find_rows(prober, bytes);
+    if (bytes)
+        fetch_key_bytes(prober, many);
+    if (unsure)
+        TRY(find_keys(prober, many));
+    find_rows(prober, bytes, many);
     if (count == 1)
         found = (uint8_t)(history << 1 | (prober->hits_end != prober->hits));
     return KEEL_OK;
@@ -360,16 +447,17 @@ SPECIALISED keel_status probe_group(struct prober *prober, bool bytes)
 keel_status prober_find(struct prober *prober, keel_column keys, size_t first, size_t end)
 {
     const struct reading *reading = prober->reading;
-    bool bytes = shape_is_bytes(reading->shape, FIELD_KEY);
     uint32_t count = prober->count = (uint32_t)min_size(end - first, prober->capacity);
-    for (uint32_t key = 0; key < count; key++) {
-        prober->keys[key] = shape_column_cell(reading->shape, FIELD_KEY, keys, first + key);
-        prober->hashes[key] = filter_hash(bytes, prober->keys[key]);
-        prober->patterns[key] = bucket_pattern_of(prober->hashes[key]);
-    }
+    bool bytes = shape_is_bytes(reading->shape, FIELD_KEY);
+    if (count == 1) /* The loops over keys fall away. */
+        TRY(bytes ? probe_group(prober, keys, first, 1, true, false)
+                  : probe_group(prober, keys, first, 1, false, false));
+    else
+        TRY(bytes ? probe_group(prober, keys, first, count, true, true)
+                  : probe_group(prober, keys, first, count, false, true));
     if (reading->traffic)
         traffic_note_reads(reading->traffic, count, prober->hashes[0]);
-    return bytes ? probe_group(prober, true) : probe_group(prober, false);
+    return KEEL_OK;
 }
 
 keel_status hit_go_on(const struct prober *prober, struct hit *hit)

@@ -1,8 +1,8 @@
 /* Finding the rows of some keys in every run. Joins, lookups and exact seeks all start here.
  *
- * Finding a key in a run takes dependent cache misses: its filter or bucket, the chunk's header,
- * the keys, and the other fields. So a group of keys goes through every run together, one step at a
- * time, and each step prefetches what the next will read. */
+ * Finding a key in a run takes dependent cache misses: its filter or bucket, the stored key, and
+ * the other fields. So a group of keys goes through every run together, one step at a time, and
+ * each step prefetches what the next will read. */
 #ifndef KEEL_SPINE_READ_PROBE_H
 #define KEEL_SPINE_READ_PROBE_H
 
@@ -28,9 +28,10 @@ struct prober {
     uint32_t count;
     keel_datum *keys; /* The bytes of a key that was found are lent by its batch. */
     uint32_t *hashes;
-    struct bucket_pattern *patterns;
-    const struct run_entry **entries;
-    struct hit *hits; /* In order of source, then key. */
+    uint32_t *filter_bits;
+    struct probe *probes;   /* In order of source, then key. */
+    uint32_t *probe_counts; /* For each source. */
+    struct hit *hits;       /* In order of source, then key. */
     struct hit *hits_end;
 };
 
@@ -49,6 +50,29 @@ static inline uint32_t hit_rows(const struct hit *hit)
 static inline const struct source *hit_source(const struct prober *prober, const struct hit *hit)
 {
     return &prober->reading->sources[hit->source];
+}
+
+/* The descriptor of a field after the key. */
+static inline const struct column *hit_column(const struct hit *hit, unsigned field)
+{
+    return field == FIELD_VAL && hit->entry->resident ? &hit->entry->vals : &hit->image[field];
+}
+
+/* A cell of such a field, in a hit of `run`. */
+static inline keel_datum hit_cell(const struct run *run, const struct hit *hit, unsigned field,
+                                  uint32_t row)
+{
+    return run->varying >> field & 1 ? column_cell(hit->image, hit_column(hit, field), row)
+                                     : datum_int(run_constant(run, field));
+}
+
+static inline keel_time hit_time(const struct shape *shape, const struct run *run,
+                                 const struct hit *hit, uint32_t row)
+{
+    keel_time time = {{0}};
+    for (unsigned field = FIELD_TIME; field < shape->first_diff; field++)
+        time.at[field - FIELD_TIME] = hit_cell(run, hit, field, row).u64;
+    return time;
 }
 
 static inline uint32_t hit_chunk(const struct prober *prober, const struct hit *hit)

@@ -5,7 +5,8 @@
  * A spine that is read wants fewer. Each boundary between batches costs every search a probe, which
  * is rent; a merge buys the boundaries off. The newest batches are merged as soon as the rent paid
  * on their boundaries equals the price, so these merges never cost more than the probes that led to
- * them. Read as often as it is written, a spine of small rows then counts in binary.
+ * them. Read as often as it is written, a spine of small rows then merges its large batches in twos
+ * and threes.
  *
  * Where that would leave too many, the merge chosen is the one that does the most ordering for each
  * row it moves: the entropy of its inputs' sizes. Where retractions promise that a third of the
@@ -26,8 +27,8 @@ enum {
 
 /* Costs, in the time that a merge takes to copy one byte. */
 enum {
-    PROBE_COST = 80,
-    BYTE_KEY_PROBE_COST = 160,
+    PROBE_COST = 48,
+    FILTERED_PROBE_COST = 12, /* In a run that is small enough for a filter of its own. */
     ROW_COST = 16,
     MERGE_COST = 3000,
     FILE_BYTE_COST = 8,
@@ -183,19 +184,17 @@ static struct batch_range pick_tier(const struct view *view)
 static struct batch_range pick_for_reads(const struct version *version, keel_batch *const *batches,
                                          const bool *busy, size_t count)
 {
-    bool bytes = shape_is_bytes(version->list->shape, FIELD_KEY);
-    uint64_t rent_rate =
-        (uint64_t)version->read_ratio * (bytes ? BYTE_KEY_PROBE_COST : PROBE_COST) / READ_RATIO_ONE;
     struct batch_range inputs = no_merge;
     uint64_t rows = 0;
     uint64_t rent = 0;
     uint64_t price = MERGE_COST;
-    for (size_t taken = 1;
-         rent_rate != 0 && taken <= min_size(count, MAX_INPUTS) && !(busy && busy[count - taken]);
+    for (size_t taken = 1; version->read_ratio != 0 && taken <= min_size(count, MAX_INPUTS) &&
+                           !(busy && busy[count - taken]);
          taken++) {
         const struct totals *totals = &batches[count - taken]->totals;
+        uint64_t probe_cost = totals->rows > RUN_FILTER_MAX_KEYS ? PROBE_COST : FILTERED_PROBE_COST;
         if (totals->rows != 0) /* An empty batch costs a read nothing. */
-            rent += rows * rent_rate;
+            rent += rows * version->read_ratio * probe_cost / READ_RATIO_ONE;
         rows += totals->rows;
         price +=
             totals->rows * ROW_COST + totals->memory.size + totals->file_bytes * FILE_BYTE_COST;

@@ -118,3 +118,68 @@ keel_status consolidate(struct rows *out, struct consolidator *consolidator, con
     out->keys_repeat |= sorter->keys_repeat;
     return KEEL_OK;
 }
+
+/* Whether the rows differ only in integer keys and values. */
+static bool are_plain_pairs(const struct rows *rows)
+{
+    bool plain = rows->shape->bytes_fields == 0 && rows->shape->stated.diff_lanes == 1;
+    for (unsigned field = 0; field < rows->fields; field++)
+        plain &= rows->field[field].constant == (field >= FIELD_TIME);
+    return plain;
+}
+
+struct pair_merge {
+    const struct kernels *kernels;
+    struct lookahead *ahead;
+    const uint32_t *bounds;
+    struct cells_out buffers[2]; /* The runs lie in the first. */
+};
+
+static void merge_pair_runs(const struct pair_merge *merge, size_t first, size_t end, size_t into)
+{
+    const uint32_t *bounds = merge->bounds;
+    struct cells_out out = cells_from(merge->buffers[into], bounds[first]);
+    struct cells_out in = cells_from(merge->buffers[!into], bounds[first]);
+    if (end - first > 1) {
+        size_t cut = runs_middle(bounds, first, end);
+        merge_pair_runs(merge, first, cut, !into);
+        merge_pair_runs(merge, cut, end, !into);
+        merge->kernels->merge_pairs(out, in, bounds[cut] - bounds[first],
+                                    bounds[end] - bounds[first], merge->ahead);
+    } else if (into != 0) {
+        cells_copy(out, in, bounds[end] - bounds[first]);
+    }
+}
+
+keel_status consolidate_runs(struct rows *out, struct consolidator *consolidator, struct rows *in,
+                             const uint32_t *bounds, size_t runs)
+{
+    if (runs < 2 || !are_plain_pairs(in))
+        return consolidate(out, consolidator, in, false);
+    const struct shape *shape = in->shape;
+    struct sorter *sorter = &consolidator->sorter;
+    size_t count = in->count;
+    TRY(sorter_reserve(sorter, consolidator->scratch, count));
+    TRY(rows_reserve(in, consolidator->scratch, PAIR_LANE_ROWS));
+    TRY(rows_reserve(out, consolidator->scratch, count + PAIR_LANE_ROWS));
+    struct cells_out merged = {rows_append_ints(out, FIELD_KEY), rows_append_ints(out, FIELD_VAL)};
+    struct cells_out given = {in->field[FIELD_KEY].ints, in->field[FIELD_VAL].ints};
+    merge_pair_runs(&(struct pair_merge){shape->kernels, sorter->ahead, bounds, {given, merged}}, 0,
+                    runs, 1);
+    sorter->equal_count = shape->kernels->list_equal_pairs(sorter->equal, merged, count);
+    uint64_t diff = in->field[shape->first_diff].value;
+    if (sorter->equal_count == 0) {
+        rows_append_constant(out, shape->first_diff, count, diff);
+    } else {
+        shape->kernels->fill(rows_append_ints(out, shape->first_diff), count, diff);
+        count = fold_lanes(out, consolidator, count);
+        rows_keep(out, FIELD_KEY, out->count, sorter->list, count);
+        rows_keep(out, FIELD_VAL, out->count, sorter->list, count);
+        rows_keep(out, shape->first_diff, out->count, sorter->list, count);
+    }
+    for (unsigned field = FIELD_TIME; count != 0 && field < shape->first_diff; field++)
+        rows_append_constant(out, field, count, in->field[field].value);
+    out->count += count;
+    out->keys_repeat = true;
+    return KEEL_OK;
+}

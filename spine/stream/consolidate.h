@@ -19,4 +19,9 @@ void consolidator_init(struct consolidator *consolidator, struct scratch *scratc
 keel_status consolidate(struct rows *out, struct consolidator *consolidator, const struct rows *in,
                         bool zeros);
 
+/* The same for `runs` sorted runs with no zero diffs, which it may overwrite; see runs_middle().
+ * It is for keys that repeat, whose tags would mostly tie: plain pairs are merged as they are. */
+keel_status consolidate_runs(struct rows *out, struct consolidator *consolidator, struct rows *in,
+                             const uint32_t *bounds, size_t runs);
+
 #endif

@@ -21,7 +21,7 @@ keel_status merge_stream_init(struct merge_stream *stream, const struct shape *s
     rows_init(&stream->window, shape, shape->ordered ? EXTRA_FIELDS : 0);
     consolidator_init(&stream->consolidator, scratch);
     stream->consolidator.sorter.ahead = &stream->ahead;
-    stream->heap = scratch_take(scratch, 2 * capacity * sizeof *stream->heap);
+    stream->heap = scratch_take(scratch, (3 * capacity + 1) * sizeof *stream->heap);
     return stream->heap ? KEEL_OK : KEEL_E_MEMORY;
 }
 
@@ -326,8 +326,12 @@ keel_status merge_stream_next(struct merge_stream *stream, struct rows *out, siz
     stream->window.count = 0;
     into->keys_repeat |= direct;
     TRY(rows_reserve(into, stream->consolidator.scratch, total));
+    uint32_t *bounds = choice.members + stream->capacity;
+    size_t runs = bounds[0] = 0;
     for (size_t i = 0; i < choice.count; i++) {
         TRY(load_source(into, stream, &stream->sources[choice.members[i]]));
+        if (stream->window.count != bounds[runs])
+            bounds[++runs] = (uint32_t)stream->window.count;
         TRY(heap_push(stream, choice.members[i]));
         if (!direct && rows >= LOOKAHEAD_ROWS)
             merge_stream_look_ahead(stream, &stream->sources[choice.members[i]], rows);
@@ -335,5 +339,8 @@ keel_status merge_stream_next(struct merge_stream *stream, struct rows *out, siz
     if (shape_is_bytes(stream->shape, FIELD_KEY))
         stream->window.shared_key_bytes =
             bytes_shared(least, choice.bounded ? choice.pivot.key : choice.reach.key);
-    return consolidate(out, &stream->consolidator, &stream->window, false);
+    /* The oldest source is usually the largest, and its chunk is grouped if keys repeat. */
+    if (entry->starts_at == 0 || total < WINDOW_ROWS / 16)
+        return consolidate(out, &stream->consolidator, &stream->window, false);
+    return consolidate_runs(out, &stream->consolidator, &stream->window, bounds, runs);
 }

@@ -17,7 +17,8 @@ struct merge_stream {
     const struct shape *shape;
     const struct selection *selection;
     struct source *sources;
-    uint32_t *heap; /* The sources with rows left, by `head`; after them, those in this window. */
+    /* The sources with rows left, by `head`; after them, those in this window, and their bounds. */
+    uint32_t *heap;
     size_t heap_count;
     size_t capacity;
     uint64_t rows_left;

@@ -89,13 +89,41 @@ static uint32_t copy_padded(uint32_t *out, const uint32_t *tags, size_t count, s
     return (uint32_t)padded;
 }
 
+size_t runs_middle(const uint32_t *bounds, size_t first, size_t end)
+{
+    uint64_t twice_middle = (uint64_t)bounds[first] + bounds[end];
+    size_t cut = (first + end) / 2;
+    while (cut + 1 < end && (uint64_t)bounds[cut] + bounds[cut + 1] < twice_middle)
+        cut++;
+    while (cut - 1 > first && (uint64_t)bounds[cut - 1] + bounds[cut] > twice_middle)
+        cut--;
+    return cut;
+}
+
+/* Merges the runs [first, end), which lie in the sorter's first buffer, into buffer `into`. */
+static const uint32_t *merge_runs(const struct criteria *criteria, size_t first, size_t end,
+                                  size_t into)
+{
+    const struct sorter *sorter = criteria->sorter;
+    const uint32_t *bounds = sorter->bounds;
+    uint32_t *out = sorter->runs[into] + bounds[first];
+    if (end - first == 1)
+        return into == 0 ? out
+                         : memcpy(out, sorter->runs[0] + bounds[first],
+                                  (bounds[end] - bounds[first]) * sizeof *out);
+    size_t cut = runs_middle(bounds, first, end);
+    const uint32_t *a = merge_runs(criteria, first, cut, !into);
+    const uint32_t *b = merge_runs(criteria, cut, end, !into);
+    criteria->kernels->merge(out, a, b, b + (bounds[end] - bounds[cut]), sorter->ahead);
+    return out;
+}
+
 /* Returns the sorted tags, which may be `tags` itself. */
 static const uint32_t *sort_tags(const struct criteria *criteria, const uint32_t *tags,
                                  size_t count)
 {
     const struct kernels *kernels = criteria->kernels;
     uint32_t *from = criteria->sorter->runs[0];
-    uint32_t *to = criteria->sorter->runs[1];
     uint32_t *bounds = criteria->sorter->bounds;
     size_t most = count / ROWS_PER_RUN + 1;
     size_t runs = kernels->descents(bounds + 1, tags, count, most) + 1;
@@ -116,22 +144,7 @@ static const uint32_t *sort_tags(const struct criteria *criteria, const uint32_t
         for (uint32_t run = 1; run <= runs; run++)
             bounds[run] = run * TAG_STEP;
     }
-    for (; runs > 1; runs = (runs + 1) / 2) {
-        for (size_t run = 0; run < runs; run += 2) {
-            uint32_t start = bounds[run];
-            uint32_t end = bounds[min_size(run + 2, runs)];
-            if (run + 1 < runs)
-                kernels->merge(to + start, from + start, from + bounds[run + 1], from + end,
-                               criteria->sorter->ahead);
-            else
-                memcpy(to + start, from + start, (end - start) * sizeof *to);
-            bounds[run / 2 + 1] = end;
-        }
-        uint32_t *merged = to;
-        to = from;
-        from = merged;
-    }
-    return from;
+    return merge_runs(criteria, 0, runs, bit_width(runs - 1) % 2);
 }
 
 /* The next seven bytes, and then how many are left, up to eight. */

@@ -33,4 +33,8 @@ static inline void order_keep(uint32_t *items, const uint32_t *kept, size_t coun
         items[i] = items[kept[i]];
 }
 
+/* Run i is the rows [bounds[i], bounds[i + 1]). This cuts the runs [first, end), at least two,
+ * nearest to the middle of their rows, so that a long run goes through few merges. */
+size_t runs_middle(const uint32_t *bounds, size_t first, size_t end);
+
 #endif

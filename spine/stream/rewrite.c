@@ -76,6 +76,7 @@ keel_status rewrite_run(struct run **run, struct rewrite *rewrite, struct scratc
     struct encoder encoder;
     encoder_init(&encoder, rewrite->shape, scratch, max_u64(rewrite->run_rows, stream.rows_left),
                  rewrite->probed);
+    encoder.chunks.probed &= !rewrite->is_part;
     encoder.place = rewrite->place;
     encoder.context = rewrite->context;
     keel_status status = pump(rewrite, &stream, &encoder);

@@ -36,9 +36,8 @@ static bool any_filter_admits(const struct run *run, keel_datum key, uint32_t fi
     uint32_t hash = filter_hash(true, key);
     bool admits = false;
     for (const struct run_entry *entry = &run->entries[first]; entry < &run->entries[end]; entry++)
-        admits |= !entry->filter || filter_admits((const uint32_t *)entry->filter +
-                                                      filter_word(hash, entry->filter_words),
-                                                  hash);
+        admits |= filter_admits(
+            (const uint32_t *)entry->slots + filter_word(hash, entry->slot_count), hash);
     return admits;
 }
 

@@ -126,6 +126,20 @@ static void check_hashes(struct trial *t)
         assert_int_equal(words[i], bucket_word(hash, WORDS));
     }
     assert_memory_equal(filter, wanted, sizeof filter);
+
+    uint32_t hashes[ROOM], bits[ROOM], list[ROOM];
+    bool admitted[ROOM] = {0};
+    t->kernels->hash(hashes, bits, t->values, t->count);
+    for (size_t word = 0; word < WORDS; word++)
+        filter[word] &= (uint32_t)(rng_next(&t->rng) | rng_next(&t->rng));
+    for (size_t i = 0; i < t->count; i++) {
+        uint32_t hash = filter_hash_int(t->values[i]);
+        assert_int_equal(hashes[i], hash);
+        assert_int_equal(bits[i], filter_bits(hash));
+        admitted[i] = filter_admits(&filter[filter_word(hash, WORDS)], hash);
+    }
+    assert_listed(list, t->kernels->list_admitted(list, filter, WORDS, hashes, bits, t->count),
+                  admitted, t->count);
 }
 
 static void check_tags(struct trial *t)
@@ -157,6 +171,65 @@ static void check_tags(struct trial *t)
         tied[i] = i + 1 < t->count && merged[i] >> 11 == merged[i + 1] >> 11;
     }
     assert_listed(ties, found, tied, t->count);
+}
+
+static int compare_pairs(const void *a, const void *b)
+{
+    int order = compare_values(a, b);
+    return order != 0 ? order : compare_values((const uint64_t *)a + 1, (const uint64_t *)b + 1);
+}
+
+static void check_pairs(struct trial *t)
+{
+    if (t->count < 2)
+        return;
+    uint64_t rows[ROOM][2] = {0}, keys[2][ROOM], vals[2][ROOM];
+    size_t cut = rng_between(&t->rng, 1, t->count - 1);
+    uint64_t kinds = rng_between(&t->rng, 1, t->count);
+    for (size_t i = 0; i < t->count; i++) {
+        rows[i][0] = t->values[rng_below(&t->rng, kinds)];
+        rows[i][1] = t->values[rng_below(&t->rng, 4)];
+    }
+    if (rng_one_in(&t->rng, 4)) /* So that one input ends before the other begins. */
+        qsort(rows, t->count, sizeof *rows, compare_pairs);
+    qsort(rows, cut, sizeof *rows, compare_pairs);
+    qsort(rows + cut, t->count - cut, sizeof *rows, compare_pairs);
+    for (size_t i = 0; i < t->count; i++) {
+        keys[0][i] = rows[i][0];
+        vals[0][i] = rows[i][1];
+    }
+    struct cells_out out = {keys[1], vals[1]};
+    t->kernels->merge_pairs(out, (struct cells_out){keys[0], vals[0]}, cut, t->count, NULL);
+    qsort(rows, t->count, sizeof *rows, compare_pairs);
+    bool equal[ROOM] = {0};
+    for (size_t i = 0; i < t->count; i++) {
+        assert_int_equal(out.keys[i], rows[i][0]);
+        assert_int_equal(out.vals[i], rows[i][1]);
+        equal[i] = i + 1 < t->count && compare_pairs(rows[i], rows[i + 1]) == 0;
+    }
+    uint32_t list[ROOM];
+    assert_listed(list, t->kernels->list_equal_pairs(list, out, t->count), equal, t->count);
+}
+
+/* The columns end where the kernel must stop, so a sanitizer sees any step past that. */
+static void check_disordered_pairs(struct trial *t)
+{
+    if (t->count < 2)
+        return;
+    uint64_t *columns[4];
+    for (size_t i = 0; i < COUNT_OF(columns); i++)
+        columns[i] = heap_zeroed(t->count + (i < 2 ? PAIR_LANE_ROWS : 0), sizeof(uint64_t));
+    for (size_t i = 0; i < t->count + PAIR_LANE_ROWS; i++) {
+        columns[0][i] = t->values[i];
+        columns[1][i] = t->values[i] | 1;
+    }
+    t->kernels->merge_pairs((struct cells_out){columns[2], columns[3]},
+                            (struct cells_out){columns[0], columns[1]},
+                            rng_between(&t->rng, 1, t->count - 1), t->count, NULL);
+    for (size_t i = 0; i < t->count; i++)
+        assert_int_equal(columns[3][i], columns[2][i] | 1);
+    for (size_t i = 0; i < COUNT_OF(columns); i++)
+        free(columns[i]);
 }
 
 static void check_two_way(struct trial *t)
@@ -196,13 +269,16 @@ KERNEL_TEST(counts)
 KERNEL_TEST(lists)
 KERNEL_TEST(hashes)
 KERNEL_TEST(tags)
+KERNEL_TEST(pairs)
+KERNEL_TEST(disordered_pairs)
 KERNEL_TEST(two_way)
 
 int main(void)
 {
     const struct CMUnitTest tests[] = {
-        cmocka_unit_test(columns), cmocka_unit_test(counts), cmocka_unit_test(lists),
-        cmocka_unit_test(hashes),  cmocka_unit_test(tags),   cmocka_unit_test(two_way),
+        cmocka_unit_test(columns),          cmocka_unit_test(counts),  cmocka_unit_test(lists),
+        cmocka_unit_test(hashes),           cmocka_unit_test(tags),    cmocka_unit_test(pairs),
+        cmocka_unit_test(disordered_pairs), cmocka_unit_test(two_way),
     };
     return run_tests_named(tests);
 }

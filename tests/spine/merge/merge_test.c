@@ -361,6 +361,28 @@ static void compaction_keeps_every_answer_beyond_since(void **state)
     assert_at_least(reordered, SCALED(100));
 }
 
+/* Batches of unlike sizes, whose keys have many values, some of them in several batches. */
+static void repeated_keys_merge_by_value_and_compose(void **state)
+{
+    struct fixture *f = *state;
+    const int64_t diffs[] = {1, INT64_MIN}; /* Two of the second cancel. */
+    for (size_t d = 0; d < COUNT_OF(diffs); d++) {
+        open_spine(f, .strong_check = true);
+        for (uint64_t rows = 20000; rows > 0; rows /= 3) {
+            for (uint64_t i = 0; i < rows; i++) {
+                uint64_t number = i * (20000 / rows) + (rows % 2 ? 0 : f->now << 32);
+                push_columns(f, &(uint64_t){rng_mix(number % 999)}, &(uint64_t){rng_mix(number)},
+                             &diffs[d], 1);
+            }
+            insert_pushed(f);
+        }
+        uint64_t inserted = spine_stats(f->spine).updates;
+        compact(f);
+        assert_in_range(spine_stats(f->spine).updates, 20000, inserted - 1);
+        assert_contents(f);
+    }
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -377,6 +399,7 @@ int main(void)
         FIXTURE_TEST(a_bad_stage_is_refused_and_the_earlier_ones_stand),
         FIXTURE_TEST(compacting_10m_updates_peaks_under_1_2_times),
         FIXTURE_TEST(compaction_keeps_every_answer_beyond_since),
+        FIXTURE_TEST(repeated_keys_merge_by_value_and_compose),
     };
     return run_tests_named(tests);
 }

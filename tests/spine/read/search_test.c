@@ -1,4 +1,5 @@
 /* Searching for keys and batches: exact seeks, each kind of index, and what reads do to tiers. */
+#include "spine/batch/batch.h"
 #include "tests/support/fixture/fixture.h"
 
 #include <stdio.h>
@@ -235,11 +236,11 @@ static void a_spine_that_is_read_keeps_fewer_runs(void **state)
         open_spine(f, .name = "written");
         struct history written = run_rounds(f, 256, rows, 0);
         open_spine(f, .name = "read");
-        struct history read = run_rounds(f, 256, rows, rows);
+        struct history read = run_rounds(f, 256, rows, 4 * rows);
         assert_at_most(read.runs, written.runs * 3 / 4);
         assert_at_most(written.merged_updates, read.merged_updates);
         open_spine(f, .name = "again");
-        assert_int_equal(run_rounds(f, 256, rows, rows).fingerprint, read.fingerprint);
+        assert_int_equal(run_rounds(f, 256, rows, 4 * rows).fingerprint, read.fingerprint);
     }
 }
 
@@ -249,8 +250,8 @@ static void a_spine_that_is_no_longer_read_merges_less_again(void **state)
     uint64_t merged[2];
     for (size_t goes_on = 0; goes_on < 2; goes_on++) {
         open_spine(f, .name = "once read");
-        run_rounds(f, 16, 500, 500);
-        merged[goes_on] = run_rounds(f, 112, 500, goes_on * 500).merged_updates;
+        run_rounds(f, 16, 500, 2000);
+        merged[goes_on] = run_rounds(f, 112, 500, goes_on * 2000).merged_updates;
     }
     assert_at_most(merged[0], merged[1] * 9 / 10);
 }
@@ -294,6 +295,31 @@ static void reading_the_newest_batch_leaves_the_others_alone(void **state)
     assert_at_most(visits_for_newest(f), 3 * few);
 }
 
+static void what_a_stage_leaves_of_a_probed_run_keeps_a_filter(void **state)
+{
+    struct fixture *f = *state;
+    seam.slice_rows = 500;
+    seam.stage_bytes = 20 * KIB;
+    open_spine(f, .name = "staged");
+    for (uint64_t i = 0; i < DUE_BATCHES; i++) {
+        read_keys(f, 2000);
+        insert(f, .first = i * 2000, .count = 2000, .scattered = true);
+    }
+    allow_merging(f);
+    while (spine_stats(f->spine).merges == 0)
+        work(f->spine, 1);
+    keel_snapshot *snapshot = take_snapshot(f->spine);
+    size_t rests = 0;
+    for (size_t b = 0; b < keel_snapshot_batch_count(snapshot); b++) {
+        const keel_batch *batch = keel_snapshot_batch(snapshot, b);
+        for (uint32_t p = 1; p < batch->part_count; p++)
+            rests += batch->parts[p].run->filter_words != 0;
+    }
+    keel_snapshot_release(snapshot);
+    assert_at_least(rests, DUE_BATCHES - 1);
+    assert_contents(f);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -303,6 +329,7 @@ int main(void)
         FIXTURE_TEST(a_spine_that_is_read_keeps_fewer_runs),
         FIXTURE_TEST(a_spine_that_is_no_longer_read_merges_less_again),
         FIXTURE_TEST(reading_the_newest_batch_leaves_the_others_alone),
+        FIXTURE_TEST(what_a_stage_leaves_of_a_probed_run_keeps_a_filter),
     };
     return run_tests_named(tests);
 }
