@@ -7,6 +7,7 @@
  * merge the spine behind them. */
 #include <keel/keel.h>
 
+#include <assert.h>
 #include <pthread.h>
 #include <string.h>
 
@@ -107,8 +108,6 @@ static void *look_up(void *argument)
 {
     struct share *share = argument;
     const struct step *step = share->step;
-    for (size_t i = share->first; i < share->end; i++)
-        step->neighbours[i] = (struct neighbours){0};
     check(keel_snapshot_lookup(step->graph, (keel_column){.u64 = step->nodes + share->first},
                                share->end - share->first, NULL, add_neighbours, share));
     return NULL;
@@ -174,11 +173,13 @@ static void count_step(struct position *at, struct step *step, size_t threads)
     struct share shares[MAX_THREADS];
     size_t useful = 1 + step->count / NODES_PER_THREAD;
     threads = useful < threads ? useful : threads;
+    assert(threads > 0);
     for (size_t i = 0; i < threads; i++)
         shares[i] = (struct share){.step = step,
                                    .first = step->count * i / threads,
                                    .end = step->count * (i + 1) / threads};
     step->neighbours = resize(NULL, step->count, sizeof *step->neighbours);
+    memset(step->neighbours, 0, step->count * sizeof *step->neighbours);
     in_parallel(look_up, shares, threads);
     in_parallel(count_changes, shares, threads);
     int64_t sixths = 0;

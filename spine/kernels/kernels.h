@@ -48,6 +48,7 @@ static inline struct cells_out cells_from(struct cells_out cells, size_t row)
 
 static inline void cells_copy(struct cells_out out, struct cells_out in, size_t count)
 {
+    assert(out.vals && in.vals);
     memcpy(out.keys, in.keys, count * sizeof *out.keys);
     memcpy(out.vals, in.vals, count * sizeof *out.vals);
 }

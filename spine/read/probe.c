@@ -97,6 +97,7 @@ SPECIALISED keel_status find_slots(struct probe *restrict probes, const struct p
     const keel_datum *keys = prober->keys;
     const uint32_t *hashes = prober->hashes;
     size_t slot_bytes = run->hashed ? sizeof(struct bucket) : sizeof(uint32_t);
+    assert(many || count == 1);
     size_t i = 0;
     for (; !bytes && i + SEARCH_LANES <= count; i += SEARCH_LANES) {
         uint64_t heads[SEARCH_LANES];

@@ -131,7 +131,7 @@ static void check_hashes(struct trial *t)
     bool admitted[ROOM] = {0};
     t->kernels->hash(hashes, bits, t->values, t->count);
     for (size_t word = 0; word < WORDS; word++)
-        filter[word] &= (uint32_t)(rng_next(&t->rng) | rng_next(&t->rng));
+        filter[word] &= ~(1U << rng_below(&t->rng, 32));
     for (size_t i = 0; i < t->count; i++) {
         uint32_t hash = filter_hash_int(t->values[i]);
         assert_int_equal(hashes[i], hash);
