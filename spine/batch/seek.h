@@ -72,7 +72,8 @@ SPECIALISED void prefetch_samples(const struct shape *shape, const struct run_en
 }
 
 enum {
-    PREFETCH_ROWS = 64
+    PREFETCH_ROWS = 64,
+    LIKELY_ENTRIES = 4
 };
 
 SPECIALISED void prefetch_simple_cell(const struct column *image, const struct column *column,
@@ -152,8 +153,9 @@ static inline uint32_t run_search_heads(const struct run *run, uint64_t head)
 {
     const struct interpolation *line = &run->line;
     size_t first = run_search_start(run, head);
-    __builtin_prefetch(&run->entries[first + line->width / 2 - line->width / 4]);
-    __builtin_prefetch(&run->entries[first + line->width / 2 + line->width / 8]);
+    size_t likely = min_size(line->width, LIKELY_ENTRIES);
+    for (size_t i = 0, from = first + (line->width - likely) / 2; i < LIKELY_ENTRIES; i++)
+        __builtin_prefetch(&run->entries[from + min_size(i, likely - 1)]);
     return narrow_search(run_heads(run), (uint32_t)first, line->width, head, sizeof head);
 }
 

@@ -398,6 +398,12 @@ SPECIALISED void take_keys(struct prober *prober, keel_column keys, size_t first
     }
 }
 
+static inline bool is_likely(const struct run *run, uint64_t likely_rows)
+{
+    return likely_rows != UINT64_MAX && run->totals.rows >= likely_rows && !run->hashed &&
+           run->count > 1;
+}
+
 /* A key on its own has no others to wait with. So if this thread's recent ones were found, it skips
  * the filters of the larger runs, and saves a step. */
 SPECIALISED keel_status probe_group(struct prober *prober, keel_column keys, size_t first,
@@ -407,14 +413,19 @@ SPECIALISED keel_status probe_group(struct prober *prober, keel_column keys, siz
     const struct reading *reading = prober->reading;
     take_keys(prober, keys, first, count, bytes, many);
     uint8_t history = count == 1 ? found : 0;
-    uint64_t likely_rows = history == UINT8_MAX ? reading->rows / LIKELY_SHARE : UINT64_MAX;
+    uint64_t likely_rows =
+        !bytes && history == UINT8_MAX ? reading->rows / LIKELY_SHARE : UINT64_MAX;
     uint32_t sources = (uint32_t)reading->count;
     struct probe *probes = prober->probes;
     for (uint32_t source = 0; source < sources; source++) {
         const struct run *run = reading->sources[source].run;
         uint32_t listed[GROUP_KEYS + TAG_STEP];
         size_t left = run->filter_words ? filter_keys(listed, prober, run, count, many) : count;
-        if (left == count)
+        if (left != 0 && is_likely(run, likely_rows))
+            *probes =
+                (struct probe){.chunk = (uint32_t)min_size(
+                                   run_search_heads(run, prober->keys[0].u64), run->count - 1)};
+        else if (left == count)
             TRY(find_slots(probes, prober, run, NULL, count, bytes, many));
         else if (left != 0)
             TRY(find_slots(probes, prober, run, listed, left, bytes, many));
@@ -430,7 +441,7 @@ SPECIALISED keel_status probe_group(struct prober *prober, keel_column keys, siz
             continue;
         if (run->hashed)
             left = screen(probes, prober, left, true);
-        else if (count != 1 || run->count == 1 || run->totals.rows < likely_rows)
+        else if (!is_likely(run, likely_rows))
             left = screen(probes, prober, left, false);
         hit = fetch_keys(hit, &unsure, prober, probes, source, left, bytes, many);
     }
