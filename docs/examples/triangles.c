@@ -170,7 +170,7 @@ static void in_parallel(void *(*work)(void *), struct share *shares, size_t coun
 
 static void count_step(struct position *at, struct step *step, size_t threads)
 {
-    struct share shares[MAX_THREADS];
+    struct share shares[MAX_THREADS] = {0};
     size_t useful = 1 + step->count / NODES_PER_THREAD;
     threads = useful < threads ? useful : threads;
     assert(threads > 0);
