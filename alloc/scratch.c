@@ -24,6 +24,17 @@ void scratch_clear(struct scratch *scratch)
     scratch_init(scratch, scratch->payer, NULL, 0);
 }
 
+void scratch_adopt(struct scratch *scratch, struct scratch *other)
+{
+    for (struct scratch_block *block = other->blocks, *older = NULL; block; block = older) {
+        older = block->older;
+        block->older = scratch->blocks;
+        scratch->blocks = block;
+    }
+    scratch->allocated_bytes += other->allocated_bytes;
+    scratch_init(other, other->payer, NULL, 0);
+}
+
 static keel_status add_block(struct scratch *scratch, struct scratch_block *block)
 {
     if (!block)

@@ -19,6 +19,9 @@ void scratch_init(struct scratch *scratch, struct payer payer, void *buffer, siz
 /* Frees everything taken. The scratch can be used again, without its first buffer. */
 void scratch_clear(struct scratch *scratch);
 
+/* Makes all that was taken from `other` last as long as `scratch` does, and clears `other`. */
+void scratch_adopt(struct scratch *scratch, struct scratch *other);
+
 /* Makes sure that the next `size` bytes come from one block. */
 keel_status scratch_reserve(struct scratch *scratch, size_t size);
 

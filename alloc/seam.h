@@ -60,6 +60,9 @@ enum mutant {
     MUTANT_NO_SECOND_TRY,   /* A refused insert requests room, and does not try again. */
     MUTANT_NO_SECOND_LOOK,  /* A worker unmarks a spine, and does not look at it again. */
     MUTANT_LATE_EVENTCOUNT, /* A waiter reads the eventcount after its check. */
+    MUTANT_OLD_RETRACTIONS, /* Retractions that have found nothing to cancel promise to again. */
+    MUTANT_TIERS_BY_ROWS,   /* A run's tier follows from its rows, whatever their size. */
+    MUTANT_NO_RANGES,       /* Nothing looks for ranges of keys that are dead. */
 };
 
 #ifdef KEEL_TESTING
@@ -79,6 +82,7 @@ struct seam {
     void (*_Atomic alter_rows)(void *rows, size_t first);
     _Atomic uint64_t list_steps;      /* Entries of batch lists copied, or weighed by the policy. */
     _Atomic uint64_t batches_visited; /* By a search of a list, or by a read. */
+    _Atomic uint64_t rows_streamed;   /* Read by merge streams, dead ones included. */
     /* Which ways lookups took. */
     _Atomic uint64_t later_groups; /* Groups of keys after a call's first. */
     _Atomic uint64_t keys_collated;
@@ -88,6 +92,8 @@ struct seam {
     uint32_t window_rows;
     uint32_t slice_rows;
     size_t stage_bytes;
+    size_t small_file_bytes;
+    size_t saved_bytes;  /* Of credit. */
     size_t record_bytes; /* For composed diffs. */
 };
 

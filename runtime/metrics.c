@@ -34,6 +34,8 @@ struct spine_sample {
     keel_spine_stats stats;
     keel_usage usage;
     keel_usage peaks;
+    uint64_t write_amplification;
+    uint64_t space_amplification;
     char labels[LABELS_BYTES];
 };
 
@@ -41,6 +43,7 @@ enum figure_kind {
     GAUGE,
     COUNTER,
     NANOSECONDS,  /* A counter, shown in seconds. */
+    RATIO,        /* A gauge, held in billionths. */
     STATUS,       /* A gauge, held as a keel_status. */
     LIMIT,        /* A gauge; SIZE_MAX is no limit. */
     SPINE_STATES, /* A gauge with a sample for each state of a keel_usage. */
@@ -88,6 +91,10 @@ static const struct figure runtime_figures[] = {
     {"shared_spill_bytes", GAUGE, RUNTIME(stats.shared_spill_bytes), "Bytes in shared spills."},
     {"set_aside_files", GAUGE, RUNTIME(stats.set_aside_files), "Files that recovery set aside."},
     {"set_aside_bytes", GAUGE, RUNTIME(stats.set_aside_bytes), "Bytes that recovery set aside."},
+    {"merge_rate_limit_bytes_per_second", GAUGE, RUNTIME(stats.merge_rate_limit),
+     "The limit on what workers write, or 0."},
+    {"throttled_seconds_total", NANOSECONDS, RUNTIME(stats.throttled_nanoseconds),
+     "Time that workers have waited for that limit."},
     {"worker_parks_total", COUNTER, RUNTIME(stats.worker_parks), "Times a worker went to sleep."},
     {"lease_retries_total", COUNTER, RUNTIME(stats.lease_retries), "Races lost for a lease."},
 };
@@ -101,6 +108,13 @@ static const struct figure spine_figures[] = {
     {"backlog_batches", GAUGE, SPINE(stats.backlog), "Batches not behind a hold."},
     {"merge_debt_updates", GAUGE, SPINE(stats.merge_debt), "Input left in running and due merges."},
     {"file_bytes", GAUGE, SPINE(stats.file_bytes), "Bytes of chunks in files."},
+    {"raw_bytes", GAUGE, SPINE(stats.raw_bytes), "The size of the updates in the batches."},
+    {"dead_bytes", GAUGE, SPINE(stats.dead_bytes), "An estimate of those that could be dropped."},
+    {"write_amplification", RATIO, SPINE(write_amplification),
+     "Bytes written by merges for each byte inserted."},
+    {"read_amplification", GAUGE, SPINE(stats.runs), "Runs that a read may have to search."},
+    {"space_amplification", RATIO, SPINE(space_amplification),
+     "Bytes held for each live byte, by estimate."},
     {"error", STATUS, SPINE(stats.error), "The status of a failed merge, or 0."},
     {"size_bytes", SPINE_STATES, SPINE(usage.total.size), "Bytes written."},
     {"capacity_bytes", SPINE_STATES, SPINE(usage.total.capacity), "Bytes reserved."},
@@ -116,6 +130,9 @@ static const struct figure spine_figures[] = {
      "Most blocks in all states at once."},
     {"inserted_batches_total", COUNTER, SPINE(stats.inserted_batches), "Batches inserted."},
     {"inserted_updates_total", COUNTER, SPINE(stats.inserted_updates), "Updates inserted."},
+    {"inserted_bytes_total", COUNTER, SPINE(stats.inserted_bytes), "Raw bytes inserted."},
+    {"written_bytes_total", COUNTER, SPINE(stats.written_bytes), "Raw bytes written by merges."},
+    {"dropped_updates_total", COUNTER, SPINE(stats.dropped_updates), "Updates forgotten."},
     {"merges_total", COUNTER, SPINE(stats.merges), "Merges and stages swapped in."},
     {"merged_updates_total", COUNTER, SPINE(stats.merged_updates), "Input updates merged."},
     {"merge_seconds_total", NANOSECONDS, SPINE(stats.merge_nanoseconds),
@@ -193,7 +210,7 @@ static void write_sample(struct writer *out, const struct figure *figure, const 
     uint64_t value =
         figure->kind == STATUS ? *(const keel_status *)member : *(const uint64_t *)member;
     char number[32] = "+Inf";
-    if (figure->kind == NANOSECONDS)
+    if (figure->kind == NANOSECONDS || figure->kind == RATIO)
         snprintf(number, sizeof number, "%" PRIu64 ".%09" PRIu64, value / second, value % second);
     else if (figure->kind != LIMIT || value != SIZE_MAX)
         snprintf(number, sizeof number, "%" PRIu64, value);
@@ -254,6 +271,13 @@ static keel_status samples_grow(struct samples *samples)
     return KEEL_OK;
 }
 
+/* In billionths, and no more than a billion. */
+static uint64_t ratio_of(uint64_t part, uint64_t whole)
+{
+    double ratio = (double)part / (double)max_u64(whole, 1);
+    return (uint64_t)((ratio < 1e9 ? ratio : 1e9) * 1e9);
+}
+
 static keel_status samples_add(struct samples *samples, keel_spine *spine)
 {
     if (samples->count == samples->capacity)
@@ -264,6 +288,10 @@ static keel_status samples_add(struct samples *samples, keel_spine *spine)
     TRY(keel_spine_get_stats(&sample->stats, spine));
     TRY(keel_spine_get_usage(&sample->usage, spine));
     TRY(keel_spine_get_peaks(&sample->peaks, spine));
+    const keel_spine_stats *stats = &sample->stats;
+    sample->write_amplification = ratio_of(stats->written_bytes, stats->inserted_bytes);
+    sample->space_amplification =
+        ratio_of(max_u64(stats->raw_bytes, 1), stats->raw_bytes - stats->dead_bytes);
     label_with_name(sample->labels, keel_spine_name(spine));
     samples->count++;
     return KEEL_OK;

@@ -14,8 +14,8 @@ keel_status keel_spine_open(keel_spine **spine, keel_runtime *runtime,
     keel_spine_options ours;
     TRY(struct_import(&ours, sizeof ours, options, "keel_spine_options"));
     struct spine_config config = {
-        ours.name,   ours.shape, ours.backlog_limit, ours.strong_check, ours.compact_encoding,
-        ours.context};
+        ours.name,    ours.shape, ours.backlog_limit, ours.strong_check, ours.compact_encoding,
+        ours.context, ours.filter};
     keel_spine *opened = NULL;
     keel_status status = spine_new(&opened, sizeof(struct scheduled_spine), &runtime->arena,
                                    &runtime->scheduler.owner, &config);
@@ -47,9 +47,11 @@ void keel_spine_close(keel_spine *spine)
         store_disown(&runtime->store, spine);
     /* Release: these pair with the acquires in count_outputs(). */
     atomic_fetch_add_explicit(&runtime->outputs_retained,
-                              RELAXED_LOAD(&spine->merged.outputs_retained), memory_order_release);
+                              RELAXED_LOAD(&spine_merged(spine)->outputs_retained),
+                              memory_order_release);
     atomic_fetch_add_explicit(&runtime->outputs_spilled,
-                              RELAXED_LOAD(&spine->merged.outputs_spilled), memory_order_release);
+                              RELAXED_LOAD(&spine_merged(spine)->outputs_spilled),
+                              memory_order_release);
     RELAXED_ADD(&runtime->references, 1);
     spine_free(spine, true);
     backpressure_offer_spill_room(&runtime->scheduler);
@@ -61,6 +63,19 @@ keel_status keel_runtime_map_spines(keel_runtime *runtime, keel_spine_fn *on_spi
     REQUIRE(runtime);
     REQUIRE(on_spine);
     table_each(&runtime->scheduler.table, MARK_OPEN, on_spine, context);
+    return KEEL_OK;
+}
+
+keel_status keel_runtime_limit_merge_rate(keel_runtime *runtime, uint64_t bytes_per_second)
+{
+    REQUIRE(runtime);
+    TRY(runtime_check_own(runtime));
+    if (bytes_per_second != 0 && bytes_per_second < KEEL_MIN_MERGE_RATE)
+        return FAIL(KEEL_E_ARGUMENT,
+                    "a merge rate must be 0, for no limit, or at least %d bytes a second",
+                    KEEL_MIN_MERGE_RATE);
+    rate_limit_set(&runtime->scheduler.rate_limit, bytes_per_second);
+    eventcount_signal(&runtime->scheduler.work_wakeups);
     return KEEL_OK;
 }
 

@@ -15,8 +15,8 @@ keel_status keel_spine_get_stats(keel_spine_stats *stats, keel_spine *spine)
 static void add_outputs(void *context, keel_spine *spine)
 {
     keel_runtime_stats *stats = context;
-    stats->outputs_retained += RELAXED_LOAD(&spine->merged.outputs_retained);
-    stats->outputs_spilled += RELAXED_LOAD(&spine->merged.outputs_spilled);
+    stats->outputs_retained += RELAXED_LOAD(&spine_merged(spine)->outputs_retained);
+    stats->outputs_spilled += RELAXED_LOAD(&spine_merged(spine)->outputs_spilled);
 }
 
 static uint64_t no_less_than_before(_Atomic size_t *reported, uint64_t count)
@@ -58,6 +58,8 @@ keel_status keel_runtime_get_stats(keel_runtime_stats *stats, keel_runtime *runt
         .store_mappings = RELAXED_LOAD(&directory->mappings.used),
         .store_mapping_limit = RELAXED_LOAD(&directory->mappings.limit),
         .shared_spill_bytes = RELAXED_LOAD(&directory->shared.bytes),
+        .merge_rate_limit = RELAXED_LOAD(&runtime->scheduler.rate_limit.bytes_per_second),
+        .throttled_nanoseconds = RELAXED_LOAD(&runtime->scheduler.rate_limit.waited_ns),
         .set_aside_files = runtime->store.set_aside_files,
         .set_aside_bytes = runtime->store.set_aside_bytes,
     };

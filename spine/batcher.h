@@ -3,19 +3,13 @@
 #define KEEL_SPINE_BATCHER_H
 
 #include "spine/spine.h"
-
-/* What a seal will do to the batcher's runs. */
-struct split {
-    struct run *ready;
-    struct run *rest;
-    uint64_t used; /* One bit for each run that those two replace. */
-};
+#include "spine/waiting.h"
 
 struct sealing {
     keel_batch *batch; /* The caller's reference. */
     struct frontier upper;
-    struct split split;
     struct frontier_store *wide;
+    struct split split;
 };
 
 keel_spine *batcher_spine(const keel_batcher *batcher);

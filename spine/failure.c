@@ -95,7 +95,7 @@ void failure_clear(keel_spine *spine)
 void spine_retry(keel_spine *spine)
 {
     rcu_enter();
-    spine->owner->note_activity(spine->owner, spine);
+    spine->owner->note_activity(spine->owner, spine, false);
     struct failure *failure = take_failure(spine);
     rcu_leave(&spine->account);
     retire_failure(failure);

@@ -21,7 +21,7 @@ keel_status hold_edit(struct draft *draft, void *context)
     struct hold_request *request = context;
     struct claim *claim = &request->claim;
     keel_spine *spine = claim->hold->spine;
-    spine->owner->note_activity(spine->owner, spine);
+    spine->owner->note_activity(spine->owner, spine, false);
     struct holds *old = draft->holds;
     struct claim before = {claim->hold, old->logical, old->physical};
     bool is_new = true;

@@ -72,7 +72,8 @@ static keel_status append_empty(struct draft *draft, struct insertion *insertion
 static keel_status append_batch(struct draft *draft, struct insertion *insertion)
 {
     keel_batch *batch = insertion->batch;
-    insertion->spine->owner->note_activity(insertion->spine->owner, insertion->spine);
+    insertion->spine->owner->note_activity(insertion->spine->owner, insertion->spine,
+                                           batch && batch->totals.rows != 0);
     insertion->added = insertion->coalesced = 0;
     if (!batch)
         return list_upper(draft->list).count != 0
@@ -104,6 +105,7 @@ static keel_status append(keel_spine *spine, keel_batch *batch, struct hold_requ
     uint64_t rows = batch ? batch->totals.rows : 0;
     RELAXED_ADD(&spine->inserted.batches, batch != NULL);
     RELAXED_ADD(&spine->inserted.updates, rows);
+    RELAXED_ADD(&spine->inserted.raw_bytes, batch ? batch->totals.raw_bytes : 0);
     traffic_note_insert(&spine->traffic, rows);
     if (insertion.coalesced != 0)
         spine_notify(spine, KEEL_EVENT_BATCH_DROPPED, insertion.coalesced, 0);
@@ -144,8 +146,8 @@ static keel_status adopt(keel_batch **copy, keel_spine *spine, const keel_batch 
     if (compacted)
         description.since = holds->logical;
     if (status == KEEL_OK)
-        status = batch_copy_as(copy, spine_payer(spine, BLOCK_SETTLED), &spine->shape, batch,
-                               &description, NULL);
+        status =
+            batch_copy(copy, spine_payer(spine, BLOCK_SETTLED), &spine->shape, batch, &description);
     if (status == KEEL_OK) {
         (*copy)->since_rank = compacted ? holds->since_rank : 0;
         batch_hand_over(*copy);

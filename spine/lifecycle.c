@@ -71,9 +71,10 @@ keel_status spine_new(keel_spine **spine, size_t size, struct arena *arena,
     made->shape = shape;
     made->owner = owner;
     made->state.account = account;
-    made->state.policy = (struct policy){owner->sink, config->backlog_limit ? config->backlog_limit
-                                                                            : DEFAULT_BACKLOG};
-    made->context = config->context;
+    made->state.policy =
+        (struct policy){owner->sink,
+                        config->backlog_limit ? config->backlog_limit : DEFAULT_BACKLOG,
+                        {config->filter, config->context}};
     *spine = made;
     return state_start(&made->state, list_new(account, &made->shape, &made->traffic),
                        holds_new(account, frontier_start, 0));
@@ -96,10 +97,13 @@ static const keel_batch *rank_since(keel_batch *const *batches, size_t count)
     return greatest;
 }
 
-keel_status spine_restore(keel_spine *spine, keel_batch *const *batches, size_t count)
+keel_status spine_restore(keel_spine *spine, keel_batch *const *batches, size_t count,
+                          struct tombstones *tombstones)
 {
     const keel_batch *greatest = rank_since(batches, count);
     keel_snapshot *list = list_new(&spine->account, &spine->shape, &spine->traffic);
+    if (list)
+        list->tombstones = tombstones_retain(tombstones);
     for (size_t i = 0; list && i < count; i++) {
         batch_settle(batches[i]);
         keel_snapshot *longer = list_splice(list, i, 0, batches[i]);
@@ -116,6 +120,9 @@ void spine_free(keel_spine *spine, bool opened)
 {
     state_stop(&spine->state);
     failure_clear(spine);
+    struct merge_counters *counters = RELAXED_LOAD(&spine->merged);
+    if (counters)
+        block_free(&counters->block);
     spine->account.finalize = opened ? release_type_and_owner : release_owner;
     rcu_retire(&spine->account.block);
 }

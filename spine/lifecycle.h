@@ -11,6 +11,7 @@ struct spine_config {
     bool strong_check;
     bool compact_encoding;
     void *context;
+    keel_filter_fn *filter;
 };
 
 /* Makes a spine at the start of `size` zeroed bytes, the rest of which are the owner's. The owner's
@@ -20,8 +21,10 @@ keel_status spine_new(keel_spine **spine, size_t size, struct arena *arena,
                       struct spine_owner *owner, const struct spine_config *config);
 
 /* Gives a new spine, which no other thread has seen, the batches of a publication. They must chain
- * from time zero. Its logical frontier becomes their greatest `since`. Takes its own references. */
-keel_status spine_restore(keel_spine *spine, keel_batch *const *batches, size_t count);
+ * from time zero. Its logical frontier becomes their greatest `since`. Takes its own references.
+ * `tombstones` may be NULL. */
+keel_status spine_restore(keel_spine *spine, keel_batch *const *batches, size_t count,
+                          struct tombstones *tombstones);
 
 /* Drops every batch, merger and claim, and lets go of the struct. No thread may be merging. Unless
  * `opened`, the host's diff type is not released. */

@@ -14,9 +14,9 @@
 struct spine_owner {
     /* Gets every event, and fills in `struct_size`. Called outside read sections. */
     void (*notify)(struct spine_owner *owner, keel_event *event);
-    /* Called for an insert or a change of holds, each of which means that the spine is not quiet.
-     * Call it in the edit, so that the owner finds the work even if this thread then stops. */
-    void (*note_activity)(struct spine_owner *owner, keel_spine *spine);
+    /* Called for each change that the host makes, and says whether it `brings_rows`. Call it in the
+     * edit, so that the owner finds the work even if this thread then stops. */
+    void (*note_activity)(struct spine_owner *owner, keel_spine *spine, bool brings_rows);
     /* Called when the last block of a closed spine is freed. */
     void (*release)(struct spine_owner *owner);
     struct sink *sink; /* NULL without a store. */
@@ -27,11 +27,12 @@ struct spine_owner {
 struct insert_counters {
     _Atomic uint64_t batches;
     _Atomic uint64_t updates;
+    _Atomic uint64_t raw_bytes;
+    _Atomic uint64_t diff_wraps; /* In batchers. */
 };
 
 /* The peaks that neither the account nor the state can see for itself. */
 struct usage_peaks {
-    struct tally mergers;
     struct tally pinned;
     struct tally overhead;
 };
@@ -40,13 +41,12 @@ struct keel_spine {
     struct account account;
     struct insert_counters inserted;
     struct traffic traffic;
-    struct merge_counters merged;
+    _Atomic(struct merge_counters *) merged; /* NULL until the first merge. */
     struct usage_peaks peaks;
     struct state state;
     _Atomic(struct failure *) failure;
     struct shape shape;
     struct spine_owner *owner;
-    void *context;
 };
 
 /* The spine that a snapshot was taken from, which may be closed. */
@@ -59,6 +59,12 @@ static inline struct payer spine_payer(keel_spine *spine, enum block_state state
 {
     return (struct payer){&spine->account, state};
 }
+
+/* All zero if the spine has never merged. */
+const struct merge_counters *spine_merged(const keel_spine *spine);
+
+/* The counters that a new merger adds to, or NULL with a message. */
+struct merge_counters *spine_merge_counters(keel_spine *spine);
 
 void spine_notify(keel_spine *spine, keel_event_kind kind, uint64_t id, uint64_t updates);
 

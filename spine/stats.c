@@ -2,6 +2,7 @@
 
 #include "spine/failure.h"
 #include "spine/merge/result.h"
+#include "spine/state/reclaim.h"
 
 keel_status keel_spine_walk(keel_spine *spine, keel_batch_fn *on_batch, keel_merger_fn *on_merger,
                             void *context)
@@ -94,6 +95,9 @@ keel_usage spine_usage(keel_spine *spine)
         footprint_add(&usage.overhead, block_footprint(&version->block));
         footprint_add(&usage.overhead, version->list->totals.nodes);
         footprint_add(&usage.overhead, holds_footprint(version->holds));
+        if (version->list->tombstones)
+            footprint_add(&usage.overhead, block_footprint(&version->list->tombstones->block));
+        footprint_add(&usage.overhead, block_footprint(&spine_merged(spine)->block));
         footprint_add(&usage.overhead, failure_footprint(spine));
     }
     state_leave(&spine->state);
@@ -125,7 +129,7 @@ keel_status keel_spine_get_peaks(keel_usage *peaks, keel_spine *spine)
     keel_usage ours = {
         .total = tally_read(&account->live.peak),
         .batches = tally_read(&spine->state.peak_batches),
-        .mergers = tally_read(&spine->peaks.mergers),
+        .mergers = tally_read(&spine_merged(spine)->peak_memory),
         .batchers = tally_read(&account->in[BLOCK_BATCHER].peak),
         .workspace = tally_read(&account->in[BLOCK_WORKSPACE].peak),
         .pinned = tally_read(&spine->peaks.pinned),
@@ -133,6 +137,21 @@ keel_status keel_spine_get_peaks(keel_usage *peaks, keel_spine *spine)
         .overhead = tally_read(&spine->peaks.overhead),
     };
     return struct_export(peaks, &ours, sizeof ours, "keel_usage");
+}
+
+static uint64_t rows_owed(const struct version *version)
+{
+    struct pick owed = version->owed;
+    uint64_t rows = 0;
+    uint32_t run = 0;
+    for (size_t i = 0; owed.action == ACTION_MERGE && i < owed.inputs.count; i++) {
+        const keel_batch *batch = list_at(version->list, owed.inputs.first + i);
+        if (batch->stage)
+            return batch->stage->rows_left;
+        for (uint32_t p = 0; p < batch->part_count; p++)
+            rows += run++ - owed.first_run < owed.run_count ? batch->parts[p].rows : 0;
+    }
+    return rows;
 }
 
 static void describe_version(keel_spine_stats *stats, const struct version *version)
@@ -147,16 +166,20 @@ static void describe_version(keel_spine_stats *stats, const struct version *vers
     stats->backlog = version->backlog;
     for (size_t i = 0; i < version->merger_count; i++)
         stats->merge_debt += merger_rows_left(version->mergers[i].merger);
-    for (size_t i = 0; i < version->owed.count; i++)
-        stats->merge_debt += list_at(version->list, version->owed.first + i)->totals.rows;
+    stats->merge_debt += rows_owed(version);
+    stats->raw_bytes = totals->raw_bytes;
+    stats->dead_bytes = reclaim_dead_bytes(version);
 }
 
 keel_spine_stats spine_statistics(keel_spine *spine)
 {
-#define MERGED(name) .name = RELAXED_LOAD(&spine->merged.name)
+#define MERGED(name) .name = RELAXED_LOAD(&spine_merged(spine)->name)
     keel_spine_stats ours = {
         .inserted_batches = RELAXED_LOAD(&spine->inserted.batches),
         .inserted_updates = RELAXED_LOAD(&spine->inserted.updates),
+        .inserted_bytes = RELAXED_LOAD(&spine->inserted.raw_bytes),
+        MERGED(written_bytes),
+        MERGED(dropped_updates),
         .version_retries = RELAXED_LOAD(&spine->state.version_retries),
         .reference_retries = RELAXED_LOAD(&spine->state.reference_retries),
         MERGED(merges),
@@ -173,6 +196,7 @@ keel_spine_stats spine_statistics(keel_spine *spine)
         MERGED(slices_discarded),
     };
 #undef MERGED
+    ours.diff_wraps += RELAXED_LOAD(&spine->inserted.diff_wraps);
     const struct version *version = state_enter(&spine->state);
     if (version)
         describe_version(&ours, version);

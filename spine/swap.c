@@ -4,14 +4,14 @@
 #include "spine/failure.h"
 #include "spine/merge/result.h"
 
-static void note_peak(keel_spine *spine)
+static void note_peak(keel_spine *spine, struct merge_counters *counters)
 {
     keel_footprint total = {0};
     const struct version *version = state_enter(&spine->state);
     for (size_t i = 0; version && i < version->merger_count; i++)
         footprint_add(&total, tally_read(&version->mergers[i].merger->memory));
     state_leave(&spine->state);
-    tally_raise(&spine->peaks.mergers, total);
+    tally_raise(&counters->peak_memory, total);
 }
 
 static void announce_end(keel_spine *spine, struct merger *merger, keel_status status)
@@ -44,6 +44,7 @@ static void fail(keel_spine *spine, struct merger *merger, keel_status status)
     if (RELAXED_LOAD(&merger->ended))
         return;
     spine_fail(spine, status);
+    RELAXED_STORE(&merger->redos, 0);
     struct removal removal = {merger, false};
     if (spine_change(spine, edit_remove, &removal) == KEEL_OK && removal.removed)
         announce_end(spine, merger, status);
@@ -63,14 +64,14 @@ static keel_status edit_swap(struct draft *draft, void *context)
     if (!swap->done)
         return KEEL_OK;
     batch_settle(swap->result);
-    return draft_splice(draft, inputs, swap->result);
+    return draft_swap(draft, inputs, swap->merger, swap->result);
 }
 
 static void announce_swap(keel_spine *spine, struct merger *merger, const keel_batch *result)
 {
     struct merge_counters *counters = merger->counters;
     RELAXED_ADD(&counters->merges, 1);
-    if (result->merged_rows == 0)
+    if (!result->stage)
         RELAXED_ADD(result->totals.file_bytes ? &counters->outputs_spilled
                                               : &counters->outputs_retained,
                     1);
@@ -103,15 +104,15 @@ static keel_status swap_in(keel_spine *spine, struct merger *merger)
     return KEEL_OK;
 }
 
-uint64_t spine_advance_merger(keel_spine *spine, struct merger *merger, bool redo)
+struct spent spine_advance_merger(keel_spine *spine, struct merger *merger, unsigned redo)
 {
     uint64_t start_ns = clock_ns();
     struct merge_step step;
     keel_status status = merger_step(&step, merger, redo, start_ns);
     if (!step.claimed)
-        return 1;
+        return (struct spent){.fuel = 1};
     if (status == KEEL_OK) {
-        note_peak(spine);
+        note_peak(spine, merger->counters);
         announce_spill(spine, merger);
     }
     if (status == KEEL_OK && step.complete)
@@ -119,5 +120,5 @@ uint64_t spine_advance_merger(keel_spine *spine, struct merger *merger, bool red
     if (status != KEEL_OK)
         fail(spine, merger, status);
     RELAXED_ADD(&merger->counters->merge_nanoseconds, clock_ns() - start_ns);
-    return max_u64(step.spent, 1);
+    return (struct spent){max_u64(step.spent.fuel, 1), step.spent.written_bytes};
 }

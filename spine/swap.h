@@ -5,7 +5,8 @@
 #include "spine/spine.h"
 
 /* Takes one step of a merge, as merger_step() does, and ends the merge if that falls to this
- * thread. Returns the fuel spent. A failure also ends the merge, and becomes the spine's error. */
-uint64_t spine_advance_merger(keel_spine *spine, struct merger *merger, bool redo);
+ * thread. It spends some fuel even if there was nothing to do. A failure also ends the merge, and
+ * becomes the spine's error. */
+struct spent spine_advance_merger(keel_spine *spine, struct merger *merger, unsigned redo);
 
 #endif

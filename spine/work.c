@@ -1,6 +1,6 @@
 #include "spine/work.h"
 
-#include "alloc/probe.h"
+#include "spine/begin.h"
 #include "spine/failure.h"
 #include "spine/swap.h"
 
@@ -9,23 +9,33 @@
 /* A slice takes well under a millisecond, so a thread that needs one done gives its claimant a
  * while: to redo it at once would nearly always be wasted, and would leave that thread behind,
  * pinning the inputs of later stages. After STALL_NS any thread redoes it, so that no garbage stays
- * for good. */
+ * for good. A slice may just be slow, so each redo makes the wait for the next eight times as long.
+ */
 enum {
     PATIENCE_NS = 10 * 1000 * 1000,
     STALL_NS = 100 * 1000 * 1000,
+    BACKOFF_BITS = 3,
+    MAX_BACKOFFS = 3,
 };
 
 /* At most one of `begin`, `merger` and `yield`. */
 struct task {
-    struct batch_range begin;
+    struct pick begin;
     struct merger *merger;
-    bool redo;
+    unsigned redo; /* See merger_step(). */
     bool yield;
+    bool compacts; /* `begin` is the last merge of a compaction. */
 };
 
 static bool task_exists(const struct task *task)
 {
-    return task->begin.count != 0 || task->merger || task->yield;
+    return task->begin.action != ACTION_NONE || task->merger || task->yield;
+}
+
+static uint64_t redo_at_ns(const struct merger *merger, unsigned redos, uint64_t patience_ns)
+{
+    return RELAXED_LOAD(&merger->claimed_at_ns) +
+           (patience_ns << BACKOFF_BITS * min_size(redos, MAX_BACKOFFS));
 }
 
 /* Considers the mergers that have any of `batches`. */
@@ -48,10 +58,20 @@ static struct task running_task(const struct version *version, struct batch_rang
         }
     }
     bool needed = effort.redo && stalest && !smallest;
-    if (stalest &&
-        RELAXED_LOAD(&stalest->claimed_at_ns) + (needed ? PATIENCE_NS : STALL_NS) < clock_ns())
-        return (struct task){.merger = stalest, .redo = true};
+    unsigned redos = stalest ? RELAXED_LOAD(&stalest->redos) : 0;
+    if (stalest && redo_at_ns(stalest, redos, needed ? PATIENCE_NS : STALL_NS) < clock_ns())
+        return (struct task){.merger = stalest, .redo = redos + 1};
     return (struct task){.merger = smallest, .yield = needed};
+}
+
+static bool is_compacted(const keel_batch *batch, const struct compaction *goal)
+{
+    const struct part *part = batch->parts;
+    if (batch->part_count > 1 || batch->stage || batch->since_rank < goal->since_rank)
+        return false;
+    return batch->part_count == 0 ||
+           (!goal->needs_pass &&
+            (part->repeat_bytes == 0 || part->advanced || goal->since_rank == 0));
 }
 
 static struct task compaction_task(const struct version *version, const struct compaction *goal)
@@ -62,22 +82,22 @@ static struct task compaction_task(const struct version *version, const struct c
     for (uint64_t inserts = 0; inserts < goal->inserts && batches.count < version->backlog &&
                                batches.count <= MAX_INPUTS;)
         inserts += list_at(version->list, batches.count++)->inserts;
-    const keel_batch *first = list_at(version->list, 0);
-    if (batches.count == 1 && first->part_count <= 1 && first->merged_rows == 0 &&
-        first->since_rank >= goal->since_rank)
+    if (batches.count == 1 && is_compacted(list_at(version->list, 0), goal))
         return (struct task){0};
+    struct view view;
+    view_init(&view, version, batches.count);
     /* More than one merge can take is first brought down as usual. */
-    if (batches.count > MAX_INPUTS && version->owed.count != 0)
+    if (view.count > MAX_INPUTS && version->owed.action != ACTION_NONE)
         return (struct task){.begin = version->owed};
-    batches.count = min_size(batches.count, MAX_INPUTS);
     if (version->merger_count == MAX_MERGERS)
         batches.count = version->list->totals.batches;
     if (mergers_use(version->mergers, version->merger_count, batches))
         return running_task(version, batches, (struct effort){.redo = true});
-    for (size_t i = 0; i < batches.count; i++)
-        if (list_at(version->list, i)->merged_rows != 0)
-            return (struct task){.begin = {i, 1}};
-    return (struct task){.begin = batches};
+    for (size_t i = 0; i < view.count; i++)
+        if (view.runs[i].batch->stage)
+            return (struct task){.begin = pick_next_stage(view.runs[i].index)};
+    return (struct task){.begin = view_pick(&view, 0, view.count, CHARGE_NOTHING),
+                         .compacts = view.count <= MAX_INPUTS};
 }
 
 static struct task task_for(const struct version *version, struct effort effort)
@@ -86,130 +106,45 @@ static struct task task_for(const struct version *version, struct effort effort)
         return (struct task){0};
     if (effort.compaction)
         return compaction_task(version, effort.compaction);
-    if (version->owed.count != 0)
+    if (version->owed.action != ACTION_NONE)
         return (struct task){.begin = version->owed};
     if (version->merger_count != 0)
         return running_task(version, (struct batch_range){0, SIZE_MAX}, effort);
-    return (struct task){.begin = effort.idle ? policy_idle(version) : (struct batch_range){0, 0}};
+    return (struct task){.begin = effort.idle ? policy_idle(version) : NO_PICK};
 }
 
-/* References that let a task go on outside its read section. */
-struct task_refs {
-    struct merger *merger;
-    struct holds *holds;
-    keel_batch *inputs[MAX_INPUTS];
-    size_t count;
-    bool behind_hold;
-    bool probed;
-};
-
-/* Fails if the version has been replaced meanwhile. */
-static bool task_refs_take(struct task_refs *refs, const struct version *version,
-                           const struct task *task)
+keel_status spine_step(struct spent *spent, keel_spine *spine, struct effort effort)
 {
-    if (task->merger) {
-        refs->merger = block_try_retain(&task->merger->block) ? task->merger : NULL;
-        return refs->merger != NULL;
-    }
-    if (!block_try_retain(&version->holds->block))
-        return false;
-    refs->holds = version->holds;
-    refs->probed = read_ratio_is_probed(version->read_ratio);
-    refs->behind_hold = task->begin.first >= version->backlog;
-    list_read(refs->inputs, version->list, task->begin.first, task->begin.count);
-    while (refs->count < task->begin.count && block_try_retain(&refs->inputs[refs->count]->block))
-        refs->count++;
-    return refs->count == task->begin.count;
-}
-
-static void task_refs_release_inputs(struct task_refs *refs)
-{
-    while (refs->count > 0)
-        keel_batch_release(refs->inputs[--refs->count]);
-    holds_release(refs->holds);
-    refs->holds = NULL;
-}
-
-struct beginning {
-    struct merger *merger;
-    struct batch_range inputs;
-    bool begun;
-};
-
-/* The inputs must still be where they were, and free. If not, another thread has made progress. */
-static keel_status edit_begin(struct draft *draft, void *context)
-{
-    struct beginning *beginning = context;
-    struct merger *merger = beginning->merger;
-    struct batch_range inputs = beginning->inputs;
-    beginning->begun = draft->merger_count < MAX_MERGERS &&
-                       inputs.first + inputs.count <= draft->list->totals.batches &&
-                       !mergers_use(draft->mergers, draft->merger_count, inputs);
-    for (size_t i = 0; beginning->begun && i < inputs.count; i++)
-        beginning->begun = list_at(draft->list, inputs.first + i) == merger->inputs[i];
-    if (beginning->begun) {
-        block_set_state(&merger->block, BLOCK_SETTLED);
-        draft_begin_merger(draft, merger, inputs);
-    }
-    return KEEL_OK;
-}
-
-/* Leaves the merger in `refs` if it began. */
-static keel_status begin(struct task_refs *refs, keel_spine *spine, struct batch_range inputs)
-{
-    /* All stages of a merge have one `since`, and a batch behind a hold keeps its own. */
-    const keel_batch *first = refs->inputs[0];
-    bool as_is = refs->behind_hold || (inputs.count == 1 && first->merged_rows != 0);
-    struct merge_terms terms = {as_is ? first->description.since : refs->holds->logical,
-                                as_is ? first->since_rank : refs->holds->since_rank, refs->probed};
-    struct beginning beginning = {.inputs = inputs};
-    TRY(merger_new(&beginning.merger, spine->owner->sink, &spine->merged, refs->inputs,
-                   inputs.count, terms));
-    task_refs_release_inputs(refs);
-    struct merger *merger = beginning.merger;
-    SEAM_PAUSE(PAUSE_MERGE_PLANNED);
-    block_retain(&merger->block); /* The version's reference. */
-    keel_status status = spine_change(spine, edit_begin, &beginning);
-    if (status != KEEL_OK || !beginning.begun) {
-        (void)block_drop(&merger->block);
-        merger_release(merger);
-        return status;
-    }
-    refs->merger = merger;
-    uint64_t rows = merger_input_rows(merger);
-    PROBE(merge, spine->shape.spine_name, merger->id, rows);
-    spine_notify(spine, KEEL_EVENT_MERGE_BEGUN, merger->id, rows);
-    return KEEL_OK;
-}
-
-keel_status spine_step(uint64_t *spent, keel_spine *spine, struct effort effort)
-{
-    *spent = 0;
+    *spent = (struct spent){0};
     TRY(spine_health(spine));
-    struct task_refs refs;
-    refs.merger = NULL;
-    refs.holds = NULL;
-    refs.count = 0;
+    struct job job;
     const struct version *version = state_enter(&spine->state);
     struct task task = task_for(version, effort);
-    *spent = task_exists(&task);
-    bool retained = *spent != 0 && !task.yield && task_refs_take(&refs, version, &task);
+    bool begins = task.begin.action != ACTION_NONE;
+    bool taken = begins && job_take(&job, version, task.begin);
+    struct merger *merger =
+        task.merger && block_try_retain(&task.merger->block) ? task.merger : NULL;
     state_leave(&spine->state);
+    spent->fuel = task_exists(&task);
     if (task.yield)
         (void)sched_yield();
-
-    keel_status status = retained && !task.merger ? begin(&refs, spine, task.begin) : KEEL_OK;
-    task_refs_release_inputs(&refs);
-    if (status != KEEL_OK)
-        spine_fail(spine, status);
-    if (refs.merger) {
-        *spent = spine_advance_merger(spine, refs.merger, task.redo);
-        bool ended = RELAXED_LOAD(&refs.merger->ended);
-        merger_release(refs.merger);
+    if (begins) {
+        job.thorough = task.compacts;
+        keel_status status = taken ? job_begin(&merger, &job, spine) : KEEL_OK;
+        job_release(&job);
+        if (status != KEEL_OK)
+            spine_fail(spine, status);
+    }
+    if (merger) {
+        if (task.compacts)
+            effort.compaction->needs_pass = false;
+        *spent = spine_advance_merger(spine, merger, task.redo);
+        bool ended = RELAXED_LOAD(&merger->ended);
+        merger_release(merger);
         if (ended)
             SEAM_PAUSE(PAUSE_MERGE_ENDED);
     }
-    return *spent != 0 ? spine_health(spine) : KEEL_OK;
+    return spent->fuel != 0 ? spine_health(spine) : KEEL_OK;
 }
 
 bool spine_has_work(keel_spine *spine, struct effort effort)
@@ -239,12 +174,15 @@ bool spine_is_overdrawn(keel_spine *spine)
 
 struct compaction spine_compaction(keel_spine *spine)
 {
-    struct compaction goal = {0, 0};
+    struct compaction goal = {0};
     const struct version *version = state_enter(&spine->state);
     for (size_t i = 0; version && i < version->backlog; i++)
         goal.inserts += list_at(version->list, i)->inserts;
-    if (version)
+    if (version) {
         goal.since_rank = version->holds->since_rank;
+        goal.needs_pass = spine->state.policy.filter.call ||
+                          shape_has_delete_markers(&spine->shape) || version->list->tombstones;
+    }
     state_leave(&spine->state);
     return goal;
 }

@@ -10,18 +10,18 @@
 struct compaction {
     uint64_t inserts;
     uint64_t since_rank;
+    bool needs_pass; /* Rows may expire or be hidden, so a merge of them all has yet to begin. */
 };
 
 struct effort {
-    bool idle;  /* Also begin merges that are not owed. */
-    bool brief; /* Leaves the end of a stage to others. */
-    bool redo;  /* With nothing else to do, soon repeat another thread's work. */
-    const struct compaction *compaction; /* If set, work toward this alone. */
+    bool idle;                     /* Also begin merges that are not owed. */
+    bool brief;                    /* Leaves the end of a stage to others. */
+    bool redo;                     /* With nothing else to do, soon repeat another thread's work. */
+    struct compaction *compaction; /* If set, work toward this alone. */
 };
 
-/* Sets `*spent` to the fuel used, which is 0 only if there was nothing to do. Returns the spine's
- * error, old or new. */
-keel_status spine_step(uint64_t *spent, keel_spine *spine, struct effort effort);
+/* No fuel is spent only if there was nothing to do. Returns the spine's error, old or new. */
+keel_status spine_step(struct spent *spent, keel_spine *spine, struct effort effort);
 
 /* Whether spine_step() would do something. */
 bool spine_has_work(keel_spine *spine, struct effort effort);

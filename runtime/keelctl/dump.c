@@ -64,18 +64,31 @@ static keel_status dump_cursor(struct dumper *dumper, keel_cursor *cursor)
     return KEEL_OK;
 }
 
-static keel_status dump_run(struct dumper *dumper, const struct run *run)
+static keel_status dump_range(struct dumper *dumper, const struct run *run, struct run_range range)
 {
     const struct shape *shape = dumper->shape;
-    for (uint32_t c = 0; c < run->count && !ferror(stdout); c++) {
+    for (struct position at = range.at; position_before(at, range.end) && !ferror(stdout);
+         at = run_position(run, at.chunk, at.row + 1)) {
         const struct column *image = NULL;
-        TRY(chunk_open(&image, shape, run->entries[c].chunk));
-        for (uint32_t row = 0; row < run->entries[c].rows; row++) {
-            keel_time time = image_time(shape, image, row);
-            print_update(dumper, image_pair(image, row), time.at,
-                         image_cell(image, shape->first_diff, row));
-        }
-        progress_add(&dumper->progress, run->entries[c].rows);
+        TRY(chunk_open(&image, shape, run->entries[at.chunk].chunk));
+        keel_time time = image_time(shape, image, at.row);
+        print_update(dumper, image_pair(image, at.row), time.at,
+                     image_cell(image, shape->first_diff, at.row));
+        progress_add(&dumper->progress, 1);
+    }
+    return KEEL_OK;
+}
+
+static keel_status dump_batch(struct dumper *dumper, const keel_batch *batch,
+                              const struct tombstones *tombstones)
+{
+    for (uint32_t p = 0; p < batch->part_count; p++) {
+        struct run_range visible[MAX_VISIBLE_RANGES];
+        size_t count = 0;
+        TRY(tombstones_visible(visible, &count, tombstones, dumper->shape, batch->parts[p].run,
+                               batch->description.upper));
+        for (size_t i = 0; i < count; i++)
+            TRY(dump_range(dumper, batch->parts[p].run, visible[i]));
     }
     return KEEL_OK;
 }
@@ -83,11 +96,8 @@ static keel_status dump_run(struct dumper *dumper, const struct run *run)
 static keel_status dump_snapshot(struct dumper *dumper, keel_snapshot *snapshot)
 {
     if (dumper->shape->stated.diff) {
-        for (size_t b = 0; b < keel_snapshot_batch_count(snapshot); b++) {
-            const keel_batch *batch = keel_snapshot_batch(snapshot, b);
-            for (uint32_t p = 0; p < batch->part_count; p++)
-                TRY(dump_run(dumper, batch->parts[p].run));
-        }
+        for (size_t b = 0; b < keel_snapshot_batch_count(snapshot); b++)
+            TRY(dump_batch(dumper, keel_snapshot_batch(snapshot, b), snapshot->tombstones));
         return KEEL_OK;
     }
     keel_cursor *cursor = NULL;

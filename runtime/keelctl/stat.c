@@ -28,6 +28,8 @@ static void show_batch(struct survey *survey, keel_spine *spine, const struct ma
     printf(json ? ",\"updates\":%" PRIu64 : ": %" PRIu64 " updates", entry->updates);
     if (entry->location.disk)
         printf(json ? ",\"file\":\"%s\"" : " in %s", disk_name(entry->location.disk));
+    if (entry->location.link_count != 0)
+        printf(json ? ",\"linked_files\":%zu" : " and %zu more", entry->location.link_count);
 
     keel_batch *batch = NULL;
     if (manifest_load_batch(&batch, &spine->account, &spine->shape, entry) == KEEL_OK) {
@@ -94,13 +96,9 @@ static keel_status count_files(struct survey *survey)
     struct live_batches live;
     TRY(live_batches_list(&live, &survey->inspection->arena->account,
                           &survey->inspection->store->history, survey->inspection->publication));
-    for (size_t i = 0; i < live.count; i++) {
-        const struct disk_file *disk = live.items[i].batch->location.disk;
-        if (i == 0 || disk != live.items[i - 1].batch->location.disk) {
-            survey->files++;
-            survey->file_bytes += disk->bytes;
-        }
-    }
+    survey->files = live.file_count;
+    for (size_t i = 0; i < live.file_count; i++)
+        survey->file_bytes += live.files[i]->bytes;
     live_batches_free(&live);
     return KEEL_OK;
 }

@@ -37,7 +37,7 @@ static keel_status verify_sum(struct verifier *verifier, const struct shape *sha
     }
     struct shape weighing = *shape;
     weighing.strong = recorded->weighed;
-    struct sum sum = image_sum(&weighing, image, summary->rows);
+    struct sum sum = image_sum(&weighing, image, (struct row_range){0, summary->rows});
     verifier->sums_checked++;
     if (memcmp(sum.lanes, recorded->lanes, sizeof sum.lanes) != 0)
         return FAIL(KEEL_E_CHECK, "a chunk's diffs sum to %s, but %s is recorded",
@@ -70,7 +70,7 @@ static keel_status verify_batch(struct verifier *verifier, const struct shape *s
         const struct run *run = batch->parts[p].run;
         for (uint32_t c = 0; c < run->count; c++)
             TRY(verify_chunk(verifier, shape, run->entries[c].chunk));
-        TRY(run_audit(shape, run, 0, &batch->description));
+        TRY(run_audit(shape, run, 0, run->count, &batch->description));
     }
     return KEEL_OK;
 }

@@ -12,21 +12,38 @@ keel_status effort_import(struct effort *effort, keel_effort theirs)
     return KEEL_OK;
 }
 
+keel_status fuel_step(struct spent *spent, keel_spine *spine, struct effort effort)
+{
+    *spent = (struct spent){0};
+    TRY(scheduler_check_open(scheduler_of(spine)));
+    keel_status status = spine_step(spent, spine, effort);
+    if (spent->fuel == 0 || status != KEEL_OK)
+        scheduler_unmark_ready(spine);
+    return status;
+}
+
 keel_status fuel_spend(keel_work *done, keel_spine *spine, uint64_t fuel, struct effort effort)
 {
-    for (uint64_t total = 0; total < fuel;) {
-        TRY(scheduler_check_open(scheduler_of(spine)));
-        uint64_t spent = 0;
-        keel_status status = spine_step(&spent, spine, effort);
-        total += spent;
-        done->spent += spent;
-        if (spent == 0 || status != KEEL_OK) {
-            scheduler_unmark_ready(spine);
+    struct spent spent;
+    for (uint64_t total = 0; total < fuel; total += spent.fuel) {
+        keel_status status = fuel_step(&spent, spine, effort);
+        done->spent += spent.fuel;
+        if (spent.fuel == 0 || status != KEEL_OK)
             return status;
-        }
     }
     done->more |= spine_has_work(spine, effort);
     return KEEL_OK;
+}
+
+void fuel_pay(keel_spine *spine, uint64_t fuel)
+{
+    if (scheduler_of(spine)->worker_count == 0 && spine_has_work(spine, (struct effort){0}))
+        (void)fuel_spend(&(keel_work){0}, spine, fuel, (struct effort){0});
+}
+
+keel_status fuel_help(keel_spine *spine)
+{
+    return fuel_step(&(struct spent){0}, spine, (struct effort){.redo = true});
 }
 
 static void check_failed(void *context, keel_spine *spine)

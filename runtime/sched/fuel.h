@@ -12,8 +12,18 @@ enum {
 /* Steps a spine until `fuel` is spent, adding to `done`. Unmarks the spine if its work runs out. */
 keel_status fuel_spend(keel_work *done, keel_spine *spine, uint64_t fuel, struct effort effort);
 
-/* The same for all spines, a turn each. It goes on past a spine that has failed, and returns the
- * first error that it finds afterwards. */
+/* One step of that. */
+keel_status fuel_step(struct spent *spent, keel_spine *spine, struct effort effort);
+
+/* With no workers, a call that has changed a spine pays for owed merges. Its change is made, so a
+ * merge that fails here is the next call's error. */
+void fuel_pay(keel_spine *spine, uint64_t fuel);
+
+/* One step for a call that cannot go on until some merge ends. */
+keel_status fuel_help(keel_spine *spine);
+
+/* fuel_spend() for all spines, a turn each. It goes on past a spine that has failed, and returns
+ * the first error that it finds afterwards. */
 keel_status fuel_spend_in_turns(keel_work *done, struct scheduler *scheduler, uint64_t fuel,
                                 struct effort effort);
 

@@ -8,7 +8,8 @@
 #include "spine/batcher.h"
 #include "spine/failure.h"
 
-/* With no workers, an insert pays for this many passes over its rows. Merging an update takes one
+/* With no workers, an insert pays for this many passes over its rows, of which a wide one counts as
+ * several. Merging an update takes one
  * for each tier and three for churn, so this keeps up with any spine that fits a machine. */
 enum {
     FUEL_PER_ROW = 16,
@@ -31,14 +32,12 @@ static keel_status try_insert(keel_spine *spine, keel_batch *batch, struct hold_
     return spine_insert(spine, batch, move);
 }
 
-/* The batch is in, so a merge that fails here is the next call's error. */
-static void pay_fuel(keel_spine *spine, uint64_t rows)
+static uint64_t fuel_for(keel_spine *spine, const keel_batch *batch)
 {
+    uint64_t rows = batch->totals.raw_bytes / shape_row_bytes(&spine->shape);
     uint64_t reads =
         rows * min_u64(RELAXED_LOAD(&spine->traffic.read_ratio), READ_RATIO_ONE) / READ_RATIO_ONE;
-    uint64_t fuel = rows * FUEL_PER_ROW + reads * FUEL_PER_READ + FUEL_PER_BATCH;
-    if (scheduler_of(spine)->worker_count == 0 && spine_has_work(spine, (struct effort){0}))
-        (void)fuel_spend(&(keel_work){0}, spine, fuel, (struct effort){0});
+    return rows * FUEL_PER_ROW + reads * FUEL_PER_READ + FUEL_PER_BATCH;
 }
 
 static void count_stall(keel_spine *spine)
@@ -47,33 +46,28 @@ static void count_stall(keel_spine *spine)
     PROBE(stall, spine->shape.spine_name, 0, 0);
 }
 
-static keel_status help(keel_spine *spine)
-{
-    return fuel_spend(&(keel_work){0}, spine, 1, (struct effort){.redo = true});
-}
-
 static keel_status insert_when_room(keel_spine *spine, keel_batch *batch, struct hold_request *move)
 {
     keel_status status = try_insert(spine, batch, move);
     if (status == KEEL_E_WOULD_BLOCK)
         count_stall(spine);
     while (status == KEEL_E_WOULD_BLOCK) {
-        TRY(help(spine));
+        TRY(fuel_help(spine));
         if (spine_has_room(spine))
             status = try_insert(spine, batch, move);
     }
     return status;
 }
 
-static void merge_after_insert(keel_spine *spine, uint64_t rows)
+static void merge_after_insert(keel_spine *spine, uint64_t fuel)
 {
-    pay_fuel(spine, rows);
+    fuel_pay(spine, fuel);
     /* One slice now and then, as the bound nears, spares a long stall at it. */
     if (scheduler_of(spine)->worker_count != 0 && spine_is_pressed(spine))
         (void)fuel_spend(&(keel_work){0}, spine, 1, (struct effort){.brief = true});
     /* Past the bound on overdraft, a writer spills its own. */
     while (backpressure_is_overdrawn(scheduler_of(spine)) && spine_is_overdrawn(spine) &&
-           help(spine) == KEEL_OK) {
+           fuel_help(spine) == KEEL_OK) {
     }
 }
 
@@ -81,9 +75,9 @@ keel_status keel_spine_insert(keel_spine *spine, keel_batch *batch)
 {
     REQUIRE(spine);
     REQUIRE(batch);
-    uint64_t rows = batch->totals.rows;
+    uint64_t fuel = fuel_for(spine, batch);
     TRY(insert_when_room(spine, batch, NULL));
-    merge_after_insert(spine, rows);
+    merge_after_insert(spine, fuel);
     return KEEL_OK;
 }
 
@@ -100,14 +94,14 @@ keel_status keel_spine_commit(keel_spine *spine, keel_batcher *batcher, keel_fro
         TRY(hold_request_advance(&move, hold, &logical, &physical));
     struct sealing sealing;
     TRY(batcher_prepare_seal(&sealing, batcher, &upper));
-    uint64_t rows = sealing.batch->totals.rows;
+    uint64_t fuel = fuel_for(spine, sealing.batch);
     keel_status status = insert_when_room(spine, sealing.batch, hold ? &move : NULL);
     if (status != KEEL_OK) {
         batcher_abandon_seal(batcher, &sealing);
         return status;
     }
     batcher_complete_seal(batcher, &sealing);
-    merge_after_insert(spine, rows);
+    merge_after_insert(spine, fuel);
     return KEEL_OK;
 }
 
@@ -127,7 +121,7 @@ keel_status keel_spine_try_insert(keel_spine *spine, keel_batch *batch)
 {
     REQUIRE(spine);
     REQUIRE(batch);
-    uint64_t rows = batch->totals.rows;
+    uint64_t fuel = fuel_for(spine, batch);
     keel_status status = insert_within_bounds(spine, batch);
     if (status == KEEL_E_WOULD_BLOCK) {
         count_stall(spine);
@@ -136,6 +130,6 @@ keel_status keel_spine_try_insert(keel_spine *spine, keel_batch *batch)
             status = insert_within_bounds(spine, batch);
     }
     TRY(status);
-    pay_fuel(spine, rows);
+    fuel_pay(spine, fuel);
     return KEEL_OK;
 }

@@ -30,9 +30,11 @@ void maintenance_watch(keel_spine *spine)
  * tick that finds a spine busy and the one that judges it quiet. So that later tick sees the
  * change, and finds any work that it made, even if the producer has stopped before telling the
  * workers. The grace period also orders these accesses, which can therefore be relaxed. */
-void maintenance_note_activity(struct spine_owner *owner, keel_spine *spine)
+void maintenance_note_activity(struct spine_owner *owner, keel_spine *spine, bool brings_rows)
 {
     (void)owner;
+    if (brings_rows && RELAXED_LOAD(&scheduled(spine)->inflow) != ACTIVITY_BUSY)
+        RELAXED_STORE(&scheduled(spine)->inflow, ACTIVITY_BUSY);
     if (RELAXED_LOAD(&scheduled(spine)->activity) != ACTIVITY_BUSY) {
         RELAXED_STORE(&scheduled(spine)->activity, ACTIVITY_BUSY);
         maintenance_watch(spine);
@@ -47,19 +49,26 @@ struct ticker {
     bool found_busy; /* In this tick. */
 };
 
+/* Returns what it was. */
+static uint8_t cool_down(_Atomic uint8_t *activity)
+{
+    uint8_t seen = RELAXED_LOAD(activity);
+    if (seen != ACTIVITY_QUIET)
+        atomic_compare_exchange_strong_explicit(activity, &seen, (uint8_t)(seen - 1),
+                                                memory_order_relaxed, memory_order_relaxed);
+    return seen;
+}
+
 static void cool(void *context, keel_spine *spine)
 {
     struct ticker *ticker = context;
     struct scheduler *scheduler = ticker->scheduler;
     table_unmark(&scheduler->table, scheduled(spine)->slot, MARK_WATCHED);
-    uint8_t activity = RELAXED_LOAD(&scheduled(spine)->activity);
-    ticker->found_busy |= activity == ACTIVITY_BUSY;
-    if (activity != ACTIVITY_QUIET)
-        atomic_compare_exchange_strong_explicit(&scheduled(spine)->activity, &activity,
-                                                (uint8_t)(activity - 1), memory_order_relaxed,
-                                                memory_order_relaxed);
+    ticker->found_busy |= cool_down(&scheduled(spine)->activity) == ACTIVITY_BUSY;
+    cool_down(&scheduled(spine)->inflow);
     /* A merge stays under watch, so that it is finished if its thread stalls. */
     if (RELAXED_LOAD(&scheduled(spine)->activity) != ACTIVITY_QUIET ||
+        RELAXED_LOAD(&scheduled(spine)->inflow) != ACTIVITY_QUIET ||
         (spine_is_merging(spine) && spine_health(spine) == KEEL_OK))
         table_mark(&scheduler->table, scheduled(spine)->slot, MARK_WATCHED);
     /* The workers are signalled even for an old mark, whose thread may have stopped first. */

@@ -11,7 +11,7 @@
 void maintenance_watch(keel_spine *spine);
 
 /* A spine owner's `note_activity`. */
-void maintenance_note_activity(struct spine_owner *owner, keel_spine *spine);
+void maintenance_note_activity(struct spine_owner *owner, keel_spine *spine, bool brings_rows);
 
 /* The thread's function. It returns after rcu_close(), once nothing is left to free. */
 void *maintenance_main(void *scheduler);

@@ -13,7 +13,7 @@ keel_status scheduler_refusal(const struct scheduler *scheduler)
 struct effort scheduler_effort(keel_spine *spine)
 {
     return (struct effort){.idle = scheduler_of(spine)->worker_count != 0 &&
-                                   RELAXED_LOAD(&scheduled(spine)->activity) == ACTIVITY_QUIET};
+                                   RELAXED_LOAD(&scheduled(spine)->inflow) == ACTIVITY_QUIET};
 }
 
 void scheduler_mark_ready(keel_spine *spine)

@@ -8,6 +8,7 @@
 #ifndef KEEL_RUNTIME_SCHED_SCHEDULER_H
 #define KEEL_RUNTIME_SCHED_SCHEDULER_H
 
+#include "runtime/sched/rate_limit.h"
 #include "runtime/sched/table.h"
 #include "spine/work.h"
 
@@ -21,6 +22,7 @@ struct scheduler {
     _Atomic bool wants_spills;  /* Some insert was refused for overdraft. */
     _Atomic uint32_t next_slot; /* Where fuel_spend_in_turns() goes on. */
     _Atomic uint64_t parks;
+    struct rate_limit rate_limit;
     struct eventcount work_wakeups;
     struct table table;
 };
@@ -43,7 +45,7 @@ static inline keel_status scheduler_check_open(struct scheduler *scheduler)
     return scheduler_is_closed(scheduler) ? scheduler_refusal(scheduler) : KEEL_OK;
 }
 
-/* The effort that a worker gives a spine: idle merges too, once the spine is quiet. */
+/* The effort that a worker gives a spine: idle merges too, once no rows have come for a while. */
 struct effort scheduler_effort(keel_spine *spine);
 
 /* Marks a spine as having work, and wakes the workers if the mark is new. */

@@ -11,7 +11,7 @@
 
 #include <keel/runtime.h>
 
-/* How lately a spine was inserted into, or had a hold moved; see maintenance.c. */
+/* How lately something happened to a spine; see maintenance.c. */
 enum activity {
     ACTIVITY_QUIET,
     ACTIVITY_COOLING,
@@ -25,7 +25,8 @@ struct scheduled_spine {
     struct visitors callbacks; /* Threads in the host's `on_event` for this spine. */
     uint32_t slot;
     struct eventcount waiters; /* For keel_spine_wait(). */
-    _Atomic uint8_t activity;  /* An `enum activity`. */
+    _Atomic uint8_t activity;  /* An `enum activity`: of any change by the host, */
+    _Atomic uint8_t inflow;    /* and of inserts that had rows. */
     _Atomic bool wants_room;   /* An insert was refused, and awaits KEEL_EVENT_ROOM. */
     _Atomic uint64_t stalls;
 };

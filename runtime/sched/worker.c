@@ -36,6 +36,31 @@ static void stock_frames(struct arena *arena)
         page_pool_stock(&arena->pages, min_size(STOCK_RATIO * live.capacity, MAX_STOCK_BYTES));
 }
 
+/* A failure becomes the spine's error. */
+static void take_turn(struct scheduler *scheduler, keel_spine *spine)
+{
+    struct effort effort = scheduler_effort(spine);
+    struct spent spent;
+    for (uint64_t total = 0; total < TURN_FUEL; total += spent.fuel) {
+        keel_status status = fuel_step(&spent, spine, effort);
+        rate_limit_charge(&scheduler->rate_limit, spent.written_bytes);
+        if (status != KEEL_OK || spent.fuel == 0 || rate_limit_due_ns(&scheduler->rate_limit) != 0)
+            return;
+    }
+}
+
+/* Returns whether it had to. Any signal ends the wait, and so does a new limit. */
+static bool wait_for_rate(struct scheduler *scheduler, uint32_t seen)
+{
+    uint64_t due_ns = rate_limit_due_ns(&scheduler->rate_limit);
+    if (due_ns == 0)
+        return false;
+    uint64_t start_ns = clock_ns();
+    eventcount_wait(&scheduler->work_wakeups, seen, due_ns);
+    RELAXED_ADD(&scheduler->rate_limit.waited_ns, clock_ns() - start_ns);
+    return true;
+}
+
 static void *worker_main(void *argument)
 {
     const struct worker *worker = argument;
@@ -50,10 +75,13 @@ static void *worker_main(void *argument)
         slot = table_next(table, slot, MARK_READY);
         if (slot == NO_SLOT)
             slot = table_next(table, 0, MARK_READY);
+        if (slot != NO_SLOT && wait_for_rate(scheduler, seen)) {
+            slot--;
+            continue;
+        }
         keel_spine *spine = slot == NO_SLOT ? NULL : table_visit(table, slot, MARK_READY);
         if (spine) {
-            /* A failure is now the spine's error. */
-            (void)fuel_spend(&(keel_work){0}, spine, TURN_FUEL, scheduler_effort(spine));
+            take_turn(scheduler, spine);
             table_leave(table, spine);
             stock_frames(scheduler->arena);
         } else if (slot == NO_SLOT) {

@@ -33,7 +33,7 @@ static bool times_vary(const struct shape *shape, const struct column *image)
 }
 
 keel_status run_audit(const struct shape *shape, const struct run *run, uint32_t first,
-                      const struct description *description)
+                      uint32_t end, const struct description *description)
 {
     keel_time floor = frontier_floor(description->since);
     /* Diffs that would grow too large stay in equal rows. */
@@ -44,7 +44,7 @@ keel_status run_audit(const struct shape *shape, const struct run *run, uint32_t
         TRY(chunk_open(&last, shape, run->entries[first - 1].chunk));
         last_row = run->entries[first - 1].rows - 1;
     }
-    for (const struct run_entry *entry = &run->entries[first]; entry < &run->entries[run->count];
+    for (const struct run_entry *entry = &run->entries[first]; entry < &run->entries[end];
          entry++) {
         const struct column *image = NULL;
         TRY(chunk_open(&image, shape, entry->chunk));

@@ -4,9 +4,9 @@
 
 #include "spine/batch/batch.h"
 
-/* Checks that the rows of `run` from chunk `first` on are in order, at times that
+/* Checks that the rows of `run` in the chunks [first, end) are in order, at times that
  * `description` allows. Fails with KEEL_E_CHECK. */
 keel_status run_audit(const struct shape *shape, const struct run *run, uint32_t first,
-                      const struct description *description);
+                      uint32_t end, const struct description *description);
 
 #endif

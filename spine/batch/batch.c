@@ -28,28 +28,53 @@ static keel_batch *allocate(struct payer payer, const struct shape *shape,
     batch->shape = shape;
     batch->description = description_copy((keel_time *)&batch->parts[parts], description);
     batch->totals.memory = block_footprint(&batch->block);
-    batch->sum.known = batch->sum.weighed = true;
     batch->inserts = 1;
     return batch;
 }
 
-static void add_part(keel_batch *batch, struct part part)
+/* `sum` may be NULL. */
+static void add_part(keel_batch *batch, struct sum *sum, struct part part)
 {
-    batch->parts[batch->part_count++] = part;
-    totals_add(&batch->totals, &part.run->totals);
-    for (uint32_t chunk = 0; chunk < part.run->count; chunk++) {
-        run_prefetch(part.run, chunk, sizeof(struct chunk));
-        sum_add(batch->shape, &batch->sum, &part.run->entries[chunk].chunk->summary.sum);
+    const struct run *run = part.run;
+    part.in_memory = run->in_memory;
+    part.rows = run->totals.rows;
+    part.raw_bytes = run->totals.raw_bytes;
+    part.repeat_bytes = part.retraction_bytes = 0;
+    for (uint32_t chunk = 0; chunk < run->count; chunk++) {
+        run_prefetch(run, chunk, sizeof(struct chunk));
+        const struct chunk_summary *summary = &run->entries[chunk].chunk->summary;
+        part.repeat_bytes += chunk_share(batch->shape, summary, summary->repeats);
+        part.retraction_bytes += chunk_share(batch->shape, summary, summary->retractions);
+        if (sum)
+            sum_add(batch->shape, sum, &summary->sum);
     }
+    batch->parts[batch->part_count++] = part;
+    totals_add(&batch->totals, &run->totals);
+}
+
+keel_batch *batch_new_staged(struct payer payer, const struct shape *shape,
+                             const struct description *description, const struct part *parts,
+                             size_t count, const struct stage *stage)
+{
+    size_t extra_bytes = sizeof(struct sum) + (stage ? sizeof *stage : 0);
+    keel_batch *batch = allocate(payer, shape, description, count, extra_bytes);
+    if (!batch)
+        return NULL;
+    struct sum *sum = (void *)((char *)batch + batch->block.size - extra_bytes);
+    *sum = SUM_ZERO;
+    batch->sum = sum;
+    batch->stage = stage ? memcpy(sum + 1, stage, sizeof *stage) : NULL;
+    for (size_t i = 0; i < count; i++) {
+        run_retain(parts[i].run);
+        add_part(batch, sum, parts[i]);
+    }
+    return batch;
 }
 
 keel_batch *batch_new(struct payer payer, const struct shape *shape,
                       const struct description *description, const struct part *parts, size_t count)
 {
-    keel_batch *batch = allocate(payer, shape, description, count, 0);
-    for (size_t i = 0; batch && i < count; i++)
-        add_part(batch, (struct part){run_retain(parts[i].run), parts[i].epoch});
-    return batch;
+    return batch_new_staged(payer, shape, description, parts, count, NULL);
 }
 
 keel_status batch_new_small(keel_batch **batch, const struct description *description,
@@ -70,7 +95,8 @@ keel_status batch_new_small(keel_batch **batch, const struct description *descri
     image_write(chunk, rows, &plan, NULL);
     block_embed(&run->block, &(*batch)->block);
     run_init(run, rows->shape, &chunk, 1, filter_words);
-    add_part(*batch, (struct part){run, 0});
+    add_part(*batch, NULL, (struct part){.run = run});
+    (*batch)->sum = &chunk->summary.sum;
     (*batch)->small = true;
     return KEEL_OK;
 }
@@ -94,27 +120,23 @@ void keel_batch_release(keel_batch *batch)
         return;
     for (uint32_t i = 0; i < batch_outer_parts(batch); i++)
         run_release(batch->parts[i].run);
-    file_release(RELAXED_LOAD(&batch->file));
+    file_release(batch->file);
     rcu_free(&batch->block);
 }
 
 static keel_status copy_chunks(struct chunks *chunks, const struct shape *shape,
-                               const struct run *run, struct file *file)
+                               const struct run *run)
 {
     for (uint32_t i = 0; i < run->count; i++) {
-        struct chunk *chunk = run->entries[i].chunk;
-        if (file && chunk->file == file)
-            chunk_retain(chunk);
-        else
-            TRY(chunk_copy(&chunk, chunks->scratch->payer, shape, chunk, file));
+        struct chunk *chunk = NULL;
+        TRY(chunk_copy(&chunk, chunks->scratch->payer, shape, run->entries[i].chunk, NULL));
         TRY(chunks_push(chunks, chunk));
     }
     return KEEL_OK;
 }
 
-keel_status batch_copy_as(keel_batch **copy, struct payer payer, const struct shape *shape,
-                          const keel_batch *batch, const struct description *description,
-                          struct file *file)
+keel_status batch_copy(keel_batch **copy, struct payer payer, const struct shape *shape,
+                       const keel_batch *batch, const struct description *description)
 {
     struct scratch scratch;
     scratch_init(&scratch, payer, NULL, 0);
@@ -123,8 +145,8 @@ keel_status batch_copy_as(keel_batch **copy, struct payer payer, const struct sh
     struct chunks chunks = {.scratch = &scratch};
     uint32_t count = 0;
     for (; status == KEEL_OK && count < batch->part_count; count++) {
-        parts[count].epoch = batch->parts[count].epoch;
-        status = copy_chunks(&chunks, shape, batch->parts[count].run, file);
+        parts[count] = (struct part){.epoch = batch->parts[count].epoch};
+        status = copy_chunks(&chunks, shape, batch->parts[count].run);
         status = chunks_finish(&parts[count].run, &chunks, shape, status);
     }
     *copy = status == KEEL_OK ? batch_new(payer, shape, description, parts, count) : NULL;
@@ -132,32 +154,24 @@ keel_status batch_copy_as(keel_batch **copy, struct payer payer, const struct sh
         run_release(parts[i].run);
     scratch_clear(&scratch);
     TRY(status);
-    if (!*copy)
-        return KEEL_E_MEMORY;
-    if (file && count != 0)
-        atomic_init(&(*copy)->file, file_retain(file));
-    return KEEL_OK;
+    return *copy ? KEEL_OK : KEEL_E_MEMORY;
 }
 
-keel_status batch_copy(keel_batch **copy, struct payer payer, const keel_batch *batch,
-                       struct file *file)
-{
-    return batch_copy_as(copy, payer, batch->shape, batch, &batch->description, file);
-}
-
-/* Adds up what `visit` returns for each block. */
+/* Adds up what `visit` returns for each block that needs a lease. */
 SPECIALISED size_t visit_blocks(keel_batch *batch, size_t (*visit)(struct block *))
 {
+    bool headers = batch->totals.file_bytes == 0;
     size_t total = 0;
     for (uint32_t i = 0; i < batch_outer_parts(batch); i++) {
         struct run *run = batch->parts[i].run;
-        for (uint32_t chunk = 0; chunk < run->count; chunk++) {
-            run_prefetch(run, chunk, 1);
-            total += visit(&run->entries[chunk].chunk->block);
+        for (uint32_t c = 0; run->in_memory && c < run->count; c++) {
+            run_prefetch(run, c, 1);
+            if (run->entries[c].resident != 0)
+                total += visit(&run->entries[c].chunk->block);
         }
-        total += visit(&run->block);
+        total += headers ? visit(&run->block) : 0;
     }
-    return total + visit(&batch->block);
+    return total + (headers ? visit(&batch->block) : 0);
 }
 
 static size_t refused_lease(struct block *block)
@@ -216,7 +230,7 @@ keel_batch_info batch_info(const keel_batch *batch)
         .runs = batch->part_count,
         .memory = batch->totals.memory,
         .file_bytes = batch->totals.file_bytes,
-        .sum = sum_export(&batch->sum),
+        .sum = sum_export(batch->sum),
     };
 }
 
@@ -275,7 +289,7 @@ static keel_status share_run(struct run **run, const struct shape *shape, struct
         return KEEL_OK;
     }
     struct chunks chunks = {.scratch = scratch};
-    return chunks_finish(run, &chunks, shape, chunks_share(&chunks, *run, 0));
+    return chunks_finish(run, &chunks, shape, chunks_share(&chunks, *run, 0, 1));
 }
 
 keel_status keel_batch_combine(keel_batch **batch, keel_batch *const *parts, size_t count)

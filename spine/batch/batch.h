@@ -18,6 +18,35 @@
 struct part {
     struct run *run;
     uint32_t epoch;
+    bool advanced : 1; /* All its rows were merged at its batch's `since`. */
+    bool flat : 1;   /* It was merged at a `since` past all its times, so it has no old versions. */
+    bool sparse : 1; /* It has chunks in files that are mostly dead; see file_shares.h. */
+    /* The policy cannot follow `run`, so batch_new() copies here what it needs. */
+    bool in_memory : 1;
+    uint64_t rows;
+    uint64_t raw_bytes;
+    uint64_t repeat_bytes; /* This and the next are shares of `raw_bytes`; see chunk_summary. */
+    uint64_t retraction_bytes;
+};
+
+/* What pays for a merge; see spine/state/policy.c. */
+enum charge {
+    CHARGE_NOTHING,
+    CHARGE_READS,
+    CHARGE_GUESS,
+};
+
+/* Where a merge that goes in stages has got to, in the batch that is the result of one. */
+struct stage {
+    uint64_t merged_rows; /* The input consumed so far. */
+    uint64_t rows_left;
+    size_t retained_bytes; /* The output that is in memory. */
+    uint32_t first_run;    /* The parts that are still being merged. */
+    uint32_t run_count;
+    uint32_t output_chunks; /* The first of those parts begins with the output so far. */
+    enum charge charge;
+    bool spilled;
+    bool thorough;
 };
 
 struct keel_batch {
@@ -25,18 +54,16 @@ struct keel_batch {
     uint64_t id;
     const struct shape *shape; /* Lives as long as the account of `block`. */
     struct description description;
-    struct totals totals; /* Its own header included. */
-    struct sum sum;
-    /* The file that holds its rows: where its chunks are, or for a batch in memory, the copy that a
-     * store made to publish it. Set once, and owned. */
-    _Atomic(struct file *) file;
-    uint64_t inserts;     /* The inserts that it covers. */
-    uint64_t since_rank;  /* Orders `since` among one spine's batches; see spine/state/holds.h. */
-    uint64_t merged_rows; /* If it is the result of a stage, the input consumed so far; else 0. */
-    bool has_output : 1;  /* Its first part is the output of those stages. */
-    bool overdrawn : 1;   /* It has rows, and was sealed without a lease for all of them. */
-    bool fresh : 1;       /* It came from a batcher, or from combining such. */
-    bool view : 1;        /* A merger's partial output. */
+    struct totals totals;  /* Its own header included. */
+    const struct sum *sum; /* In the same block. */
+    /* A store's record of where the batch is published. Owned, and used under its lock. */
+    struct file *file;
+    uint64_t inserts;    /* The inserts that it covers. */
+    uint64_t since_rank; /* Orders `since` among one spine's batches; see spine/state/holds.h. */
+    const struct stage *stage; /* NULL unless it is partly merged. */
+    bool overdrawn : 1;        /* It has rows in memory for which a lease was refused. */
+    bool fresh : 1;            /* It came from a batcher, or from combining such. */
+    bool view : 1;             /* A merger's partial output. */
     bool small : 1;
     uint32_t part_count;
     struct part parts[];
@@ -47,6 +74,11 @@ struct keel_batch {
 keel_batch *batch_new(struct payer payer, const struct shape *shape,
                       const struct description *description, const struct part *parts,
                       size_t count);
+
+/* The same for the result of a stage, if `stage` is not NULL. */
+keel_batch *batch_new_staged(struct payer payer, const struct shape *shape,
+                             const struct description *description, const struct part *parts,
+                             size_t count, const struct stage *stage);
 
 /* The most that is made a small batch: too few rows for an index, and few enough bytes that they
  * may wait with the header for a grace period. */
@@ -60,21 +92,16 @@ enum {
 keel_status batch_new_small(keel_batch **batch, const struct description *description,
                             const struct rows *rows, struct scratch *scratch);
 
-/* Makes an equal batch, with a new id, whose chunks are all in `file`, or all new copies in memory
- * if that is NULL. Chunks already in `file` are shared. The caller finishes the file. */
-keel_status batch_copy(keel_batch **copy, struct payer payer, const keel_batch *batch,
-                       struct file *file);
-
-/* The same under another description, and an equal shape that `payer` keeps alive. */
-keel_status batch_copy_as(keel_batch **copy, struct payer payer, const struct shape *shape,
-                          const keel_batch *batch, const struct description *description,
-                          struct file *file);
+/* Copies a batch into memory, under another description and an equal shape that `payer` keeps
+ * alive. */
+keel_status batch_copy(keel_batch **copy, struct payer payer, const struct shape *shape,
+                       const keel_batch *batch, const struct description *description);
 
 /* Leases and settles a new batch in memory that no merge made, and notes if it is overdrawn. */
 void batch_hand_over(keel_batch *batch);
 
-/* Leases every block of a batch in memory, as overdraft where that is refused. Returns whether none
- * was. */
+/* Leases a batch's chunks in memory, and if it has no others its headers too, as overdraft where
+ * that is refused. Returns whether none was. */
 bool batch_lease(keel_batch *batch);
 
 /* Turns all of a batch's overdraft into leases, or refuses with KEEL_E_LIMIT. */
@@ -88,6 +115,23 @@ keel_batch_info batch_info(const keel_batch *batch);
 static inline uint32_t batch_epochs(const keel_batch *batch)
 {
     return batch->part_count ? batch->parts[batch->part_count - 1].epoch + 1 : 0;
+}
+
+/* The raw bytes of its retractions, delete markers and old versions. */
+static inline uint64_t batch_churn_bytes(const keel_batch *batch)
+{
+    uint64_t bytes = 0;
+    for (uint32_t i = 0; i < batch->part_count; i++)
+        bytes += batch->parts[i].retraction_bytes + batch->parts[i].repeat_bytes;
+    return bytes;
+}
+
+static inline size_t batch_chunk_count(const keel_batch *batch)
+{
+    size_t count = 0;
+    for (uint32_t i = 0; i < batch->part_count; i++)
+        count += batch->parts[i].run->count;
+    return count;
 }
 
 /* A new id, for a batch or a merger. */

@@ -5,8 +5,7 @@
 void totals_add(struct totals *total, const struct totals *part)
 {
     total->rows += part->rows;
-    total->repeats += part->repeats;
-    total->retractions += part->retractions;
+    total->raw_bytes += part->raw_bytes;
     total->file_bytes += part->file_bytes;
     footprint_add(&total->memory, part->memory);
 }
@@ -132,6 +131,7 @@ void run_init(struct run *run, const struct shape *shape, struct chunk *const *c
                     ? shared_bytes(chunks[0]->summary.fence, chunks[count - 1]->summary.fence)
                     : 0;
     run->hashed = is_hashed(shape, chunks, count);
+    run->in_memory = false;
     unsigned varying = 0;
     uint64_t *heads = (uint64_t *)&run->entries[count];
     struct totals totals = {.memory = block_footprint(&run->block)};
@@ -141,8 +141,9 @@ void run_init(struct run *run, const struct shape *shape, struct chunk *const *c
         const struct chunk_summary *summary = &chunks[i]->summary;
         run->entries[i] = entry_of(shape, chunks[i], run->hashed, totals.rows);
         varying |= fields_unlike(shape, image_in_memory(chunks[i]), image_in_memory(chunks[0]));
+        run->in_memory |= !chunks[i]->file;
         heads[i] = fence_head(summary->fence, run->skip);
-        totals_add(&totals, &(struct totals){summary->rows, summary->repeats, summary->retractions,
+        totals_add(&totals, &(struct totals){summary->rows, chunk_raw_bytes(shape, summary),
                                              chunks[i]->file ? summary->image_bytes : 0,
                                              block_footprint(&chunks[i]->block)});
     }
@@ -179,6 +180,19 @@ void run_release(struct run *run)
     block_free(&run->block);
 }
 
+void run_times(keel_time *least, keel_time *greatest, const struct run *run)
+{
+    *least = run->entries[0].chunk->summary.least;
+    *greatest = run->entries[0].chunk->summary.greatest;
+    for (uint32_t i = 1; i < run->count; i++) {
+        const struct chunk_summary *summary = &run->entries[i].chunk->summary;
+        for (unsigned d = 0; d < KEEL_MAX_TIME_DIMS; d++) {
+            least->at[d] = min_u64(least->at[d], summary->least.at[d]);
+            greatest->at[d] = max_u64(greatest->at[d], summary->greatest.at[d]);
+        }
+    }
+}
+
 void run_settle(struct run *run)
 {
     if (RELAXED_LOAD(&run->block.state) == BLOCK_SETTLED)
@@ -190,9 +204,9 @@ void run_settle(struct run *run)
     block_set_state(&run->block, BLOCK_SETTLED);
 }
 
-keel_status chunks_share(struct chunks *chunks, const struct run *run, uint32_t first)
+keel_status chunks_share(struct chunks *chunks, const struct run *run, uint32_t first, uint32_t end)
 {
-    for (uint32_t i = first; run && i < run->count; i++) {
+    for (uint32_t i = first; i < end; i++) {
         run_prefetch(run, i, 1);
         struct chunk *chunk = run->entries[i].chunk;
         if (block_is_embedded(&chunk->block))
@@ -217,4 +231,14 @@ keel_status chunks_finish(struct run **run, struct chunks *chunks, const struct 
         chunk_release(chunks->items[i]);
     chunks->count = 0;
     return status;
+}
+
+struct position run_position_of(const struct run *run, uint64_t row)
+{
+    uint32_t chunk = 0;
+    for (uint32_t end = run->count; end - chunk > 1;) {
+        uint32_t middle = chunk + (end - chunk) / 2;
+        *(run->entries[middle].rows_before <= row ? &chunk : &end) = middle;
+    }
+    return (struct position){chunk, (uint32_t)(row - run->entries[chunk].rows_before)};
 }

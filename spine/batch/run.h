@@ -7,8 +7,7 @@
 /* What some chunks add up to. */
 struct totals {
     uint64_t rows;
-    uint64_t repeats;
-    uint64_t retractions;
+    uint64_t raw_bytes; /* See chunk_raw_bytes(). */
     uint64_t file_bytes;
     keel_footprint memory;
 };
@@ -46,6 +45,7 @@ struct run {
      * the first has. */
     uint16_t varying;
     bool hashed;
+    bool in_memory; /* Some chunk is. */
     /* A filter of all its keys, or 0. It turns a key away with no search for a chunk. */
     uint16_t filter_words;
     struct interpolation line;
@@ -77,6 +77,11 @@ struct position {
     uint32_t row;
 };
 
+struct run_range {
+    struct position at;
+    struct position end;
+};
+
 /* Takes over the references in `chunks`, unless it returns NULL with a message. */
 struct run *run_new(struct payer payer, const struct shape *shape, struct chunk *const *chunks,
                     size_t count);
@@ -103,6 +108,9 @@ static inline size_t run_filter_words(size_t keys)
 
 void run_release(struct run *run);
 
+/* The least and the greatest of each time coordinate. */
+void run_times(keel_time *least, keel_time *greatest, const struct run *run);
+
 /* Moves a run and its chunks to BLOCK_SETTLED. */
 void run_settle(struct run *run);
 
@@ -113,9 +121,10 @@ static inline uint64_t totals_bytes(const struct totals *totals)
     return totals->memory.size + totals->file_bytes;
 }
 
-/* Adds new references to the chunks of `run`, which may be NULL, from `first` on. One that is
- * embedded in its batch is copied. */
-keel_status chunks_share(struct chunks *chunks, const struct run *run, uint32_t first);
+/* Adds new references to the chunks [first, end) of `run`. One that is embedded in its batch is
+ * copied. */
+keel_status chunks_share(struct chunks *chunks, const struct run *run, uint32_t first,
+                         uint32_t end);
 
 /* Empties the list: into a run if `status` is KEEL_OK and there are any chunks, else away. */
 keel_status chunks_finish(struct run **run, struct chunks *chunks, const struct shape *shape,
@@ -164,6 +173,23 @@ static inline bool position_before(struct position a, struct position b)
     return a.chunk != b.chunk ? a.chunk < b.chunk : a.row < b.row;
 }
 
+static inline bool run_range_is_empty(struct run_range range)
+{
+    return !position_before(range.at, range.end);
+}
+
+static inline bool run_range_is_whole(const struct run *run, struct run_range range)
+{
+    return (range.at.chunk | range.at.row) == 0 && range.end.chunk == run->count;
+}
+
+/* What two ranges have in common, which may be nothing. */
+static inline struct run_range run_range_within(struct run_range a, struct run_range b)
+{
+    return (struct run_range){position_before(a.at, b.at) ? b.at : a.at,
+                              position_before(a.end, b.end) ? a.end : b.end};
+}
+
 /* `row` may be one past the chunk's last. */
 static inline struct position run_position(const struct run *run, uint32_t chunk, uint32_t row)
 {
@@ -176,5 +202,8 @@ static inline uint64_t run_rows_before(const struct run *run, struct position po
     return position.chunk < run->count ? run->entries[position.chunk].rows_before + position.row
                                        : run->totals.rows;
 }
+
+/* The inverse of run_rows_before(), for a row that the run has. */
+struct position run_position_of(const struct run *run, uint64_t row);
 
 #endif

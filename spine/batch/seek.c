@@ -74,14 +74,6 @@ static struct row_range tied_chunks(const struct shape *shape, const struct run 
                               head == UINT64_MAX ? run->count : run_search_heads(run, head + 1)};
 }
 
-static int compare_fences(const uint64_t *a, const uint64_t *b)
-{
-    size_t word = 0;
-    while (word + 1 < FENCE_WORDS && a[word] == b[word])
-        word++;
-    return compare_u64(a[word], b[word]);
-}
-
 keel_status run_seek_chunk(uint32_t *chunk, const struct shape *shape, const struct run *run,
                            const struct boundary *boundary)
 {
@@ -91,7 +83,7 @@ keel_status run_seek_chunk(uint32_t *chunk, const struct shape *shape, const str
         fence_of(fence, shape, boundary->pair.key);
     while (tied.first < tied.end) {
         uint32_t middle = tied.first + (tied.end - tied.first) / 2;
-        int order = compare_fences(run->entries[middle].chunk->summary.fence, fence);
+        int order = fence_compare(run->entries[middle].chunk->summary.fence, fence);
         struct pair last;
         if (order == 0)
             TRY(run_last_pair(&last, shape, run, middle));

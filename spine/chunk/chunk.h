@@ -19,7 +19,7 @@ struct chunk_summary {
     uint32_t rows;        /* At least one. */
     uint32_t image_bytes; /* A multiple of 8. */
     uint32_t repeats;     /* Rows with the same key and value as the next row of the run. */
-    uint32_t retractions; /* Rows whose first built-in lane is negative. */
+    uint32_t retractions; /* Rows whose first built-in lane is negative, or delete markers. */
     /* The last key: an integer in word 0, or its first bytes as heads. */
     uint64_t fence[FENCE_WORDS];
     keel_time least; /* Of each time coordinate. */
@@ -39,6 +39,22 @@ struct chunk {
 
 /* The most that an image takes, unless it holds a single row. */
 #define CHUNK_IMAGE_BYTES (FRAME_BYTES - sizeof(struct chunk))
+
+/* The size that the policy goes by, which merging does not change: eight bytes for each cell, and
+ * where some cells are bytes, the image as well. */
+static inline uint64_t chunk_raw_bytes(const struct shape *shape,
+                                       const struct chunk_summary *summary)
+{
+    return summary->rows * shape_row_bytes(shape) +
+           (shape->bytes_fields != 0 ? summary->image_bytes : 0);
+}
+
+/* The same for some of its rows, if they are of average size. */
+static inline uint64_t chunk_share(const struct shape *shape, const struct chunk_summary *summary,
+                                   uint32_t rows)
+{
+    return rows != 0 ? chunk_raw_bytes(shape, summary) * rows / summary->rows : 0;
+}
 
 /* Each returns NULL with a message if memory is short. chunk_new() leaves the image to the caller;
  * chunk_in_file() takes its own reference to `file`. */
@@ -111,6 +127,14 @@ static inline keel_time image_time(const struct shape *shape, const struct colum
 
 /* Writes the fence of a key. */
 void fence_of(uint64_t fence[FENCE_WORDS], const struct shape *shape, keel_datum key);
+
+static inline int fence_compare(const uint64_t a[FENCE_WORDS], const uint64_t b[FENCE_WORDS])
+{
+    size_t word = 0;
+    while (word + 1 < FENCE_WORDS && a[word] == b[word])
+        word++;
+    return compare_u64(a[word], b[word]);
+}
 
 /* The eight bytes of a fence that follow the first `skip`. */
 static inline uint64_t fence_head(const uint64_t fence[FENCE_WORDS], uint32_t skip)

@@ -6,6 +6,12 @@
 #include "spine/data/shape.h"
 #include "spine/kernels/narrow.h"
 
+/* Rows, or where a comment says so, stored keys or chunks. */
+struct row_range {
+    uint32_t first;
+    uint32_t end;
+};
+
 keel_datum column_decode_cell(const struct column *image, const struct column *column,
                               uint32_t row);
 

@@ -14,6 +14,7 @@ struct extent {
 struct file {
     struct block block;
     const struct file_ops *ops;
+    _Atomic uint64_t bytes; /* What it keeps on the disk, however few of its chunks are left. */
 };
 
 /* Any number of threads may call these at once. */

@@ -99,6 +99,10 @@ static void summarise(struct chunk_summary *summary, const struct rows *rows,
         summary->retractions = lane->column.base >= SIGN_BIT ? plan->count : 0;
     else if (!shape->stated.diff)
         summary->retractions = (uint32_t)shape->kernels->count_negative(lane->ints, plan->count);
+    else if (shape_has_delete_markers(shape))
+        for (size_t row = first; row < end; row++)
+            summary->retractions += shape->stated.diff->is_delete(
+                shape->stated.diff->context, rows_cell(rows, shape->first_diff, row));
 }
 
 void image_write(struct chunk *chunk, const struct rows *rows, const struct image_plan *plan,
@@ -113,5 +117,5 @@ void image_write(struct chunk *chunk, const struct rows *rows, const struct imag
         layout_write(&image[field], image, &used, shape->kernels, &plan->layouts[field]);
     if (used < plan->index.filter_at)
         memset((char *)image + used, 0, plan->index.filter_at - used);
-    chunk->summary.sum = image_sum(shape, image, plan->count);
+    chunk->summary.sum = image_sum(shape, image, (struct row_range){0, plan->count});
 }

@@ -74,16 +74,16 @@ static void sum_piece(struct sum *sum, const struct piece *piece)
     sum_add_lanes(sum, lanes, shape->stated.diff_lanes);
 }
 
-struct sum image_sum(const struct shape *shape, const struct column *image, uint32_t rows)
+struct sum image_sum(const struct shape *shape, const struct column *image, struct row_range rows)
 {
     struct sum sum = {.known = true, .weighed = shape->strong};
     const struct column *diffs = &image[shape->first_diff];
     if (!shape->strong && shape->stated.diff_lanes == 1 && diffs->form == FORM_CONSTANT) {
-        sum_add_lanes(&sum, &(uint64_t){diffs->base * rows}, 1);
+        sum_add_lanes(&sum, &(uint64_t){diffs->base * (rows.end - rows.first)}, 1);
         return sum;
     }
-    for (uint32_t first = 0; first < rows && sum.known; first += GROUP_ROWS)
+    for (uint32_t first = rows.first; first < rows.end && sum.known; first += GROUP_ROWS)
         sum_piece(&sum, &(struct piece){shape, image, first,
-                                        (uint32_t)min_size(rows - first, GROUP_ROWS)});
+                                        (uint32_t)min_size(rows.end - first, GROUP_ROWS)});
     return sum;
 }

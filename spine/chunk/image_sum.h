@@ -6,6 +6,6 @@
 #include "spine/data/diff.h"
 
 /* The sum of an image's diffs, weighed if the shape asks for the strong check. */
-struct sum image_sum(const struct shape *shape, const struct column *image, uint32_t rows);
+struct sum image_sum(const struct shape *shape, const struct column *image, struct row_range rows);
 
 #endif

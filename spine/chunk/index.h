@@ -30,12 +30,6 @@ struct index {
     uint16_t tags[]; /* (head - base) >> shift, of every (1 << stride_log)th stored key. */
 };
 
-/* Rows, or where a comment says so, stored keys. */
-struct row_range {
-    uint32_t first;
-    uint32_t end;
-};
-
 static inline const struct index *index_of(const struct shape *shape, const struct column *image,
                                            uint32_t rows)
 {

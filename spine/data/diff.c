@@ -3,8 +3,14 @@
 #include <inttypes.h>
 #include <stdio.h>
 
+enum {
+    LARGE_DIFF_BYTES = 1024,
+    MAX_OPERANDS = 34, /* Each is under half the size of the one before. */
+};
+
 struct keel_diff_writer {
     struct scratch *scratch; /* NULL when the result is a sum, which must fit `sum`. */
+    struct scratch *own;     /* For a large result. */
     uint64_t *sum;
     size_t most_bytes;
     keel_datum result;
@@ -21,17 +27,24 @@ void *keel_diff_reserve(keel_diff_writer *out, size_t size)
     } else if (size > out->most_bytes) {
         out->status = KEEL_E_LIMIT;
     } else {
-        room = scratch_take(out->scratch, size);
+        room = scratch_take(size >= LARGE_DIFF_BYTES ? out->own : out->scratch, size);
         out->status = room ? KEEL_OK : KEEL_E_MEMORY;
     }
     out->result = datum_bytes(room, size);
     return room;
 }
 
-static keel_status compose(keel_datum *result, const keel_diff_type *type, struct scratch *scratch,
-                           size_t most_bytes, keel_datum older, keel_datum newer)
+/* A diff that waits to be composed. A large one that composition made is freed when it has been. */
+struct operand {
+    keel_datum diff;
+    struct scratch own;
+};
+
+static keel_status compose(struct operand *result, const keel_diff_type *type,
+                           struct scratch *scratch, size_t most_bytes, keel_datum older,
+                           keel_datum newer)
 {
-    keel_diff_writer out = {.scratch = scratch, .most_bytes = most_bytes};
+    keel_diff_writer out = {.scratch = scratch, .own = &result->own, .most_bytes = most_bytes};
     bool composed = type->compose(type->context, &out, older, newer);
     TRY(out.status);
     if (!composed)
@@ -42,30 +55,85 @@ static keel_status compose(keel_datum *result, const keel_diff_type *type, struc
     if (type->size && out.result.size != type->size)
         return FAIL(KEEL_E_COMPOSE, "the diff type \"%s\" composed %zu bytes, not its %zu",
                     type->name, (size_t)out.result.size, type->size);
-    *result = out.result;
+    result->diff = out.result;
     return KEEL_OK;
 }
 
-/* Pairwise, so that diffs which grow are copied log n times and not n. */
+struct composer {
+    const keel_diff_type *type;
+    struct scratch *scratch;
+    size_t most_bytes;
+    keel_datum *finished; /* Where the next goes. */
+    size_t depth;
+    struct operand stack[MAX_OPERANDS];
+};
+
+/* Takes the oldest `count` operands as they are. */
+static void finish_operands(struct composer *composer, size_t count)
+{
+    for (size_t i = 0; i < count; i++) {
+        *composer->finished++ = composer->stack[i].diff;
+        scratch_adopt(composer->scratch, &composer->stack[i].own);
+    }
+    composer->depth -= count;
+    memmove(composer->stack, composer->stack + count, composer->depth * sizeof *composer->stack);
+}
+
+static keel_status compose_newest(struct composer *composer)
+{
+    struct operand *older = &composer->stack[composer->depth - 2];
+    struct operand result = {.own.payer = composer->scratch->payer};
+    keel_status status = compose(&result, composer->type, composer->scratch, composer->most_bytes,
+                                 older[0].diff, older[1].diff);
+    if (status != KEEL_OK) {
+        scratch_clear(&result.own);
+        if (status == KEEL_E_LIMIT)
+            finish_operands(composer, composer->depth - 1);
+        return status == KEEL_E_LIMIT ? KEEL_OK : status;
+    }
+    scratch_clear(&older[0].own);
+    scratch_clear(&older[1].own);
+    *older = result;
+    composer->depth--;
+    return KEEL_OK;
+}
+
+static bool newest_are_alike(const struct composer *composer)
+{
+    const struct operand *end = &composer->stack[composer->depth];
+    return composer->depth > 1 && end[-2].diff.size <= 2 * end[-1].diff.size;
+}
+
+/* One pass. Neighbours of like size go first, as in a merge sort, so a diff that grows is copied
+ * log n times, and a long one that gains short ones only once. */
+static keel_status compose_all(struct composer *composer, const keel_datum *diffs, size_t count)
+{
+    for (size_t i = 0; i < count; i++) {
+        composer->stack[composer->depth++] =
+            (struct operand){diffs[i], .own.payer = composer->scratch->payer};
+        while (newest_are_alike(composer) || (composer->depth > 1 && i + 1 == count))
+            TRY(compose_newest(composer));
+    }
+    return KEEL_OK;
+}
+
 keel_status diffs_compose(const struct shape *shape, struct scratch *scratch, size_t most_bytes,
                           keel_datum *diffs, size_t *count)
 {
-    for (size_t before = 0; *count > 1 && *count != before;) {
+    struct composer composer;
+    composer.type = shape->stated.diff;
+    composer.scratch = scratch;
+    composer.most_bytes = most_bytes;
+    composer.depth = 0;
+    keel_status status = KEEL_OK;
+    for (size_t before = 0; status == KEEL_OK && *count > 1 && *count != before;) {
         before = *count;
-        *count = 0;
-        for (size_t i = 0; i < before; i++) {
-            keel_datum *result = &diffs[(*count)++];
-            *result = diffs[i];
-            keel_status status = i + 1 < before ? compose(result, shape->stated.diff, scratch,
-                                                          most_bytes, diffs[i], diffs[i + 1])
-                                                : KEEL_E_LIMIT;
-            if (status == KEEL_OK)
-                i++;
-            else if (status != KEEL_E_LIMIT)
-                return status;
-        }
+        composer.finished = diffs;
+        status = compose_all(&composer, diffs, before);
+        finish_operands(&composer, composer.depth);
+        *count = (size_t)(composer.finished - diffs);
     }
-    return KEEL_OK;
+    return status;
 }
 
 static void sum_forget(struct sum *total)

@@ -41,6 +41,11 @@ static inline bool time_beyond(const keel_time *time, struct frontier frontier)
 bool frontier_at_most(struct frontier a, struct frontier b);
 bool frontier_equal(struct frontier a, struct frontier b);
 
+static inline bool frontier_passes(struct frontier edge, struct frontier bound)
+{
+    return !frontier_at_most(edge, bound);
+}
+
 /* The least of each coordinate; zero for the empty frontier. */
 keel_time frontier_floor(struct frontier frontier);
 

@@ -48,6 +48,8 @@ static keel_status import_diff_type(keel_diff_type *type, const keel_shape *stat
         return FAIL(KEEL_E_ARGUMENT, "a shape has either `diff_lanes` or a `diff` type, not both");
     if (type->size > KEEL_MAX_RECORD_BYTES)
         return FAIL(KEEL_E_LIMIT, "a diff of %zu bytes is more than a record holds", type->size);
+    if (type->commutative && type->is_delete)
+        return FAIL(KEEL_E_ARGUMENT, "a delete marker hides earlier diffs, so it cannot commute");
     if (!type->commutative && stated->time_dims > 1)
         return FAIL(KEEL_E_ARGUMENT,
                     "diffs that are not commutative need totally ordered times, not %u coordinates",

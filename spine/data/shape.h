@@ -58,6 +58,17 @@ static inline bool shape_is_bytes(const struct shape *shape, unsigned field)
     return (shape->bytes_fields >> field) & 1U;
 }
 
+/* What one row adds to a chunk's raw bytes, apart from cells of bytes. */
+static inline uint64_t shape_row_bytes(const struct shape *shape)
+{
+    return shape->fields * sizeof(uint64_t);
+}
+
+static inline bool shape_has_delete_markers(const struct shape *shape)
+{
+    return shape->stated.diff && shape->stated.diff->is_delete;
+}
+
 static inline keel_datum datum_int(uint64_t value)
 {
     return (keel_datum){.u64 = value};

@@ -8,128 +8,211 @@ enum {
     /* A stage's output and its input are in memory together, so this sets the peak. */
     STAGES = 12,
     MIN_STAGE_BYTES = 2 * 1024 * 1024,
+    STAGE_CHUNKS_PER_RUN = 4, /* The end of a stage rewrites one. */
     BUFFER_WORDS = 2048,
 };
 
-/* What a merger is made from. */
-struct inputs {
-    keel_batch *const *batches;
-    size_t count;
-    struct totals totals;
-    struct part *sources;
-    size_t source_count;
-    struct run *earlier;
+/* A merger that is being planned. */
+struct blueprint {
+    keel_batch *const *inputs;
+    size_t input_count;
+    struct input_run *runs;
+    size_t run_count;
+    struct merge_terms terms;
+    uint64_t source_rows;
+    bool ranged;
+    struct plan plan;
     struct output output;
 };
 
-static keel_status gather_sources(struct inputs *inputs, struct scratch *scratch)
+static keel_status gather_runs(struct blueprint *blueprint, struct scratch *scratch)
 {
     size_t parts = 0;
-    for (size_t i = 0; i < inputs->count; i++) {
-        parts += inputs->batches[i]->part_count;
-        totals_add(&inputs->totals, &inputs->batches[i]->totals);
-    }
-    inputs->sources = scratch_take(scratch, parts * sizeof *inputs->sources);
-    if (!inputs->sources)
+    for (size_t i = 0; i < blueprint->input_count; i++)
+        parts += blueprint->inputs[i]->part_count;
+    blueprint->runs = scratch_take(scratch, parts * sizeof *blueprint->runs);
+    if (!blueprint->runs)
         return KEEL_E_MEMORY;
-    const keel_batch *first = inputs->batches[0];
-    if (inputs->count == 1 && first->has_output)
-        inputs->earlier = first->parts[0].run;
     uint32_t epoch = 0;
-    for (size_t i = 0; i < inputs->count; i++) {
-        const keel_batch *batch = inputs->batches[i];
-        for (uint32_t j = inputs->earlier != NULL; j < batch->part_count; j++)
-            inputs->sources[inputs->source_count++] =
-                (struct part){batch->parts[j].run, epoch + batch->parts[j].epoch};
+    for (size_t i = 0; i < blueprint->input_count; i++) {
+        const keel_batch *batch = blueprint->inputs[i];
+        for (const struct part *part = batch->parts; part < batch->parts + batch->part_count;
+             part++)
+            blueprint->runs[blueprint->run_count++] =
+                (struct input_run){part, batch, epoch + part->epoch};
         epoch += batch_epochs(batch);
     }
     return KEEL_OK;
 }
 
-static uint64_t stage_bytes_for(const struct inputs *inputs)
+static void resume(struct merge_terms *terms, const keel_batch *batch)
 {
-    uint64_t bytes = totals_bytes(&inputs->totals);
-    if (!inputs->output.staged)
-        return UINT64_MAX;
-    return SEAM_LIMIT(stage_bytes, max_u64(bytes / STAGES, MIN_STAGE_BYTES));
+    const struct stage *stage = batch->stage;
+    terms->first_run = stage->first_run;
+    terms->run_count = stage->run_count;
+    terms->charge = stage->charge;
+    terms->thorough = stage->thorough;
+    terms->range = (struct key_range){0};
+    if (stage->output_chunks != 0) {
+        uint32_t last = stage->output_chunks - 1;
+        const struct run *base = batch->parts[stage->first_run].run;
+        terms->range.from = (struct cut){CUT_AFTER, 0, {last, base->entries[last].rows - 1U}};
+    }
 }
 
-static struct merger *assemble(struct payer payer, const struct inputs *inputs,
-                               const struct plan *plan, const struct description *description)
+/* Whether the runs on both sides of a boundary are the work of writers over one interval. */
+static bool splits_epoch(const struct input_run *runs, size_t count, size_t boundary)
 {
-    size_t sources_bytes = inputs->source_count * sizeof *inputs->sources;
-    struct merger *merger = block_new(payer, sizeof *merger + plan->count * sizeof *merger->slices +
-                                                 inputs->count * sizeof(keel_batch *) +
-                                                 sources_bytes + description_bytes(description));
+    return boundary != 0 && boundary < count && runs[boundary - 1].epoch == runs[boundary].epoch;
+}
+
+/* Order-sensitive diffs of one epoch compose by their stored times. So a merge that takes only some
+ * of an epoch's runs takes no others, and leaves their times as they are. */
+static bool keeps_times(const struct shape *shape, const struct input_run *runs, size_t count,
+                        const struct merge_terms *terms)
+{
+    size_t end = terms->first_run + terms->run_count;
+    bool splits = shape->ordered &&
+                  (splits_epoch(runs, count, terms->first_run) || splits_epoch(runs, count, end));
+    assert(!splits || terms->run_count == 0 || runs[terms->first_run].epoch == runs[end - 1].epoch);
+    return splits;
+}
+
+static void whole_sources(struct source *sources, const struct input_run *runs,
+                          const struct merge_terms *terms)
+{
+    for (size_t i = 0; i < terms->run_count; i++) {
+        const struct input_run *run = &runs[terms->first_run + i];
+        sources[i] = source_of(run->part->run, run->epoch);
+    }
+}
+
+/* A batch that is on its way to a file frees nothing by going in stages. */
+static uint64_t stage_bytes_for(const struct blueprint *blueprint, const struct source *sources)
+{
+    size_t count = blueprint->terms.run_count;
+    if (blueprint->input_count == 1 && blueprint->inputs[0]->overdrawn)
+        return UINT64_MAX;
+    uint64_t bytes = 0;
+    for (size_t i = 0; i < count; i++)
+        bytes += totals_bytes(&sources[i].run->totals);
+    uint64_t least = max_u64(MIN_STAGE_BYTES, count * STAGE_CHUNKS_PER_RUN * FRAME_BYTES);
+    return SEAM_LIMIT(stage_bytes, max_u64(bytes / STAGES, least));
+}
+
+static keel_status draw_up(struct blueprint *blueprint, struct scratch *scratch, struct sink *sink)
+{
+    const keel_batch *first = blueprint->inputs[0];
+    struct merge_terms *terms = &blueprint->terms;
+    blueprint->ranged = terms->range.from.kind != CUT_NONE || terms->range.to.kind != CUT_NONE;
+    if (first->stage)
+        resume(terms, first);
+    TRY(gather_runs(blueprint, scratch));
+    struct source *sources = scratch_take(scratch, terms->run_count * sizeof *sources);
+    if (!sources)
+        return KEEL_E_MEMORY;
+    whole_sources(sources, blueprint->runs, terms);
+    TRY(sources_narrow(sources, terms->run_count, first->shape, terms->range));
+    for (size_t i = 0; i < terms->run_count; i++)
+        blueprint->source_rows += source_rows(&sources[i], sources[i].end);
+    struct plan *plan = &blueprint->plan;
+    TRY(plan_slices(plan, first->shape, scratch, sources, terms->run_count,
+                    stage_bytes_for(blueprint, sources)));
+    if (plan->whole)
+        plan->cuts[plan->count - 1] = terms->range.to;
+    return output_init(&blueprint->output, scratch, sink, blueprint->inputs, blueprint->input_count,
+                       blueprint->source_rows, plan->bytes);
+}
+
+static void *append(char **tail, const void *items, size_t bytes)
+{
+    void *copy = *tail;
+    *tail += bytes;
+    return bytes != 0 ? memcpy(copy, items, bytes) : copy;
+}
+
+static struct merger *assemble(struct payer payer, const struct blueprint *blueprint)
+{
+    const struct plan *plan = &blueprint->plan;
+    const struct merge_terms *terms = &blueprint->terms;
+    const keel_batch *first = blueprint->inputs[0];
+    struct description description = {
+        first->description.lower, blueprint->inputs[blueprint->input_count - 1]->description.upper,
+        terms->since};
+    size_t inputs_bytes = blueprint->input_count * sizeof(keel_batch *);
+    size_t runs_bytes = blueprint->run_count * sizeof *blueprint->runs;
+    size_t files_bytes = blueprint->output.evacuated.count * sizeof(struct file_share);
+    struct merger *merger =
+        block_new(payer, sizeof *merger + plan->count * sizeof *merger->slices + inputs_bytes +
+                             runs_bytes + files_bytes + description_bytes(&description));
     if (!merger)
         return NULL;
     memset(&merger->id, 0, sizeof *merger - offsetof(struct merger, id));
     merger->id = id_next();
-    merger->shape = inputs->batches[0]->shape;
+    merger->shape = first->shape;
     atomic_init(&merger->claimed_at_ns, UINT64_MAX / 2); /* Not stalled before its first claim. */
     merger->slice_count = plan->count;
-    merger->last_stage = plan->whole;
     for (size_t i = 0; i < plan->count; i++)
         merger->slices[i] = (struct slice){plan->cuts[i], NULL};
-    merger->inputs = (keel_batch **)&merger->slices[plan->count];
-    merger->input_count = inputs->count;
-    for (size_t i = 0; i < inputs->count; i++)
-        merger->inputs[i] = keel_batch_retain(inputs->batches[i]);
-    merger->first_input = inputs->batches[0]->id;
-    merger->sources = memcpy(&merger->inputs[inputs->count], inputs->sources, sources_bytes);
-    merger->source_count = inputs->source_count;
-    merger->description =
-        description_copy((keel_time *)&merger->sources[inputs->source_count], description);
-    merger->earlier = inputs->earlier;
-    merger->earlier_rows = inputs->count == 1 ? inputs->batches[0]->merged_rows : 0;
-    merger->source_rows =
-        inputs->totals.rows - (inputs->earlier ? inputs->earlier->totals.rows : 0);
-    merger->output = inputs->output;
+    char *tail = (char *)&merger->slices[plan->count];
+    merger->inputs = append(&tail, blueprint->inputs, inputs_bytes);
+    merger->input_count = blueprint->input_count;
+    for (size_t i = 0; i < merger->input_count; i++)
+        keel_batch_retain(merger->inputs[i]);
+    merger->first_input = first->id;
+    merger->runs = append(&tail, blueprint->runs, runs_bytes);
+    merger->run_count = blueprint->run_count;
+    merger->output = blueprint->output;
+    merger->output.evacuated.items = append(&tail, blueprint->output.evacuated.items, files_bytes);
+    merger->description = description_copy((void *)tail, &description);
+    merger->terms = *terms;
+    merger->terms.since = merger->description.since;
+    tombstones_retain(terms->tombstones);
+    merger->earlier_rows = first->stage ? first->stage->merged_rows : 0;
+    merger->source_rows = blueprint->source_rows;
+    merger->ranged = blueprint->ranged;
+    merger->last_stage = plan->whole || blueprint->ranged;
+    merger->all_keys = plan->whole && !blueprint->ranged && terms->range.from.kind == CUT_NONE;
+    merger->advances = !keeps_times(first->shape, merger->runs, merger->run_count, terms);
+    merger->expires = terms->oldest && terms->first_run == 0 && merger->advances &&
+                      (terms->filter.call || shape_has_delete_markers(first->shape));
     tally_add(&merger->memory, block_footprint(&merger->block));
     return merger;
 }
 
 keel_status merger_new(struct merger **merger, struct sink *sink, struct merge_counters *counters,
-                       keel_batch *const *inputs, size_t count, struct merge_terms terms)
+                       keel_batch *const *inputs, size_t count, const struct merge_terms *terms)
 {
     struct payer payer = {inputs[0]->block.account, BLOCK_WORKSPACE};
-    uint64_t buffer[BUFFER_WORDS / 8];
+    uint64_t buffer[BUFFER_WORDS / 4];
     struct scratch scratch;
     scratch_init(&scratch, payer, buffer, sizeof buffer);
-    struct inputs in = {.batches = inputs, .count = count};
-    keel_status status = gather_sources(&in, &scratch);
-    output_init(&in.output, sink, inputs, count, &in.totals,
-                in.earlier ? in.earlier->totals.memory.capacity : 0);
-    struct plan plan = {0};
-    if (status == KEEL_OK)
-        status = plan_slices(&plan, inputs[0]->shape, &scratch, in.sources, in.source_count,
-                             stage_bytes_for(&in));
-    if (status == KEEL_OK) {
-        struct description description = {inputs[0]->description.lower,
-                                          inputs[count - 1]->description.upper, terms.since};
-        *merger = assemble(payer, &in, &plan, &description);
-        status = *merger ? KEEL_OK : KEEL_E_MEMORY;
-    }
+    struct blueprint blueprint = {.inputs = inputs, .input_count = count, .terms = *terms};
+    keel_status status = draw_up(&blueprint, &scratch, sink);
+    if (status == KEEL_OK && !(*merger = assemble(payer, &blueprint)))
+        status = KEEL_E_MEMORY;
     scratch_clear(&scratch);
     TRY(status);
-    (*merger)->since_rank = terms.since_rank;
-    (*merger)->probed = terms.probed;
     (*merger)->counters = counters;
     return KEEL_OK;
 }
 
-/* What fills the slot of a slice that left no rows. */
-static struct run *no_rows(struct merger *merger)
-{
-    return (struct run *)(void *)merger;
-}
+/* A slot holds its run, or the merger itself if there is none. Where rows expire it holds one of
+ * these, since two threads that do one slice need not drop the same rows. */
+struct expired_slice {
+    struct block block;
+    struct run *run;
+    struct dropped dropped;
+};
 
-bool merger_slot(struct run **run, struct merger *merger, size_t slice)
+struct slice_output merger_slot(struct merger *merger, size_t slice)
 {
     /* Acquire: pairs with the release in fill_slot(), so whoever sees the slot sees its chunks. */
-    struct run *slot = atomic_load_explicit(&merger->slices[slice].slot, memory_order_acquire);
-    *run = slot == no_rows(merger) ? NULL : slot;
-    return slot != NULL;
+    void *slot = atomic_load_explicit(&merger->slices[slice].slot, memory_order_acquire);
+    const struct expired_slice *expired = slot;
+    if (slot && merger->expires)
+        return (struct slice_output){expired->run, &expired->dropped, true};
+    return (struct slice_output){slot == merger ? NULL : slot, NULL, slot != NULL};
 }
 
 void merger_release(struct merger *merger)
@@ -137,40 +220,45 @@ void merger_release(struct merger *merger)
     if (!merger || !block_drop(&merger->block))
         return;
     for (size_t i = 0; i < merger->slice_count; i++) {
-        struct run *run = NULL;
-        merger_slot(&run, merger, i);
-        run_release(run);
+        struct slice_output output = merger_slot(merger, i);
+        run_release(output.run);
+        if (output.dropped)
+            block_free(RELAXED_LOAD(&merger->slices[i].slot));
     }
     for (size_t i = 0; i < merger->input_count; i++)
         keel_batch_release(merger->inputs[i]);
     keel_batch *result = RELAXED_LOAD(&merger->result);
     output_clear(&merger->output, result);
     keel_batch_release(result);
+    tombstones_release(merger->terms.tombstones);
     rcu_free(&merger->block);
 }
 
-/* Moves each source's `at`, or its `end`, to where a slice ends. */
-static keel_status seek_cut(struct source *sources, const struct merger *merger, size_t slice,
-                            bool end)
+keel_status merger_sources(struct source *sources, const struct merger *merger, size_t first,
+                           size_t end)
 {
-    if (slice == SIZE_MAX || (merger->last_stage && slice + 1 == merger->slice_count))
-        return KEEL_OK;
-    const struct shape *shape = merger->shape;
-    struct cut cut = merger->slices[slice].end;
-    struct boundary boundary = {.after = true};
-    TRY(run_pair(&boundary.pair, shape, merger->sources[cut.source].run, cut.last));
-    for (size_t i = 0; i < merger->source_count; i++)
-        TRY(run_seek(end ? &sources[i].end : &sources[i].at, shape, sources[i].run, &boundary));
-    return KEEL_OK;
+    whole_sources(sources, merger->runs, &merger->terms);
+    struct key_range range = {first == 0 ? merger->terms.range.from : merger->slices[first - 1].end,
+                              merger->slices[end - 1].end};
+    return sources_narrow(sources, merger->terms.run_count, merger->shape, range);
 }
 
-keel_status merger_sources(struct source *sources, const struct merger *merger, size_t after,
-                           size_t last)
+/* Replaces the sources with their visible parts. */
+static keel_status hide_rows(struct rewrite *rewrite, const struct merger *merger,
+                             struct scratch *scratch)
 {
-    for (size_t i = 0; i < merger->source_count; i++)
-        sources[i] = source_of(merger->sources[i].run, merger->sources[i].epoch);
-    TRY(seek_cut(sources, merger, after, false));
-    return seek_cut(sources, merger, last, true);
+    const struct merge_terms *terms = &merger->terms;
+    struct source *visible =
+        scratch_take(scratch, terms->run_count * (terms->tombstones->count + 1) * sizeof *visible);
+    if (!visible)
+        return KEEL_E_MEMORY;
+    size_t count = 0;
+    for (size_t i = 0; i < terms->run_count; i++)
+        TRY(source_split(visible, &count, &rewrite->sources[i], terms->tombstones,
+                         merger->runs[terms->first_run + i].batch));
+    rewrite->sources = visible;
+    rewrite->source_count = count;
+    return KEEL_OK;
 }
 
 static keel_status build_slice(struct run **run, struct rewrite *rewrite,
@@ -180,23 +268,44 @@ static keel_status build_slice(struct run **run, struct rewrite *rewrite,
     struct scratch scratch;
     scratch_init(&scratch, (struct payer){merger->block.account, BLOCK_WORKSPACE}, buffer,
                  sizeof buffer);
-    rewrite->sources = scratch_take(&scratch, merger->source_count * sizeof *rewrite->sources);
+    rewrite->source_count = merger->terms.run_count;
+    rewrite->sources = scratch_take(&scratch, rewrite->source_count * sizeof *rewrite->sources);
     keel_status status = rewrite->sources
-                             ? merger_sources(rewrite->sources, merger, slice - 1, slice)
+                             ? merger_sources(rewrite->sources, merger, slice, slice + 1)
                              : KEEL_E_MEMORY;
+    if (status == KEEL_OK && merger->terms.tombstones)
+        status = hide_rows(rewrite, merger, &scratch);
     if (status == KEEL_OK)
         status = rewrite_run(run, rewrite, &scratch);
     scratch_clear(&scratch);
     return status;
 }
 
-static bool fill_slot(struct merger *merger, size_t slice, struct run *run)
+/* Sets `*won` unless another thread was first. */
+static keel_status fill_slot(bool *won, struct merger *merger, size_t slice, struct run *run,
+                             const struct expiry *expiry)
 {
-    struct run *empty = NULL;
+    void *contents = run ? (void *)run : merger;
+    struct expired_slice *expired = NULL;
+    if (expiry) {
+        contents = expired =
+            block_new((struct payer){merger->block.account, BLOCK_WORKSPACE}, sizeof *expired);
+        if (!expired)
+            return KEEL_E_MEMORY;
+        expired->run = run;
+        expired->dropped = expiry->dropped;
+    }
     /* Release: pairs with the acquire in merger_slot(). */
-    return atomic_compare_exchange_strong_explicit(&merger->slices[slice].slot, &empty,
-                                                   run ? run : no_rows(merger),
-                                                   memory_order_release, memory_order_relaxed);
+    *won = atomic_compare_exchange_strong_explicit(&merger->slices[slice].slot, &(void *){NULL},
+                                                   contents, memory_order_release,
+                                                   memory_order_relaxed);
+    if (expired && *won) {
+        block_set_state(&expired->block, BLOCK_SETTLED);
+        tally_add(&merger->memory, block_footprint(&expired->block));
+    } else if (expired) {
+        block_free(&expired->block);
+    }
+    return KEEL_OK;
 }
 
 /* Moves a slice that won its slot from workspace to the merger's figures. */
@@ -209,8 +318,11 @@ static void count_slice(struct merger *merger, struct run *run, const struct rew
         run_settle(run);
         tally_add(&merger->memory, memory);
         RELAXED_ADD(&merger->output_rows, run->totals.rows);
-        RELAXED_ADD(&merger->file_bytes, run->totals.file_bytes);
+        RELAXED_ADD(&merger->file_bytes, placement->file_bytes);
+        RELAXED_ADD(&merger->written_bytes, placement->written_bytes);
+        RELAXED_ADD(&merger->counters->written_bytes, placement->written_bytes);
     }
+    RELAXED_STORE(&merger->redos, 0);
     RELAXED_ADD(&merger->merged_rows, rewrite->input_rows);
     RELAXED_ADD(&merger->counters->merged_updates, rewrite->input_rows);
     RELAXED_ADD(&merger->counters->chunks_moved, rewrite->reused_chunks);
@@ -218,27 +330,33 @@ static void count_slice(struct merger *merger, struct run *run, const struct rew
 }
 
 /* Sets `*last` if this was the last slot to be filled. */
-static keel_status merge_slice(uint64_t *spent, bool *last, struct merger *merger, size_t slice)
+static keel_status merge_slice(struct spent *spent, bool *last, struct merger *merger, size_t slice)
 {
     SEAM_PAUSE(PAUSE_SLICE_CLAIMED);
     struct placement placement = {.output = &merger->output};
+    const struct merge_terms *terms = &merger->terms;
+    struct expiry expiry = {terms->filter, terms->since, DROPPED_NONE};
     struct rewrite rewrite = {
         .shape = merger->shape,
-        .selection.floor = frontier_floor(merger->description.since),
-        .source_count = merger->source_count,
-        .run_rows = merger_input_rows(merger),
-        .reuse = true,
-        .probed = merger->probed,
-        .is_part = merger->earlier || merger->slice_count > 1,
+        .selection.floor = frontier_floor(merger->advances ? terms->since : frontier_start),
+        .run_rows = max_u64(merger_input_rows(merger),
+                            terms->run_count ? merger->runs[terms->first_run].part->rows : 0),
+        .reuse = !merger->expires || !(terms->filter.call || terms->thorough),
+        .probed = terms->probed,
+        .is_part = !merger->all_keys || merger->slice_count > 1,
         .is_slice = true,
         .place = output_place,
         .context = &placement,
+        .expiry = merger->expires ? &expiry : NULL,
     };
     struct run *run = NULL;
     keel_status status = build_slice(&run, &rewrite, merger, slice);
-    *spent += rewrite.input_rows;
+    *spent = (struct spent){rewrite.input_rows, placement.written_bytes};
     SEAM_PAUSE(PAUSE_SLICE_BUILT);
-    if (status == KEEL_OK && fill_slot(merger, slice, run)) {
+    bool won = false;
+    if (status == KEEL_OK)
+        status = fill_slot(&won, merger, slice, run, rewrite.expiry);
+    if (won) {
         count_slice(merger, run, &rewrite, &placement);
         /* Acquire-release: pairs with itself, so the last thread here sees every slot. */
         *last = atomic_fetch_add_explicit(&merger->filled, 1, memory_order_acq_rel) + 1 ==
@@ -246,7 +364,7 @@ static keel_status merge_slice(uint64_t *spent, bool *last, struct merger *merge
     } else {
         run_release(run);
         output_undo(&placement);
-        if (!merger_slot(&run, merger, slice))
+        if (!merger_slot(merger, slice).filled)
             return status;
         RELAXED_ADD(&merger->counters->slices_discarded, 1);
         PROBE(slice_discarded, merger->shape->spine_name, merger->id, slice);
@@ -259,20 +377,22 @@ static keel_status merge_slice(uint64_t *spent, bool *last, struct merger *merge
 static size_t first_missing(struct merger *merger)
 {
     size_t slice = 0;
-    struct run *run = NULL;
-    while (slice < merger->slice_count && merger_slot(&run, merger, slice))
+    while (slice < merger->slice_count && merger_slot(merger, slice).filled)
         slice++;
     return slice;
 }
 
-keel_status merger_step(struct merge_step *step, struct merger *merger, bool redo, uint64_t now_ns)
+keel_status merger_step(struct merge_step *step, struct merger *merger, unsigned redo,
+                        uint64_t now_ns)
 {
     *step = (struct merge_step){0};
     /* Stamped before the claim, so that a thread which stops just after it is seen to stall. */
     RELAXED_STORE(&merger->claimed_at_ns, now_ns);
     size_t slice = merger_has_unclaimed(merger) ? RELAXED_ADD(&merger->claimed, 1) : SIZE_MAX;
     if (slice >= merger->slice_count) {
-        if (!redo)
+        if (redo == 0 ||
+            !atomic_compare_exchange_strong_explicit(&merger->redos, &(unsigned){redo - 1}, redo,
+                                                     memory_order_relaxed, memory_order_relaxed))
             return KEEL_OK;
         slice = first_missing(merger);
         RELAXED_ADD(&merger->counters->slices_helped, 1);
@@ -298,5 +418,6 @@ keel_merger_info merger_info(const struct merger *merger)
         .slices_done = RELAXED_LOAD(&merger->filled),
         .memory = tally_read(&merger->memory),
         .file_bytes = RELAXED_LOAD(&merger->file_bytes),
+        .kept_runs = merger->run_count - merger->terms.run_count,
     };
 }

@@ -1,5 +1,9 @@
 /* A merge in progress: an array of slices that any number of threads advance.
  *
+ * It makes one batch of some adjacent ones. Some adjacent runs among theirs are its *sources*, and
+ * in one range of keys it merges those into the oldest, its *base*. All other rows keep their runs,
+ * and their chunks move by reference. A large merge is a series of such ranges, its *stages*.
+ *
  * A slice is a pure function from a range of the inputs to a run. A thread claims one with an
  * atomic add, and fills its slot with a compare-and-swap. No thread depends on another: one
  * that needs the merge done redoes a missing slice, or the final steps, and whoever comes second
@@ -8,15 +12,22 @@
 #ifndef KEEL_SPINE_MERGE_MERGER_H
 #define KEEL_SPINE_MERGE_MERGER_H
 
+#include "spine/batch/tombstones.h"
 #include "spine/merge/placement.h"
 #include "spine/merge/plan.h"
+#include "spine/stream/expiry.h"
 
 #include <keel/spine.h>
 
-/* What one spine's merges have done; see keel_spine_stats. */
+/* What one spine's merges have done; see keel_spine_stats. They are a block of their own, so that
+ * workers write no line that readers load, and a spine that never merges has none. */
 struct merge_counters {
+    struct block block;
+    struct tally peak_memory; /* Of all its mergers at once. */
     _Atomic uint64_t merges;
     _Atomic uint64_t merged_updates;
+    _Atomic uint64_t written_bytes;
+    _Atomic uint64_t dropped_updates;
     _Atomic uint64_t merge_nanoseconds;
     _Atomic uint64_t chunks_moved;
     _Atomic uint64_t checks_passed;
@@ -30,8 +41,30 @@ struct merge_counters {
 };
 
 struct slice {
-    struct cut end;             /* Unless it runs to the end of the inputs. */
-    _Atomic(struct run *) slot; /* NULL until filled; see merger_slot(). */
+    struct cut end;
+    _Atomic(void *) slot; /* NULL until filled; see merger_slot(). */
+};
+
+/* A run of one of the inputs. */
+struct input_run {
+    const struct part *part;
+    const keel_batch *batch;
+    uint32_t epoch; /* Counts across the inputs. */
+};
+
+/* What a merge is to make of its inputs. */
+struct merge_terms {
+    struct frontier since; /* Times are advanced to this. */
+    uint64_t since_rank;
+    uint32_t first_run; /* The sources, among the runs of the inputs. */
+    uint32_t run_count;
+    struct key_range range;        /* Unless it is all keys, the merge ends with its first stage. */
+    struct tombstones *tombstones; /* Optional. */
+    struct filter filter;
+    enum charge charge;
+    bool oldest;   /* The inputs begin with the spine's first batch. */
+    bool thorough; /* Rows may have expired in chunks that nothing overlaps. */
+    bool probed;   /* See encoder_init(). */
 };
 
 struct merger {
@@ -40,63 +73,73 @@ struct merger {
     const struct shape *shape;
     struct merge_counters *counters;
     struct description description;
-    uint64_t since_rank;
+    struct merge_terms terms; /* Its `range` is where the slices begin, and its `since` is above. */
     keel_batch **inputs;
     size_t input_count;
-    struct part *sources; /* The runs to merge; borrowed from the inputs, like `earlier`. */
-    size_t source_count;
-    struct run *earlier;   /* The output of earlier stages, or NULL. */
-    uint64_t earlier_rows; /* The input that they consumed. */
+    struct input_run *runs; /* Borrowed from the inputs. */
+    size_t run_count;
+    uint64_t earlier_rows; /* The input that earlier stages consumed. */
     uint64_t source_rows;  /* The input for this stage and any later ones. */
     uint64_t first_input;  /* For walks, which may not follow `inputs`. */
     bool last_stage;
-    bool probed;
+    bool ranged;   /* It is for some keys only. */
+    bool all_keys; /* The slices take every row of the sources. */
+    bool advances; /* Times are advanced. */
+    bool expires;  /* Rows may be dropped; see expiry.h. */
     struct output output;
 
     _Atomic size_t claimed; /* May pass `slice_count`. */
     _Atomic size_t filled;
     _Atomic uint64_t claimed_at_ns;
+    _Atomic unsigned redos;       /* Since a slot was last filled. */
     _Atomic(keel_batch *) result; /* The checked batch to swap in. */
     _Atomic bool ended;
     /* What the filled slots add up to. */
     _Atomic uint64_t merged_rows;
     _Atomic uint64_t output_rows;
     _Atomic uint64_t file_bytes;
+    _Atomic uint64_t written_bytes; /* Raw, and with those of the result. */
     struct tally memory;
 
     size_t slice_count;
     struct slice slices[];
 };
 
-/* What a merge is to make of its inputs. */
-struct merge_terms {
-    struct frontier since; /* Times are advanced to this. */
-    uint64_t since_rank;
-    bool probed; /* See encoder_init(). */
-};
-
-/* Plans a merge of `inputs`. Takes its own references. */
+/* Plans a merge of `inputs`, or the next stage of one that is partly merged, which has its own
+ * runs, range and charge. Takes its own references. */
 keel_status merger_new(struct merger **merger, struct sink *sink, struct merge_counters *counters,
-                       keel_batch *const *inputs, size_t count, struct merge_terms terms);
+                       keel_batch *const *inputs, size_t count, const struct merge_terms *terms);
 void merger_release(struct merger *merger);
 
-struct merge_step {
-    bool claimed;   /* If not, there was nothing to do. */
-    bool complete;  /* Every slot is filled, and it falls to this thread to end the merge. */
-    uint64_t spent; /* Input rows. */
+struct spent {
+    uint64_t fuel;          /* Input rows. */
+    uint64_t written_bytes; /* Raw, by the slice. */
 };
 
-/* Merges an unclaimed slice. If there is none and `redo`, repeats the first thing that another
- * thread has not finished. */
-keel_status merger_step(struct merge_step *step, struct merger *merger, bool redo, uint64_t now_ns);
+struct merge_step {
+    bool claimed;  /* If not, there was nothing to do. */
+    bool complete; /* Every slot is filled, and it falls to this thread to end the merge. */
+    struct spent spent;
+};
 
-/* Each run's rows between the end of slice `after` and the end of slice `last`. Either may be
- * SIZE_MAX, for the start and the end of the inputs. */
-keel_status merger_sources(struct source *sources, const struct merger *merger, size_t after,
-                           size_t last);
+/* Merges an unclaimed slice. If there is none and `redo` is not 0, repeats the first thing that
+ * another thread has not finished. It is one more than the `redos` that the caller saw, so that
+ * only one of the threads that saw a stall acts on it. */
+keel_status merger_step(struct merge_step *step, struct merger *merger, unsigned redo,
+                        uint64_t now_ns);
 
-/* Whether a slot is filled. `*run` is NULL if it is not, or its slice left no rows. */
-bool merger_slot(struct run **run, struct merger *merger, size_t slice);
+/* Each source's rows in the slices [first, end), hidden ones included. */
+keel_status merger_sources(struct source *sources, const struct merger *merger, size_t first,
+                           size_t end);
+
+/* What a slice has made. */
+struct slice_output {
+    struct run *run;               /* NULL if it left no rows. */
+    const struct dropped *dropped; /* NULL unless the merger `expires`. */
+    bool filled;
+};
+
+struct slice_output merger_slot(struct merger *merger, size_t slice);
 
 keel_merger_info merger_info(const struct merger *merger);
 

@@ -4,8 +4,12 @@
 #include "spine/chunk/index.h"
 
 enum {
-    MIN_OVERDRAFT_BYTES = 1024 * 1024
+    MIN_OVERDRAFT_BYTES = 1024 * 1024,
+    FILES_IN_A_MERGE = 256, /* A file with less of the input than one in this many is small. */
+    WASTE_RATIO = 4,        /* Of a batch's bytes in files to the dead bytes in its sparse files. */
 };
+
+#define SMALL_FILE_BYTES ((uint64_t)SEAM_LIMIT(small_file_bytes, 512 * 1024))
 
 /* With no file to spill to, a batch that is overdrawn must get its leases now. */
 keel_status placement_admit(const struct sink *sink, keel_batch *batch)
@@ -28,25 +32,43 @@ bool placement_is_overdrawn(struct sink *sink, const struct allowance *allowance
     return unspilled > 0 && (size_t)unspilled >= max_size(allowance->limit, MIN_OVERDRAFT_BYTES);
 }
 
-static bool index_needs_file(const struct output *output, const struct totals *inputs)
+static bool index_needs_file(const struct output *output, uint64_t rows)
 {
     /* A sample for every 16 rows, and the filter. Dictionaries hold no more than the inputs do. */
-    uint64_t bound =
-        inputs->rows / 16 * sizeof(uint16_t) + index_filter_bytes(output->shape, inputs->rows);
+    uint64_t bound = rows / 16 * sizeof(uint16_t) + index_filter_bytes(output->shape, rows);
     if (output->shape->compact)
-        bound += totals_bytes(inputs);
+        bound += output->input_bytes;
     return bound >= min_size(output->sink->ceiling_bytes, output->account->arena->allowance.limit);
 }
 
-void output_init(struct output *output, struct sink *sink, keel_batch *const *inputs, size_t count,
-                 const struct totals *totals, size_t retained_bytes)
+static keel_status choose_evacuated(struct file_shares *files, struct scratch *scratch,
+                                    keel_batch *const *inputs, size_t count)
 {
-    *output = (struct output){sink, inputs[0]->block.account, inputs[0]->shape,
-                              totals_bytes(totals), .retained_bytes = retained_bytes};
-    output->starts_in_file =
-        sink && (index_needs_file(output, totals) || (count == 1 && inputs[0]->overdrawn));
-    output->staged = !output->starts_in_file && totals->file_bytes == 0 &&
-                     (!sink || totals_bytes(totals) <= sink->ceiling_bytes);
+    uint64_t total = 0;
+    for (size_t i = 0; i < count; i++) {
+        TRY(file_shares_add(files, scratch, inputs[i]));
+        total += inputs[i]->totals.file_bytes;
+    }
+    uint64_t least = max_u64(SMALL_FILE_BYTES, total / FILES_IN_A_MERGE);
+    size_t chosen = 0;
+    for (size_t i = 0; i < files->count; i++)
+        if (files->items[i].bytes < least || file_share_is_sparse(&files->items[i]))
+            files->items[chosen++] = files->items[i];
+    files->count = chosen;
+    return KEEL_OK;
+}
+
+keel_status output_init(struct output *output, struct scratch *scratch, struct sink *sink,
+                        keel_batch *const *inputs, size_t count, uint64_t rows, uint64_t bytes)
+{
+    const struct stage *stage = inputs[0]->stage;
+    *output = (struct output){sink, inputs[0]->block.account, inputs[0]->shape, bytes,
+                              .retained_bytes = stage ? stage->retained_bytes : 0};
+    if (!sink)
+        return KEEL_OK;
+    output->starts_in_file = (stage && stage->spilled) || index_needs_file(output, rows) ||
+                             (count == 1 && inputs[0]->overdrawn);
+    return choose_evacuated(&output->evacuated, scratch, inputs, count);
 }
 
 void output_clear(struct output *output, keel_batch *result)
@@ -94,9 +116,9 @@ static keel_status spill(struct file **file, struct output *output)
     return KEEL_OK;
 }
 
-static bool in_memory(struct output *output)
+bool output_is_spilled(struct output *output)
 {
-    return !output->starts_in_file && !file_of(output);
+    return output->starts_in_file || file_of(output);
 }
 
 static bool retain(struct placement *placement, struct block *block)
@@ -121,44 +143,82 @@ static keel_status move_chunk(struct chunk **chunk, const struct output *output,
     return KEEL_OK;
 }
 
+static keel_status place_in_store(struct chunk **chunk, struct placement *placement)
+{
+    struct output *output = placement->output;
+    if ((*chunk)->file && !file_shares_find(&output->evacuated, (*chunk)->file))
+        return KEEL_OK;
+    if (!output_is_spilled(output) && (*chunk)->file)
+        TRY(move_chunk(chunk, output, NULL));
+    if (!output_is_spilled(output) && retain(placement, &(*chunk)->block))
+        return KEEL_OK;
+    struct file *file = NULL;
+    TRY(spill(&file, output));
+    placement->file_bytes += (*chunk)->summary.image_bytes;
+    return move_chunk(chunk, output, file);
+}
+
 keel_status output_place(struct chunk **chunk, void *placement)
 {
     struct placement *ours = placement;
-    struct output *output = ours->output;
-    if (!output->sink) {
-        /* A merge frees more than it takes, so it may overdraw. */
+    if (ours->output->sink)
+        TRY(place_in_store(chunk, ours));
+    else /* A merge frees more than it takes, so it may overdraw. */
         block_lease_or_overdraw(&(*chunk)->block);
-    } else {
-        if (in_memory(output) && (*chunk)->file)
-            TRY(move_chunk(chunk, output, NULL));
-        if (!in_memory(output) || !retain(ours, &(*chunk)->block)) {
-            struct file *file = NULL;
-            TRY(spill(&file, output));
-            TRY(move_chunk(chunk, output, file));
-        }
-    }
     if (RELAXED_LOAD(&(*chunk)->block.references) > 1) /* An input holds the other. */
         footprint_add(&ours->reused, block_footprint(&(*chunk)->block));
+    else
+        ours->written_bytes += chunk_raw_bytes(ours->output->shape, &(*chunk)->summary);
     SEAM_PAUSE(PAUSE_SLICE_CHUNK);
     return KEEL_OK;
 }
 
-keel_status output_place_batch(keel_batch **batch, struct output *output)
+bool output_retain(struct output *output, keel_batch *batch, bool all_new)
 {
-    const struct sink *sink = output->sink;
-    const struct totals *totals = &(*batch)->totals;
-    if (!sink || totals->rows == 0) {
-        batch_lease(*batch);
-        return KEEL_OK;
+    const struct totals *totals = &batch->totals;
+    if (!output->sink || totals->rows == 0)
+        return true;
+    return !output_is_spilled(output) &&
+           !(all_new && totals->file_bytes == 0 &&
+             totals->memory.capacity > output->sink->ceiling_bytes) &&
+           batch_repay(batch) == KEEL_OK;
+}
+
+keel_status output_spill(struct run **run, uint32_t chunks, struct output *output,
+                         struct scratch *scratch)
+{
+    struct chunks list = {.scratch = scratch};
+    keel_status status = chunks_share(&list, *run, 0, (*run)->count);
+    for (uint32_t i = 0; status == KEEL_OK && i < chunks; i++) {
+        struct file *file = NULL;
+        if (!list.items[i]->file && (status = spill(&file, output)) == KEEL_OK)
+            status = move_chunk(&list.items[i], output, file);
     }
-    if (in_memory(output) && totals->file_bytes == 0 &&
-        totals->memory.capacity <= sink->ceiling_bytes && batch_repay(*batch) == KEEL_OK)
-        return KEEL_OK;
-    struct file *file = NULL;
-    keel_batch *copy = NULL;
-    TRY(spill(&file, output));
-    TRY(batch_copy(&copy, workspace(output), *batch, file));
-    keel_batch_release(*batch);
-    *batch = copy;
+    struct run *moved = NULL;
+    TRY(chunks_finish(&moved, &list, output->shape, status));
+    run_release(*run);
+    *run = moved;
     return KEEL_OK;
+}
+
+keel_status output_review(struct output *output, keel_batch *batch, struct scratch *scratch)
+{
+    batch->overdrawn = !batch_lease(batch) && output->sink && batch->totals.rows != 0;
+    if (batch->totals.file_bytes == 0 || batch->stage)
+        return KEEL_OK;
+    struct file_shares files = {0};
+    TRY(file_shares_add(&files, scratch, batch));
+    uint64_t waste = 0;
+    for (const struct file_share *share = files.items; share < files.items + files.count; share++)
+        waste += file_share_is_sparse(share) ? RELAXED_LOAD(&share->file->bytes) - share->bytes : 0;
+    if (waste > batch->totals.file_bytes / WASTE_RATIO + 2 * SMALL_FILE_BYTES)
+        for (struct part *part = batch->parts; part < batch->parts + batch->part_count; part++)
+            part->sparse = file_shares_sparse_chunks(&files, part->run).end != 0;
+    return KEEL_OK;
+}
+
+keel_status output_finish(struct output *output)
+{
+    struct file *file = file_of(output);
+    return file ? file->ops->finish(file) : KEEL_OK;
 }

@@ -2,18 +2,19 @@
  *
  * A merge's output starts in memory unless its index alone could not fit. The first block that is
  * refused a lease, or would pass the ceiling, moves it to a file for good. The bytes are the same
- * either way, and nothing is encoded twice. An inserted batch that was refused its lease waits in
- * memory for a merge of its own. With no sink everything stays in memory: an insert that does not
- * fit is refused, and a merge may overdraw. */
+ * either way, and nothing is encoded twice. A chunk that is already in a file stays there, unless
+ * that file is small or mostly dead. An inserted batch that was refused its lease waits in memory
+ * for a merge of its own. With no sink everything stays in memory: an insert that does not fit is
+ * refused, and a merge may overdraw. */
 #ifndef KEEL_SPINE_MERGE_PLACEMENT_H
 #define KEEL_SPINE_MERGE_PLACEMENT_H
 
-#include "spine/batch/batch.h"
+#include "spine/batch/file_shares.h"
 
 /* Where outputs spill to: all that a spine knows of a store. Each `sink` below may be NULL. */
 struct sink {
     size_t ceiling_bytes; /* The most that one output keeps in memory. */
-    /* Starts a file for one batch, which is expected to take at most about `bytes`. */
+    /* Starts a file for one stage of a merge, which is expected to take at most about `bytes`. */
     keel_status (*create)(struct file **file, struct sink *sink, uint64_t bytes);
     /* The failure that poisoned the store, with its message; once set, nothing more is merged. */
     keel_status (*health)(struct sink *sink);
@@ -43,14 +44,14 @@ void placement_count_unspilled(struct sink *sink, size_t before, size_t after);
 bool placement_is_overdrawn(struct sink *sink, const struct allowance *allowance,
                             size_t excused_bytes);
 
-/* The output of one merge. */
+/* The output of one stage of a merge. */
 struct output {
     struct sink *sink;
     struct account *account;
     const struct shape *shape;
     uint64_t input_bytes;
+    struct file_shares evacuated; /* The files whose chunks are copied, and not moved. */
     bool starts_in_file;
-    bool staged; /* It stays in memory, so the merge goes in stages that free their inputs. */
     _Atomic bool spill_is_news;
     _Atomic size_t retained_bytes; /* Counted against the ceiling. */
     _Atomic(struct file *) file;   /* Made when it is first needed. */
@@ -60,12 +61,15 @@ struct output {
 struct placement {
     struct output *output;
     size_t retained_bytes;
+    uint64_t written_bytes; /* Raw. */
+    uint64_t file_bytes;
     keel_footprint reused; /* Chunks that count under an input. */
 };
 
-/* Judges by the `totals` of the inputs, and reads no rows. Earlier stages kept `retained_bytes`. */
-void output_init(struct output *output, struct sink *sink, keel_batch *const *inputs, size_t count,
-                 const struct totals *totals, size_t retained_bytes);
+/* For a merge that has `rows` left, of which `bytes` or so are in this stage. It reads no rows.
+ * `evacuated` is left in `scratch`. */
+keel_status output_init(struct output *output, struct scratch *scratch, struct sink *sink,
+                        keel_batch *const *inputs, size_t count, uint64_t rows, uint64_t bytes);
 
 /* Ends an output, once its inputs are released. `result` is the merge's batch, or NULL. */
 void output_clear(struct output *output, keel_batch *result);
@@ -74,9 +78,22 @@ void output_clear(struct output *output, keel_batch *result);
 keel_status output_place(struct chunk **chunk, void *placement);
 void output_undo(const struct placement *placement);
 
-/* Leases the finished batch, or replaces it with one wholly in the file, which is not yet finished.
- */
-keel_status output_place_batch(keel_batch **batch, struct output *output);
+/* Whether the output has gone to a file. */
+bool output_is_spilled(struct output *output);
+
+/* Leases a batch that was made of the output, unless that must go to a file first. The ceiling also
+ * covers the headers of a batch that is `all_new`. */
+bool output_retain(struct output *output, keel_batch *batch, bool all_new);
+
+/* Replaces a run with one whose first `chunks` are in files. */
+keel_status output_spill(struct run **run, uint32_t chunks, struct output *output,
+                         struct scratch *scratch);
+
+/* Notes in a batch what is left to do: leases that were refused, and files that are mostly dead. */
+keel_status output_review(struct output *output, keel_batch *batch, struct scratch *scratch);
+
+/* Ends the appends to the output's file. Racing threads may each call this. */
+keel_status output_finish(struct output *output);
 
 /* True for one caller, once the output has moved to a file. */
 bool output_take_spill_news(struct output *output);

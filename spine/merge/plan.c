@@ -5,9 +5,32 @@ enum {
     PIECES_PER_SLICE = 16
 };
 
+static keel_status seek_cut(struct source *sources, size_t count, const struct shape *shape,
+                            struct cut cut, bool end)
+{
+    if (cut.kind == CUT_NONE)
+        return KEEL_OK;
+    struct boundary boundary = {.after = cut.kind == CUT_AFTER};
+    TRY(run_pair(&boundary.pair, shape, sources[cut.source].run, cut.row));
+    for (size_t i = 0; i < count; i++)
+        TRY(run_seek(end ? &sources[i].end : &sources[i].at, shape, sources[i].run, &boundary));
+    return KEEL_OK;
+}
+
+keel_status sources_narrow(struct source *sources, size_t count, const struct shape *shape,
+                           struct key_range range)
+{
+    TRY(seek_cut(sources, count, shape, range.from, false));
+    TRY(seek_cut(sources, count, shape, range.to, true));
+    for (size_t i = 0; i < count; i++)
+        if (position_before(sources[i].end, sources[i].at))
+            return FAIL(KEEL_E_CORRUPT, "a merge cannot advance: its inputs are out of order");
+    return KEEL_OK;
+}
+
 struct planner {
     const struct shape *shape;
-    const struct part *sources;
+    const struct source *sources;
     size_t count;
     uint32_t piece_rows;
     struct position *next; /* For each source, where its next piece starts. */
@@ -20,24 +43,25 @@ static const struct run *run_of(const struct planner *planner, struct cut cut)
 
 static const struct chunk_summary *summary_at(const struct planner *planner, struct cut cut)
 {
-    return &run_of(planner, cut)->entries[cut.last.chunk].chunk->summary;
+    return &run_of(planner, cut)->entries[cut.row.chunk].chunk->summary;
 }
 
 /* With whole chunks, rows are read only where the fences tie. */
 static keel_status ends_before(bool *before, const struct planner *planner, struct cut a,
                                struct cut b)
 {
-    const uint64_t *a_fence = summary_at(planner, a)->fence;
-    const uint64_t *b_fence = summary_at(planner, b)->fence;
-    for (size_t word = 0; planner->piece_rows == CHUNK_MAX_ROWS && word < FENCE_WORDS; word++) {
-        *before = a_fence[word] < b_fence[word];
-        if (a_fence[word] != b_fence[word])
-            return KEEL_OK;
-    }
+    const struct chunk_summary *ours = summary_at(planner, a);
+    const struct chunk_summary *theirs = summary_at(planner, b);
+    int order = a.row.row + 1 == ours->rows && b.row.row + 1 == theirs->rows
+                    ? fence_compare(ours->fence, theirs->fence)
+                    : 0;
+    *before = order < 0;
+    if (order != 0)
+        return KEEL_OK;
     struct pair a_last;
     struct pair b_last;
-    TRY(run_pair(&a_last, planner->shape, run_of(planner, a), a.last));
-    TRY(run_pair(&b_last, planner->shape, run_of(planner, b), b.last));
+    TRY(run_pair(&a_last, planner->shape, run_of(planner, a), a.row));
+    TRY(run_pair(&b_last, planner->shape, run_of(planner, b), b.row));
     *before = pair_compare(planner->shape, &a_last, &b_last) < 0;
     return KEEL_OK;
 }
@@ -47,13 +71,12 @@ static keel_status pass_piece(struct cut *first, uint32_t *rows, struct planner 
 {
     bool found = false;
     for (uint32_t source = 0; source < planner->count; source++) {
-        struct cut cut = {source, planner->next[source]};
-        const struct run *run = run_of(planner, cut);
-        if (cut.last.chunk == run->count)
+        struct cut cut = {CUT_AFTER, source, planner->next[source]};
+        if (!position_before(cut.row, planner->sources[source].end))
             continue;
-        cut.last.row = (uint32_t)min_size(cut.last.row + planner->piece_rows,
-                                          run->entries[cut.last.chunk].rows) -
-                       1;
+        cut.row.row = (uint32_t)min_size(cut.row.row + planner->piece_rows,
+                                         source_end_row(&planner->sources[source], cut.row.chunk)) -
+                      1;
         bool before = true;
         if (found)
             TRY(ends_before(&before, planner, cut, *first));
@@ -62,54 +85,78 @@ static keel_status pass_piece(struct cut *first, uint32_t *rows, struct planner 
         found = true;
     }
     struct position *next = &planner->next[first->source];
-    *rows = first->last.row + 1 - next->row;
-    *next = run_position(run_of(planner, *first), next->chunk, first->last.row + 1);
+    *rows = first->row.row + 1 - next->row;
+    *next = run_position(run_of(planner, *first), next->chunk, first->row.row + 1);
     return KEEL_OK;
 }
 
+/* At least what the pieces of a source add up to. */
+static uint64_t source_bytes(const struct source *source)
+{
+    const struct run *run = source->run;
+    if (source_rows(source, source->end) == run->totals.rows)
+        return totals_bytes(&run->totals);
+    uint64_t bytes = 0;
+    for (uint32_t c = source->at.chunk; c < source->end.chunk + (source->end.row != 0); c++) {
+        run_prefetch(run, c, sizeof(struct chunk));
+        bytes += run->entries[c].chunk->summary.image_bytes;
+    }
+    return bytes;
+}
+
 keel_status plan_slices(struct plan *plan, const struct shape *shape, struct scratch *scratch,
-                        const struct part *sources, size_t count, uint64_t stage_bytes)
+                        const struct source *sources, size_t count, uint64_t stage_bytes)
 {
     uint64_t slice_rows = SLICE_ROWS(count);
     uint64_t slice_bytes = SLICE_BYTES(count);
-    struct totals left = {0};
-    for (size_t i = 0; i < count; i++)
-        totals_add(&left, &sources[i].run->totals);
-    uint64_t bytes_left = totals_bytes(&left);
-    size_t most = min_u64(left.rows / slice_rows + bytes_left / slice_bytes, left.rows) + 1;
     struct planner planner = {shape, sources, count, CHUNK_MAX_ROWS,
                               scratch_take(scratch, count * sizeof *planner.next)};
-    if (count > 2 && most <= SMALL_MERGE_SLICES && left.file_bytes == 0)
-        planner.piece_rows = (uint32_t)(slice_rows / PIECES_PER_SLICE + 1);
-    *plan = (struct plan){.cuts = scratch_take(scratch, most * sizeof(struct cut))};
-    if (!planner.next || !plan->cuts)
+    if (!planner.next)
         return KEEL_E_MEMORY;
-    memset(planner.next, 0, count * sizeof *planner.next);
+    uint64_t rows_left = 0;
+    uint64_t bytes_left = 0;
+    bool in_files = false;
+    for (size_t i = 0; i < count; i++) {
+        planner.next[i] = sources[i].at;
+        rows_left += source_rows(&sources[i], sources[i].end);
+        bytes_left += source_bytes(&sources[i]);
+        in_files |= sources[i].run->totals.file_bytes != 0;
+    }
+    size_t most = min_u64(rows_left / slice_rows + bytes_left / slice_bytes, rows_left) + 1;
+    if (count > 2 && most <= SMALL_MERGE_SLICES && !in_files)
+        planner.piece_rows = (uint32_t)(slice_rows / max_size(count, PIECES_PER_SLICE) + 1);
+    *plan = (struct plan){.cuts = scratch_take(scratch, most * sizeof(struct cut))};
+    if (!plan->cuts)
+        return KEEL_E_MEMORY;
 
     uint64_t rows = 0;
     uint64_t bytes = 0;
-    uint64_t planned_bytes = 0;
-    /* `left` counts from the last cut; what is within a slice of the end needs no more. */
-    while (left.rows > slice_rows || bytes_left > slice_bytes) {
-        struct cut cut = {0};
+    struct cut cut = {0};
+    /* What is left counts from the last cut; what is within a slice of the end needs no more. */
+    while (rows_left > slice_rows || bytes_left > slice_bytes) {
+        struct cut previous = cut;
         uint32_t piece_rows = 0;
         TRY(pass_piece(&cut, &piece_rows, &planner));
         const struct chunk_summary *summary = summary_at(&planner, cut);
         rows += piece_rows;
         bytes += (uint64_t)summary->image_bytes * piece_rows / summary->rows;
-        if (rows == left.rows)
+        if (rows == rows_left)
             break;
-        if (rows < slice_rows && bytes < slice_bytes)
+        /* Where one run is alone, a chunk that is not cut can move by reference. */
+        bool alone = previous.kind != CUT_NONE && previous.source == cut.source;
+        if ((rows < slice_rows && bytes < slice_bytes) ||
+            (alone && cut.row.row + 1 < summary->rows))
             continue;
         plan->cuts[plan->count++] = cut;
-        left.rows -= rows;
+        rows_left -= rows;
         bytes_left -= bytes;
-        planned_bytes += bytes;
+        plan->bytes += bytes;
         rows = bytes = 0;
-        if (planned_bytes >= stage_bytes && bytes_left >= stage_bytes / 4)
+        if (plan->bytes >= stage_bytes && bytes_left >= stage_bytes / 4)
             return KEEL_OK;
     }
     plan->cuts[plan->count++] = (struct cut){0};
+    plan->bytes += bytes_left;
     plan->whole = true;
     return KEEL_OK;
 }

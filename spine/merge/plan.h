@@ -13,20 +13,37 @@
 #define SLICE_ROWS(runs) ((uint64_t)SEAM_LIMIT(slice_rows, (runs) > 2 ? 16384 : 131072))
 #define SLICE_BYTES(runs) ((uint64_t)((runs) > 2 ? 1 : 2) * 1024 * 1024)
 
-/* Just after the pair at a place in a source. */
-struct cut {
-    uint32_t source;
-    struct position last;
+enum cut_kind {
+    CUT_NONE, /* The start or the end of all keys. */
+    CUT_BEFORE,
+    CUT_AFTER,
 };
+
+/* A boundary between pairs, named by a row in one of some sources. */
+struct cut {
+    enum cut_kind kind;
+    uint32_t source;
+    struct position row;
+};
+
+struct key_range {
+    struct cut from;
+    struct cut to;
+};
+
+/* Narrows sources that are whole runs to a range. */
+keel_status sources_narrow(struct source *sources, size_t count, const struct shape *shape,
+                           struct key_range range);
 
 struct plan {
     struct cut *cuts; /* Where each slice ends. */
     size_t count;
-    bool whole; /* The last slice runs to the end, and its cut means nothing. */
+    uint64_t bytes; /* About what the slices hold. */
+    bool whole;     /* The last slice runs to the end of the sources, and its cut is CUT_NONE. */
 };
 
 /* Plans the first `stage_bytes` or so of the sources. */
 keel_status plan_slices(struct plan *plan, const struct shape *shape, struct scratch *scratch,
-                        const struct part *sources, size_t count, uint64_t stage_bytes);
+                        const struct source *sources, size_t count, uint64_t stage_bytes);
 
 #endif

@@ -1,29 +1,21 @@
 #include "spine/merge/result.h"
 
+#include "spine/chunk/image_sum.h"
 #include "spine/merge/check.h"
 #include "spine/stream/rewrite.h"
 
 enum {
-    BUFFER_WORDS = 256
+    BUFFER_WORDS = 512
 };
 
-/* Joins `earlier`, which may be NULL, and the filled slots. */
-static keel_status join_slots(struct run **run, struct merger *merger, const struct run *earlier,
-                              struct scratch *scratch)
+static keel_status share_slots(struct chunks *chunks, struct merger *merger)
 {
-    if (!earlier && merger->slice_count == 1) {
-        if (merger_slot(run, merger, 0) && *run)
-            run_retain(*run);
-        return KEEL_OK;
+    for (size_t i = 0; i < merger->slice_count; i++) {
+        const struct run *run = merger_slot(merger, i).run;
+        if (run)
+            TRY(chunks_share(chunks, run, 0, run->count));
     }
-    struct chunks chunks = {.scratch = scratch, .probed = merger->probed && merger->last_stage};
-    keel_status status = chunks_share(&chunks, earlier, 0);
-    for (size_t i = 0; status == KEEL_OK && i < merger->slice_count; i++) {
-        struct run *slot = NULL;
-        merger_slot(&slot, merger, i);
-        status = chunks_share(&chunks, slot, 0);
-    }
-    return chunks_finish(run, &chunks, merger->shape, status);
+    return KEEL_OK;
 }
 
 keel_status merger_view(keel_batch **view, struct merger *merger)
@@ -33,7 +25,9 @@ keel_status merger_view(keel_batch **view, struct merger *merger)
     scratch_init(&scratch, (struct payer){merger->block.account, BLOCK_SETTLED}, buffer,
                  sizeof buffer);
     struct part part = {0};
-    keel_status status = join_slots(&part.run, merger, NULL, &scratch);
+    struct chunks chunks = {.scratch = &scratch};
+    keel_status status =
+        chunks_finish(&part.run, &chunks, merger->shape, share_slots(&chunks, merger));
     scratch_clear(&scratch);
     TRY(status);
     keel_batch *batch =
@@ -42,103 +36,273 @@ keel_status merger_view(keel_batch **view, struct merger *merger)
     if (!batch)
         return KEEL_E_MEMORY;
     batch->view = true;
-    batch->since_rank = merger->since_rank;
+    batch->since_rank = merger->terms.since_rank;
     *view = batch;
     return KEEL_OK;
 }
 
-/* The rest of a source as a run of whole chunks: the one that the stage cut is written again. */
-static keel_status keep_rest(struct run **run, const struct shape *shape, struct source source,
-                             struct payer payer)
+/* One thread's attempt at the result. */
+struct result {
+    struct merger *merger;
+    struct scratch *scratch;
+    struct placement placement;
+    struct source *merged; /* What the slices took of each source. */
+    struct part *parts;
+    size_t part_count;
+    uint32_t last_epoch; /* Of the run that the last part came from. */
+    struct part *base;   /* NULL if nothing is left of it. */
+    struct row_range new_chunks;
+    struct stage stage;
+    bool completes; /* The sources are now one run, all of it merged. */
+    struct dropped dropped;
+};
+
+/* Whole chunks are not read: their summaries have their sums. */
+static keel_status count_hidden(struct result *result, const struct run *run,
+                                struct run_range range)
+{
+    const struct shape *shape = result->merger->shape;
+    for (; !run_range_is_empty(range); range.at = (struct position){range.at.chunk + 1, 0}) {
+        struct chunk *chunk = run->entries[range.at.chunk].chunk;
+        struct row_range rows = {
+            range.at.row, range.at.chunk == range.end.chunk ? range.end.row : chunk->summary.rows};
+        struct dropped dropped = {chunk->summary.sum, rows.end - rows.first};
+        if (dropped.rows != chunk->summary.rows) {
+            const struct column *image = NULL;
+            TRY(chunk_open_verified(&image, shape, chunk));
+            dropped.sum = image_sum(shape, image, rows);
+        }
+        dropped_add(shape, &result->dropped, &dropped);
+    }
+    return KEEL_OK;
+}
+
+static keel_status rewrite_cut_chunk(struct chunks *chunks, struct result *result,
+                                     const struct run *run, struct run_range range)
 {
     uint64_t buffer[BUFFER_WORDS];
     struct scratch scratch;
-    scratch_init(&scratch, payer, buffer, sizeof buffer);
-    struct chunks chunks = {.scratch = &scratch, .probed = source.run->filter_words != 0};
-    uint32_t first_whole = source.at.chunk + (source.at.row != 0);
-    keel_status status = KEEL_OK;
-    if (source.at.row != 0) {
-        source.end = (struct position){first_whole, 0};
-        struct rewrite rewrite = {.shape = shape,
-                                  .sources = &source,
-                                  .source_count = 1,
-                                  .run_rows = source.run->totals.rows,
-                                  .probed = source.run->hashed,
-                                  .is_part = true};
-        struct run *cut = NULL;
-        status = rewrite_run(&cut, &rewrite, &scratch);
-        if (status == KEEL_OK)
-            status = chunks_share(&chunks, cut, 0);
-        run_release(cut);
-    }
-    if (status == KEEL_OK)
-        status = chunks_share(&chunks, source.run, first_whole);
-    status = chunks_finish(run, &chunks, shape, status);
+    scratch_init(&scratch, result->scratch->payer, buffer, sizeof buffer);
+    struct rewrite rewrite = {.shape = result->merger->shape,
+                              .sources =
+                                  &(struct source){.run = run, .at = range.at, .end = range.end},
+                              .source_count = 1,
+                              .run_rows = run->totals.rows,
+                              .probed = run->hashed,
+                              .is_part = true,
+                              .place = output_place,
+                              .context = &result->placement};
+    struct run *cut = NULL;
+    keel_status status = rewrite_run(&cut, &rewrite, &scratch);
     scratch_clear(&scratch);
+    if (cut)
+        status = chunks_share(chunks, cut, 0, cut->count);
+    run_release(cut);
     return status;
 }
 
-/* The runs of the batch being formed. */
-struct parts {
-    struct part *items;
+/* A run, and the ranges of it that no tombstone hides. */
+struct visible {
+    const struct run *run;
+    struct run_range ranges[MAX_VISIBLE_RANGES];
     size_t count;
-    bool has_output;
-    uint64_t rest_rows;
-    uint32_t last_epoch; /* Of the source that the last item came from. */
 };
 
-static keel_status gather_parts(struct parts *parts, struct merger *merger, struct scratch *scratch)
+/* Adds the visible rows that are `within` a range. */
+static keel_status keep(struct chunks *chunks, struct result *result, const struct visible *visible,
+                        struct run_range within)
 {
-    size_t rests = merger->last_stage ? 0 : merger->source_count;
-    parts->items = scratch_take(scratch, (1 + rests) * sizeof *parts->items);
-    struct source *sources = scratch_take(scratch, rests * sizeof *sources);
-    if (!parts->items || !sources)
-        return KEEL_E_MEMORY;
-    struct run *run = NULL;
-    TRY(join_slots(&run, merger, merger->earlier, scratch));
-    parts->has_output = run != NULL;
-    if (run)
-        parts->items[parts->count++] = (struct part){run, 0};
-    if (rests != 0)
-        TRY(merger_sources(sources, merger, merger->slice_count - 1, SIZE_MAX));
-    for (size_t i = 0; i < rests; i++) {
-        TRY(keep_rest(&run, merger->shape, sources[i], scratch->payer));
-        if (!run)
-            continue;
-        /* Epochs start at 0 and skip none. The output shares no pair with what follows it. */
-        bool first = parts->rest_rows == 0;
-        uint32_t epoch = first ? 0 : parts->items[parts->count - 1].epoch;
-        epoch += !first && sources[i].epoch != parts->last_epoch;
-        parts->last_epoch = sources[i].epoch;
-        parts->items[parts->count++] = (struct part){run, epoch};
-        parts->rest_rows += run->totals.rows;
+    for (size_t i = 0; i < visible->count; i++) {
+        struct run_range range = run_range_within(visible->ranges[i], within);
+        if (range.at.row != 0 && range.at.chunk < range.end.chunk) {
+            struct position next = {range.at.chunk + 1, 0};
+            TRY(rewrite_cut_chunk(chunks, result, visible->run,
+                                  (struct run_range){range.at, next}));
+            range.at = next;
+        }
+        if (range.at.chunk < range.end.chunk) {
+            TRY(chunks_share(chunks, visible->run, range.at.chunk, range.end.chunk));
+            range.at = (struct position){range.end.chunk, 0};
+        }
+        if (!run_range_is_empty(range))
+            TRY(rewrite_cut_chunk(chunks, result, visible->run, range));
     }
     return KEEL_OK;
 }
 
-static keel_status check_and_place(keel_batch **batch, enum check_result *check,
-                                   struct merger *merger, const struct parts *parts)
+static keel_status find_visible(struct visible *visible, struct result *result,
+                                const struct input_run *input)
 {
+    const struct run *run = visible->run = input->part->run;
+    TRY(tombstones_visible(visible->ranges, &visible->count, result->merger->terms.tombstones,
+                           result->merger->shape, run, input->batch->description.upper));
+    struct position at = {0, 0};
+    for (size_t i = 0; i < visible->count; at = visible->ranges[i++].end)
+        TRY(count_hidden(result, run, (struct run_range){at, visible->ranges[i].at}));
+    return count_hidden(result, run, (struct run_range){at, run_end(run)});
+}
+
+static bool is_whole(const struct visible *visible)
+{
+    return visible->count == 1 && run_range_is_whole(visible->run, visible->ranges[0]);
+}
+
+/* The visible rows around `merged`, and for the base the slots between them. */
+static keel_status fill_run(struct chunks *chunks, struct result *result,
+                            const struct visible *visible, struct run_range merged, bool is_base)
+{
+    TRY(keep(chunks, result, visible, (struct run_range){.end = merged.at}));
+    if (is_base) {
+        result->new_chunks.first = (uint32_t)chunks->count;
+        TRY(share_slots(chunks, result->merger));
+        result->new_chunks.end = (uint32_t)chunks->count;
+    }
+    return keep(chunks, result, visible, (struct run_range){merged.end, run_end(visible->run)});
+}
+
+/* What becomes of one of the inputs' runs. `part->run` is NULL if nothing does. */
+static keel_status form_part(struct part *part, struct result *result, size_t index)
+{
+    struct merger *merger = result->merger;
+    const struct merge_terms *terms = &merger->terms;
+    const struct input_run *input = &merger->runs[index];
+    struct run *run = input->part->run;
+    size_t source = index - terms->first_run; /* It wraps for an earlier run. */
+    bool is_source = source < terms->run_count;
+    bool is_base = is_source && source == 0;
+    struct run_range merged = {0};
+    if (is_source && (is_base || source_rows(&result->merged[source], result->merged[source].end)))
+        merged = (struct run_range){result->merged[source].at, result->merged[source].end};
+    struct visible visible;
+    TRY(find_visible(&visible, result, input));
+
+    *part = (struct part){.advanced = input->part->advanced &&
+                                      input->batch->since_rank == terms->since_rank,
+                          .flat = input->part->flat};
+    if (is_source && merger->all_keys && (!is_base || merger->slice_count == 1)) {
+        if (is_base && (part->run = merger_slot(merger, 0).run))
+            result->new_chunks.end = run_retain(part->run)->count;
+        return KEEL_OK;
+    }
+    if (!is_base && run_range_is_empty(merged) && is_whole(&visible) &&
+        !block_is_embedded(&run->block)) {
+        part->run = run_retain(run);
+        return KEEL_OK;
+    }
+    struct chunks chunks = {.scratch = result->scratch,
+                            .probed = is_base ? terms->probed && merger->last_stage
+                                              : run->filter_words != 0};
+    return chunks_finish(&part->run, &chunks, merger->shape,
+                         fill_run(&chunks, result, &visible, merged, is_base));
+}
+
+/* Keeps track of the sources, for the next stage. */
+static void note_source(struct result *result, struct part *part, size_t source)
+{
+    if (result->stage.run_count++ == 0)
+        result->stage.first_run = (uint32_t)(part - result->parts);
+    result->stage.rows_left += part->run->totals.rows;
+    if (source != 0)
+        return;
+    result->base = part;
+    result->stage.output_chunks = result->new_chunks.end;
+    result->stage.rows_left -=
+        run_rows_before(part->run, (struct position){result->new_chunks.end, 0});
+}
+
+static keel_status form_parts(struct result *result)
+{
+    struct merger *merger = result->merger;
+    const struct merge_terms *terms = &merger->terms;
+    result->parts = scratch_take(result->scratch, merger->run_count * sizeof *result->parts);
+    result->merged = scratch_take(result->scratch, terms->run_count * sizeof *result->merged);
+    if (!result->parts || !result->merged)
+        return KEEL_E_MEMORY;
+    TRY(merger_sources(result->merged, merger, 0, merger->slice_count));
+    for (size_t i = 0; i < merger->run_count; i++) {
+        struct part *part = &result->parts[result->part_count];
+        TRY(form_part(part, result, i));
+        if (!part->run)
+            continue;
+        /* Epochs start at 0 and skip none. */
+        if (result->part_count++ != 0)
+            part->epoch = part[-1].epoch + (merger->runs[i].epoch != result->last_epoch);
+        result->last_epoch = merger->runs[i].epoch;
+        if (i - terms->first_run < terms->run_count)
+            note_source(result, part, i - terms->first_run);
+    }
+    result->completes = !merger->ranged && result->stage.rows_left == 0;
+    if (result->base) {
+        result->base->advanced = merger->advances && result->completes;
+        result->base->flat =
+            result->base->advanced && frontier_at_most(merger->description.upper, terms->since);
+    }
+    for (size_t i = 0; merger->expires && i < merger->slice_count; i++)
+        dropped_add(merger->shape, &result->dropped, merger_slot(merger, i).dropped);
+    return KEEL_OK;
+}
+
+static keel_batch *form_batch(struct result *result)
+{
+    struct merger *merger = result->merger;
+    struct stage *stage = &result->stage;
+    stage->merged_rows = merger_input_rows(merger) - result->stage.rows_left;
+    stage->retained_bytes =
+        RELAXED_LOAD(&merger->output.retained_bytes) - result->placement.retained_bytes;
+    stage->charge = merger->terms.charge;
+    stage->spilled = output_is_spilled(&merger->output);
+    stage->thorough = merger->terms.thorough;
+    bool goes_on = !merger->ranged && !result->completes;
+    keel_batch *batch =
+        batch_new_staged(result->scratch->payer, merger->shape, &merger->description, result->parts,
+                         result->part_count, goes_on ? stage : NULL);
+    if (!batch)
+        return NULL;
+    batch->since_rank = merger->terms.since_rank;
+    batch->inserts = 0;
+    for (size_t i = 0; i < merger->input_count; i++)
+        batch->inserts += merger->inputs[i]->inserts;
+    return batch;
+}
+
+/* Leaves a batch in `*batch` for the caller to release, even if it fails. */
+static keel_status check_and_place(keel_batch **batch, enum check_result *check,
+                                   struct result *result)
+{
+    struct merger *merger = result->merger;
+    struct part *base = result->base;
     /* Only a file that was written with its rows out of order leads here, and would for ever. */
-    if (parts->rest_rows != 0 && parts->rest_rows >= merger->source_rows)
+    if (!merger->last_stage && result->stage.rows_left >= merger->source_rows)
         return FAIL(KEEL_E_CORRUPT, "a merge cannot advance: its inputs are out of order");
-    keel_status status = check_swap(check, merger->shape, merger->inputs, merger->input_count,
-                                    *batch, parts->has_output ? parts->items[0].run : NULL,
-                                    merger->earlier ? merger->earlier->count : 0);
+    if (!(*batch = form_batch(result)))
+        return KEEL_E_MEMORY;
+    keel_status status =
+        check_swap(check, merger->inputs, merger->input_count,
+                   (struct merge_output){*batch, &result->dropped.sum, base ? base->run : NULL,
+                                         result->new_chunks});
     if (status == KEEL_E_CHECK)
         RELAXED_ADD(&merger->counters->checks_failed, 1);
     TRY(status);
-    TRY(output_place_batch(batch, &merger->output));
-    keel_batch *placed = *batch;
-    placed->since_rank = merger->since_rank;
-    placed->inserts = 0;
-    for (size_t i = 0; i < merger->input_count; i++)
-        placed->inserts += merger->inputs[i]->inserts;
-    if (parts->rest_rows != 0) {
-        placed->merged_rows = merger_input_rows(merger) - parts->rest_rows;
-        placed->has_output = parts->has_output && placed->totals.file_bytes == 0;
+    bool all_new = result->completes && merger->terms.run_count == merger->run_count;
+    if (base && base->run->in_memory && !output_retain(&merger->output, *batch, all_new)) {
+        TRY(output_spill(&base->run, result->new_chunks.end, &merger->output, result->scratch));
+        keel_batch_release(*batch);
+        if (!(*batch = form_batch(result)))
+            return KEEL_E_MEMORY;
     }
-    return KEEL_OK;
+    return output_review(&merger->output, *batch, result->scratch);
+}
+
+static void count_result(const struct result *result, enum check_result check)
+{
+    struct merge_counters *counters = result->merger->counters;
+    RELAXED_ADD(check == CHECK_PASSED ? &counters->checks_passed : &counters->checks_skipped, 1);
+    if (result->placement.written_bytes != 0) {
+        RELAXED_ADD(&result->merger->written_bytes, result->placement.written_bytes);
+        RELAXED_ADD(&counters->written_bytes, result->placement.written_bytes);
+    }
+    if (result->dropped.rows != 0)
+        RELAXED_ADD(&counters->dropped_updates, result->dropped.rows);
 }
 
 /* Sets the merger's `result`, unless another thread does so first. */
@@ -148,28 +312,25 @@ static keel_status build_result(struct merger *merger)
     struct scratch scratch;
     scratch_init(&scratch, (struct payer){merger->block.account, BLOCK_WORKSPACE}, buffer,
                  sizeof buffer);
-    struct parts parts = {0};
+    struct result result = {merger, &scratch, {.output = &merger->output}, .dropped = DROPPED_NONE};
     keel_batch *batch = NULL;
     enum check_result check = CHECK_SKIPPED;
-    keel_status status = gather_parts(&parts, merger, &scratch);
-    if (status == KEEL_OK) {
-        batch =
-            batch_new(scratch.payer, merger->shape, &merger->description, parts.items, parts.count);
-        status = batch ? check_and_place(&batch, &check, merger, &parts) : KEEL_E_MEMORY;
-    }
-    for (size_t i = 0; i < parts.count; i++)
-        run_release(parts.items[i].run);
+    keel_status status = form_parts(&result);
+    if (status == KEEL_OK)
+        status = check_and_place(&batch, &check, &result);
+    for (size_t i = 0; i < result.part_count; i++)
+        run_release(result.parts[i].run);
     scratch_clear(&scratch);
     keel_batch *none = NULL;
     /* Release: pairs with the acquire in result_of(). */
     if (status == KEEL_OK &&
         atomic_compare_exchange_strong_explicit(&merger->result, &none, batch, memory_order_release,
-                                                memory_order_relaxed))
-        RELAXED_ADD(check == CHECK_PASSED ? &merger->counters->checks_passed
-                                          : &merger->counters->checks_skipped,
-                    1);
-    else
+                                                memory_order_relaxed)) {
+        count_result(&result, check);
+    } else {
         keel_batch_release(batch);
+        output_undo(&result.placement);
+    }
     return status;
 }
 
@@ -183,8 +344,5 @@ keel_status merger_result(keel_batch **result, struct merger *merger)
 {
     keel_status status = result_of(merger) ? KEEL_OK : build_result(merger);
     *result = result_of(merger);
-    if (!*result)
-        return status;
-    struct file *file = RELAXED_LOAD(&(*result)->file);
-    return (*result)->totals.file_bytes != 0 ? file->ops->finish(file) : KEEL_OK;
+    return *result ? output_finish(&merger->output) : status;
 }

@@ -1,8 +1,9 @@
 /* The end of a merge: its slots become a batch, which is checked and placed.
  *
- * After a stage that is not the last, that batch holds the output so far and what remains of each
- * input, and the consumed chunks go with the old inputs. Any thread may repeat these steps. Racing
- * threads agree on one result before its file is completed. */
+ * The slots take the place of the base's rows in the merged range, and the other sources lose
+ * theirs. Every run also loses what tombstones hide. Only the chunks that those ranges cut are
+ * written again, and the consumed ones go with the old inputs. Any thread may repeat these steps.
+ * Racing threads agree on one result before its file is completed. */
 #ifndef KEEL_SPINE_MERGE_RESULT_H
 #define KEEL_SPINE_MERGE_RESULT_H
 

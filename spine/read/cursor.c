@@ -20,7 +20,6 @@ struct keel_cursor {
     struct block block;
     struct subject subject;
     struct reading reading;
-    struct position *starts; /* Of each source's range. */
     struct search *searches;
     struct window window;
     size_t window_size;
@@ -132,7 +131,8 @@ static keel_status seek_sources(keel_cursor *cursor, const struct boundary *boun
         if (!searches[i].run)
             continue;
         struct position position = search_rows(&searches[i], shape, boundary);
-        sources[i].at = position_before(cursor->starts[i], position) ? position : cursor->starts[i];
+        struct position start = reading_start(&cursor->reading, i);
+        sources[i].at = position_before(start, position) ? position : start;
     }
     return KEEL_OK;
 }
@@ -150,7 +150,7 @@ static keel_status restart(keel_cursor *cursor, const struct boundary *boundary,
     if (boundary)
         TRY(seek_sources(cursor, boundary, forward));
     for (size_t i = 0; !boundary && i < reading->count; i++)
-        reading->sources[i].at = cursor->starts[i];
+        reading->sources[i].at = reading_start(reading, i);
     TRY(merge_stream_start(stream, reading->sources, reading->count));
     /* The window goes on growing while seeks land in it, or just past it. */
     bool near = forward && rows_left - stream->rows_left <= NEAR_ROWS;
@@ -181,21 +181,11 @@ static keel_status seek(keel_cursor *cursor, const struct boundary *boundary)
     return refill(cursor);
 }
 
-/* Drops the hits that are outside the query's keys, and counts the rows of the rest. */
-static size_t keep_hits_in_range(keel_cursor *cursor)
+static size_t rows_found(const struct prober *prober)
 {
-    struct prober *prober = &cursor->prober;
-    struct hit *kept = prober->hits;
     size_t rows = 0;
-    for (const struct hit *hit = kept; hit < prober->hits_end; hit++) {
-        struct position at = {hit_chunk(prober, hit), hit->rows.first};
-        if (position_before(at, cursor->starts[hit->source]) ||
-            !position_before(at, hit_source(prober, hit)->end))
-            continue;
+    for (const struct hit *hit = prober->hits; hit < prober->hits_end; hit++)
         rows += hit_may_go_on(prober, hit) ? CHUNK_MAX_ROWS : hit_rows(hit);
-        *kept++ = *hit;
-    }
-    prober->hits_end = kept;
     return rows;
 }
 
@@ -223,7 +213,7 @@ static keel_status probe(bool *done, keel_cursor *cursor, keel_datum key)
         collator_init(&cursor->collator, cursor->reading.shape);
     }
     TRY(prober_find(prober, shape_column_of(cursor->reading.shape, FIELD_KEY, &key), 0, 1));
-    size_t rows = keep_hits_in_range(cursor);
+    size_t rows = rows_found(prober);
     *done = rows == 0 || (rows <= COLLATED_ROWS && !follows_closely(cursor));
     if (!*done)
         return KEEL_OK;
@@ -516,14 +506,12 @@ static keel_status start(keel_cursor *cursor, const keel_query *query)
 {
     struct reading *reading = &cursor->reading;
     TRY(reading_init(reading, &cursor->scratch, cursor->subject, query));
-    cursor->starts = scratch_take(&cursor->scratch, reading->count * sizeof *cursor->starts);
     cursor->searches = scratch_take(&cursor->scratch, reading->count * sizeof *cursor->searches);
-    if (!cursor->starts || !cursor->searches)
+    if (!cursor->searches)
         return KEEL_E_MEMORY;
-    for (size_t i = 0; i < reading->count; i++)
-        cursor->starts[i] = reading->sources[i].at;
     TRY(window_init(&cursor->window, reading->shape, &cursor->scratch, &reading->selection,
                     reading->count));
+    cursor->window.traffic = reading->traffic;
     return keel_cursor_rewind(cursor);
 }
 

@@ -456,6 +456,19 @@ SPECIALISED keel_status probe_group(struct prober *prober, keel_column keys, siz
     return KEEL_OK;
 }
 
+/* A source's range holds whole keys, so a hit lies inside it or outside. */
+static void keep_hits_in_range(struct prober *prober)
+{
+    struct hit *kept = prober->hits;
+    for (const struct hit *hit = kept; hit < prober->hits_end; hit++) {
+        struct position at = {hit_chunk(prober, hit), hit->rows.first};
+        if (!position_before(at, prober->reading->starts[hit->source]) &&
+            position_before(at, hit_source(prober, hit)->end))
+            *kept++ = *hit;
+    }
+    prober->hits_end = kept;
+}
+
 keel_status prober_find(struct prober *prober, keel_column keys, size_t first, size_t end)
 {
     const struct reading *reading = prober->reading;
@@ -467,6 +480,8 @@ keel_status prober_find(struct prober *prober, keel_column keys, size_t first, s
     else
         TRY(bytes ? probe_group(prober, keys, first, count, true, true)
                   : probe_group(prober, keys, first, count, false, true));
+    if (reading->starts)
+        keep_hits_in_range(prober);
     if (reading->traffic)
         traffic_note_reads(reading->traffic, count, prober->hashes[0]);
     return KEEL_OK;

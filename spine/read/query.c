@@ -47,11 +47,6 @@ static size_t subject_search(struct subject subject, bool lower, frontier_test *
                  bound);
 }
 
-static bool passes(struct frontier edge, struct frontier bound)
-{
-    return !frontier_at_most(edge, bound);
-}
-
 static bool reaches(struct frontier edge, struct frontier bound)
 {
     return frontier_at_most(bound, edge);
@@ -61,7 +56,7 @@ static bool reaches(struct frontier edge, struct frontier bound)
 static keel_status choose_batches(struct batch_range *read, struct subject subject,
                                   const struct limits *limits)
 {
-    size_t end = subject_search(subject, false, passes, limits->through);
+    size_t end = subject_search(subject, false, frontier_passes, limits->through);
     for (size_t i = end, after = subject_search(subject, true, reaches, limits->through); i < after;
          i++) {
         const keel_batch *cut = subject_batch(subject, i);
@@ -69,7 +64,7 @@ static keel_status choose_batches(struct batch_range *read, struct subject subje
             return refuse_cut("through", limits->through, cut);
     }
     end = min_size(end, subject_search(subject, true, reaches, limits->to));
-    read->first = min_size(subject_search(subject, false, passes, limits->from), end);
+    read->first = min_size(subject_search(subject, false, frontier_passes, limits->from), end);
     read->count = end - read->first;
     return KEEL_OK;
 }
@@ -84,6 +79,25 @@ static keel_status clip_batch(struct source *clip, const struct limits *limits,
         return refuse_cut("from", limits->from, batch);
     if (clip->clip_to && !frontier_separates(limits->to, in->since))
         return refuse_cut("to", limits->to, batch);
+    return KEEL_OK;
+}
+
+/* Replaces the sources, which are the runs of some batches, with their visible ranges. */
+static keel_status hide_rows(struct reading *reading, struct scratch *scratch,
+                             const keel_snapshot *list, struct batch_range read)
+{
+    size_t most = reading->count * (tombstones_dropped_ranges(list->tombstones) + 1);
+    struct source *visible = scratch_take(scratch, most * sizeof *visible);
+    if (!visible)
+        return KEEL_E_MEMORY;
+    const struct source *source = reading->sources;
+    reading->sources = visible;
+    reading->count = 0;
+    for (size_t i = read.first; i < read.first + read.count; i++) {
+        const keel_batch *batch = list_at(list, i);
+        for (uint32_t p = 0; p < batch->part_count; p++)
+            TRY(source_split(visible, &reading->count, source++, list->tombstones, batch));
+    }
     return KEEL_OK;
 }
 
@@ -130,7 +144,7 @@ SPECIALISED keel_status add_sources(struct reading *reading, struct scratch *scr
     }
     reading->count = runs;
     reading->since = most_compacted ? most_compacted->description.since : frontier_start;
-    return KEEL_OK;
+    return list && list->tombstones ? hide_rows(reading, scratch, list, read) : KEEL_OK;
 }
 
 keel_status reading_check_time(const struct reading *reading, const keel_time *time)
@@ -215,12 +229,21 @@ static keel_status narrow(struct reading *reading, struct scratch *scratch, cons
     return bound_prefix(reading, scratch, query->key_prefix);
 }
 
+static keel_status note_starts(struct reading *reading, struct scratch *scratch)
+{
+    reading->starts = scratch_take(scratch, reading->count * sizeof *reading->starts);
+    for (size_t i = 0; reading->starts && i < reading->count; i++)
+        reading->starts[i] = reading->sources[i].at;
+    return reading->starts ? KEEL_OK : KEEL_E_MEMORY;
+}
+
 keel_status reading_init(struct reading *reading, struct scratch *scratch, struct subject subject,
                          const keel_query *query)
 {
     reading->shape = subject_shape(subject);
     reading->rows = subject.snapshot ? subject.snapshot->totals.rows : subject.batch->totals.rows;
     reading->traffic = subject.snapshot ? subject.snapshot->traffic : NULL;
+    reading->starts = NULL;
     reading->narrows_keys = reading->selects = false;
     struct limits limits = {.from = frontier_start};
     keel_query ours;
@@ -232,5 +255,8 @@ keel_status reading_init(struct reading *reading, struct scratch *scratch, struc
                    : add_sources(reading, scratch, subject, NULL));
     reading->selection =
         (struct selection){frontier_floor(reading->since), false, limits.from, limits.to};
-    return query ? narrow(reading, scratch, &ours) : KEEL_OK;
+    if (query)
+        TRY(narrow(reading, scratch, &ours));
+    bool hides = subject.snapshot && subject.snapshot->tombstones;
+    return hides || reading->narrows_keys ? note_starts(reading, scratch) : KEEL_OK;
 }

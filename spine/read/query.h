@@ -19,6 +19,7 @@ struct reading {
     size_t count;
     uint64_t rows;           /* In the whole subject. */
     struct traffic *traffic; /* NULL for a batch. */
+    struct position *starts; /* Of each source's range; NULL if all are whole runs. */
     bool narrows_keys;
     bool selects; /* Some rows may be left out for their times. */
 };
@@ -29,6 +30,11 @@ keel_status reading_init(struct reading *reading, struct scratch *scratch, struc
 
 /* Fails with KEEL_E_COMPACTED unless `time` is beyond `since`. */
 keel_status reading_check_time(const struct reading *reading, const keel_time *time);
+
+static inline struct position reading_start(const struct reading *reading, size_t source)
+{
+    return reading->starts ? reading->starts[source] : (struct position){0, 0};
+}
 
 static inline const struct shape *subject_shape(struct subject subject)
 {

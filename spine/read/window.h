@@ -2,6 +2,7 @@
 #ifndef KEEL_SPINE_READ_WINDOW_H
 #define KEEL_SPINE_READ_WINDOW_H
 
+#include "spine/state/traffic.h"
 #include "spine/stream/merge_stream.h"
 
 struct window {
@@ -10,6 +11,7 @@ struct window {
     keel_updates lent; /* All the rows, once `count` is set. */
     uint64_t *spare;
     size_t spare_rows;
+    struct traffic *traffic; /* If set, it is told of long stretches with no rows. */
 };
 
 /* End with merge_stream_clear(). */

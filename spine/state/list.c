@@ -31,6 +31,7 @@ void keel_snapshot_release(keel_snapshot *snapshot)
 {
     if (snapshot && block_drop(&snapshot->block)) {
         release_items(snapshot->items, snapshot->count, snapshot->height);
+        tombstones_release(snapshot->tombstones);
         rcu_free(&snapshot->block);
     }
 }
@@ -41,7 +42,9 @@ static struct list_totals totals_of(const keel_batch *batch)
         .batches = 1,
         .runs = batch->part_count,
         .rows = batch->totals.rows,
-        .retractions = batch->totals.retractions,
+        .raw_bytes = batch->totals.raw_bytes,
+        .irregular = batch->part_count > 1 || batch->stage ||
+                     (batch_churn_bytes(batch) | batch->totals.file_bytes) != 0,
         .file_bytes = batch->totals.file_bytes,
         .overdrawn_bytes = batch->overdrawn ? batch->totals.memory.capacity : 0,
         .memory = batch->totals.memory,
@@ -54,7 +57,8 @@ SPECIALISED void totals_change(struct list_totals *totals, int sign, const struc
     totals->batches += (uint32_t)sign * part->batches;
     totals->runs += (uint32_t)sign * part->runs;
     totals->rows += (size_t)sign * part->rows;
-    totals->retractions += (size_t)sign * part->retractions;
+    totals->raw_bytes += (size_t)sign * part->raw_bytes;
+    totals->irregular += (uint32_t)sign * part->irregular;
     totals->file_bytes += (size_t)sign * part->file_bytes;
     totals->overdrawn_bytes += (size_t)sign * part->overdrawn_bytes;
     footprint_add(&totals->memory, sign < 0 ? footprint_negated(part->memory) : part->memory);
@@ -85,6 +89,7 @@ static keel_snapshot *node_allocate(struct family family, uint32_t height, size_
     if (node) {
         node->shape = family.shape;
         node->traffic = family.traffic;
+        node->tombstones = NULL;
         node->count = (uint32_t)count;
         node->height = height;
         SEAM_COUNT(list_steps, count);
@@ -185,10 +190,24 @@ keel_snapshot *list_splice(const keel_snapshot *list, size_t first, size_t remov
         release_items(top.at, top.count, top.height);
         return NULL;
     }
-    if (top.count > 1)
-        return node_new(family_of(list), top.height, top.at, top.count);
-    keel_snapshot *root = top.at[0].node;
-    return root->height != 0 && root->totals.batches <= LIST_FANOUT / 2 ? flatten(root) : root;
+    keel_snapshot *root =
+        top.count > 1 ? node_new(family_of(list), top.height, top.at, top.count) : top.at[0].node;
+    if (root && root->height != 0 && root->totals.batches <= LIST_FANOUT / 2)
+        root = flatten(root);
+    if (root)
+        root->tombstones = tombstones_retain(list->tombstones);
+    return root;
+}
+
+keel_snapshot *list_with_tombstones(const keel_snapshot *list, struct tombstones *tombstones)
+{
+    for (size_t i = 0; i < list->count; i++)
+        block_retain(list->height == 0 ? &list->items[i].batch->block
+                                       : &list->items[i].node->block);
+    keel_snapshot *root = node_new(family_of(list), list->height, list->items, list->count);
+    if (root)
+        root->tombstones = tombstones_retain(tombstones);
+    return root;
 }
 
 /* A leaf that has its own reference only to `batch`. */
@@ -217,6 +236,7 @@ static keel_snapshot *borrowing_leaf(const keel_snapshot *old, size_t first, siz
     totals.nodes = block_footprint(&leaf->block);
     leaf->totals = totals;
     leaf->most_compacted = most;
+    leaf->tombstones = tombstones_retain(old->tombstones);
     return leaf;
 }
 
@@ -241,6 +261,7 @@ static void inherit(const struct list_replacement *replacement)
     if (atomic_compare_exchange_strong_explicit(&old->block.references, &ours, 0,
                                                 memory_order_acq_rel, memory_order_relaxed)) {
         release_items(old->items + replacement->first, replacement->removed, 0);
+        tombstones_release(old->tombstones);
         rcu_free(&old->block);
     } else {
         for (size_t i = 0; i < next->count; i++)
@@ -260,6 +281,7 @@ void list_conclude(const struct list_replacement *replacement, bool installed)
     }
     if (replacement->borrows) {
         keel_batch_release(replacement->next->items[replacement->first].batch);
+        tombstones_release(replacement->next->tombstones);
         block_free(&replacement->next->block);
     } else {
         keel_snapshot_release(installed ? replacement->old : replacement->next);

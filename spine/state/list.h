@@ -6,6 +6,7 @@
 #define KEEL_SPINE_STATE_LIST_H
 
 #include "spine/batch/batch.h"
+#include "spine/batch/tombstones.h"
 #include "spine/state/traffic.h"
 
 #include <keel/read.h>
@@ -24,7 +25,8 @@ struct list_totals {
     uint32_t batches; /* More of either would not fit in memory. */
     uint32_t runs;
     uint64_t rows;
-    uint64_t retractions;
+    uint64_t raw_bytes;
+    uint32_t irregular; /* Batches that are not one run in memory, of new rows. */
     uint64_t file_bytes;
     size_t overdrawn_bytes; /* The capacity of batches that are overdrawn. */
     keel_footprint memory;  /* Of the batches. */
@@ -45,6 +47,7 @@ struct keel_snapshot {
     uint32_t height;
     struct list_totals totals;
     const keel_batch *most_compacted; /* Has the greatest `since`; NULL in an empty list. */
+    struct tombstones *tombstones;    /* Optional, and only at the root. Owned. */
     union list_item items[];
 };
 
@@ -54,6 +57,9 @@ keel_snapshot *list_new(struct account *account, const struct shape *shape,
                         struct traffic *traffic);
 keel_snapshot *list_splice(const keel_snapshot *list, size_t first, size_t removed,
                            keel_batch *batch);
+
+/* The same batches under other tombstones, which may be NULL. Takes its own reference. */
+keel_snapshot *list_with_tombstones(const keel_snapshot *list, struct tombstones *tombstones);
 
 /* list_splice() for a list that is to take another's place in a version. Usually nothing else holds
  * the old one, so the new one borrows its references to the batches, and inherits them if so. */

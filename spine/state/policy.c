@@ -1,171 +1,140 @@
-/* A pass over the data costs about the same whether it merges two batches or eight, so merges are
- * wide: batches fall into tiers by powers of eight, and eight of a tier make one of the next. An
- * update is rewritten log8(n) times, and a spine has at most seven batches in each tier.
+/* Size is raw bytes (see chunk.h), and work is raw bytes written. Every merge is paid for by
+ * inserted bytes, in one of three ways, so no input can make the total run away. docs/costs.md adds
+ * them up.
  *
- * A spine that is read wants fewer. Each boundary between batches costs every search a probe, which
- * is rent; a merge buys the boundaries off. The newest batches are merged as soon as the rent paid
- * on their boundaries equals the price, so these merges never cost more than the probes that led to
- * them. Read as often as it is written, a spine of small rows then merges its large batches in twos
- * and threes.
+ * By climbing. Runs fall into tiers by powers of eight, and eight of a tier make one of the next: a
+ * pass costs about the same for two inputs as for eight. A byte climbs each tier once.
  *
- * Where that would leave too many, the merge chosen is the one that does the most ordering for each
- * row it moves: the entropy of its inputs' sizes. Where retractions promise that a third of the
- * spine will cancel, all of it is merged. */
+ * By arriving. A byte reaches the oldest run once, and is dropped once. So a merge into the oldest
+ * run is owed only where a fixed share of its input is about to do one or the other (reclaim.c). A
+ * retraction that finds nothing to cancel has arrived, and promises nothing again.
+ *
+ * From credit, which each inserted byte earns (merge_budget.c). It pays for what speeds reads, and
+ * for guesses. A guess that proves right costs nothing, and wrong ones soon stop. */
 #include "spine/state/policy.h"
+
+#include "spine/state/reclaim.h"
 
 #include <math.h>
 
 enum {
     TIER_BITS = 3,
-    TIER_BATCHES = 1 << TIER_BITS,
-    VIEW_BATCHES = 2 * MAX_INPUTS, /* A longer backlog is worked through from its oldest end. */
+    TIER_RUNS = 1 << TIER_BITS,
+    TIER_UNIT_BYTES = 32, /* One update of the default shape. */
     CROWDED_INPUTS = 16,
-    MIN_CHURN_ROWS = 256,
-    TAIL_RATIO = 4,          /* An idle spine merges at most this part of itself to speed reads. */
-    FILE_REWRITE_RATIO = 16, /* A file is rewritten while idle only to drop this part of it. */
+    TAIL_RATIO = 4, /* An idle spine merges at most this part of itself to speed reads. */
 };
 
-/* Costs, in the time that a merge takes to copy one byte. */
+/* Costs, in the time that a merge takes for one raw byte. */
 enum {
     PROBE_COST = 48,
     FILTERED_PROBE_COST = 12, /* In a run that is small enough for a filter of its own. */
-    ROW_COST = 16,
     MERGE_COST = 3000,
-    FILE_BYTE_COST = 8,
+    RUN_COST = 640,
+    FILE_BYTE_COST = 4,
 };
 
-struct view {
-    const struct version *version;
-    const struct shape *shape;
-    keel_time floor; /* Of the logical frontier. */
-    size_t count;
-    keel_batch *batches[VIEW_BATCHES];
-    bool busy[VIEW_BATCHES];
-};
-
-static const struct batch_range no_merge = {0, 0};
-
-static void view_init(struct view *view, const struct version *version)
+static bool is_pick(struct pick pick)
 {
-    view->version = version;
-    view->shape = version->list->shape;
-    view->floor = frontier_floor(version->holds->logical);
-    view->count = min_size(version->backlog, VIEW_BATCHES);
-    list_read(view->batches, version->list, 0, view->count);
-    memset(view->busy, 0, sizeof view->busy);
-    for (size_t i = 0; i < version->merger_count; i++) {
-        struct batch_range inputs = version->mergers[i].inputs;
-        for (size_t at = inputs.first; at < inputs.first + inputs.count && at < view->count; at++)
-            view->busy[at] = true;
-    }
-    SEAM_COUNT(list_steps, view->count);
+    return pick.action != ACTION_NONE;
+}
+
+static bool is_busy(const struct version *version, size_t batch)
+{
+    return mergers_use(version->mergers, version->merger_count, (struct batch_range){batch, 1});
 }
 
 /* A batch that was refused its lease goes to a file alone, so it needs no hold's consent. */
-static struct batch_range pick_overdrawn(const struct version *version)
+static struct pick pick_overdrawn(const struct version *version)
 {
-    for (struct batch_range batch = {0, 1};; batch.first++) {
-        batch.first = list_find_overdrawn(version->list, batch.first);
-        if (batch.first >= version->list->totals.batches)
-            return no_merge;
-        if (!mergers_use(version->mergers, version->merger_count, batch))
-            return batch;
+    size_t index = list_find_overdrawn(version->list, 0);
+    while (index < version->list->totals.batches && is_busy(version, index))
+        index = list_find_overdrawn(version->list, index + 1);
+    if (index >= version->list->totals.batches)
+        return NO_PICK;
+    const keel_batch *batch = list_at(version->list, index);
+    if (batch->stage)
+        return pick_next_stage(index);
+    uint32_t first = 0;
+    while (first + 1 < batch->part_count && !batch->parts[first].in_memory)
+        first++;
+    uint32_t end = first + 1;
+    while (end < batch->part_count && end - first < MAX_INPUTS && batch->parts[end].in_memory &&
+           batch->parts[end].epoch == batch->parts[first].epoch)
+        end++;
+    return (struct pick){{index, 1}, first, (uint8_t)(end - first), .action = ACTION_MERGE};
+}
+
+static struct pick pick_sweep(const struct version *version)
+{
+    const struct sweep *sweep = &version->sweep;
+    struct pick pick = {{sweep->next, 0}, .action = ACTION_SWEEP};
+    size_t left = version->list->totals.batches - sweep->next;
+    if (!sweep->running || left == 0)
+        return sweep->running || sweep->wanted ? pick : NO_PICK;
+    while (pick.inputs.count < min_size(left, MAX_INPUTS) &&
+           !is_busy(version, sweep->next + pick.inputs.count) &&
+           !list_at(version->list, sweep->next + pick.inputs.count)->stage)
+        pick.inputs.count++;
+    if (pick.inputs.count != 0)
+        return pick;
+    return is_busy(version, sweep->next) ? NO_PICK : pick_next_stage(sweep->next);
+}
+
+/* What an earlier merge has left to do. */
+static struct pick pick_unfinished(const struct view *view)
+{
+    for (size_t i = 0; i < view->count; i++) {
+        const struct view_run *run = &view->runs[i];
+        if (run->batch->stage && !run->busy)
+            return pick_next_stage(run->index);
+        if (run->part->sparse && !run->busy) {
+            struct pick pick = view_pick(view, i, 1, CHARGE_NOTHING);
+            pick.action = ACTION_EVACUATE;
+            return pick;
+        }
     }
+    return NO_PICK;
 }
 
-static struct batch_range pick_next_stage(const struct view *view)
+static unsigned tier_of(uint64_t raw_bytes)
 {
-    for (size_t i = 0; i < view->count; i++)
-        if (view->batches[i]->merged_rows != 0 && !view->busy[i])
-            return (struct batch_range){i, 1};
-    return no_merge;
+    return (bit_width(raw_bytes / TIER_UNIT_BYTES | 1) - 1) / TIER_BITS;
 }
 
-/* Whether the logical frontier has reached the batch, so that its times can meet earlier ones. */
-static bool reached(const struct view *view, const keel_batch *batch)
-{
-    keel_time earliest = frontier_floor(batch->description.lower);
-    for (unsigned d = 0; d < view->shape->stated.time_dims; d++)
-        if (view->floor.at[d] != 0 && view->floor.at[d] >= earliest.at[d])
-            return true;
-    return false;
-}
-
-/* The oldest batches up to the first that is busy, and what merging them might drop. */
-struct prospect {
-    struct batch_range inputs;
-    uint64_t rows;
-    uint64_t file_bytes;
-    uint64_t newer_rows; /* In reached batches after the first. */
-    uint64_t cancelling; /* Rows that those batches might cancel, their own included. */
-};
-
-static struct prospect prospect_of(const struct view *view)
-{
-    struct prospect prospect = {0};
-    bool reaching = true;
-    for (size_t i = 0; i < view->count && i < MAX_INPUTS && !view->busy[i]; i++) {
-        const struct totals *totals = &view->batches[i]->totals;
-        prospect.inputs.count++;
-        prospect.rows += totals->rows;
-        prospect.file_bytes += totals->file_bytes;
-        if (i == 0 || !reaching)
-            continue;
-        prospect.newer_rows += totals->rows;
-        /* Nothing says which of the host's diffs replace others: guess that most do. */
-        uint64_t cancelling =
-            view->shape->stated.diff ? totals->rows - totals->rows / 3 : 2 * totals->retractions;
-        if (cancelling != 0 && (reaching = reached(view, view->batches[i])))
-            prospect.cancelling += cancelling;
-    }
-    return prospect;
-}
-
-static bool may_cancel(const struct version *version)
-{
-    return version->list->totals.retractions != 0 || version->list->shape->stated.diff;
-}
-
-static struct batch_range pick_cancelling(const struct view *view)
-{
-    if (!may_cancel(view->version))
-        return no_merge;
-    struct prospect prospect = prospect_of(view);
-    return prospect.rows >= MIN_CHURN_ROWS && 3 * prospect.cancelling >= prospect.rows
-               ? prospect.inputs
-               : no_merge;
-}
-
-static unsigned tier_of(const keel_batch *batch)
-{
-    return (bit_width(batch->totals.rows | 1) - 1) / TIER_BITS;
-}
-
-/* Smaller batches that lie between those of a tier are merged along with them. */
-static struct batch_range pick_in_tier(const struct view *view, const uint8_t *tiers, unsigned tier)
+/* Smaller runs that lie between those of a tier are merged along with them, and so are the rest of
+ * the writers of the last one's batch. */
+static struct pick pick_in_tier(const struct view *view, const uint8_t *tiers, unsigned tier)
 {
     size_t first = 0;
     size_t members = 0;
     for (size_t i = 0; i < view->count; i++) {
-        if (view->busy[i] || tiers[i] > tier) {
+        if (view->runs[i].busy || tiers[i] > tier) {
             members = 0;
         } else if (tiers[i] == tier) {
             first = members++ == 0 ? i : first;
-            if (members == TIER_BATCHES)
-                return (struct batch_range){first, min_size(i + 1 - first, MAX_INPUTS)};
+            if (members < TIER_RUNS)
+                continue;
+            size_t end = i + 1;
+            while (end < view->count && view->runs[end].batch == view->runs[i].batch &&
+                   tiers[end] <= tier)
+                end++;
+            return view_pick(view, first, end - first, CHARGE_NOTHING);
         }
     }
-    return no_merge;
+    return NO_PICK;
 }
 
-static struct batch_range pick_tier(const struct view *view)
+static struct pick pick_tier(const struct view *view)
 {
-    uint8_t tiers[VIEW_BATCHES];
+    uint8_t tiers[VIEW_RUNS];
     uint32_t digits[TIER_BITS] = {0}; /* Bit t of each makes up the count of tier t, in binary. */
     uint32_t full = 0;
     for (size_t i = 0; i < view->count; i++) {
-        unsigned tier = tier_of(view->batches[i]);
-        uint32_t carry = (uint32_t)!view->busy[i] << tier;
+        const struct part *part = view->runs[i].part;
+        unsigned tier = tier_of(SEAM_MUTANT(MUTANT_TIERS_BY_ROWS) ? part->rows * TIER_UNIT_BYTES
+                                                                  : part->raw_bytes);
+        uint32_t carry = (uint32_t)!view->runs[i].busy << tier;
         for (unsigned digit = 0; digit < TIER_BITS; digit++) {
             digits[digit] ^= carry;
             carry &= ~digits[digit];
@@ -173,47 +142,53 @@ static struct batch_range pick_tier(const struct view *view)
         full |= carry;
         tiers[i] = (uint8_t)tier;
     }
-    struct batch_range inputs = no_merge;
-    for (; full != 0 && inputs.count == 0; full &= full - 1)
-        inputs = pick_in_tier(view, tiers, (unsigned)__builtin_ctz(full));
-    return inputs;
+    struct pick pick = NO_PICK;
+    for (; full != 0 && !is_pick(pick); full &= full - 1)
+        pick = pick_in_tier(view, tiers, (unsigned)__builtin_ctz(full));
+    return pick;
 }
 
-/* The boundary before a batch has been there since the rows after it began to arrive, and reads
- * come in proportion to rows. `busy` may be NULL. */
-static struct batch_range pick_for_reads(const struct version *version, keel_batch *const *batches,
-                                         const bool *busy, size_t count)
+/* Each boundary between runs costs every search a probe, which is rent, and a merge buys boundaries
+ * off. The newest runs are merged once the rent paid on theirs equals the price. The boundary
+ * before a run has been there since the rows after it began to arrive, and reads come in proportion
+ * to rows.
+ */
+static struct pick pick_for_reads(const struct view *view)
 {
-    struct batch_range inputs = no_merge;
+    const struct version *version = view->version;
+    if (version->read_ratio == 0 || version->budget.credit <= 0)
+        return NO_PICK;
+    size_t best = 0;
     uint64_t rows = 0;
     uint64_t rent = 0;
     uint64_t price = MERGE_COST;
-    for (size_t taken = 1; version->read_ratio != 0 && taken <= min_size(count, MAX_INPUTS) &&
-                           !(busy && busy[count - taken]);
+    for (size_t taken = 1;
+         taken <= min_size(view->count, MAX_INPUTS) && !view->runs[view->count - taken].busy;
          taken++) {
-        const struct totals *totals = &batches[count - taken]->totals;
-        uint64_t probe_cost = totals->rows > RUN_FILTER_MAX_KEYS ? PROBE_COST : FILTERED_PROBE_COST;
-        if (totals->rows != 0) /* An empty batch costs a read nothing. */
-            rent += rows * version->read_ratio * probe_cost / READ_RATIO_ONE;
-        rows += totals->rows;
-        price +=
-            totals->rows * ROW_COST + totals->memory.size + totals->file_bytes * FILE_BYTE_COST;
-        if (rent >= price)
-            inputs = (struct batch_range){count - taken, taken};
+        const struct part *part = view->runs[view->count - taken].part;
+        if (part->rows == 0) /* An empty batch costs a read nothing. */
+            continue;
+        rent += rows * (part->rows > RUN_FILTER_MAX_KEYS ? PROBE_COST : FILTERED_PROBE_COST);
+        rows += part->rows;
+        price += RUN_COST + part->raw_bytes * (part->in_memory ? 1 : FILE_BYTE_COST);
+        if (rent * version->read_ratio >= price * READ_RATIO_ONE)
+            best = taken;
     }
-    return inputs;
+    return best != 0 ? view_pick(view, view->count - best, best, CHARGE_READS) : NO_PICK;
 }
 
-static struct batch_range pick_most_even(const struct view *view)
+/* The merge that does the most ordering for each byte it moves: the entropy of its inputs' sizes.
+ */
+static struct pick pick_most_even(const struct view *view)
 {
-    struct batch_range best = no_merge;
+    struct batch_range best = {0, 0};
     double best_entropy = 0;
     for (size_t first = 0; first < view->count; first++) {
         double total = 0;
         double weighted = 0;
-        for (size_t i = first; i < view->count && i < first + CROWDED_INPUTS && !view->busy[i];
+        for (size_t i = first; i < view->count && i < first + CROWDED_INPUTS && !view->runs[i].busy;
              i++) {
-            double size = (double)view->batches[i]->totals.rows + 1;
+            double size = (double)view->runs[i].part->raw_bytes + TIER_UNIT_BYTES;
             total += size;
             weighted += size * log2(size);
             double entropy = log2(total) - weighted / total;
@@ -223,123 +198,120 @@ static struct batch_range pick_most_even(const struct view *view)
             }
         }
     }
-    return best;
+    return best.count != 0 ? view_pick(view, best.first, best.count, CHARGE_READS) : NO_PICK;
 }
 
-static bool is_crowded(const struct version *version, size_t limit)
+static size_t crowd_of(size_t backlog_limit)
 {
-    size_t after_merges = version->backlog;
-    for (size_t i = 0; i < version->merger_count; i++)
-        after_merges -= version->mergers[i].inputs.count - 1;
-    return after_merges > limit - (limit + 3) / 4;
+    return backlog_limit - (backlog_limit + 3) / 4;
 }
 
-struct batch_range policy_owed(const struct policy *policy, const struct version *version)
+static bool is_crowded(const struct policy *policy, const struct view *view)
+{
+    size_t after_merges = view->unseen + view->version->merger_count;
+    if (after_merges + view->count <= crowd_of(policy->backlog_limit))
+        return false;
+    for (size_t i = 0; i < view->count; i++)
+        after_merges += !view->runs[i].busy;
+    return after_merges > crowd_of(policy->backlog_limit);
+}
+
+static bool may_have_dead_rows(const struct policy *policy, const struct version *version)
+{
+    return version->list->totals.irregular != 0 || version->list->shape->stated.diff ||
+           policy->filter.call;
+}
+
+/* Dead rows come before tiers, since a merge for them may make the others needless. */
+static struct pick pick_in_backlog(const struct policy *policy, const struct view *view)
+{
+    const struct version *version = view->version;
+    struct pick pick = version->list->totals.irregular != 0 ? pick_unfinished(view) : NO_PICK;
+    bool crowded = is_crowded(policy, view);
+    unsigned surveys = crowded ? 0 : reclaim_surveys_due(version);
+    if (!is_pick(pick) && (surveys != 0 || may_have_dead_rows(policy, version)))
+        pick = reclaim_owed(view, policy->filter.call != NULL, surveys);
+    if (!is_pick(pick))
+        pick = pick_for_reads(view);
+    if (!is_pick(pick))
+        pick = pick_tier(view);
+    return !is_pick(pick) && crowded ? pick_most_even(view) : pick;
+}
+
+struct pick policy_owed(const struct policy *policy, const struct version *version)
 {
     if (version->merger_count == MAX_MERGERS)
-        return no_merge;
-    struct batch_range inputs = placement_spills(policy->sink) ? pick_overdrawn(version) : no_merge;
-    if (inputs.count != 0 || version->backlog == 0)
-        return inputs;
+        return NO_PICK;
+    struct pick pick = placement_spills(policy->sink) ? pick_overdrawn(version) : NO_PICK;
+    if (!is_pick(pick))
+        pick = pick_sweep(version);
+    if (is_pick(pick) || version->backlog == 0)
+        return pick;
     struct view view;
-    view_init(&view, version);
-    inputs = pick_next_stage(&view);
-    if (inputs.count == 0)
-        inputs = pick_cancelling(&view);
-    if (inputs.count == 0)
-        inputs = pick_for_reads(version, view.batches, view.busy, view.count);
-    if (inputs.count == 0)
-        inputs = pick_tier(&view);
-    if (inputs.count == 0 && is_crowded(version, policy->backlog_limit))
-        inputs = pick_most_even(&view);
-    return inputs;
+    view_init(&view, version, version->backlog);
+    return pick_in_backlog(policy, &view);
 }
 
 bool policy_still_content(const struct policy *policy, const struct version *version,
-                          size_t first_new)
+                          const struct version *old)
 {
-    size_t joined = version->backlog - first_new; /* Coalescing can make this wrap. */
-    if (may_cancel(version) || joined > 1 || version->list->height != 0 ||
-        is_crowded(version, policy->backlog_limit))
+    const keel_snapshot *list = version->list;
+    size_t joined = version->backlog - old->backlog; /* Coalescing can make this wrap. */
+    if (list->totals.overdrawn_bytes != 0 || version->sweep.running || version->sweep.wanted ||
+        reclaim_surveys_due(version) != 0)
         return false;
-    const union list_item *items = version->list->items;
-    if (pick_for_reads(version, &items->batch, NULL, version->backlog).count != 0)
+    if (joined == 0 && version->holds == old->holds && version->read_ratio == old->read_ratio)
+        return true;
+    if (may_have_dead_rows(policy, version) || joined > 1 || list->height != 0 ||
+        version->read_ratio != 0 ||
+        version->backlog + version->merger_count > crowd_of(policy->backlog_limit))
         return false;
     if (joined == 0)
         return true;
-    unsigned tier = tier_of(items[first_new].batch);
+    unsigned tier = tier_of(list->items[old->backlog].batch->totals.raw_bytes);
     size_t members = 1;
-    for (size_t i = first_new; i-- > 0 && tier_of(items[i].batch) <= tier;)
-        members += tier_of(items[i].batch) == tier;
-    return members < TIER_BATCHES && items[first_new].batch->merged_rows == 0;
+    for (size_t i = old->backlog;
+         i-- > 0 && tier_of(list->items[i].batch->totals.raw_bytes) <= tier;)
+        members += tier_of(list->items[i].batch->totals.raw_bytes) == tier;
+    return members < TIER_RUNS && !SEAM_MUTANT(MUTANT_TIERS_BY_ROWS);
 }
 
-/* Rows of a batch that a later `since`, or its own writers, might consolidate. */
-static uint64_t loose_rows(const struct view *view, const keel_batch *batch)
+/* A read pays as much for a small run as for a large one, so the newest runs become one where that
+ * moves little of the spine, and at least doubles each. */
+static struct pick pick_tail(const struct view *view)
 {
-    const struct shape *shape = view->shape;
-    const struct description *description = &batch->description;
-    if (batch->part_count > 1 && (shape->stated.diff || batch->totals.retractions != 0))
-        return batch->totals.rows;
-    bool flat =
-        shape->stated.time_dims == 1 && frontier_at_most(description->upper, description->since);
-    return !flat && batch->since_rank < view->version->holds->since_rank && reached(view, batch)
-               ? batch->totals.repeats
-               : 0;
-}
-
-/* In memory, chunks that nothing overlaps move by reference, so even one retraction is worth it. */
-static struct batch_range pick_idle_cancelling(const struct view *view)
-{
-    struct prospect prospect = prospect_of(view);
-    uint64_t promise = prospect.cancelling;
-    if (prospect.inputs.count > 1 && reached(view, view->batches[1]))
-        promise += min_u64(view->batches[0]->totals.retractions, prospect.newer_rows);
-    for (size_t i = 0; i < prospect.inputs.count; i++)
-        promise += loose_rows(view, view->batches[i]);
-    bool worth =
-        prospect.file_bytes != 0 ? promise * FILE_REWRITE_RATIO >= prospect.rows : promise != 0;
-    return worth || (prospect.rows == 0 && prospect.inputs.count > 1) ? prospect.inputs : no_merge;
-}
-
-/* A read pays as much for a small run as for a large one, so the newest batches become one where
- * that moves little of the spine. Each row's batch at least doubles, so however often the spine
- * falls idle, this rewrites a row at most log2(n) times. */
-static struct batch_range pick_tail(const struct view *view)
-{
-    struct batch_range tail = no_merge;
-    uint64_t rows = 0;
+    size_t best = 0;
+    uint64_t bytes = 0;
     uint64_t largest = 0;
     for (size_t count = 1; count <= min_size(view->count, MAX_INPUTS); count++) {
-        const struct totals *totals = &view->batches[view->count - count]->totals;
-        rows += totals->rows;
-        largest = max_u64(largest, totals->rows);
-        if (totals->file_bytes != 0 || rows > view->version->list->totals.rows / TAIL_RATIO)
+        const struct part *part = view->runs[view->count - count].part;
+        bytes += part->raw_bytes;
+        largest = max_u64(largest, part->raw_bytes);
+        if ((part->rows != 0 && !part->in_memory) ||
+            bytes > view->version->list->totals.raw_bytes / TAIL_RATIO)
             break;
-        if (largest != 0 && 2 * largest <= rows)
-            tail = (struct batch_range){view->count - count, count};
+        if (largest != 0 && 2 * largest <= bytes)
+            best = count;
     }
-    return tail;
+    return best != 0 && view->version->budget.credit > 0
+               ? view_pick(view, view->count - best, best, CHARGE_READS)
+               : NO_PICK;
 }
 
-struct batch_range policy_idle(const struct version *version)
+struct pick policy_idle(const struct version *version)
 {
-    if (version->merger_count != 0 || version->backlog == 0)
-        return no_merge;
+    const struct tombstones *tombstones = version->list->tombstones;
+    if (version->merger_count != 0)
+        return NO_PICK;
+    if (tombstones && tombstones->serial != version->sweep.serial)
+        return (struct pick){.action = ACTION_SWEEP};
     struct view view;
-    view_init(&view, version);
-    struct batch_range inputs = pick_idle_cancelling(&view);
-    if (inputs.count == 0)
-        inputs = pick_tail(&view);
-    if (inputs.count != 0)
-        return inputs;
-    size_t runs = version->backlog - view.count;
-    for (size_t i = 0; i < view.count; i++) {
-        runs += view.batches[i]->part_count;
-        if (view.batches[i]->part_count > 1)
-            inputs = (struct batch_range){i, 1};
-    }
-    if (runs <= SETTLED_RUNS)
-        return no_merge;
-    return inputs.count != 0 ? inputs : pick_most_even(&view);
+    view_init(&view, version, version->backlog);
+    struct pick pick = reclaim_idle(&view);
+    if (!is_pick(pick))
+        pick = pick_tail(&view);
+    size_t runs = view.unseen;
+    for (size_t i = 0; i < view.count; i++)
+        runs += view.runs[i].part->rows != 0;
+    return !is_pick(pick) && runs > SETTLED_RUNS ? pick_most_even(&view) : pick;
 }

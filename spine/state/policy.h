@@ -1,8 +1,8 @@
-/* Which batches to merge next: pure functions of a version. An empty range means no merge. */
+/* What to merge next: pure functions of a version. */
 #ifndef KEEL_SPINE_STATE_POLICY_H
 #define KEEL_SPINE_STATE_POLICY_H
 
-#include "spine/state/version.h"
+#include "spine/state/view.h"
 
 enum {
     SETTLED_RUNS = 12
@@ -12,18 +12,19 @@ enum {
 struct policy {
     struct sink *sink;
     size_t backlog_limit;
+    struct filter filter; /* Its context is the spine's, even if it has no call. */
 };
 
-/* The merge that keeps the batches few. There is one whenever the backlog is at its bound and no
- * merge is running. */
-struct batch_range policy_owed(const struct policy *policy, const struct version *version);
+/* What keeps the spine within its bounds. There is a pick whenever the backlog is at its limit and
+ * no merge is running. */
+struct pick policy_owed(const struct policy *policy, const struct version *version);
 
-/* For a version that owed nothing until a hold moved, or the batches from `first_new` on joined its
- * backlog: true if a quick look shows that it still owes nothing. */
+/* For a version whose mergers are those of `old`, which owed nothing: true if a quick look shows
+ * that it owes nothing either. */
 bool policy_still_content(const struct policy *policy, const struct version *version,
-                          size_t first_new);
+                          const struct version *old);
 
-/* A merge worth doing when none is owed or running. */
-struct batch_range policy_idle(const struct version *version);
+/* What is worth doing when nothing is owed or running. */
+struct pick policy_idle(const struct version *version);
 
 #endif

@@ -11,10 +11,12 @@ bool draft_pin(struct draft *draft, struct block *header)
 
 static void extend_backlog(struct draft *draft)
 {
-    while (draft->backlog < draft->list->totals.batches &&
-           frontier_at_most(list_at(draft->list, draft->backlog)->description.upper,
-                            draft->holds->physical))
-        draft->backlog++;
+    for (; draft->backlog < draft->list->totals.batches; draft->backlog++) {
+        const keel_batch *batch = list_at(draft->list, draft->backlog);
+        if (!frontier_at_most(batch->description.upper, draft->holds->physical))
+            break;
+        merge_budget_earn(&draft->budget, batch, &draft->list->totals);
+    }
 }
 
 keel_status draft_splice(struct draft *draft, struct batch_range replaced, keel_batch *batch)
@@ -30,11 +32,43 @@ keel_status draft_splice(struct draft *draft, struct batch_range replaced, keel_
     for (size_t i = 0; i < draft->merger_count; i++)
         if (draft->mergers[i].inputs.first > replaced.first)
             draft->mergers[i].inputs.first -= replaced.count - 1;
-    if (draft->backlog > replaced.first + replaced.count)
-        draft->backlog -= replaced.count - 1;
-    else
-        draft->backlog = min_size(draft->backlog, replaced.first);
+    if (draft->sweep.next > replaced.first)
+        draft->sweep.next = (uint32_t)(draft->sweep.next >= replaced.first + replaced.count
+                                           ? draft->sweep.next - (replaced.count - 1)
+                                           : replaced.first);
+    /* Only an empty batch that is lengthened can leave the backlog. */
+    if (draft->backlog > replaced.first)
+        draft->backlog -=
+            replaced.count - frontier_at_most(batch->description.upper, draft->holds->physical);
     extend_backlog(draft);
+    return KEEL_OK;
+}
+
+keel_status draft_swap(struct draft *draft, struct batch_range inputs, const struct merger *merger,
+                       keel_batch *result)
+{
+    TRY(draft_splice(draft, inputs, result));
+    if (draft->stale)
+        return KEEL_OK;
+    merge_budget_spend(&draft->budget, merger, result, draft->list->totals.raw_bytes);
+    const struct tombstones *applied = merger->terms.tombstones;
+    if (draft->sweep.running && draft->sweep.next == inputs.first && applied &&
+        applied->serial >= draft->sweep.serial)
+        draft->sweep.next++;
+    return KEEL_OK;
+}
+
+keel_status draft_set_tombstones(struct draft *draft, struct tombstones *tombstones)
+{
+    keel_snapshot *old = draft->list;
+    if (!draft_pin(draft, &old->block))
+        return KEEL_OK;
+    *draft->replacement =
+        (struct list_replacement){.old = old, .next = list_with_tombstones(old, tombstones)};
+    if (!draft->replacement->next)
+        return KEEL_E_MEMORY;
+    draft->list = draft->replacement->next;
+    draft->changed = true;
     return KEEL_OK;
 }
 
@@ -71,18 +105,13 @@ struct batch_range draft_end_merger(struct draft *draft, struct merger *merger)
 
 /* Most changes are an insert or a step of a hold, and give the policy little or nothing to weigh.
  */
-static struct batch_range owed_after(const struct policy *policy, const struct version *version,
-                                     const struct version *old)
+static struct pick owed_after(const struct policy *policy, const struct version *version,
+                              const struct version *old)
 {
-    if (!old || version->merger_count != old->merger_count ||
-        version->list->totals.overdrawn_bytes != 0)
+    if (!old || old->owed.action != ACTION_NONE || version->merger_count != old->merger_count ||
+        !policy_still_content(policy, version, old))
         return policy_owed(policy, version);
-    if (version->backlog == old->backlog && version->holds == old->holds &&
-        version->read_ratio == old->read_ratio)
-        return old->owed;
-    if (old->owed.count != 0 || !policy_still_content(policy, version, old->backlog))
-        return policy_owed(policy, version);
-    assert(policy_owed(policy, version).count == 0);
+    assert(policy_owed(policy, version).action == ACTION_NONE);
     return old->owed;
 }
 
@@ -96,10 +125,14 @@ static struct version *version_of(struct state *state, const struct draft *draft
     version->list = draft->list;
     version->holds = draft->holds;
     version->backlog = draft->backlog;
+    version->budget = draft->budget;
+    version->sweep = draft->sweep;
     version->merger_count = (uint32_t)draft->merger_count;
     bool same_list = draft->old && draft->old->list == draft->list;
     version->read_ratio =
         same_list ? draft->old->read_ratio : RELAXED_LOAD(&draft->list->traffic->read_ratio);
+    if (!same_list)
+        version->budget.crossed_rows = RELAXED_LOAD(&draft->list->traffic->crossed_rows);
     memcpy(version->mergers, draft->mergers, mergers_bytes);
     version->owed = owed_after(&state->policy, version, draft->old);
     return version;
@@ -144,6 +177,8 @@ static keel_status attempt(struct outcome *outcome, struct state *state, const s
     draft.list = old->list;
     draft.holds = old->holds;
     draft.backlog = old->backlog;
+    draft.budget = old->budget;
+    draft.sweep = old->sweep;
     draft.merger_count = old->merger_count;
     memcpy(draft.mergers, old->mergers, old->merger_count * sizeof *old->mergers);
     draft.old = old;
@@ -198,7 +233,7 @@ keel_status state_change(bool *has_work, struct state *state, edit_fn *edit, voi
 
 keel_status state_start(struct state *state, keel_snapshot *list, struct holds *holds)
 {
-    struct draft draft = {.list = list, .holds = holds};
+    struct draft draft = {.list = list, .holds = holds, .sweep.wanted = list && list->tombstones};
     struct version *version = list && holds ? version_of(state, &draft) : NULL;
     if (!version) {
         keel_snapshot_release(list);

@@ -25,6 +25,8 @@ struct draft {
     keel_snapshot *list;
     struct holds *holds;
     size_t backlog;
+    struct merge_budget budget; /* Whoever edits one of these two sets `changed`. */
+    struct sweep sweep;
     size_t merger_count;
     struct merging mergers[MAX_MERGERS];
     const struct version *old;
@@ -45,8 +47,14 @@ keel_status state_change(bool *has_work, struct state *state, edit_fn *edit, voi
  * run again. */
 bool draft_pin(struct draft *draft, struct block *header);
 
-/* Once for each draft. draft_set_holds() takes over the reference, and fails on NULL. */
+/* Each draft may change its list once, with one of these. draft_swap() is for the result of a
+ * merger that has ended, and `tombstones` may be NULL. Each takes its own reference. */
 keel_status draft_splice(struct draft *draft, struct batch_range replaced, keel_batch *batch);
+keel_status draft_swap(struct draft *draft, struct batch_range inputs, const struct merger *merger,
+                       keel_batch *result);
+keel_status draft_set_tombstones(struct draft *draft, struct tombstones *tombstones);
+
+/* Once for each draft. Takes over the reference, and fails on NULL. */
 keel_status draft_set_holds(struct draft *draft, struct holds *holds);
 
 /* The version's reference to a merger that begins must already be counted. */

@@ -22,3 +22,34 @@ void traffic_note_insert(struct traffic *traffic, uint64_t rows)
     uint32_t ratio = (uint32_t)(reads * READ_RATIO_ONE) / (uint32_t)(writes + 1);
     RELAXED_STORE(&traffic->read_ratio, (uint16_t)min_size(ratio, READ_RATIO_MAX));
 }
+
+enum {
+    FIRST_ROW_BITS = 40
+};
+
+void traffic_note_crossing(struct traffic *traffic, uint64_t rows, struct stretch stretch)
+{
+    uint32_t crossed = RELAXED_LOAD(&traffic->crossed_rows);
+    if (crossed != UINT32_MAX)
+        RELAXED_STORE(&traffic->crossed_rows, (uint32_t)min_u64(crossed + rows, UINT32_MAX));
+    /* The last may be of a run that has been merged since, so one nearly as long replaces it. */
+    uint32_t longest = RELAXED_LOAD(&traffic->longest_rows);
+    if (stretch.rows < longest - longest / 8)
+        return;
+    RELAXED_STORE(&traffic->longest_at,
+                  (uint64_t)stretch.run_tag << FIRST_ROW_BITS | stretch.first_row);
+    RELAXED_STORE(&traffic->longest_rows, stretch.rows);
+}
+
+struct stretch traffic_longest_crossing(const struct traffic *traffic)
+{
+    uint64_t at = RELAXED_LOAD(&traffic->longest_at);
+    return (struct stretch){(uint32_t)(at >> FIRST_ROW_BITS), RELAXED_LOAD(&traffic->longest_rows),
+                            at & ((UINT64_C(1) << FIRST_ROW_BITS) - 1)};
+}
+
+void traffic_forget_crossings(struct traffic *traffic)
+{
+    RELAXED_STORE(&traffic->crossed_rows, 0);
+    RELAXED_STORE(&traffic->longest_rows, 0);
+}

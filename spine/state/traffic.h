@@ -1,4 +1,4 @@
-/* How much a spine is read for each row that is written to it.
+/* How much a spine is read for each row that is written to it, and where reads meet dead rows.
  *
  * The figures are hints and order nothing, so they are loaded and stored with no atomic update: a
  * race loses a count. On one thread they follow from the calls alone, and so do the batches. */
@@ -20,7 +20,28 @@ struct traffic {
     _Atomic uint32_t writes;
     _Atomic uint16_t inserts; /* Since the other two were last halved. */
     _Atomic uint16_t read_ratio;
+    _Atomic uint32_t crossed_rows; /* Dead ones, since a merge was last made for them. */
+    _Atomic uint64_t longest_at;   /* The longest such stretch; see `struct stretch`. */
+    _Atomic uint32_t longest_rows;
 };
+
+/* Rows of one run among which a cursor found nothing. A reader cannot lend the run, so this names
+ * it by its size. If that is mistaken, a merge is made in the wrong place, and is still paid for.
+ */
+struct stretch {
+    uint32_t run_tag;
+    uint32_t rows; /* 0 for none. */
+    uint64_t first_row;
+};
+
+static inline uint32_t stretch_tag(uint64_t run_rows)
+{
+    return run_rows & 0xffffff;
+}
+
+void traffic_note_crossing(struct traffic *traffic, uint64_t rows, struct stretch stretch);
+struct stretch traffic_longest_crossing(const struct traffic *traffic);
+void traffic_forget_crossings(struct traffic *traffic);
 
 /* Counts `keys` searches, of which one had `hash`. Readers must not contend here: a few keys are
  * counted only now and then, and nothing is written once the count is full. */

@@ -11,7 +11,7 @@ bool mergers_use(const struct merging *mergers, size_t count, struct batch_range
 
 bool version_has_work(const struct version *version)
 {
-    bool work = version->owed.count != 0;
+    bool work = version->owed.action != ACTION_NONE;
     for (size_t i = 0; i < version->merger_count; i++)
         work |= merger_has_unclaimed(version->mergers[i].merger);
     return work;

@@ -2,13 +2,12 @@
 #ifndef KEEL_SPINE_STATE_VERSION_H
 #define KEEL_SPINE_STATE_VERSION_H
 
-#include "spine/merge/merger.h"
 #include "spine/state/holds.h"
-#include "spine/state/list.h"
+#include "spine/state/merge_budget.h"
 
 enum {
     MAX_MERGERS = 16,
-    MAX_INPUTS = 64
+    MAX_INPUTS = 64 /* The batches of one merge, and also its sources. */
 };
 
 struct merging {
@@ -16,13 +15,47 @@ struct merging {
     struct batch_range inputs;
 };
 
+enum action {
+    ACTION_NONE,
+    ACTION_MERGE,
+    ACTION_EVACUATE, /* Merge one run where it lies in sparse files. */
+    ACTION_SURVEY,   /* Look at the runs, and merge them where that is worth it; see survey.h. */
+    ACTION_SWEEP,    /* Take the sweep through the inputs. With none, begin it or end it. */
+};
+
+/* What the policy asks for. */
+struct pick {
+    struct batch_range inputs;
+    uint32_t first_run; /* The sources, among the runs of the inputs. */
+    uint8_t run_count;
+    uint8_t action;  /* An `enum action`. */
+    uint8_t charge;  /* An `enum charge`. */
+    uint8_t surveys; /* Bits of `enum survey_kind`. */
+};
+
+static inline struct pick pick_next_stage(size_t batch)
+{
+    return (struct pick){{batch, 1}, .action = ACTION_MERGE};
+}
+
+/* A sweep goes through the batches, oldest first, and trims those that have hidden rows. At its end
+ * the dropped ranges that it began with hide nothing, and are let go. */
+struct sweep {
+    uint64_t serial; /* Of the tombstones when the last one began. */
+    uint32_t next;   /* The first batch that it has not passed. */
+    bool running;
+    bool wanted; /* Another, after this. */
+};
+
 struct version {
     struct block block;
     keel_snapshot *list;
     struct holds *holds;
-    size_t backlog;          /* The leading batches that are not behind a hold. */
-    struct batch_range owed; /* The merge to begin next, if its count is not 0. */
-    uint32_t read_ratio;     /* See traffic.h; as it was when the list last changed. */
+    size_t backlog;   /* The leading batches that are not behind a hold. */
+    struct pick owed; /* What to begin next. */
+    struct merge_budget budget;
+    struct sweep sweep;
+    uint32_t read_ratio; /* See traffic.h; as it was when the list last changed. */
     uint32_t merger_count;
     struct merging mergers[];
 };

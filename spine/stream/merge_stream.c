@@ -16,7 +16,7 @@ keel_status merge_stream_init(struct merge_stream *stream, const struct shape *s
     stream->heap_count = 0;
     stream->capacity = capacity;
     stream->rows_left = 0;
-    stream->reuse = false;
+    stream->reuse = stream->drops_markers = false;
     stream->ahead.count = 0;
     rows_init(&stream->window, shape, shape->ordered ? EXTRA_FIELDS : 0);
     consolidator_init(&stream->consolidator, scratch);
@@ -69,13 +69,15 @@ static keel_status heap_push(struct merge_stream *stream, uint32_t index)
 keel_status merge_stream_start(struct merge_stream *stream, struct source *sources, size_t count)
 {
     stream->sources = sources;
-    stream->interleaved = false;
+    stream->source_count = count;
+    stream->interleaved = stream->reused_last = false;
     stream->heap_count = 0;
     stream->rows_left = 0;
     for (uint32_t i = 0; i < count; i++) {
         if (position_before(sources[i].at, sources[i].end))
             stream->rows_left += source_rows(&sources[i], sources[i].end);
         sources[i].fetched = 0;
+        sources[i].last_share = 0;
         TRY(heap_push(stream, i));
     }
     return KEEL_OK;
@@ -86,6 +88,7 @@ keel_status merge_stream_moved(struct merge_stream *stream, size_t rows)
     size_t count = stream->heap_count;
     uint32_t *moved = memcpy(stream->heap + stream->capacity, stream->heap, count * sizeof *moved);
     stream->rows_left -= rows;
+    stream->reused_last = false;
     stream->heap_count = 0;
     for (size_t i = 0; i < count; i++)
         TRY(heap_push(stream, moved[i]));
@@ -98,15 +101,27 @@ static bool stands_alone(const struct merge_stream *stream, const struct chunk_s
     return summary->repeats == 0 || time_at_most(&stream->selection->floor, &summary->least);
 }
 
-/* Whether the source is at a whole chunk that is worth keeping, if nothing overlaps it. */
+static bool is_half_full(const struct run *run, uint32_t chunk)
+{
+    const struct chunk_summary *summary = &run->entries[chunk].chunk->summary;
+    return summary->image_bytes >= CHUNK_IMAGE_BYTES / 2 ||
+           summary->rows >= SEAM_LIMIT(chunk_rows, CHUNK_MAX_ROWS) / 2;
+}
+
+/* Whether the source is at a whole chunk that is worth keeping, if nothing overlaps it. A small one
+ * is if it lies between others that are kept, since there is nothing to fill it with. */
 static bool at_reusable_chunk(const struct merge_stream *stream, const struct source *source)
 {
-    if (source->at.row != 0 || source->at.chunk == source->end.chunk)
+    const struct run *run = source->run;
+    uint32_t chunk = source->at.chunk;
+    if (source->at.row != 0 || chunk == source->end.chunk || block_is_embedded(&run->block))
         return false;
-    const struct chunk_summary *summary = &source->run->entries[source->at.chunk].chunk->summary;
-    return !block_is_embedded(&source->run->block) &&
-           (summary->image_bytes >= CHUNK_IMAGE_BYTES / 2 ||
-            summary->rows >= SEAM_LIMIT(chunk_rows, CHUNK_MAX_ROWS) / 2) &&
+    const struct chunk_summary *summary = &run->entries[chunk].chunk->summary;
+    if (stream->drops_markers && summary->retractions != 0 &&
+        time_at_most(&summary->least, &stream->selection->floor))
+        return false;
+    return (is_half_full(run, chunk) ||
+            (stream->reused_last && chunk + 1 < run->count && is_half_full(run, chunk + 1))) &&
            stands_alone(stream, summary);
 }
 
@@ -138,6 +153,7 @@ keel_status merge_stream_reuse(struct chunk **chunk, struct merge_stream *stream
     }
     *chunk = source->run->entries[source->at.chunk].chunk;
     stream->rows_left -= source_rows(source, next);
+    stream->reused_last = true;
     source->at = next;
     return heap_push(stream, heap_pop(stream));
 }
@@ -154,11 +170,15 @@ struct choice {
     struct pair reach; /* While unbounded, the greatest pair that members offer. */
 };
 
-/* A source's share of a window, so that all would end at about the same key. */
+/* A source's share of a window, so that all would end at about the same key. That is its share of
+ * the rows that are left, unless windows came out small and it gave more: a small run may be dense
+ * in one place. */
 static size_t fair_share(const struct merge_stream *stream, const struct source *source,
                          size_t rows)
 {
     double share = (double)source_rows(source, source->end) / (double)(stream->rows_left + 1);
+    if (source->last_share > share)
+        share = (share + source->last_share) / 2;
     return max_size((size_t)(share * (double)rows), rows / 64) + 1;
 }
 
@@ -298,6 +318,7 @@ void merge_stream_look_ahead(struct merge_stream *stream, struct source *source,
 keel_status merge_stream_next(struct merge_stream *stream, struct rows *out, size_t rows)
 {
     keel_datum least = merge_stream_peek(stream)->key;
+    stream->reused_last = false;
     struct choice choice = {.members = stream->heap + stream->capacity, .rows_wanted = rows};
     do
         TRY(admit(&choice, stream));
@@ -315,8 +336,15 @@ keel_status merge_stream_next(struct merge_stream *stream, struct rows *out, siz
         largest = max_size(largest, source_rows(source, source->stop));
     }
     stream->interleaved = largest < total - total / 16;
+    bool held_back = choice.count > 1 && total < rows / 2;
+    for (size_t i = 0; i < choice.count; i++) {
+        struct source *source = &stream->sources[choice.members[i]];
+        bool dense = held_back || source->last_share != 0;
+        source->last_share = dense ? (float)source_rows(source, source->stop) / (float)total : 0;
+    }
     stream->ahead.count = 0;
     stream->rows_left -= total;
+    SEAM_COUNT(rows_streamed, total);
 
     const struct source *first = &stream->sources[choice.members[0]];
     const struct run_entry *entry = &first->run->entries[first->at.chunk];

@@ -17,12 +17,15 @@ struct merge_stream {
     const struct shape *shape;
     const struct selection *selection;
     struct source *sources;
+    size_t source_count;
     /* The sources with rows left, by `head`; after them, those in this window, and their bounds. */
     uint32_t *heap;
     size_t heap_count;
     size_t capacity;
     uint64_t rows_left;
-    bool reuse;       /* The caller tries merge_stream_reuse() before each window. */
+    bool reuse;         /* The caller tries merge_stream_reuse() before each window. */
+    bool drops_markers; /* So a chunk with delete markers may need to be rewritten. */
+    bool reused_last;
     bool interleaved; /* No one source made up nearly all of the last window. */
     struct lookahead ahead;
     struct rows window;

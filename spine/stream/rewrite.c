@@ -41,6 +41,9 @@ static keel_status pump(struct rewrite *rewrite, struct merge_stream *stream,
             TRY(reserve(stream, encoder, encoder->chunks.scratch));
         size_t first = encoder->rows.count;
         TRY(merge_stream_next(stream, &encoder->rows, WINDOW_ROWS));
+        if (rewrite->expiry)
+            TRY(expiry_apply(rewrite->expiry, &encoder->rows, first,
+                             encoder->chunks.scratch->payer));
         if (rewrite->is_slice)
             SEAM_ALTER(&encoder->rows, first);
         bool flush = stream->consolidator.composed.allocated_bytes > COMPOSED_BYTES;
@@ -70,6 +73,7 @@ keel_status rewrite_run(struct run **run, struct rewrite *rewrite, struct scratc
     TRY(merge_stream_init(&stream, rewrite->shape, scratch, &rewrite->selection,
                           rewrite->source_count));
     stream.reuse = rewrite->reuse;
+    stream.drops_markers = rewrite->expiry != NULL;
     TRY(merge_stream_start(&stream, rewrite->sources, rewrite->source_count));
     rewrite->input_rows = stream.rows_left;
 

@@ -2,7 +2,7 @@
 #ifndef KEEL_SPINE_STREAM_REWRITE_H
 #define KEEL_SPINE_STREAM_REWRITE_H
 
-#include "spine/chunk/encoder.h"
+#include "spine/stream/expiry.h"
 #include "spine/stream/merge_stream.h"
 
 struct rewrite {
@@ -17,6 +17,7 @@ struct rewrite {
     bool is_slice;     /* A test's seam may alter the rows. */
     keel_status (*place)(struct chunk **chunk, void *context); /* See struct encoder. */
     void *context;
+    struct expiry *expiry; /* Optional. */
     /* Results. */
     uint64_t input_rows;
     uint64_t reused_chunks;

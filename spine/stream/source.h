@@ -2,8 +2,8 @@
 #ifndef KEEL_SPINE_STREAM_SOURCE_H
 #define KEEL_SPINE_STREAM_SOURCE_H
 
-#include "spine/batch/run.h"
-#include "spine/data/frontier.h"
+#include "spine/batch/batch.h"
+#include "spine/batch/tombstones.h"
 
 /* Which rows to read, judged by their stored times, and how far to advance them. */
 struct selection {
@@ -24,6 +24,7 @@ struct source {
     /* The merge stream's own. */
     struct position stop;
     struct pair head;
+    float last_share; /* Of a window, once those have come out small; or 0. */
     uint64_t fetched; /* Rows of the run that are read or prefetched. */
 };
 
@@ -51,5 +52,9 @@ static inline uint64_t source_rows(const struct source *source, struct position 
 {
     return run_rows_before(source->run, end) - run_rows_before(source->run, source->at);
 }
+
+/* Adds to `parts[0..*count)` a source for each range of this one that no tombstone hides. */
+keel_status source_split(struct source *parts, size_t *count, const struct source *source,
+                         const struct tombstones *tombstones, const keel_batch *batch);
 
 #endif

@@ -179,6 +179,7 @@ static void load_batches(struct input *input, keel_spine *spine)
     if (!file)
         abort();
     file->file.ops = &ops;
+    atomic_init(&file->file.bytes, input->footer.offset);
     file->input = input;
     struct reading *reading = &input->reading;
     struct frontier upper = frontier_start;
@@ -188,8 +189,9 @@ static void load_batches(struct input *input, keel_spine *spine)
                         (section = find_section(&at, &input->footer, SECTION_BATCH));
          at += sizeof *section + section->size) {
         keel_batch *batch = NULL;
-        note(reading, footer_load_batch(&batch, &input->footer, at, &spine->account, &spine->shape,
-                                        &file->file));
+        note(reading,
+             footer_load_batch(&batch, &input->footer, at, &spine->account, &spine->shape,
+                               &(struct chunk_file){&file->file, 0, input->footer.offset}, 1));
         if (!batch || (rows += batch->totals.rows) > MAX_ROWS ||
             !frontier_equal(batch->description.lower, upper)) {
             keel_batch_release(batch);
@@ -209,11 +211,11 @@ static keel_status audit(unsigned *forms, const struct shape *shape, const keel_
         for (uint32_t c = 0; c < run->count; c++) {
             const struct column *image = NULL;
             TRY(chunk_open(&image, shape, run->entries[c].chunk));
-            (void)image_sum(shape, image, run->entries[c].rows);
+            (void)image_sum(shape, image, (struct row_range){0, run->entries[c].rows});
             for (unsigned field = 0; field < shape->fields; field++)
                 *forms |= 1U << image[field].form;
         }
-        TRY(run_audit(shape, run, 0, &batch->description));
+        TRY(run_audit(shape, run, 0, run->count, &batch->description));
     }
     return KEEL_OK;
 }
@@ -246,7 +248,7 @@ static keel_status merge(struct input *input, keel_spine *spine)
     if (status == KEEL_OK)
         status = compact_to(spine, hold, last.upper);
     keel_hold_close(hold);
-    input->reading.merges = RELAXED_LOAD(&spine->merged.merges);
+    input->reading.merges = RELAXED_LOAD(&spine_merged(spine)->merges);
     return status;
 }
 
@@ -255,7 +257,7 @@ static void read_spine(struct input *input, keel_spine *spine)
     struct reading *reading = &input->reading;
     load_batches(input, spine);
     if (reading->batches != 0) {
-        note(reading, spine_restore(spine, input->batches, reading->batches));
+        note(reading, spine_restore(spine, input->batches, reading->batches, NULL));
         note(reading, query_spine(&reading->scanned, spine));
         note(reading, merge(input, spine));
         note(reading, query_spine(&(uint64_t){0}, spine));

@@ -123,9 +123,11 @@ static void write_file(struct maker *maker, keel_batch *const *batches, uint64_t
     for (size_t i = 0; i < SAMPLE_BATCHES; i++)
         write_images(sample, maker->extents[i], batches[i]);
     trailer.footer_offset = sample->size;
-    for (size_t i = 0; i < SAMPLE_BATCHES; i++)
-        footer_encode(extend(sample, footer_encode(NULL, batches[i], maker->extents[i])),
-                      batches[i], maker->extents[i]);
+    for (size_t i = 0; i < SAMPLE_BATCHES; i++) {
+        struct chunk_places places = {.extents = maker->extents[i]};
+        footer_encode(extend(sample, footer_encode(NULL, batches[i], &places)), batches[i],
+                      &places);
+    }
     trailer.footer_checksum = format_checksum(sample->bytes + trailer.footer_offset,
                                               sample->size - trailer.footer_offset);
     memcpy(extend(sample, sizeof trailer), &trailer, sizeof trailer);

@@ -13,7 +13,7 @@ enum {
     HANDOFFS = 32
 };
 
-enum stage {
+enum phase {
     STAGE_OPEN,
     STAGE_SPINES_ONLY, /* The runtime's handle is about to go. */
     STAGE_OVER,
@@ -25,7 +25,7 @@ static struct {
     bool joins; /* If not, the spines are read too little to be merged or hashed for it. */
     struct shared_spine spines[SPINES];
     /* The threads poll this with relaxed loads, so that it orders nothing. */
-    _Atomic enum stage stage;
+    _Atomic enum phase stage;
     _Atomic size_t off_runtime; /* Threads that will not use the runtime's handle again. */
     _Atomic uint64_t publications;
     _Atomic uint64_t awaited; /* The time that await_inserts() waits for next. */

@@ -219,6 +219,14 @@ static void step_compact(struct model *model)
 {
     EXPECT_OK(keel_spine_compact(model->spine));
     EXPECT(spine_stats(model).backlog <= 1);
+    if (spine_stats(model).backlog == 0)
+        return;
+    model_take_snapshot(model);
+    keel_batch *batch = keel_snapshot_batch(model->current.handle, 0);
+    keel_batch_info info = {KEEL_BATCH_INFO_INIT};
+    EXPECT_OK(keel_batch_get_info(&info, batch));
+    model->compacted_batch = info.id;
+    model_check_batch(model, batch);
 }
 
 static void step_read(struct model *model)

@@ -345,8 +345,11 @@ void model_check_batch(struct model *model, keel_batch *batch)
     EXPECT_OK(keel_cursor_open_batch(&model->cursor, batch, NULL));
     check_cursor(model, NULL, batch, &interval, NULL);
     model->doing = "describing a batch";
-    EXPECT(info.runs > 1 ? info.updates >= model->scanned.count
-                         : info.updates == model->scanned.count);
+    /* A merge of some keys leaves old versions of the others. */
+    bool consolidated = info.id == model->compacted_batch ||
+                        (info.runs <= 1 && antichain_equal(&interval.since, &model->uppers[0]));
+    EXPECT(consolidated ? info.updates == model->scanned.count
+                        : info.updates >= model->scanned.count);
     check_batch_sum(model, &info);
 }
 
@@ -372,12 +375,15 @@ static void on_merger(void *context, const keel_merger_info *merger)
     }
 }
 
-/* A view has some of the pairs that the merge will make, each with its whole history. */
-static void check_view(struct model *model, const struct interval *interval)
+/* A view has some of the pairs that the merge will make, each with its whole history if the merge
+ * takes `all_runs`. */
+static void check_view(struct model *model, const struct interval *interval, bool all_runs)
 {
     EXPECT_OK(keel_cursor_open_batch(&model->cursor, model->batch, NULL));
     model_scan(model);
     close_cursor(model);
+    if (!all_runs)
+        return;
     expect_rows(model, interval, NULL);
     rows_clear(&model->scratch);
     for (size_t i = 0; i < model->expected.count; i++) {
@@ -408,7 +414,7 @@ void model_check_mergers(struct model *model)
         if (status == KEEL_E_NOT_FOUND && !alone)
             continue;
         model_expect_ok(model, status, "keel_spine_view_merger");
-        check_view(model, &walk.intervals[i]);
+        check_view(model, &walk.intervals[i], merger->kept_runs == 0);
         EXPECT(alone ? model->scanned.count == merger->output_updates
                      : model->scanned.count >= merger->output_updates);
         keel_batch_release(model->batch);

@@ -51,6 +51,7 @@ struct model {
     size_t epoch;             /* The index of the current upper frontier. */
     size_t published_epoch;
     uint64_t publication;
+    uint64_t compacted_batch; /* The id of the last that a compaction left. */
 
     keel_runtime *runtime;
     keel_spine *spine;

@@ -19,6 +19,9 @@ static const char *const mutants[] = {
     [MUTANT_NO_SECOND_TRY] = "no-second-try",
     [MUTANT_NO_SECOND_LOOK] = "no-second-look",
     [MUTANT_LATE_EVENTCOUNT] = "late-eventcount",
+    [MUTANT_OLD_RETRACTIONS] = "old-retractions",
+    [MUTANT_TIERS_BY_ROWS] = "tiers-by-rows",
+    [MUTANT_NO_RANGES] = "no-ranges",
 };
 
 static void drop_row(struct rows *rows, size_t row)

@@ -6,6 +6,7 @@
 #include <keel/data.h>
 #include <keel/encode.h>
 #include <keel/event.h>
+#include <keel/forget.h>
 #include <keel/join.h>
 #include <keel/memory.h>
 #include <keel/metrics.h>

@@ -17,6 +17,7 @@ KEEL_BEGIN_DECLS
 
 #define KEEL_MAX_WORKERS 1024
 #define KEEL_MAX_SPINES ((size_t)1 << 20) /* Open at once in one runtime. */
+#define KEEL_MIN_MERGE_RATE 1024          /* Bytes a second. */
 #define KEEL_FOREVER UINT64_MAX           /* As a timeout, or as fuel. */
 
 typedef struct keel_runtime keel_runtime;
@@ -93,7 +94,10 @@ typedef struct keel_spine_options {
     bool strong_check;
     /* Spends time to save memory: columns may be bit-packed, Elias-Fano or dictionary coded. */
     bool compact_encoding;
-    void *context; /* For keel_spine_context(). */
+    void *context; /* For keel_spine_context(), and for `filter`. */
+    /* Optional: expiry by time or value. Reads see a row until a merge has dropped it, and
+     * keel_spine_compact() shows every row to it. It is not called once the spine is closed. */
+    keel_filter_fn *filter;
 } keel_spine_options;
 
 #define KEEL_SPINE_DEFAULTS .struct_size = sizeof(keel_spine_options)
@@ -148,6 +152,12 @@ KEEL_API keel_status keel_spine_work(keel_work *done, keel_spine *spine, uint64_
 KEEL_API keel_status keel_runtime_work(keel_work *done, keel_runtime *runtime, uint64_t fuel,
                                        keel_effort effort);
 
+/* Limits what the workers together write to `bytes_per_second`, as `keel_spine_stats.written_bytes`
+ * counts it; 0 lifts the limit. The host's own threads are never held back, so an insert at the
+ * backlog's bound still merges. Any thread; lock-free. */
+KEEL_API keel_status keel_runtime_limit_merge_rate(keel_runtime *runtime,
+                                                   uint64_t bytes_per_second);
+
 /* Returns once no merge is running, owed or worth doing while idle; the batches not behind a hold
  * then have at most 12 runs. The caller helps, so this needs no worker. Any thread; lock-free. */
 KEEL_API keel_status keel_spine_settle(keel_spine *spine, uint64_t timeout_ns);
@@ -192,6 +202,8 @@ typedef struct keel_runtime_stats {
     /* Files that were found set aside, or were set aside, when the store was opened. */
     uint64_t set_aside_files;
     uint64_t set_aside_bytes;
+    uint64_t merge_rate_limit;      /* Bytes a second, or 0. */
+    uint64_t throttled_nanoseconds; /* That workers with work to do have waited for it. */
 } keel_runtime_stats;
 
 #define KEEL_RUNTIME_STATS_INIT .struct_size = sizeof(keel_runtime_stats)

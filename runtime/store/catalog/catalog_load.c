@@ -17,6 +17,12 @@ struct loader {
     size_t spine_room;         /* and what it has room for. */
     size_t batch_room;
     size_t store_rows;
+    /* The links of the spine being read, in order, and how many its batches have taken. */
+    struct disk_file **links;
+    uint64_t *link_batches;
+    size_t link_count;
+    size_t link_room;
+    size_t links_taken;
 };
 
 typedef keel_status row_fn(struct loader *loader, sqlite3_stmt *row);
@@ -86,11 +92,6 @@ static keel_status load_file(struct loader *loader, sqlite3_stmt *row)
     return KEEL_OK;
 }
 
-static int compare_file(const void *id, const void *file)
-{
-    return compare_u64(*(const uint64_t *)id, (*(struct disk_file *const *)file)->id);
-}
-
 /* SQLite does not align its blobs, so they are copied. */
 static keel_status load_description(struct description *description, struct scratch *scratch,
                                     sqlite3_stmt *row, int column)
@@ -117,18 +118,61 @@ static keel_status as_damage(keel_status status)
     return status == KEEL_E_LIMIT ? damaged(keel_error_message()) : status;
 }
 
+static keel_status find_file(struct disk_file **disk, const struct loader *loader, uint64_t id)
+{
+    struct disk_file **file = bsearch(&id, loader->files, loader->file_count,
+                                      sizeof(struct disk_file *), disk_compare_id);
+    if (!file)
+        return damaged("a batch is in a file that it does not list");
+    *disk = *file;
+    return KEEL_OK;
+}
+
+static keel_status load_link(struct loader *loader, sqlite3_stmt *row)
+{
+    if (loader->link_count == 0) {
+        loader->link_room = number(row, 2);
+        loader->links =
+            scratch_take(&loader->scratch, loader->link_room * sizeof(struct disk_file *));
+        loader->link_batches = scratch_take(&loader->scratch, loader->link_room * sizeof(uint64_t));
+    }
+    if (!loader->links || !loader->link_batches)
+        return KEEL_E_MEMORY;
+    if (loader->link_count == loader->link_room)
+        return damaged("a spine has more links than it counts");
+    loader->link_batches[loader->link_count] = number(row, 0);
+    return find_file(&loader->links[loader->link_count++], loader, number(row, 1));
+}
+
+static keel_datum key(sqlite3_stmt *row, int column)
+{
+    if (sqlite3_column_type(row, column) == SQLITE_INTEGER)
+        return datum_int(number(row, column));
+    keel_datum bytes = blob(row, column);
+    return bytes.data ? bytes : datum_bytes("", 0);
+}
+
+static keel_status load_tombstone(struct loader *loader, sqlite3_stmt *row)
+{
+    struct manifest_tombstone tombstone = {
+        {key(row, 2), key(row, 3), .endless = number(row, 1) != 0, .is_bound = number(row, 0) == 0},
+        number(row, 0)};
+    return as_damage(manifest_add_tombstone(loader->manifest, &tombstone));
+}
+
 static keel_status load_batch(struct loader *loader, sqlite3_stmt *row)
 {
     struct manifest_batch batch = {.updates = number(row, 0), .location.at = number(row, 2)};
-    if (loader->manifest->spines[loader->manifest->count - 1].count == loader->batch_room)
+    size_t position = loader->manifest->spines[loader->manifest->count - 1].count;
+    if (position == loader->batch_room)
         return damaged("a spine has more batches than it counts");
-    uint64_t id = number(row, 1);
-    if (batch.updates || id) {
-        struct disk_file **file = bsearch(&id, loader->files, loader->file_count,
-                                          sizeof(struct disk_file *), compare_file);
-        if (!file)
-            return damaged("a batch is in a file that it does not list");
-        batch.location.disk = *file;
+    if (batch.updates || number(row, 1))
+        TRY(find_file(&batch.location.disk, loader, number(row, 1)));
+    while (batch.location.disk && loader->links_taken < loader->link_count &&
+           loader->link_batches[loader->links_taken] == position) {
+        if (batch.location.link_count++ == 0)
+            batch.location.links = &loader->links[loader->links_taken];
+        loader->links_taken++;
     }
     uint64_t buffer[64];
     struct scratch scratch;
@@ -151,10 +195,22 @@ static keel_status load_spine(struct loader *loader, sqlite3_stmt *row)
         return damaged("a spine has an impossible name");
     loader->batch_room = number(row, 0);
     TRY(as_damage(manifest_add_spine(manifest, spine, &shape, loader->batch_room)));
-    return each_row(loader,
-                    "SELECT updates, file, at, lower, upper, since FROM batches"
-                    " WHERE publication = ?1 AND spine = ?2 ORDER BY batch",
-                    manifest->id, number(row, 2), load_batch);
+    bool outdated = loader->catalog->outdated;
+    loader->link_count = loader->links_taken = 0;
+    if (!outdated)
+        TRY(each_row(loader,
+                     "SELECT batch, file, count(*) OVER () FROM links"
+                     " WHERE publication = ?1 AND spine = ?2 ORDER BY batch, link",
+                     manifest->id, number(row, 2), load_link));
+    TRY(each_row(loader,
+                 "SELECT updates, file, at, lower, upper, since FROM batches"
+                 " WHERE publication = ?1 AND spine = ?2 ORDER BY batch",
+                 manifest->id, number(row, 2), load_batch));
+    return outdated ? KEEL_OK
+                    : each_row(loader,
+                               "SELECT batches, endless, key_from, key_before FROM tombstones"
+                               " WHERE publication = ?1 AND spine = ?2 ORDER BY tombstone",
+                               manifest->id, number(row, 2), load_tombstone);
 }
 
 static keel_status load_publication(struct loader *loader, sqlite3_stmt *row)

@@ -21,18 +21,39 @@ static size_t gather(struct live_batch *items, const struct history *history, ui
     return count;
 }
 
-static int compare_file(const void *id, const void *live)
-{
-    return compare_u64(*(const uint64_t *)id,
-                       ((const struct live_batch *)live)->batch->location.disk->id);
-}
-
 static int compare_locations(const void *a, const void *b)
 {
-    struct batch_location location = ((const struct live_batch *)a)->batch->location;
-    int order = compare_file(&location.disk->id, b);
-    return order ? order
-                 : compare_u64(location.at, ((const struct live_batch *)b)->batch->location.at);
+    const struct batch_location *ours = &((const struct live_batch *)a)->batch->location;
+    const struct batch_location *theirs = &((const struct live_batch *)b)->batch->location;
+    int order = compare_u64(ours->disk->id, theirs->disk->id);
+    return order ? order : compare_u64(ours->at, theirs->at);
+}
+
+static int compare_files(const void *a, const void *b)
+{
+    return disk_compare_id(&(*(struct disk_file *const *)a)->id, b);
+}
+
+static keel_status list_files(struct live_batches *live)
+{
+    size_t count = 0;
+    for (size_t i = 0; i < live->count; i++)
+        count += location_file_count(&live->items[i].batch->location);
+    struct disk_file **files = live->files =
+        scratch_take(&live->scratch, count * sizeof(struct disk_file *));
+    if (!files) {
+        scratch_clear(&live->scratch);
+        return KEEL_E_MEMORY;
+    }
+    for (size_t i = 0, next = 0; i < live->count; i++)
+        for (size_t f = 0; f < location_file_count(&live->items[i].batch->location); f++)
+            files[next++] = location_file(&live->items[i].batch->location, f);
+    qsort(files, count, sizeof(struct disk_file *), compare_files);
+    live->file_count = 0;
+    for (size_t i = 0; i < count; i++)
+        if (i == 0 || files[i] != files[live->file_count - 1])
+            files[live->file_count++] = files[i];
+    return KEEL_OK;
 }
 
 keel_status live_batches_list(struct live_batches *live, struct account *account,
@@ -49,7 +70,7 @@ keel_status live_batches_list(struct live_batches *live, struct account *account
     for (size_t i = 0; i < count; i++)
         if (i == 0 || compare_locations(&live->items[live->count - 1], &live->items[i]) != 0)
             live->items[live->count++] = live->items[i];
-    return KEEL_OK;
+    return list_files(live);
 }
 
 void live_batches_free(struct live_batches *live)
@@ -59,5 +80,6 @@ void live_batches_free(struct live_batches *live)
 
 bool live_batches_use_file(const struct live_batches *live, uint64_t id)
 {
-    return bsearch(&id, live->items, live->count, sizeof *live->items, compare_file) != NULL;
+    return bsearch(&id, live->files, live->file_count, sizeof(struct disk_file *),
+                   disk_compare_id) != NULL;
 }

@@ -12,6 +12,8 @@ struct live_batch {
 struct live_batches {
     struct live_batch *items;
     size_t count;
+    struct disk_file **files; /* All that they need: each once, in order. */
+    size_t file_count;
     struct scratch scratch;
 };
 

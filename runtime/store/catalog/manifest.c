@@ -1,5 +1,7 @@
 #include "runtime/store/catalog/manifest.h"
 
+#include <keel/forget.h>
+
 #include <stdlib.h>
 
 static void *copy_bytes(struct manifest *manifest, const void *bytes, size_t size)
@@ -43,14 +45,18 @@ static keel_status append_spine(struct manifest *manifest, const char *name,
 
 static keel_status append_batch(struct manifest *manifest, const struct manifest_batch *batch)
 {
+    struct batch_location location = batch->location;
     keel_time *times = scratch_take(&manifest->scratch, description_bytes(&batch->description));
-    if (!times)
+    if (!times ||
+        (location.link_count != 0 &&
+         !(location.links = copy_bytes(manifest, location.links,
+                                       location.link_count * sizeof(struct disk_file *)))))
         return KEEL_E_MEMORY;
     struct manifest_spine *spine = &manifest->spines[manifest->count - 1];
     spine->batches[spine->count++] = (struct manifest_batch){
-        description_copy(times, &batch->description), batch->updates, batch->location};
-    if (batch->location.disk)
-        disk_retain(batch->location.disk);
+        description_copy(times, &batch->description), batch->updates, location};
+    for (size_t i = 0; i < location_file_count(&location); i++)
+        disk_retain(location_file(&location, i));
     return KEEL_OK;
 }
 
@@ -73,21 +79,60 @@ keel_status manifest_add_batch(struct manifest *manifest, const struct manifest_
     return append_batch(manifest, batch);
 }
 
+static bool key_valid(const struct manifest_spine *spine, keel_datum key)
+{
+    return spine->shape.words[SHAPE_KEY] == KEEL_U64 ? !key.data
+                                                     : key.data && key.size <= KEEL_MAX_BOUND_BYTES;
+}
+
+static keel_status keep_key(struct manifest *manifest, keel_datum *key)
+{
+    return !key->data || (key->data = copy_bytes(manifest, key->data, key->size)) ? KEEL_OK
+                                                                                  : KEEL_E_MEMORY;
+}
+
+keel_status manifest_add_tombstone(struct manifest *manifest,
+                                   const struct manifest_tombstone *tombstone)
+{
+    struct manifest_spine *spine = &manifest->spines[manifest->count - 1];
+    struct manifest_tombstone kept = *tombstone;
+    const struct tombstone *keys = &kept.keys;
+    size_t bounds = spine->tombstone_count != 0 && spine->tombstones[0].keys.is_bound;
+    bool fits = keys->is_bound
+                    ? spine->tombstone_count == 0 && !keys->endless && keys->from.u64 == 0
+                    : spine->tombstone_count - bounds < MAX_DROPPED_RANGES;
+    if (!fits || kept.batches > spine->count || (kept.batches == 0) != keys->is_bound ||
+        !key_valid(spine, keys->from) || !key_valid(spine, keys->before))
+        return FAIL(KEEL_E_LIMIT, "a spine has an impossible tombstone");
+    if (!spine->tombstones &&
+        !(spine->tombstones = scratch_take(&manifest->scratch, MAX_TOMBSTONES * sizeof kept)))
+        return KEEL_E_MEMORY;
+    TRY(keep_key(manifest, &kept.keys.from));
+    TRY(keep_key(manifest, &kept.keys.before));
+    spine->tombstones[spine->tombstone_count++] = kept;
+    return KEEL_OK;
+}
+
 keel_status manifest_carry_over(struct manifest *manifest, const struct manifest_spine *spine)
 {
     TRY(append_spine(manifest, spine->name, &spine->shape, spine->count));
     for (size_t b = 0; b < spine->count; b++)
         TRY(append_batch(manifest, &spine->batches[b]));
+    for (size_t t = 0; t < spine->tombstone_count; t++)
+        TRY(manifest_add_tombstone(manifest, &spine->tombstones[t]));
     return KEEL_OK;
 }
 
 keel_status manifest_each_file(const struct manifest *manifest, manifest_file_fn *on_file,
                                void *context)
 {
-    for (size_t s = 0; manifest && s < manifest->count; s++)
-        for (size_t b = 0; b < manifest->spines[s].count; b++)
-            if (manifest->spines[s].batches[b].location.disk)
-                TRY(on_file(context, manifest->spines[s].batches[b].location.disk));
+    for (size_t s = 0; manifest && s < manifest->count; s++) {
+        for (size_t b = 0; b < manifest->spines[s].count; b++) {
+            const struct batch_location *location = &manifest->spines[s].batches[b].location;
+            for (size_t i = 0; i < location_file_count(location); i++)
+                TRY(on_file(context, location_file(location, i)));
+        }
+    }
     return KEEL_OK;
 }
 
@@ -133,6 +178,19 @@ static void mix_batch(uint64_t *checksum, const struct manifest_batch *batch)
     const struct frontier frontiers[] = {of->lower, of->upper, of->since};
     for (size_t i = 0; i < COUNT_OF(frontiers); i++)
         mix(checksum, frontiers[i].times, frontiers[i].count * sizeof(keel_time));
+    for (size_t i = 0; i < batch->location.link_count; i++)
+        mix(checksum, &batch->location.links[i]->id, sizeof(uint64_t));
+}
+
+static void mix_tombstone(uint64_t *checksum, const struct manifest_tombstone *tombstone)
+{
+    const struct tombstone *keys = &tombstone->keys;
+    uint64_t words[] = {tombstone->batches, keys->endless, keys->from.u64, keys->before.u64};
+    mix(checksum, words, sizeof words);
+    if (keys->from.data) {
+        mix(checksum, keys->from.data, keys->from.size);
+        mix(checksum, keys->before.data, keys->before.size);
+    }
 }
 
 uint64_t manifest_checksum(const struct manifest *manifest)
@@ -148,6 +206,8 @@ uint64_t manifest_checksum(const struct manifest *manifest)
         mix(&checksum, spine->shape.diff_name, strlen(spine->shape.diff_name));
         for (size_t b = 0; b < spine->count; b++)
             mix_batch(&checksum, &spine->batches[b]);
+        for (size_t t = 0; t < spine->tombstone_count; t++)
+            mix_tombstone(&checksum, &spine->tombstones[t]);
     }
     return checksum;
 }
@@ -173,7 +233,7 @@ keel_status manifest_load_batch(keel_batch **batch, struct account *account,
             batch_new((struct payer){account, BLOCK_SETTLED}, shape, &entry->description, NULL, 0);
         return *batch ? KEEL_OK : KEEL_E_MEMORY;
     }
-    TRY(batch_file_load(batch, account, shape, entry->location));
+    TRY(batch_load(batch, account, shape, &entry->location));
     if ((*batch)->totals.rows == entry->updates &&
         description_equal(&(*batch)->description, &entry->description))
         return KEEL_OK;

@@ -3,7 +3,8 @@
 #ifndef KEEL_RUNTIME_STORE_CATALOG_MANIFEST_H
 #define KEEL_RUNTIME_STORE_CATALOG_MANIFEST_H
 
-#include "runtime/store/files/batch_file.h"
+#include "runtime/store/files/batch_location.h"
+#include "spine/batch/tombstones.h"
 
 struct manifest_batch {
     struct description description;
@@ -11,11 +12,19 @@ struct manifest_batch {
     struct batch_location location; /* All zero if the batch has no rows. */
 };
 
+/* Its `upper` and `serial` are not used. */
+struct manifest_tombstone {
+    struct tombstone keys;
+    size_t batches; /* The oldest, in which it hides rows; 0 for the key bound. */
+};
+
 struct manifest_spine {
     const char *name;
     struct shape_record shape;
     struct manifest_batch *batches;
     size_t count;
+    struct manifest_tombstone *tombstones;
+    size_t tombstone_count;
 };
 
 struct manifest {
@@ -36,11 +45,13 @@ keel_status manifest_new(struct manifest **out, struct payer payer, keel_datum b
 keel_status manifest_add_spine(struct manifest *manifest, const char *name,
                                const struct shape_record *shape, size_t batches);
 keel_status manifest_add_batch(struct manifest *manifest, const struct manifest_batch *batch);
+keel_status manifest_add_tombstone(struct manifest *manifest,
+                                   const struct manifest_tombstone *tombstone);
 
-/* Adds a spine of another manifest, with its batches. */
+/* Adds a spine of another manifest, with its batches and tombstones. */
 keel_status manifest_carry_over(struct manifest *manifest, const struct manifest_spine *spine);
 
-/* Calls `on_file` with the file of each batch that has one, until it fails. `manifest` may be NULL.
+/* Calls `on_file` with each file of each batch, until it fails. `manifest` may be NULL.
  */
 typedef keel_status manifest_file_fn(void *context, struct disk_file *disk);
 keel_status manifest_each_file(const struct manifest *manifest, manifest_file_fn *on_file,

@@ -1,21 +1,14 @@
 #include "runtime/store/files/batch_file.h"
 
-#include "runtime/store/files/read_back.h"
 #include "runtime/store/files/shared_spill.h"
-
-static struct disk_file *chunks_of(const struct file *file)
-{
-    return ((const struct batch_file *)file)->chunks;
-}
 
 static keel_status append(struct extent *extent, struct file *base, const void *image, size_t size)
 {
     struct batch_file *file = (struct batch_file *)base;
     TRY(disk_append(extent, file->chunks, image, size));
-    if (file->chunks->use == DISK_SHARED) {
-        RELAXED_ADD(&file->shared_bytes, size);
+    RELAXED_ADD(&base->bytes, size);
+    if (file->chunks->use == DISK_SHARED)
         disk_add_live(file->chunks, size);
-    }
     return KEEL_OK;
 }
 
@@ -39,12 +32,12 @@ static keel_status finish(struct file *base)
 
 static keel_status load(const void **image, struct file *file, struct extent extent, size_t size)
 {
-    return disk_load(image, chunks_of(file), extent, size);
+    return disk_load(image, batch_file_disk(file), extent, size);
 }
 
 static const char *name(const struct file *file)
 {
-    return chunks_of(file) ? disk_name(chunks_of(file)) : "memory";
+    return disk_name(batch_file_disk(file));
 }
 
 static void destroy(struct file *base)
@@ -52,14 +45,13 @@ static void destroy(struct file *base)
     struct batch_file *file = (struct batch_file *)base;
     if (file->chunks && file->chunks->use == DISK_SHARED) {
         (void)leave_shared(file);
-        disk_drop_live(file->chunks, RELAXED_LOAD(&file->shared_bytes));
+        disk_drop_live(file->chunks, RELAXED_LOAD(&base->bytes));
     }
     disk_release(file->chunks);
-    disk_release(file->location.disk);
     block_free(&base->block);
 }
 
-struct batch_file *batch_file_new(struct directory *directory)
+static struct batch_file *batch_file_new(struct directory *directory)
 {
     static const struct file_ops ops = {
         .append = append, .finish = finish, .load = load, .name = name, .destroy = destroy};
@@ -67,9 +59,8 @@ struct batch_file *batch_file_new(struct directory *directory)
     if (file) {
         file->base.ops = &ops;
         file->chunks = NULL;
-        atomic_init(&file->shared_bytes, 0);
+        atomic_init(&file->base.bytes, 0);
         atomic_init(&file->joined, false);
-        file->location = (struct batch_location){0};
     }
     return file;
 }
@@ -111,18 +102,12 @@ keel_status batch_file_create(struct file **out, struct directory *directory, ui
     return status;
 }
 
-keel_status batch_file_load(keel_batch **batch, struct account *account, const struct shape *shape,
-                            struct batch_location location)
+struct file *batch_file_open(struct disk_file *disk)
 {
-    struct footer footer;
-    TRY(read_back(&footer, location.disk));
-    struct batch_file *file = batch_file_new(location.disk->directory);
+    struct batch_file *file = batch_file_new(disk->directory);
     if (!file)
-        return KEEL_E_MEMORY;
-    file->chunks = disk_retain(location.disk);
-    file->location = (struct batch_location){disk_retain(location.disk), location.at};
-    keel_status status =
-        footer_load_batch(batch, &footer, location.at, account, shape, &file->base);
-    file_release(&file->base);
-    return status;
+        return NULL;
+    file->chunks = disk_retain(disk);
+    atomic_init(&file->base.bytes, disk->bytes);
+    return &file->base;
 }

@@ -98,6 +98,12 @@ void disk_unmap(struct disk_file *disk);
 
 const char *disk_name(const struct disk_file *disk);
 
+/* For bsearch() of an identity among pointers to files. */
+static inline int disk_compare_id(const void *id, const void *disk)
+{
+    return compare_u64(*(const uint64_t *)id, (*(struct disk_file *const *)disk)->id);
+}
+
 static inline struct disk_file *disk_retain(struct disk_file *disk)
 {
     block_retain(&disk->block);

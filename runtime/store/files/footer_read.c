@@ -15,6 +15,7 @@ struct sections {
     struct reader batch;
     struct reader shape;
     struct reader runs;
+    struct reader links;
     struct reader sums;
 };
 
@@ -22,7 +23,8 @@ struct loader {
     const struct footer *footer;
     struct sections in;
     const struct shape *shape;
-    struct file *file;
+    const struct chunk_file *files;
+    size_t file_count;
     struct payer payer;
     struct scratch scratch;
 };
@@ -85,9 +87,10 @@ static bool used_up(const struct reader *reader)
 /* Returns NULL for a tag that this release does not know. */
 static struct reader *section_slot(struct sections *sections, const struct section *section)
 {
-    const char *const tags[] = {SECTION_BATCH, SECTION_SHAPE, SECTION_RUNS, SECTION_SUMS};
+    const char *const tags[] = {SECTION_BATCH, SECTION_SHAPE, SECTION_RUNS, SECTION_LINKS,
+                                SECTION_SUMS};
     struct reader *const slots[] = {&sections->batch, &sections->shape, &sections->runs,
-                                    &sections->sums};
+                                    &sections->links, &sections->sums};
     for (size_t i = 0; i < COUNT_OF(tags); i++)
         if (memcmp(section->tag, tags[i], sizeof section->tag) == 0)
             return slots[i];
@@ -222,9 +225,22 @@ static keel_status load_sum(struct sum *sum, struct loader *loader)
     return KEEL_OK;
 }
 
-static bool entry_valid(const struct loader *loader, const struct chunk_entry *entry)
+static keel_status check_links(struct loader *loader)
 {
-    uint64_t end = loader->footer->offset;
+    struct reader *reader = &loader->in.links;
+    bool same = (reader->at ? take_word(reader) : 0) == loader->file_count - 1;
+    for (size_t i = 1; same && i < loader->file_count; i++)
+        same = take_word(reader) == loader->files[i].id;
+    return same && !reader->spoiled
+               ? KEEL_OK
+               : damaged(loader->footer, "a batch links other files than the catalog lists");
+}
+
+static bool entry_valid(const struct loader *loader, const struct chunk_entry *entry, uint64_t link)
+{
+    if (link >= loader->file_count || loader->in.links.spoiled)
+        return false;
+    uint64_t end = loader->files[link].images_end;
     bool inside = entry->offset >= sizeof(struct file_header) && entry->offset <= end &&
                   entry->image_bytes <= end - entry->offset &&
                   (entry->offset | entry->image_bytes) % WORD_BYTES == 0;
@@ -235,18 +251,12 @@ static bool entry_valid(const struct loader *loader, const struct chunk_entry *e
            time_valid(&entry->greatest, loader->shape->stated.time_dims);
 }
 
-static bool fences_ascend(const struct chunk_entry *before, const struct chunk_entry *after)
-{
-    for (size_t i = 0; i < FENCE_WORDS; i++)
-        if (before->fence[i] != after->fence[i])
-            return before->fence[i] < after->fence[i];
-    return true;
-}
-
 static keel_status load_chunk(struct chunk **chunk, struct loader *loader,
                               const struct chunk_entry *entry, bool first)
 {
-    if (!entry_valid(loader, entry) || (!first && !fences_ascend(entry - 1, entry)))
+    uint64_t link = loader->in.links.at ? take_word(&loader->in.links) : 0;
+    if (!entry_valid(loader, entry, link) ||
+        (!first && fence_compare(entry[-1].fence, entry->fence) > 0))
         return damaged(loader->footer, "a chunk has an impossible entry");
     struct chunk_summary summary = {.rows = entry->rows,
                                     .image_bytes = entry->image_bytes,
@@ -256,7 +266,7 @@ static keel_status load_chunk(struct chunk **chunk, struct loader *loader,
                                     .greatest = entry->greatest};
     memcpy(summary.fence, entry->fence, sizeof summary.fence);
     TRY(load_sum(&summary.sum, loader));
-    *chunk = chunk_in_file(loader->payer, &summary, loader->file,
+    *chunk = chunk_in_file(loader->payer, &summary, loader->files[link].file,
                            (struct extent){entry->offset, entry->checksum});
     return *chunk ? KEEL_OK : KEEL_E_MEMORY;
 }
@@ -277,8 +287,8 @@ static keel_status load_part(struct part *part, struct loader *loader, const str
         made += status == KEEL_OK;
     }
     if (status == KEEL_OK) {
-        *part =
-            (struct part){run_new(loader->payer, loader->shape, chunks, count), (uint32_t)epoch};
+        *part = (struct part){.run = run_new(loader->payer, loader->shape, chunks, count),
+                              .epoch = (uint32_t)epoch};
         if (part->run)
             return KEEL_OK;
         status = KEEL_E_MEMORY;
@@ -301,7 +311,8 @@ static keel_status load_runs(keel_batch **batch, struct loader *loader,
         status = load_part(&parts[made], loader, made ? &parts[made - 1] : NULL);
         made += status == KEEL_OK;
     }
-    if (status == KEEL_OK && !(used_up(&loader->in.runs) && used_up(&loader->in.sums)))
+    if (status == KEEL_OK &&
+        !(used_up(&loader->in.runs) && used_up(&loader->in.links) && used_up(&loader->in.sums)))
         status = damaged(loader->footer, "a section is longer than what it lists");
     if (status == KEEL_OK &&
         !(*batch = batch_new(loader->payer, loader->shape, description, parts, count)))
@@ -312,19 +323,22 @@ static keel_status load_runs(keel_batch **batch, struct loader *loader,
 }
 
 keel_status footer_load_batch(keel_batch **batch, const struct footer *footer, uint64_t at,
-                              struct account *account, const struct shape *shape, struct file *file)
+                              struct account *account, const struct shape *shape,
+                              const struct chunk_file *files, size_t file_count)
 {
-    struct loader loader = {
-        .footer = footer, .shape = shape, .file = file, .payer = {account, BLOCK_SETTLED}};
+    struct loader loader = {.footer = footer,
+                            .shape = shape,
+                            .files = files,
+                            .file_count = file_count,
+                            .payer = {account, BLOCK_SETTLED}};
     struct description description;
     TRY(find_sections(&loader.in, footer, at));
     TRY(check_shape(&loader));
+    TRY(check_links(&loader));
     TRY(load_description(&description, &loader));
     uint64_t buffer[128];
     scratch_init(&loader.scratch, (struct payer){account, BLOCK_WORKSPACE}, buffer, sizeof buffer);
     keel_status status = load_runs(batch, &loader, &description);
     scratch_clear(&loader.scratch);
-    if (status == KEEL_OK)
-        RELAXED_STORE(&(*batch)->file, file_retain(file));
     return status;
 }

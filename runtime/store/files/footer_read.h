@@ -18,10 +18,17 @@ struct footer {
 /* Checks the header, trailer and footer of the `size` bytes at `file`, which is aligned to 8. */
 keel_status footer_open(struct footer *footer, const char *name, const void *file, size_t size);
 
-/* Checks the batch whose sections begin `at` bytes into the footer, and makes it a batch,
- * charged to `account`, whose chunks are in `file`. */
+/* A file that a batch's chunks may be in. */
+struct chunk_file {
+    struct file *file;
+    uint64_t id;
+    uint64_t images_end;
+};
+
+/* Checks the batch whose sections begin `at` bytes into the footer, and makes it a batch, charged
+ * to `account`. The first of `files` is the footer's own, and the rest are those that it links. */
 keel_status footer_load_batch(keel_batch **batch, const struct footer *footer, uint64_t at,
                               struct account *account, const struct shape *shape,
-                              struct file *file);
+                              const struct chunk_file *files, size_t file_count);
 
 #endif

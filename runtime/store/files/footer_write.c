@@ -115,12 +115,24 @@ static void put_sums(struct writer *writer, const keel_batch *batch)
     end_section(writer);
 }
 
-size_t footer_encode(char *out, const keel_batch *batch, const struct extent *extents)
+static void put_links(struct writer *writer, const keel_batch *batch,
+                      const struct chunk_places *places)
+{
+    begin_section(writer, SECTION_LINKS, SECTION_REQUIRED);
+    put_word(writer, places->file_count);
+    put(writer, places->files, places->file_count * sizeof *places->files);
+    put(writer, places->links, batch_chunk_count(batch) * sizeof *places->links);
+    end_section(writer);
+}
+
+size_t footer_encode(char *out, const keel_batch *batch, const struct chunk_places *places)
 {
     struct writer writer = {.out = out};
     put_batch(&writer, batch);
     put_shape(&writer, batch->shape);
-    put_runs(&writer, batch, extents);
+    put_runs(&writer, batch, places->extents);
+    if (places->file_count != 0)
+        put_links(&writer, batch, places);
     put_sums(&writer, batch);
     return writer.size;
 }

@@ -5,8 +5,16 @@
 #include "runtime/store/files/format.h"
 #include "spine/batch/batch.h"
 
-/* Encodes the sections of `batch`, whose chunks lie at `extents`, and returns their size. With
- * `out` NULL it only measures. */
-size_t footer_encode(char *out, const keel_batch *batch, const struct extent *extents);
+/* Where a batch's chunks lie, in the order of its runs. */
+struct chunk_places {
+    struct extent *extents;
+    uint64_t
+        *links; /* For each chunk, 0 for the footer's own file, or else 1 + a place in `files`. */
+    uint64_t *files; /* The identities of the other files. With none, neither of these is read. */
+    size_t file_count;
+};
+
+/* Encodes the sections of `batch`, and returns their size. With `out` NULL it only measures. */
+size_t footer_encode(char *out, const keel_batch *batch, const struct chunk_places *places);
 
 #endif

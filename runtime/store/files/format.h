@@ -15,6 +15,7 @@
 #define SECTION_BATCH "batch\0\0"
 #define SECTION_SHAPE "shape\0\0"
 #define SECTION_RUNS "runs\0\0\0"
+#define SECTION_LINKS "links\0\0"
 #define SECTION_SUMS "sums\0\0\0"
 
 enum {

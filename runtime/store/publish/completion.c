@@ -1,7 +1,8 @@
 /* A barrier costs as much as writing hundreds of kilobytes, so batches share them. A large spill
- * with a file of its own is completed in place, by adding a header and footer. Everything else is
- * copied to a *packed* file, with other batches. All these files are written back together, and
- * then synced and renamed.
+ * with a file of its own is completed in place, by adding a header and footer. A batch that is all
+ * of one such spill is described there. Any other goes to a *packed* file, with other batches: it
+ * links the files in which it has much, and its other chunks are copied. All these files are
+ * written back together, and then synced and renamed, the linked ones first.
  *
  * Each file that waits for its sync holds a descriptor. When no more can be had, those that wait
  * are synced early, so one descriptor is enough.
@@ -11,8 +12,8 @@
 #include "runtime/store/publish/completion.h"
 
 #include "alloc/seam.h"
-#include "runtime/store/catalog/catalog_write.h"
 #include "runtime/store/files/footer_write.h"
+#include "spine/batch/file_shares.h"
 
 #include <fcntl.h>
 
@@ -25,8 +26,9 @@ enum {
 struct member {
     struct member *next;
     keel_batch *batch;
-    struct extent *extents;
-    uint64_t at;
+    struct chunk_places places;
+    struct batch_location location;
+    struct location_record *record; /* Owned, from when the footer is written. */
 };
 
 /* A file on its way to being complete. */
@@ -38,6 +40,7 @@ struct pending {
 
 struct completion {
     struct store *store;
+    bool may_link;
     struct scratch scratch;
     struct pending current; /* Not yet written whole. */
     struct pending written[MOST_PENDING];
@@ -49,6 +52,9 @@ static void pending_release(struct pending *pending)
 {
     if (pending->disk)
         io_discard((struct io_file){pending->fd, disk_name(pending->disk)});
+    for (const struct member *member = pending->members; member; member = member->next)
+        if (member->record)
+            file_release(&member->record->base);
     disk_release(pending->disk);
     *pending = (struct pending){.fd = -1};
 }
@@ -64,9 +70,10 @@ static keel_status sync_and_rename(struct store *store, struct pending *pending)
     TRY(io_rename(store->directory.io, file.name, disk->final_name));
     store->directory.names_unsynced = true;
     RELAXED_STORE(&disk->complete, true);
-    for (const struct member *member = pending->members; member; member = member->next)
-        batch_file_of(member->batch)->location =
-            (struct batch_location){disk_retain(disk), member->at};
+    for (struct member *member = pending->members; member; member = member->next) {
+        batch_set_location(member->batch, member->record);
+        member->record = NULL;
+    }
     return KEEL_OK;
 }
 
@@ -102,25 +109,34 @@ static keel_status claim_descriptor(struct completion *completion)
     return KEEL_OK;
 }
 
-/* Reads the footer as recovery will, so that no limit applies there that was not applied here. */
-static keel_status check_footer(const struct pending *pending, const char *sections, size_t size)
+/* Of a file that is finished, whether or not it was written since the store was opened. */
+static uint64_t images_end(const struct disk_file *disk)
 {
-    const struct disk_file *disk = pending->disk;
-    struct footer footer = {
-        .name = "it", .sections = sections, .size = size, .offset = disk_end(disk)};
-    for (const struct member *member = pending->members; member; member = member->next) {
-        const struct shape *shape = member->batch->shape;
-        keel_batch *batch = NULL;
-        keel_status status =
-            footer_load_batch(&batch, &footer, member->at, disk->directory->account, shape,
-                              &batch_file_of(member->batch)->base);
-        if (status == KEEL_E_CORRUPT)
-            return FAIL(KEEL_E_LIMIT, "a file of spine '%s' would not reopen: %s",
-                        shape->spine_name, keel_error_message());
-        TRY(status);
-        keel_batch_release(batch);
-    }
-    return KEEL_OK;
+    return disk->use == DISK_SPILL || !disk->footer.sections ? disk_end(disk) : disk->footer.offset;
+}
+
+/* Reads a batch's sections as recovery will, so that no limit applies there that was not applied
+ * here. Its chunks are never opened, so any file will do for them. */
+static keel_status check_member(struct member *member, const struct footer *footer,
+                                struct scratch *scratch)
+{
+    const struct batch_location *location = &member->location;
+    size_t count = location_file_count(location);
+    struct chunk_file *files = scratch_take(scratch, count * sizeof *files);
+    if (!files || !(member->record = location_record_new(location->disk->directory, location)))
+        return KEEL_E_MEMORY;
+    for (size_t i = 0; i < count; i++)
+        files[i] = (struct chunk_file){&member->record->base, location_file(location, i)->id,
+                                       images_end(location_file(location, i))};
+    const struct shape *shape = member->batch->shape;
+    keel_batch *batch = NULL;
+    keel_status status = footer_load_batch(&batch, footer, location->at, scratch->payer.account,
+                                           shape, files, count);
+    if (status == KEEL_E_CORRUPT)
+        return FAIL(KEEL_E_LIMIT, "a file of spine '%s' would not reopen: %s", shape->spine_name,
+                    keel_error_message());
+    keel_batch_release(batch);
+    return status;
 }
 
 /* A spill's mapping has kept its inode, so a sync through a new descriptor still reports a failure
@@ -155,34 +171,25 @@ static keel_status write_metadata(const struct pending *pending, char *footer, s
     return io_apply(IO_START_WRITEBACK, file);
 }
 
-_Static_assert(CATALOG_VERSION == FORMAT_VERSION, "the catalog must admit the files");
-
-/* The catalog admits a format before any file has its header. So wherever a crash falls, an earlier
- * release either refuses the store or meets only files that it can read. */
-static keel_status admit_format(struct store *store)
-{
-    if (!store->catalog.outdated)
-        return KEEL_OK;
-    TRY(health_check(&store->directory.health));
-    return store_note_commit(store, catalog_upgrade(&store->catalog));
-}
-
 /* Writes the rest of the current file, which is finished, and leaves it to wait for its sync. */
 static keel_status write_footer(struct completion *completion)
 {
     struct pending *pending = &completion->current;
     size_t size = 0;
     for (struct member *member = pending->members; member; member = member->next) {
-        member->at = size;
-        size += footer_encode(NULL, member->batch, member->extents);
+        member->location.disk = pending->disk;
+        member->location.at = size;
+        size += footer_encode(NULL, member->batch, &member->places);
     }
     char *footer = scratch_take(&completion->scratch, size + sizeof(struct file_trailer));
     if (!footer)
         return KEEL_E_MEMORY;
     for (const struct member *member = pending->members; member; member = member->next)
-        footer_encode(footer + member->at, member->batch, member->extents);
-    TRY(check_footer(pending, footer, size));
-    TRY(admit_format(completion->store));
+        footer_encode(footer + member->location.at, member->batch, &member->places);
+    for (struct member *member = pending->members; member; member = member->next)
+        TRY(check_member(member, &(struct footer){.name = "it", .sections = footer, .size = size},
+                         &completion->scratch));
+    TRY(store_admit_format(completion->store));
     keel_status status = reopen(pending);
     if (made_way(&status, completion))
         status = reopen(pending);
@@ -202,120 +209,152 @@ static keel_status end_packed(struct completion *completion)
     return write_footer(completion);
 }
 
-struct survey {
-    size_t chunks;
-    uint64_t bytes;
-    bool in_own_file; /* Every chunk is in the batch's own file. */
-};
-
-static struct survey survey_of(const keel_batch *batch, const struct batch_file *file)
+/* A file that has been written whole and waits for its sync, or NULL. */
+static const struct pending *find_written(const struct completion *completion,
+                                          const struct disk_file *disk)
 {
-    struct survey survey = {.in_own_file = true};
-    for (uint32_t p = 0; p < batch->part_count; p++) {
-        const struct run *run = batch->parts[p].run;
-        survey.chunks += run->count;
-        for (uint32_t c = 0; c < run->count; c++) {
-            survey.bytes += run->entries[c].chunk->summary.image_bytes;
-            survey.in_own_file &= run->entries[c].chunk->file == &file->base;
-        }
-    }
-    return survey;
+    for (size_t i = 0; i < completion->written_count; i++)
+        if (completion->written[i].disk == disk)
+            return &completion->written[i];
+    return NULL;
 }
 
-static keel_status place_chunk(struct extent *extent, struct chunk *chunk,
-                               const struct shape *shape, struct disk_file *copy)
+static bool has_footer(const struct completion *completion, const struct disk_file *disk)
 {
-    if (!copy) {
-        *extent = chunk_extent(chunk);
+    return RELAXED_LOAD(&disk->complete) || find_written(completion, disk);
+}
+
+static bool is_worth_keeping(const struct file_share *share)
+{
+    return batch_file_disk(share->file)->use != DISK_SHARED &&
+           share->bytes > IO_SEAM(packed_bytes, PACKED_BYTES) / 2;
+}
+
+/* Gives the member's next chunk its place. With no `copy`, that is where it already is. */
+static keel_status place_chunk(struct member *member, size_t index, struct chunk *chunk,
+                               struct disk_file *copy)
+{
+    const struct batch_location *location = &member->location;
+    uint64_t link = index != 0 ? member->places.links[index - 1] : 0;
+    const struct disk_file *disk = chunk->file ? batch_file_disk(chunk->file) : NULL;
+    if (link == 0 || location->links[link - 1] != disk)
+        for (link = location->link_count; link != 0 && location->links[link - 1] != disk;)
+            link--;
+    member->places.links[index] = link;
+    if (link != 0 || !copy) {
+        member->places.extents[index] = chunk_extent(chunk);
         return KEEL_OK;
     }
     const struct column *image = NULL;
-    TRY(chunk_open_verified(&image, shape, chunk));
-    return disk_append(extent, copy, image, chunk->summary.image_bytes);
+    TRY(chunk_open_verified(&image, member->batch->shape, chunk));
+    return disk_append(&member->places.extents[index], copy, image, chunk->summary.image_bytes);
 }
 
-/* Makes a member of `batch`, copying its chunks to `copy` unless that is NULL. */
-static keel_status add_member(struct member **list, struct scratch *scratch, keel_batch *batch,
-                              size_t chunks, struct disk_file *copy)
+/* Makes `batch` a member of the current file. Its chunks that are not in the `linked` files are
+ * copied to `copy`, unless that is NULL. */
+static keel_status add_member(struct completion *completion, keel_batch *batch,
+                              const struct file_shares *linked, struct disk_file *copy)
 {
+    struct scratch *scratch = &completion->scratch;
+    size_t chunks = batch_chunk_count(batch);
     struct member *member = scratch_take(scratch, sizeof *member);
-    struct extent *extent = member ? scratch_take(scratch, chunks * sizeof *extent) : NULL;
-    if (!extent)
+    struct chunk_places places = {scratch_take(scratch, chunks * sizeof *places.extents),
+                                  scratch_take(scratch, chunks * sizeof *places.links),
+                                  scratch_take(scratch, linked->count * sizeof *places.files),
+                                  linked->count};
+    struct disk_file **links = scratch_take(scratch, linked->count * sizeof(struct disk_file *));
+    if (!member || !places.extents || !places.links || !places.files || !links)
         return KEEL_E_MEMORY;
-    *member = (struct member){.next = *list, .batch = batch, .extents = extent};
-    *list = member;
-    const struct shape *shape = batch->shape;
+    for (size_t i = 0; i < linked->count; i++) {
+        links[i] = batch_file_disk(linked->items[i].file);
+        places.files[i] = links[i]->id;
+    }
+    *member = (struct member){completion->current.members, batch, places,
+                              .location = {.links = links, .link_count = linked->count}};
+    completion->current.members = member;
+    size_t index = 0;
     for (uint32_t p = 0; p < batch->part_count; p++)
         for (uint32_t c = 0; c < batch->parts[p].run->count; c++)
-            TRY(place_chunk(extent++, batch->parts[p].run->entries[c].chunk, shape, copy));
+            TRY(place_chunk(member, index++, batch->parts[p].run->entries[c].chunk, copy));
     return KEEL_OK;
 }
 
-static struct batch_file *give_file(struct store *store, keel_batch *batch)
+static bool has_chunks_in_memory(const keel_batch *batch)
 {
-    if (!batch_file_of(batch)) {
-        struct batch_file *file = batch_file_new(&store->directory);
-        struct file *none = NULL;
-        /* Release: pairs with the acquire in batch_file_of(). */
-        if (file &&
-            !atomic_compare_exchange_strong_explicit(&batch->file, &none, &file->base,
-                                                     memory_order_release, memory_order_relaxed))
-            file_release(&file->base);
-    }
-    return batch_file_of(batch);
+    bool any = false;
+    for (uint32_t p = 0; p < batch->part_count; p++)
+        any |= batch->parts[p].in_memory;
+    return any;
 }
 
-static bool lacks_location(const keel_batch *batch)
+/* Completes the large spills that the batch has chunks in. */
+static keel_status add_spills(struct completion *completion, keel_batch *batch,
+                              struct file_shares *files)
 {
-    return batch->totals.rows != 0 && !batch_location_of(batch).disk;
-}
-
-static bool completes_in_place(const keel_batch *batch, struct survey survey)
-{
-    return survey.in_own_file && batch_file_of(batch)->chunks->use == DISK_SPILL &&
-           survey.bytes > IO_SEAM(packed_bytes, PACKED_BYTES) / 2;
-}
-
-static keel_status add_in_place(struct completion *completion, keel_batch *batch,
-                                struct survey survey)
-{
-    TRY(claim_descriptor(completion));
-    TRY(add_member(&completion->current.members, &completion->scratch, batch, survey.chunks, NULL));
-    completion->current.disk = disk_retain(batch_file_of(batch)->chunks);
-    return write_footer(completion);
-}
-
-static keel_status add_copy(struct completion *completion, keel_batch *batch, struct survey survey)
-{
-    struct pending *packed = &completion->current;
-    if (packed->disk && disk_end(packed->disk) + survey.bytes > IO_SEAM(packed_bytes, PACKED_BYTES))
-        TRY(end_packed(completion));
-    if (!packed->disk) {
-        struct directory *directory = &completion->store->directory;
-        uint64_t id = 0;
+    bool alone = files->count == 1 && !has_chunks_in_memory(batch);
+    for (size_t i = 0; i < files->count && (alone || completion->may_link); i++) {
+        struct disk_file *disk = batch_file_disk(files->items[i].file);
+        if (!is_worth_keeping(&files->items[i]) || has_footer(completion, disk))
+            continue;
         TRY(claim_descriptor(completion));
-        TRY(store_identify(&id, completion->store));
-        keel_status status = disk_create(&packed->disk, directory, id, DISK_PUBLICATION);
-        if (made_way(&status, completion))
-            status = disk_create(&packed->disk, directory, id, DISK_PUBLICATION);
-        TRY(status);
+        if (alone)
+            TRY(add_member(completion, batch, &(struct file_shares){0}, NULL));
+        completion->current.disk = disk_retain(disk);
+        TRY(write_footer(completion));
     }
-    return add_member(&packed->members, &completion->scratch, batch, survey.chunks, packed->disk);
+    return KEEL_OK;
 }
 
-/* Takes the batches that are completed `in_place`, or else the others. */
+static keel_status start_packed(struct completion *completion)
+{
+    struct directory *directory = &completion->store->directory;
+    struct disk_file **disk = &completion->current.disk;
+    uint64_t id = 0;
+    TRY(claim_descriptor(completion));
+    TRY(store_identify(&id, completion->store));
+    keel_status status = disk_create(disk, directory, id, DISK_PUBLICATION);
+    return made_way(&status, completion) ? disk_create(disk, directory, id, DISK_PUBLICATION)
+                                         : status;
+}
+
+static keel_status add_to_packed(struct completion *completion, keel_batch *batch,
+                                 struct file_shares *files)
+{
+    const struct pending *own =
+        files->count == 1 ? find_written(completion, batch_file_disk(files->items[0].file)) : NULL;
+    if (own && own->members && own->members->batch == batch)
+        return KEEL_OK;
+    uint64_t copied_bytes = totals_bytes(&batch->totals);
+    size_t linked = 0;
+    for (size_t i = 0; completion->may_link && i < files->count; i++) {
+        if (is_worth_keeping(&files->items[i])) {
+            copied_bytes -= files->items[i].bytes;
+            files->items[linked++] = files->items[i];
+        }
+    }
+    files->count = linked;
+    struct pending *packed = &completion->current;
+    if (packed->disk && disk_end(packed->disk) + copied_bytes > IO_SEAM(packed_bytes, PACKED_BYTES))
+        TRY(end_packed(completion));
+    if (!packed->disk)
+        TRY(start_packed(completion));
+    return add_member(completion, batch, files, packed->disk);
+}
+
+typedef keel_status add_fn(struct completion *completion, keel_batch *batch,
+                           struct file_shares *files);
+
 static keel_status add_batches(struct completion *completion, keel_batch *const *batches,
-                               size_t count, bool in_place)
+                               size_t count, add_fn *add)
 {
     for (size_t i = 0; i < count; i++) {
-        if (!lacks_location(batches[i]))
+        struct batch_location location = batch_location_of(batches[i]);
+        if (batches[i]->totals.rows == 0 ||
+            (location.disk && (completion->may_link || location.link_count == 0)))
             continue;
-        const struct batch_file *file = give_file(completion->store, batches[i]);
-        if (!file)
-            return KEEL_E_MEMORY;
-        struct survey survey = survey_of(batches[i], file);
-        if (completes_in_place(batches[i], survey) == in_place)
-            TRY((in_place ? add_in_place : add_copy)(completion, batches[i], survey));
+        struct file_shares files = {0};
+        TRY(file_shares_add(&files, &completion->scratch, batches[i]));
+        TRY(add(completion, batches[i], &files));
     }
     return KEEL_OK;
 }
@@ -323,15 +362,16 @@ static keel_status add_batches(struct completion *completion, keel_batch *const 
 static keel_status complete_all(struct completion *completion, keel_batch *const *batches,
                                 size_t count)
 {
-    TRY(add_batches(completion, batches, count, true));
-    TRY(add_batches(completion, batches, count, false));
+    TRY(add_batches(completion, batches, count, add_spills));
+    TRY(add_batches(completion, batches, count, add_to_packed));
     TRY(end_packed(completion));
     return sync_written(completion);
 }
 
-keel_status complete_batches(struct store *store, keel_batch *const *batches, size_t count)
+keel_status complete_batches(struct store *store, keel_batch *const *batches, size_t count,
+                             bool may_link)
 {
-    struct completion completion = {.store = store, .current.fd = -1};
+    struct completion completion = {.store = store, .may_link = may_link, .current.fd = -1};
     uint64_t buffer[512];
     scratch_init(&completion.scratch, directory_payer(&store->directory, BLOCK_WORKSPACE), buffer,
                  sizeof buffer);

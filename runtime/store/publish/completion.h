@@ -5,8 +5,9 @@
 #include "runtime/store/publish/store.h"
 
 /* Gives a location to each of the distinct `batches` that has rows and lacks one, and returns once
- * their files are durable. Syncing the names and recording the files is the caller's job. Under the
- * store's lock. */
-keel_status complete_batches(struct store *store, keel_batch *const *batches, size_t count);
+ * their files are durable. Syncing the names and recording the files is the caller's job. Unless it
+ * `may_link`, each batch ends up whole in one file. Under the store's lock. */
+keel_status complete_batches(struct store *store, keel_batch *const *batches, size_t count,
+                             bool may_link);
 
 #endif

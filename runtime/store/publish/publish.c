@@ -74,7 +74,22 @@ static keel_status complete_snapshots(struct store *store, struct scratch *scrat
     for (size_t s = 0; s < change->count; s++)
         for (size_t b = 0; b < keel_snapshot_batch_count(change->snapshots[s]); b++)
             *next++ = keel_snapshot_batch(change->snapshots[s], b);
-    return complete_batches(store, batches, count);
+    for (size_t s = 0; s < change->count; s++)
+        if (change->snapshots[s]->tombstones)
+            TRY(store_admit_format(store));
+    return complete_batches(store, batches, count, true);
+}
+
+static keel_status add_tombstones(struct manifest *manifest, const keel_snapshot *snapshot)
+{
+    for (size_t t = 0; t < tombstones_count(snapshot->tombstones); t++) {
+        struct manifest_tombstone entry = {snapshot->tombstones->items[t], 0};
+        if (!entry.keys.is_bound)
+            entry.batches = list_search(snapshot, false, frontier_passes, entry.keys.upper);
+        if (entry.keys.is_bound || entry.batches != 0)
+            TRY(manifest_add_tombstone(manifest, &entry));
+    }
+    return KEEL_OK;
 }
 
 static keel_status add_snapshot(struct manifest *manifest, const keel_snapshot *snapshot)
@@ -89,7 +104,7 @@ static keel_status add_snapshot(struct manifest *manifest, const keel_snapshot *
                                        batch_location_of(batch)};
         TRY(manifest_add_batch(manifest, &entry));
     }
-    return KEEL_OK;
+    return add_tombstones(manifest, snapshot);
 }
 
 /* Merges the spines of `base`, which may be NULL, with the change's. */
@@ -209,7 +224,7 @@ static keel_status write_batch(keel_batch **written, keel_receipt *receipt, stru
                                keel_batch *batch)
 {
     TRY(health_check(&store->directory.health));
-    TRY(complete_batches(store, &batch, 1));
+    TRY(complete_batches(store, &batch, 1, false));
     struct manifest_batch entry = {batch->description, batch->totals.rows,
                                    batch_location_of(batch)};
     const struct disk_file *disk = entry.location.disk;

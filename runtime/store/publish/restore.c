@@ -2,6 +2,23 @@
 
 #include "spine/lifecycle.h"
 
+static keel_status restore_tombstones(struct tombstones **set, keel_spine *spine,
+                                      const struct manifest_spine *published)
+{
+    for (size_t t = 0; t < published->tombstone_count; t++) {
+        struct tombstone tombstone = published->tombstones[t].keys;
+        size_t batches = published->tombstones[t].batches;
+        tombstone.upper = batches != 0 ? published->batches[batches - 1].description.upper
+                                       : (struct frontier){NULL, 0};
+        tombstone.serial = 1;
+        struct tombstones *larger = NULL;
+        TRY(tombstones_with(&larger, &spine->account, &spine->shape, *set, &tombstone));
+        tombstones_release(*set);
+        *set = larger;
+    }
+    return KEEL_OK;
+}
+
 keel_status restore_spine(keel_spine *spine, const struct manifest_spine *published)
 {
     struct shape_record shape = shape_record_of(&spine->shape);
@@ -9,8 +26,6 @@ keel_status restore_spine(keel_spine *spine, const struct manifest_spine *publis
         return FAIL(KEEL_E_ARGUMENT, "spine '%s' was published with the shape (%s), not (%s)",
                     published->name, shape_record_text(&published->shape).text,
                     shape_record_text(&shape).text);
-    if (published->count == 0)
-        return KEEL_OK;
     struct scratch scratch;
     uint64_t buffer[64];
     scratch_init(&scratch, spine_payer(spine, BLOCK_WORKSPACE), buffer, sizeof buffer);
@@ -22,8 +37,12 @@ keel_status restore_spine(keel_spine *spine, const struct manifest_spine *publis
                                      &published->batches[made]);
         made += status == KEEL_OK;
     }
+    struct tombstones *tombstones = NULL;
     if (status == KEEL_OK)
-        status = spine_restore(spine, batches, made);
+        status = restore_tombstones(&tombstones, spine, published);
+    if (status == KEEL_OK)
+        status = spine_restore(spine, batches, made, tombstones);
+    tombstones_release(tombstones);
     while (made > 0)
         keel_batch_release(batches[--made]);
     scratch_clear(&scratch);

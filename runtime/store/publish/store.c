@@ -86,3 +86,13 @@ keel_status store_identify(uint64_t *id, struct store *store)
     store_unlock(store);
     return status;
 }
+
+_Static_assert(CATALOG_VERSION == FORMAT_VERSION, "the catalog must admit the files");
+
+keel_status store_admit_format(struct store *store)
+{
+    if (!store->catalog.outdated)
+        return KEEL_OK;
+    TRY(health_check(&store->directory.health));
+    return store_note_commit(store, catalog_upgrade(&store->catalog));
+}

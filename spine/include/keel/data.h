@@ -97,6 +97,10 @@ typedef struct keel_diff_type {
      * opening the spine failed. */
     void (*release)(void *context);
     void *context;
+    /* Optional, for a type that does not commute. Whether `diff` is a delete marker: it hides what
+     * came before it, and with nothing before it reads as absent. A merge drops it once no older
+     * update of its key and value is left, and the holds have reached its time. */
+    bool (*is_delete)(void *context, keel_datum diff);
 } keel_diff_type;
 
 #define KEEL_DIFF_TYPE_DEFAULTS .struct_size = sizeof(keel_diff_type)
@@ -138,6 +142,13 @@ typedef struct keel_updates {
     keel_column diffs;
     keel_time time;
 } keel_updates;
+
+/* Sets `drop[i]`, which starts false, for each of `updates` that is to be forgotten. It is called
+ * by the merges that take a spine's oldest rows, with consolidated updates whose times are advanced
+ * to `since`. A pair's updates come together, but newer batches may have more. It runs on any
+ * thread, at once, may see a row again, and must not call Keel. */
+typedef void keel_filter_fn(void *context, const keel_updates *updates, keel_frontier since,
+                            bool *drop);
 
 /* The sum of some diffs: their lanes, their digest, or a value of the host's type. A sum of zero
  * has `size` 0. An unknown sum is never taken for zero. */

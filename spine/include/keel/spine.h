@@ -57,6 +57,7 @@ typedef struct keel_merger_info {
     size_t slices_done;
     keel_footprint memory; /* Its header and output. A chunk it reuses counts under its input. */
     uint64_t file_bytes;   /* Output that has gone to a file. */
+    size_t kept_runs; /* Runs of its inputs that it passes on unmerged. A view lacks their rows. */
 } keel_merger_info;
 
 /* These run inside an RCU read section. They must not block or call Keel, and must copy what they
@@ -118,6 +119,13 @@ typedef struct keel_spine_stats {
     uint64_t reference_retries; /* Snapshots that found their list already gone. */
     uint64_t slices_helped;     /* Slices and swaps redone for a thread that had claimed them. */
     uint64_t slices_discarded;  /* Slices finished second. */
+    /* Sizes as the policy counts them: eight bytes for each field of an update, and its bytes. */
+    uint64_t raw_bytes;      /* Now, in the batches. */
+    uint64_t dead_bytes;     /* An estimate of those that merging could drop. */
+    uint64_t inserted_bytes; /* Since the spine opened. */
+    uint64_t written_bytes;  /* By merges, since the spine opened. */
+    /* Let go by a key bound, a dropped range, the filter, or as delete markers. */
+    uint64_t dropped_updates;
 } keel_spine_stats;
 
 #define KEEL_SPINE_STATS_INIT .struct_size = sizeof(keel_spine_stats)

@@ -64,6 +64,7 @@ static void retract_all(void **state)
     open_runtime(f, .workers = 1);
     open_spine(f, .name = "s");
     insert_pushed(f);
+    compact(f); /* The first merge allocates the spine's counters. */
     free_batcher(f);
     assert_eventually(usage_of_spine(f->spine).retired.allocations == 0);
     keel_footprint empty = counter_live();

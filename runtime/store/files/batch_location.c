@@ -1,0 +1,81 @@
+#include "runtime/store/files/batch_location.h"
+
+#include "runtime/store/files/read_back.h"
+
+static void destroy(struct file *base)
+{
+    const struct batch_location *location = &((struct location_record *)base)->location;
+    for (size_t i = 0; i < location_file_count(location); i++)
+        disk_release(location_file(location, i));
+    block_free(&base->block);
+}
+
+struct location_record *location_record_new(struct directory *directory,
+                                            const struct batch_location *location)
+{
+    static const struct file_ops ops = {.destroy = destroy};
+    struct location_record *record =
+        block_new(directory_payer(directory, BLOCK_SETTLED),
+                  sizeof *record + location->link_count * sizeof(struct disk_file *));
+    if (!record)
+        return NULL;
+    record->base.ops = &ops;
+    record->location = (struct batch_location){disk_retain(location->disk), location->at,
+                                               record->links, location->link_count};
+    for (size_t i = 0; i < location->link_count; i++)
+        record->links[i] = disk_retain(location->links[i]);
+    return record;
+}
+
+/* The lock orders these accesses, and the batch's last owner is ordered by its count of references.
+ */
+void batch_set_location(keel_batch *batch, struct location_record *record)
+{
+    file_release(batch->file);
+    batch->file = &record->base;
+}
+
+struct batch_location batch_location_of(const keel_batch *batch)
+{
+    return batch->file ? ((const struct location_record *)batch->file)->location
+                       : (struct batch_location){0};
+}
+
+static keel_status open_files(struct chunk_file *files, size_t *opened,
+                              const struct batch_location *location)
+{
+    for (; *opened < location_file_count(location); ++*opened) {
+        struct disk_file *disk = location_file(location, *opened);
+        struct footer footer;
+        TRY(read_back(&footer, disk));
+        files[*opened] = (struct chunk_file){batch_file_open(disk), disk->id, footer.offset};
+        if (!files[*opened].file)
+            return KEEL_E_MEMORY;
+    }
+    return KEEL_OK;
+}
+
+keel_status batch_load(keel_batch **batch, struct account *account, const struct shape *shape,
+                       const struct batch_location *location)
+{
+    uint64_t buffer[64];
+    struct scratch scratch;
+    scratch_init(&scratch, (struct payer){account, BLOCK_WORKSPACE}, buffer, sizeof buffer);
+    struct chunk_file *files =
+        scratch_take(&scratch, location_file_count(location) * sizeof *files);
+    struct location_record *record =
+        files ? location_record_new(location->disk->directory, location) : NULL;
+    size_t opened = 0;
+    keel_status status = record ? open_files(files, &opened, location) : KEEL_E_MEMORY;
+    if (status == KEEL_OK)
+        status = footer_load_batch(batch, &location->disk->footer, location->at, account, shape,
+                                   files, opened);
+    if (status == KEEL_OK)
+        batch_set_location(*batch, record);
+    else if (record)
+        file_release(&record->base);
+    while (opened > 0)
+        file_release(files[--opened].file);
+    scratch_clear(&scratch);
+    return status;
+}
