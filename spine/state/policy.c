@@ -22,13 +22,14 @@ enum {
     TIER_RUNS = 1 << TIER_BITS,
     TIER_UNIT_BYTES = 32, /* One update of the default shape. */
     CROWDED_INPUTS = 16,
-    TAIL_RATIO = 4, /* An idle spine merges at most this part of itself to speed reads. */
+    MIN_READ_MERGE_ROWS = 32, /* Reads are weighed when the newest batch has this many. */
+    TAIL_RATIO = 4,           /* An idle spine merges at most this part of itself to speed reads. */
 };
 
 /* Costs, in the time that a merge takes for one raw byte. */
 enum {
-    PROBE_COST = 48,
-    FILTERED_PROBE_COST = 12, /* In a run that is small enough for a filter of its own. */
+    PROBE_COST = 40,
+    FILTERED_PROBE_COST = 10, /* In a run that is small enough for a filter of its own. */
     MERGE_COST = 3000,
     RUN_COST = 640,
     FILE_BYTE_COST = 4,
@@ -148,6 +149,12 @@ static struct pick pick_tier(const struct view *view)
     return pick;
 }
 
+static bool weighs_reads(const struct version *version, const keel_batch *newest)
+{
+    return version->read_ratio != 0 && version->budget.credit > 0 &&
+           newest->totals.rows >= MIN_READ_MERGE_ROWS;
+}
+
 /* Each boundary between runs costs every search a probe, which is rent, and a merge buys boundaries
  * off. The newest runs are merged once the rent paid on theirs equals the price. The boundary
  * before a run has been there since the rows after it began to arrive, and reads come in proportion
@@ -156,7 +163,7 @@ static struct pick pick_tier(const struct view *view)
 static struct pick pick_for_reads(const struct view *view)
 {
     const struct version *version = view->version;
-    if (version->read_ratio == 0 || version->budget.credit <= 0)
+    if (!weighs_reads(version, list_at(version->list, version->backlog - 1)))
         return NO_PICK;
     size_t best = 0;
     uint64_t rows = 0;
@@ -263,7 +270,7 @@ bool policy_still_content(const struct policy *policy, const struct version *ver
     if (joined == 0 && version->holds == old->holds && version->read_ratio == old->read_ratio)
         return true;
     if (may_have_dead_rows(policy, version) || joined > 1 || list->height != 0 ||
-        version->read_ratio != 0 ||
+        (version->backlog != 0 && weighs_reads(version, list->items[version->backlog - 1].batch)) ||
         version->backlog + version->merger_count > crowd_of(policy->backlog_limit))
         return false;
     if (joined == 0)
