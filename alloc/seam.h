@@ -93,6 +93,7 @@ struct seam {
     uint32_t slice_rows;
     size_t stage_bytes;
     size_t small_file_bytes;
+    size_t survey_bytes;
     size_t saved_bytes;  /* Of credit. */
     size_t record_bytes; /* For composed diffs. */
 };

@@ -88,6 +88,7 @@ static struct merge_terms terms_of(const struct job *job, const keel_batch *firs
         .tombstones = job->tombstones,
         .filter = spine->state.policy.filter,
         .charge = (enum charge)job->pick.charge,
+        .evacuates = job->pick.action == ACTION_EVACUATE,
         .oldest = job->oldest && !only_moves,
         .thorough = job->thorough,
         .probed = job->probed,
@@ -149,24 +150,6 @@ static keel_status begin_sweep(struct merger **merger, struct job *job, keel_spi
                  job, &terms);
 }
 
-/* The range of the job's run that lies in sparse files. */
-static keel_status find_sparse(struct key_range *range, const struct job *job)
-{
-    const keel_batch *batch = job->inputs[0];
-    const struct run *run = batch->parts[job->pick.first_run].run;
-    struct scratch scratch;
-    scratch_init(&scratch, (struct payer){batch->block.account, BLOCK_WORKSPACE}, NULL, 0);
-    struct file_shares files = {0};
-    keel_status status = file_shares_add(&files, &scratch, batch);
-    struct row_range chunks = file_shares_sparse_chunks(&files, run);
-    scratch_clear(&scratch);
-    if (chunks.end != 0)
-        *range = (struct key_range){
-            {CUT_BEFORE, 0, {chunks.first, 0}},
-            {CUT_AFTER, 0, {chunks.end - 1, run->entries[chunks.end - 1].rows - 1U}}};
-    return status;
-}
-
 keel_status job_begin(struct merger **merger, struct job *job, keel_spine *spine)
 {
     if (job->pick.action == ACTION_SURVEY)
@@ -174,7 +157,5 @@ keel_status job_begin(struct merger **merger, struct job *job, keel_spine *spine
     if (job->pick.action == ACTION_SWEEP)
         return begin_sweep(merger, job, spine);
     struct merge_terms terms = terms_of(job, job->inputs[0], spine);
-    if (job->pick.action == ACTION_EVACUATE)
-        TRY(find_sparse(&terms.range, job));
     return begin(merger, spine, (struct beginning){.inputs = job->pick.inputs}, job, &terms);
 }

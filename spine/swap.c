@@ -92,10 +92,10 @@ static void announce_spill(keel_spine *spine, struct merger *merger)
 }
 
 /* Racing threads may each come here, and the swap happens once. */
-static keel_status swap_in(keel_spine *spine, struct merger *merger)
+static keel_status swap_in(struct spent *spent, keel_spine *spine, struct merger *merger)
 {
     struct swap swap = {.merger = merger};
-    TRY(merger_result(&swap.result, merger));
+    TRY(merger_result(&swap.result, spent, merger));
     announce_spill(spine, merger);
     SEAM_PAUSE(PAUSE_MERGE_CHECKED);
     TRY(spine_change(spine, edit_swap, &swap));
@@ -116,7 +116,7 @@ struct spent spine_advance_merger(keel_spine *spine, struct merger *merger, unsi
         announce_spill(spine, merger);
     }
     if (status == KEEL_OK && step.complete)
-        status = swap_in(spine, merger);
+        status = swap_in(&step.spent, spine, merger);
     if (status != KEEL_OK)
         fail(spine, merger, status);
     RELAXED_ADD(&merger->counters->merge_nanoseconds, clock_ns() - start_ns);

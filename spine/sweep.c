@@ -115,6 +115,14 @@ keel_datum keel_snapshot_key_bound(const keel_snapshot *snapshot)
     return bound ? bound->before : least_key(snapshot->shape);
 }
 
+bool spine_is_sweeping(keel_spine *spine)
+{
+    const struct version *version = state_enter(&spine->state);
+    bool sweeping = version && (version->sweep.running || version->sweep.wanted);
+    state_leave(&spine->state);
+    return sweeping;
+}
+
 struct advance {
     struct sweep seen;
     keel_batch *const *clean;

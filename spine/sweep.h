@@ -9,6 +9,8 @@ keel_status spine_raise_key_bound(keel_spine *spine, keel_datum key);
 /* Gets KEEL_E_WOULD_BLOCK while MAX_DROPPED_RANGES wait for a sweep. */
 keel_status spine_drop_range(keel_spine *spine, const keel_datum *from, const keel_datum *before);
 
+bool spine_is_sweeping(keel_spine *spine);
+
 /* One step of the sweep that a version had, with that version's `tombstones`. `batches` are the
  * next that it must pass; it passes the `*clean` ones before the first that has hidden rows. With
  * no batches, it ends if it is running, and otherwise begins. */

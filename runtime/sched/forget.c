@@ -4,18 +4,29 @@
 
 #include <keel/forget.h>
 
-/* With no workers, enough to sweep a backlog that is at its default bound: a step for each batch
- * that has hidden rows. */
+/* With no workers, a call pays for the sweep that it asks for, up to this much. That covers the
+ * chunks that a range cuts in a few dozen runs, and later calls do the rest. */
 enum {
-    SWEEP_FUEL = 256
+    SWEEP_FUEL = 256 * 1024,
+    STEP_FUEL = 256,
 };
+
+static void pay_for_sweep(keel_spine *spine)
+{
+    struct spent spent = {.fuel = 1};
+    for (uint64_t total = 0; scheduler_of(spine)->worker_count == 0 && total < SWEEP_FUEL &&
+                             spent.fuel != 0 && spine_is_sweeping(spine);
+         total += spent.fuel + STEP_FUEL)
+        if (fuel_step(&spent, spine, (struct effort){0}) != KEEL_OK)
+            return; /* It is the next call's error. */
+}
 
 keel_status keel_spine_raise_key_bound(keel_spine *spine, keel_datum key)
 {
     REQUIRE(spine);
     TRY(scheduler_check_open(scheduler_of(spine)));
     TRY(spine_raise_key_bound(spine, key));
-    fuel_pay(spine, SWEEP_FUEL);
+    pay_for_sweep(spine);
     return KEEL_OK;
 }
 
@@ -28,6 +39,6 @@ keel_status keel_spine_drop_range(keel_spine *spine, const keel_datum *from,
     while ((status = spine_drop_range(spine, from, before)) == KEEL_E_WOULD_BLOCK)
         TRY(fuel_help(spine));
     TRY(status);
-    fuel_pay(spine, SWEEP_FUEL);
+    pay_for_sweep(spine);
     return KEEL_OK;
 }

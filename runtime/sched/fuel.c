@@ -35,12 +35,6 @@ keel_status fuel_spend(keel_work *done, keel_spine *spine, uint64_t fuel, struct
     return KEEL_OK;
 }
 
-void fuel_pay(keel_spine *spine, uint64_t fuel)
-{
-    if (scheduler_of(spine)->worker_count == 0 && spine_has_work(spine, (struct effort){0}))
-        (void)fuel_spend(&(keel_work){0}, spine, fuel, (struct effort){0});
-}
-
 keel_status fuel_help(keel_spine *spine)
 {
     return fuel_step(&(struct spent){0}, spine, (struct effort){.redo = true});

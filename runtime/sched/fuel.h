@@ -15,10 +15,6 @@ keel_status fuel_spend(keel_work *done, keel_spine *spine, uint64_t fuel, struct
 /* One step of that. */
 keel_status fuel_step(struct spent *spent, keel_spine *spine, struct effort effort);
 
-/* With no workers, a call that has changed a spine pays for owed merges. Its change is made, so a
- * merge that fails here is the next call's error. */
-void fuel_pay(keel_spine *spine, uint64_t fuel);
-
 /* One step for a call that cannot go on until some merge ends. */
 keel_status fuel_help(keel_spine *spine);
 

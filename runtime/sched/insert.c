@@ -40,6 +40,13 @@ static uint64_t fuel_for(keel_spine *spine, const keel_batch *batch)
     return rows * FUEL_PER_ROW + reads * FUEL_PER_READ + FUEL_PER_BATCH;
 }
 
+/* The batch is in, so a merge that fails here is the next call's error. */
+static void pay_fuel(keel_spine *spine, uint64_t fuel)
+{
+    if (scheduler_of(spine)->worker_count == 0 && spine_has_work(spine, (struct effort){0}))
+        (void)fuel_spend(&(keel_work){0}, spine, fuel, (struct effort){0});
+}
+
 static void count_stall(keel_spine *spine)
 {
     RELAXED_ADD(&scheduled(spine)->stalls, 1);
@@ -61,7 +68,7 @@ static keel_status insert_when_room(keel_spine *spine, keel_batch *batch, struct
 
 static void merge_after_insert(keel_spine *spine, uint64_t fuel)
 {
-    fuel_pay(spine, fuel);
+    pay_fuel(spine, fuel);
     /* One slice now and then, as the bound nears, spares a long stall at it. */
     if (scheduler_of(spine)->worker_count != 0 && spine_is_pressed(spine))
         (void)fuel_spend(&(keel_work){0}, spine, 1, (struct effort){.brief = true});
@@ -130,6 +137,6 @@ keel_status keel_spine_try_insert(keel_spine *spine, keel_batch *batch)
             status = insert_within_bounds(spine, batch);
     }
     TRY(status);
-    fuel_pay(spine, fuel);
+    pay_fuel(spine, fuel);
     return KEEL_OK;
 }

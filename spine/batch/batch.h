@@ -19,8 +19,7 @@ struct part {
     struct run *run;
     uint32_t epoch;
     bool advanced : 1; /* All its rows were merged at its batch's `since`. */
-    bool flat : 1;   /* It was merged at a `since` past all its times, so it has no old versions. */
-    bool sparse : 1; /* It has chunks in files that are mostly dead; see file_shares.h. */
+    bool flat : 1; /* It was merged at a `since` past all its times, so it has no old versions. */
     /* The policy cannot follow `run`, so batch_new() copies here what it needs. */
     bool in_memory : 1;
     uint64_t rows;
@@ -64,6 +63,7 @@ struct keel_batch {
     bool overdrawn : 1;        /* It has rows in memory for which a lease was refused. */
     bool fresh : 1;            /* It came from a batcher, or from combining such. */
     bool view : 1;             /* A merger's partial output. */
+    bool sparse : 1;           /* Much of its files is dead; see file_shares.h. */
     bool small : 1;
     uint32_t part_count;
     struct part parts[];

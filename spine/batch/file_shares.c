@@ -44,17 +44,3 @@ keel_status file_shares_add(struct file_shares *shares, struct scratch *scratch,
     }
     return KEEL_OK;
 }
-
-struct row_range file_shares_sparse_chunks(const struct file_shares *shares, const struct run *run)
-{
-    struct row_range chunks = {0, 0};
-    const struct file_share *share = NULL;
-    for (uint32_t c = 0; c < run->count; c++) {
-        const struct file *file = run->entries[c].chunk->file;
-        if (!share || share->file != file)
-            share = file ? file_shares_find(shares, file) : NULL;
-        if (share && file_share_is_sparse(share))
-            chunks = (struct row_range){chunks.end != 0 ? chunks.first : c, c + 1};
-    }
-    return chunks;
-}

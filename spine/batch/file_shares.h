@@ -28,7 +28,4 @@ static inline bool file_share_is_sparse(const struct file_share *share)
     return 2 * share->bytes < RELAXED_LOAD(&share->file->bytes);
 }
 
-/* The chunks of `run` from the first to the last that is in a sparse file. There may be none. */
-struct row_range file_shares_sparse_chunks(const struct file_shares *shares, const struct run *run);
-
 #endif

@@ -9,6 +9,7 @@ enum {
     STAGES = 12,
     MIN_STAGE_BYTES = 2 * 1024 * 1024,
     STAGE_CHUNKS_PER_RUN = 4, /* The end of a stage rewrites one. */
+    EVACUATIONS = 128, /* To copy all of a batch. Each takes about as long as its swap does. */
     BUFFER_WORDS = 2048,
 };
 
@@ -118,6 +119,9 @@ static keel_status draw_up(struct blueprint *blueprint, struct scratch *scratch,
     struct plan *plan = &blueprint->plan;
     TRY(plan_slices(plan, first->shape, scratch, sources, terms->run_count,
                     stage_bytes_for(blueprint, sources)));
+    if (terms->evacuates)
+        plan->bytes = max_u64(first->totals.file_bytes / EVACUATIONS,
+                              SEAM_LIMIT(stage_bytes, MIN_STAGE_BYTES));
     if (plan->whole)
         plan->cuts[plan->count - 1] = terms->range.to;
     return output_init(&blueprint->output, scratch, sink, blueprint->inputs, blueprint->input_count,

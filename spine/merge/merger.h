@@ -62,9 +62,10 @@ struct merge_terms {
     struct tombstones *tombstones; /* Optional. */
     struct filter filter;
     enum charge charge;
-    bool oldest;   /* The inputs begin with the spine's first batch. */
-    bool thorough; /* Rows may have expired in chunks that nothing overlaps. */
-    bool probed;   /* See encoder_init(). */
+    bool evacuates; /* With no sources, it copies some chunks out of files that are mostly dead. */
+    bool oldest;    /* The inputs begin with the spine's first batch. */
+    bool thorough;  /* Rows may have expired in chunks that nothing overlaps. */
+    bool probed;    /* See encoder_init(). */
 };
 
 struct merger {
@@ -113,7 +114,7 @@ void merger_release(struct merger *merger);
 
 struct spent {
     uint64_t fuel;          /* Input rows. */
-    uint64_t written_bytes; /* Raw, by the slice. */
+    uint64_t written_bytes; /* Raw. */
 };
 
 struct merge_step {

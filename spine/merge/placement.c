@@ -173,6 +173,13 @@ keel_status output_place(struct chunk **chunk, void *placement)
     return KEEL_OK;
 }
 
+bool output_evacuates(const struct output *output, const struct chunk *chunk)
+{
+    const struct file_share *share =
+        chunk->file ? file_shares_find(&output->evacuated, chunk->file) : NULL;
+    return share && file_share_is_sparse(share);
+}
+
 bool output_retain(struct output *output, keel_batch *batch, bool all_new)
 {
     const struct totals *totals = &batch->totals;
@@ -211,9 +218,7 @@ keel_status output_review(struct output *output, keel_batch *batch, struct scrat
     uint64_t waste = 0;
     for (const struct file_share *share = files.items; share < files.items + files.count; share++)
         waste += file_share_is_sparse(share) ? RELAXED_LOAD(&share->file->bytes) - share->bytes : 0;
-    if (waste > batch->totals.file_bytes / WASTE_RATIO + 2 * SMALL_FILE_BYTES)
-        for (struct part *part = batch->parts; part < batch->parts + batch->part_count; part++)
-            part->sparse = file_shares_sparse_chunks(&files, part->run).end != 0;
+    batch->sparse = waste > batch->totals.file_bytes / WASTE_RATIO + 2 * SMALL_FILE_BYTES;
     return KEEL_OK;
 }
 

@@ -78,6 +78,9 @@ void output_clear(struct output *output, keel_batch *result);
 keel_status output_place(struct chunk **chunk, void *placement);
 void output_undo(const struct placement *placement);
 
+/* Whether a chunk of the inputs is in a file that is mostly dead. */
+bool output_evacuates(const struct output *output, const struct chunk *chunk);
+
 /* Whether the output has gone to a file. */
 bool output_is_spilled(struct output *output);
 

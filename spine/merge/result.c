@@ -55,6 +55,8 @@ struct result {
     struct stage stage;
     bool completes; /* The sources are now one run, all of it merged. */
     struct dropped dropped;
+    uint64_t copied_rows; /* Outside the slices. */
+    uint64_t evacuated_bytes;
 };
 
 /* Whole chunks are not read: their summaries have their sums. */
@@ -95,10 +97,24 @@ static keel_status rewrite_cut_chunk(struct chunks *chunks, struct result *resul
     struct run *cut = NULL;
     keel_status status = rewrite_run(&cut, &rewrite, &scratch);
     scratch_clear(&scratch);
+    result->copied_rows += rewrite.input_rows;
     if (cut)
         status = chunks_share(chunks, cut, 0, cut->count);
     run_release(cut);
     return status;
+}
+
+static keel_status evacuate(struct chunks *chunks, struct result *result)
+{
+    const struct output *output = result->placement.output;
+    for (size_t i = 0; i < chunks->count && result->evacuated_bytes < output->input_bytes; i++) {
+        if (!output_evacuates(output, chunks->items[i]))
+            continue;
+        result->evacuated_bytes += chunks->items[i]->summary.image_bytes;
+        result->copied_rows += chunks->items[i]->summary.rows;
+        TRY(output_place(&chunks->items[i], &result->placement));
+    }
+    return KEEL_OK;
 }
 
 /* A run, and the ranges of it that no tombstone hides. */
@@ -157,7 +173,8 @@ static keel_status fill_run(struct chunks *chunks, struct result *result,
         TRY(share_slots(chunks, result->merger));
         result->new_chunks.end = (uint32_t)chunks->count;
     }
-    return keep(chunks, result, visible, (struct run_range){merged.end, run_end(visible->run)});
+    TRY(keep(chunks, result, visible, (struct run_range){merged.end, run_end(visible->run)}));
+    return result->merger->terms.evacuates ? evacuate(chunks, result) : KEEL_OK;
 }
 
 /* What becomes of one of the inputs' runs. `part->run` is NULL if nothing does. */
@@ -184,7 +201,7 @@ static keel_status form_part(struct part *part, struct result *result, size_t in
             result->new_chunks.end = run_retain(part->run)->count;
         return KEEL_OK;
     }
-    if (!is_base && run_range_is_empty(merged) && is_whole(&visible) &&
+    if (!is_base && !terms->evacuates && run_range_is_empty(merged) && is_whole(&visible) &&
         !block_is_embedded(&run->block)) {
         part->run = run_retain(run);
         return KEEL_OK;
@@ -306,7 +323,7 @@ static void count_result(const struct result *result, enum check_result check)
 }
 
 /* Sets the merger's `result`, unless another thread does so first. */
-static keel_status build_result(struct merger *merger)
+static keel_status build_result(struct spent *spent, struct merger *merger)
 {
     uint64_t buffer[BUFFER_WORDS];
     struct scratch scratch;
@@ -321,6 +338,8 @@ static keel_status build_result(struct merger *merger)
     for (size_t i = 0; i < result.part_count; i++)
         run_release(result.parts[i].run);
     scratch_clear(&scratch);
+    spent->fuel += result.copied_rows;
+    spent->written_bytes += result.placement.written_bytes;
     keel_batch *none = NULL;
     /* Release: pairs with the acquire in result_of(). */
     if (status == KEEL_OK &&
@@ -340,9 +359,9 @@ static keel_batch *result_of(struct merger *merger)
     return atomic_load_explicit(&merger->result, memory_order_acquire);
 }
 
-keel_status merger_result(keel_batch **result, struct merger *merger)
+keel_status merger_result(keel_batch **result, struct spent *spent, struct merger *merger)
 {
-    keel_status status = result_of(merger) ? KEEL_OK : build_result(merger);
+    keel_status status = result_of(merger) ? KEEL_OK : build_result(spent, merger);
     *result = result_of(merger);
     return *result ? output_finish(&merger->output) : status;
 }

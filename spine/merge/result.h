@@ -9,8 +9,9 @@
 
 #include "spine/merge/merger.h"
 
-/* Lends the checked batch that is to replace the merger's inputs. Every slot is filled. */
-keel_status merger_result(keel_batch **result, struct merger *merger);
+/* Lends the checked batch that is to replace the merger's inputs. Every slot is filled. Adds the
+ * chunks that it writes again to `*spent`. */
+keel_status merger_result(keel_batch **result, struct spent *spent, struct merger *merger);
 
 /* The rows in the slots filled so far, as a batch. */
 keel_status merger_view(keel_batch **view, struct merger *merger);

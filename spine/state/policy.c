@@ -89,11 +89,8 @@ static struct pick pick_unfinished(const struct view *view)
         const struct view_run *run = &view->runs[i];
         if (run->batch->stage && !run->busy)
             return pick_next_stage(run->index);
-        if (run->part->sparse && !run->busy) {
-            struct pick pick = view_pick(view, i, 1, CHARGE_NOTHING);
-            pick.action = ACTION_EVACUATE;
-            return pick;
-        }
+        if (run->batch->sparse && !run->busy)
+            return (struct pick){{run->index, 1}, .action = ACTION_EVACUATE};
     }
     return NO_PICK;
 }

@@ -43,8 +43,9 @@ static void add_history(struct prospect *prospect, const struct view *view,
     const struct part *part = run->part;
     const struct holds *holds = view->version->holds;
     uint64_t bytes = part->repeat_bytes;
-    if (part == prospect->oldest && shape_has_delete_markers(view->shape))
-        bytes += part->retraction_bytes;
+    if (part == prospect->oldest)
+        bytes += shape_has_delete_markers(view->shape) ? part->retraction_bytes
+                                                       : min_u64(bytes, part->retraction_bytes);
     if (bytes == 0 || part->flat)
         return;
     if (frontier_at_most(run->batch->description.upper, holds->logical))
@@ -88,7 +89,7 @@ unsigned reclaim_surveys_due(const struct version *version)
 {
     const struct merge_budget *budget = &version->budget;
     uint64_t bytes = version->list->totals.raw_bytes;
-    uint64_t least = SEAM_LIMIT(stage_bytes, MIN_SURVEY_BYTES);
+    uint64_t least = SEAM_LIMIT(survey_bytes, SEAM_LIMIT(stage_bytes, MIN_SURVEY_BYTES));
     unsigned kinds = 0;
     if (budget->crossed_rows >=
             max_u64(budget->crossing_price, SEAM_LIMIT(window_rows, MIN_CROSSED_ROWS)) &&

@@ -7,7 +7,6 @@ enum {
     IDLE_SAMPLES = 256,
     DEAD_RATIO = 3, /* A merge is worth it if it drops one part in this many. */
     IDLE_DEAD_RATIO = 16,
-    NEWER_RATIO = 6, /* A merge is paid for if this part of it has yet to reach the oldest run. */
     CROSSING_RATIO = 4, /* Of the rows that a merge touches to the dead ones that readers cross. */
     MOVED_CHUNKS = 256, /* Moving this many by reference costs about as much as writing one. */
 };
@@ -42,7 +41,11 @@ static uint64_t promise_of(const struct surveyor *surveyor, size_t run, uint32_t
         return 0;
     }
     uint32_t rows = time_at_most(&summary->greatest, &summary->least) ? 0 : summary->repeats;
-    rows += summary->retractions * (run != 0 ? 2U : shape_has_delete_markers(shape));
+    if (run != 0)
+        rows += 2 * summary->retractions;
+    else
+        rows += shape_has_delete_markers(shape) ? summary->retractions
+                                                : (uint32_t)min_size(rows, summary->retractions);
     return chunk_share(shape, summary, rows);
 }
 
@@ -208,13 +211,43 @@ static keel_status compare_with(struct sampled_row *sampled, const struct survey
     return KEEL_OK;
 }
 
+/* About the raw bytes of the rows before `row`. Only a column of offsets tells rows apart by size.
+ */
+static uint64_t bytes_before(const struct shape *shape, const struct column *image, uint32_t row)
+{
+    uint64_t bytes = row * shape_row_bytes(shape);
+    for (unsigned field = 0; row != 0 && field < shape->fields; field++) {
+        if (image[field].form != FORM_OFFSETS)
+            continue;
+        keel_datum last = image_cell(image, field, row - 1);
+        bytes += (uintptr_t)last.data + last.size - (uintptr_t)image_cell(image, field, 0).data;
+    }
+    return bytes;
+}
+
+/* The row that lies a `fraction` of the way through a chunk's bytes. */
+static uint32_t row_at(const struct shape *shape, const struct column *image, uint32_t rows,
+                       double fraction)
+{
+    if (shape->bytes_fields == 0)
+        return (uint32_t)min_size((size_t)(fraction * rows), rows - 1);
+    uint64_t offset = (uint64_t)(fraction * (double)bytes_before(shape, image, rows));
+    uint32_t row = 0;
+    while (rows - row > 1) {
+        uint32_t middle = row + (rows - row) / 2;
+        *(bytes_before(shape, image, middle) <= offset ? &row : &rows) = middle;
+    }
+    return row;
+}
+
 static keel_status is_dead(bool *dead, const struct surveyor *surveyor, size_t source,
-                           struct position at)
+                           uint32_t chunk, double fraction)
 {
     const struct shape *shape = surveyor->shape;
     const struct run *run = surveyor->runs[source];
     const struct column *image = NULL;
-    TRY(chunk_open(&image, shape, run->entries[at.chunk].chunk));
+    TRY(chunk_open(&image, shape, run->entries[chunk].chunk));
+    struct position at = {chunk, row_at(shape, image, run->entries[chunk].rows, fraction)};
     struct sampled_row row = {image_pair(image, at.row), advanced_time(surveyor, image, at.row),
                               false};
     const keel_diff_type *type = shape->stated.diff;
@@ -250,8 +283,7 @@ static keel_status count_dead(unsigned *dead, const struct surveyor *surveyor, u
                 if (offset >= bytes)
                     break;
                 bool found = false;
-                TRY(is_dead(&found, surveyor, i,
-                            (struct position){chunk, (uint32_t)(offset * summary->rows / bytes)}));
+                TRY(is_dead(&found, surveyor, i, chunk, (double)offset / (double)bytes));
                 *dead += found;
             }
             passed += bytes;
@@ -275,7 +307,8 @@ static keel_status survey_sample(const struct surveyor *surveyor)
     if (possible)
         TRY(count_dead(&dead, surveyor, samples));
     survey->budget.dead_percent = (uint8_t)(100 * dead / samples);
-    bool paid = (idle ? IDLE_DEAD_RATIO : NEWER_RATIO) * newer_bytes >= surveyor->raw_bytes;
+    /* Built-in diffs that meet take less room, which pays for the merge. The host's may not. */
+    bool paid = !surveyor->shape->stated.diff || ratio * newer_bytes >= surveyor->raw_bytes;
     if (ratio * dead >= samples && (paid || survey->budget.credit >= 0))
         propose(survey, (struct key_range){0}, paid ? CHARGE_NOTHING : CHARGE_GUESS);
     return KEEL_OK;

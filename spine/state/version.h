@@ -18,7 +18,7 @@ struct merging {
 enum action {
     ACTION_NONE,
     ACTION_MERGE,
-    ACTION_EVACUATE, /* Merge one run where it lies in sparse files. */
+    ACTION_EVACUATE, /* Copy chunks out of files that are mostly dead. */
     ACTION_SURVEY,   /* Look at the runs, and merge them where that is worth it; see survey.h. */
     ACTION_SWEEP,    /* Take the sweep through the inputs. With none, begin it or end it. */
 };

@@ -94,5 +94,6 @@ void suite_accounting(void);
 void suite_oom(void);
 void suite_iofault(void);
 void suite_crash(void);
+void suite_costs(void);
 
 #endif
