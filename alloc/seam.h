@@ -61,7 +61,7 @@ enum mutant {
     MUTANT_NO_SECOND_LOOK,  /* A worker unmarks a spine, and does not look at it again. */
     MUTANT_LATE_EVENTCOUNT, /* A waiter reads the eventcount after its check. */
     MUTANT_OLD_RETRACTIONS, /* Retractions that have found nothing to cancel promise to again. */
-    MUTANT_TIERS_BY_ROWS,   /* A run's tier follows from its rows, whatever their size. */
+    MUTANT_FREE_GUESSES,    /* An idle spine is merged on a guess, whatever the credit. */
     MUTANT_NO_RANGES,       /* Nothing looks for ranges of keys that are dead. */
 };
 

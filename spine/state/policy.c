@@ -129,9 +129,7 @@ static struct pick pick_tier(const struct view *view)
     uint32_t digits[TIER_BITS] = {0}; /* Bit t of each makes up the count of tier t, in binary. */
     uint32_t full = 0;
     for (size_t i = 0; i < view->count; i++) {
-        const struct part *part = view->runs[i].part;
-        unsigned tier = tier_of(SEAM_MUTANT(MUTANT_TIERS_BY_ROWS) ? part->rows * TIER_UNIT_BYTES
-                                                                  : part->raw_bytes);
+        unsigned tier = tier_of(view->runs[i].part->raw_bytes);
         uint32_t carry = (uint32_t)!view->runs[i].busy << tier;
         for (unsigned digit = 0; digit < TIER_BITS; digit++) {
             digits[digit] ^= carry;
@@ -277,7 +275,7 @@ bool policy_still_content(const struct policy *policy, const struct version *ver
     for (size_t i = old->backlog;
          i-- > 0 && tier_of(list->items[i].batch->totals.raw_bytes) <= tier;)
         members += tier_of(list->items[i].batch->totals.raw_bytes) == tier;
-    return members < TIER_RUNS && !SEAM_MUTANT(MUTANT_TIERS_BY_ROWS);
+    return members < TIER_RUNS;
 }
 
 /* A read pays as much for a small run as for a large one, so the newest runs become one where that

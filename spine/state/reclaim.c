@@ -145,7 +145,8 @@ static bool is_worth_a_guess(const struct view *view, const struct prospect *pro
     bool may_meet = view->shape->stated.diff || prospect->oldest->retraction_bytes != 0;
     return (prospect->retracted_bytes != 0 || prospect->has_history ||
             (may_meet && prospect->newer_bytes != 0)) &&
-           (int64_t)(GUESS_PRICE * prospect->bytes) <= view->version->budget.credit;
+           (int64_t)(GUESS_PRICE * prospect->bytes) <=
+               (SEAM_MUTANT(MUTANT_FREE_GUESSES) ? INT64_MAX : view->version->budget.credit);
 }
 
 struct pick reclaim_idle(const struct view *view)

@@ -198,6 +198,7 @@ keel_batch *host_seal(struct host *host)
 {
     for (uint32_t u = host->times[host->now++].first; u != 0; u = host->updates[u].next) {
         uint64_t bytes = update_bytes(host, host->updates[u].row, host->updates[u].diff);
+        host->retractions += host->updates[u].diff < 0;
         host->inserted_bytes += bytes;
         host->history_bytes += bytes;
     }

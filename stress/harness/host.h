@@ -80,6 +80,7 @@ struct host {
     uint64_t live_bytes;    /* As of the logical frontier. */
     uint64_t history_bytes; /* Inserted, at later times. */
     uint64_t inserted_bytes;
+    uint64_t retractions; /* Inserted. */
     uint64_t bound_moves;
     bool repeats; /* Some row has been written twice. */
 };

@@ -5,6 +5,7 @@
  * thousand rounds behave as months would. */
 #include "alloc/seam.h"
 #include "runtime/store/files/seam.h"
+#include "spine/state/list.h"
 #include "stress/harness/host.h"
 #include "tests/support/counter.h"
 #include "tests/support/heap.h"
@@ -30,12 +31,23 @@ struct units {
     uint64_t window_rows;
     uint64_t survey_bytes;
     uint64_t small_file_bytes;
+    uint64_t saved_bytes;
     size_t updates; /* In an episode. */
 };
 
 struct round_record {
     uint64_t inserted_bytes;
     uint64_t needed_bytes;
+    uint64_t retractions;
+    uint64_t runs;
+};
+
+/* The spine at the start of a period. */
+struct period {
+    keel_spine_stats stats;
+    uint64_t newer_bytes; /* Outside its oldest run. */
+    uint64_t bound_moves;
+    uint64_t bytes_to_files;
 };
 
 struct episode {
@@ -46,6 +58,8 @@ struct episode {
     uint64_t most_runs;   /* In the backlog, after any round. */
     uint64_t sealed_rows; /* Read by merge streams in the batchers. */
     bool hold_lagged;     /* Since the last pause at which it had caught up. */
+    struct period phase;
+    enum habit habits[3]; /* Few in each episode, so that each mix gets a long run. */
     struct round_record rounds[HOST_MAX_ROUNDS];
 };
 
@@ -91,20 +105,42 @@ static double chunk_bytes(const struct episode *episode)
     return (double)(rows * ROW_BYTES + (integers ? 0 : image));
 }
 
-static void check_writes(const struct episode *episode, const keel_spine_stats *stats)
+static struct period period_from_now(const struct episode *episode)
 {
-    double inserted = (double)stats->inserted_bytes;
-    double tiers = log2(inserted / ROW_BYTES + 1) / 3;
-    double bound = (50 + 3 * tiers) * inserted +
-                   (double)(episode->host.bound_moves * episode->most_runs) * chunk_bytes(episode) +
-                   1;
-    within("bytes that merges write, in percent of the bound", episode, stats->written_bytes,
-           episode->store ? 2 * bound : bound);
-    if (episode->store)
-        within("bytes written to files, in percent of the bound", episode, bytes_to_files,
-               2 * bound + inserted);
-    within("rows that seals read, in percent of the bound", episode, episode->sealed_rows,
-           32.0 * episode->host.update_count);
+    struct period period = {stats_of(episode), .bound_moves = episode->host.bound_moves,
+                            .bytes_to_files = bytes_to_files};
+    keel_snapshot *snapshot = NULL;
+    MUST(keel_snapshot_take(&snapshot, episode->host.spine));
+    uint64_t oldest_bytes = 0;
+    for (size_t i = 0; oldest_bytes == 0 && i < period.stats.batches; i++)
+        oldest_bytes =
+            list_at(snapshot, i)->part_count ? list_at(snapshot, i)->parts[0].raw_bytes : 0;
+    keel_snapshot_release(snapshot);
+    period.newer_bytes = period.stats.raw_bytes - oldest_bytes;
+    return period;
+}
+
+/* A period also pays for what was on its way to the oldest run, and what it drops from there, and
+ * it may spend credit that was saved. */
+static void check_writes(const struct episode *episode, const struct period *start,
+                         const keel_spine_stats *stats)
+{
+    double held = (double)start->stats.raw_bytes;
+    double inserted = (double)(stats->inserted_bytes - start->stats.inserted_bytes);
+    double inherited = (double)start->newer_bytes +
+                       fmin(held, fmax(held + inserted - (double)stats->raw_bytes, 0));
+    double tiers = log2((held + inserted) / ROW_BYTES + 1) / 3;
+    double saved = held != 0 ? 4 * held + (double)episode->units.saved_bytes : 0;
+    double cuts =
+        (double)((episode->host.bound_moves - start->bound_moves + (start->bound_moves != 0)) *
+                 episode->most_runs) *
+        chunk_bytes(episode);
+    double bound =
+        ((50 + 3 * tiers) * (inserted + inherited) + saved + cuts + 1) * (episode->store ? 2 : 1);
+    within("bytes that merges write, in percent of the bound", episode,
+           stats->written_bytes - start->stats.written_bytes, bound);
+    within("bytes written to files, in percent of the bound", episode,
+           bytes_to_files - start->bytes_to_files, bound + inserted);
 }
 
 static uint64_t backlog_runs(const struct episode *episode, const keel_spine_stats *stats)
@@ -158,6 +194,20 @@ static void check_disk(const struct episode *episode, const keel_spine_stats *st
                (double)(stats->batches * (2 * episode->units.small_file_bytes + KIB)) + 1);
 }
 
+/* The most runs since a time that must have been before the last look at the chunks' summaries. */
+static uint64_t runs_lately(const struct episode *episode, const keel_spine_stats *stats)
+{
+    uint64_t retractions = (stats->raw_bytes / 64 + 2 * episode->units.survey_bytes) / ROW_BYTES;
+    uint64_t runs = 0;
+    for (uint64_t round = episode->host.now; round-- > 0;) {
+        const struct round_record *record = &episode->rounds[round];
+        runs = record->runs > runs ? record->runs : runs;
+        if (episode->host.retractions - record->retractions > retractions)
+            break;
+    }
+    return runs;
+}
+
 static void check_seek(struct episode *episode, const keel_spine_stats *stats, uint64_t key)
 {
     keel_time now = keel_tick(episode->host.now);
@@ -173,7 +223,7 @@ static void check_seek(struct episode *episode, const keel_spine_stats *stats, u
     keel_snapshot_release(snapshot);
     if (episode->hold_lagged || episode->host.repeats || episode->host.upserts)
         return;
-    double bytes = 8 * (double)episode->most_runs * chunk_bytes(episode) +
+    double bytes = 8 * (double)runs_lately(episode, stats) * chunk_bytes(episode) +
                    (double)stats->raw_bytes / 32 + 4.0 * (double)episode->units.survey_bytes;
     within("rows that a seek crosses, in percent of the bound", episode, crossed,
            bytes / ROW_BYTES);
@@ -192,7 +242,7 @@ static void work(struct episode *episode, keel_effort effort)
         MUST(keel_spine_work(&done, episode->host.spine, fuel, effort));
         double overrun =
             (double)(units->slice_rows +
-                     4 * (runs < MOST_SOURCES ? runs : MOST_SOURCES) * units->chunk_rows +
+                     4 * (1 + (runs < MOST_SOURCES ? runs : MOST_SOURCES)) * units->chunk_rows +
                      episode->host.now);
         uint64_t rows = seam.rows_streamed - before;
         within("overrun of fuel, in percent of the bound", episode, rows > fuel ? rows - fuel : 0,
@@ -250,7 +300,11 @@ static void check_round(struct episode *episode, const struct phase *phase)
     uint64_t runs = backlog_runs(episode, &stats);
     episode->most_runs = runs > episode->most_runs ? runs : episode->most_runs;
     within("runs, in percent of the bound", episode, runs, MOST_RUNS);
-    check_writes(episode, &stats);
+    episode->rounds[host->now - 1].runs = runs;
+    check_writes(episode, &(struct period){0}, &stats);
+    check_writes(episode, &episode->phase, &stats);
+    within("rows that seals read, in percent of the bound", episode, episode->sealed_rows,
+           32.0 * host->update_count);
     if (host->now % 8 == 0)
         within("bytes held in flow, in percent of the bound", episode, stats.raw_bytes,
                5 * (double)lately_needed_bytes(episode, &stats) + slack_bytes(episode, &stats));
@@ -277,7 +331,8 @@ static void run_round(struct episode *episode, const struct phase *phase)
     host_move_hold(host, follow(host->logical, host->now, phase->logical_lag), episode->physical);
     episode->hold_lagged |= host->applied != host->now;
     episode->rounds[host->now - 1] =
-        (struct round_record){host->inserted_bytes, host->live_bytes + host->history_bytes};
+        (struct round_record){host->inserted_bytes, host->live_bytes + host->history_bytes,
+                              .retractions = host->retractions};
     work(episode, KEEL_WORK_OWED);
     check_round(episode, phase);
     if (phase->reads != 0)
@@ -293,40 +348,55 @@ static uint64_t draw_lag(struct rng *rng, uint64_t odds)
     return rng_one_in(rng, 2) ? rng_between(rng, 1, 200) : HOST_MAX_ROUNDS;
 }
 
+static uint64_t draw_odds(struct rng *rng)
+{
+    return rng_one_in(rng, 2) ? UINT32_MAX : UINT64_C(1) << rng_below(rng, 6);
+}
+
 static void run_phase(struct episode *episode, bool first, uint64_t lag_odds)
 {
     struct host *host = &episode->host;
     struct rng *rng = &host->rng;
     size_t budget = episode->units.updates;
     struct phase phase = {
-        .habit = first && !rng_one_in(rng, 4) ? HABIT_GROW : (enum habit)rng_below(rng, HABITS),
-        .rows = 1 + (uint32_t)(rng_below(rng, budget / 16) >> rng_below(rng, first ? 4 : 13)),
+        .habit = episode->habits[first ? 0 : rng_below(rng, LENGTH(episode->habits))],
+        .rows = 1 + (uint32_t)(rng_below(rng, budget / 16) >>
+                               rng_between(rng, first ? 0 : 3, first ? 4 : 12)),
         .logical_lag = draw_lag(rng, lag_odds),
         .physical_lag = draw_lag(rng, 3 * lag_odds),
-        .pause_odds = UINT64_C(1) << rng_below(rng, 12),
-        .seek_odds = UINT64_C(1) << rng_below(rng, 10),
+        .pause_odds = draw_odds(rng),
+        .seek_odds = draw_odds(rng),
     };
     phase.reads =
         rng_one_in(rng, 4) && phase.rows < 500 ? (uint32_t)rng_below(rng, 4 * phase.rows) : 0;
-    size_t end = host->update_count + rng_between(rng, budget / 16, budget / 3);
+    size_t end = host->update_count + rng_between(rng, budget / 16, budget / (first ? 2 : 4));
+    episode->phase = period_from_now(episode);
     for (uint64_t rounds = rng_between(rng, 1, 800);
          rounds > 0 && host->now < HOST_MAX_ROUNDS && host->update_count < end; rounds--)
         run_round(episode, &phase);
+    keel_spine_stats stats = stats_of(episode);
+    check_seek(episode, &stats, 0);
+    check_seek(episode, &stats, host_key(host, host->removed));
     tally("phases", 1);
 }
 
 static struct units draw_units(struct rng *rng)
 {
-    struct units real = {16384, 131072, 4096, 256 * KIB, 512 * KIB, 1000000};
-    struct units small = {
-        rng_between(rng, 16, 48), rng_between(rng, 256, 1024), 128, 32 * KIB, 8 * KIB, 120000};
-    bool shrunk = !rng_one_in(rng, 16);
+    struct units real = {16384, 131072, 4096, 256 * KIB, 512 * KIB, 16384 * KIB, 1000000};
+    struct units small = {rng_between(rng, 6, 16),
+                          rng_between(rng, 256, 1024),
+                          64,
+                          8 * KIB,
+                          8 * KIB,
+                          64 * KIB,
+                          80000};
+    bool shrunk = !rng_one_in(rng, 32);
     seam.chunk_rows = shrunk ? (uint32_t)small.chunk_rows : 0;
     seam.slice_rows = shrunk ? (uint32_t)small.slice_rows : 0;
     seam.window_rows = shrunk ? (uint32_t)small.window_rows : 0;
     seam.survey_bytes = shrunk ? small.survey_bytes : 0;
     seam.small_file_bytes = shrunk ? small.small_file_bytes : 0;
-    seam.saved_bytes = shrunk ? 64 * KIB : 0;
+    seam.saved_bytes = shrunk ? small.saved_bytes : 0;
     seam.stage_bytes = shrunk ? 256 * KIB : 0;
     return shrunk ? small : real;
 }
@@ -344,6 +414,9 @@ static void run_episode(struct rng *rng)
         runtime.output_ceiling = (keel_byte_limit)KEEL_BYTE_LIMIT(16 * KIB);
     }
     host_open(host, &runtime, rng_next(rng), 2 * episode->units.updates);
+    for (size_t i = 0; i < LENGTH(episode->habits); i++)
+        episode->habits[i] =
+            i == 0 && rng_one_in(rng, 2) ? HABIT_GROW : (enum habit)rng_below(rng, HABITS);
     uint64_t lag_odds = rng_one_in(rng, 2) ? 3 : 1000;
     for (bool first = true;
          host->now < HOST_MAX_ROUNDS && host->update_count < episode->units.updates; first = false)
@@ -351,7 +424,7 @@ static void run_episode(struct rng *rng)
     host_move_hold(host, host->now, host->now);
     pause_input(episode);
     keel_spine_stats stats = stats_of(episode);
-    check_writes(episode, &stats);
+    check_writes(episode, &(struct period){0}, &stats);
     uint64_t amplification = stats.written_bytes / (stats.inserted_bytes + 1);
     const char *name = "bytes written for each inserted, at most";
     tally(name, amplification > tally_of(name) ? amplification - tally_of(name) : 0);

@@ -20,7 +20,7 @@ static const char *const mutants[] = {
     [MUTANT_NO_SECOND_LOOK] = "no-second-look",
     [MUTANT_LATE_EVENTCOUNT] = "late-eventcount",
     [MUTANT_OLD_RETRACTIONS] = "old-retractions",
-    [MUTANT_TIERS_BY_ROWS] = "tiers-by-rows",
+    [MUTANT_FREE_GUESSES] = "free-guesses",
     [MUTANT_NO_RANGES] = "no-ranges",
 };
 
