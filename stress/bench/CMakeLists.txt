@@ -2,7 +2,7 @@ find_package(Threads REQUIRED)
 
 add_library(bench_harness OBJECT
     harness/command.c harness/digest.c harness/input.c harness/live.c harness/live_input.c
-    harness/rows.c harness/session.c harness/system.c)
+    harness/rows.c harness/session.c harness/system.c harness/window.c)
 target_link_libraries(bench_harness PUBLIC m)
 
 add_executable(keel-bench keel_bench.c keel_engine.c keel_live.c)

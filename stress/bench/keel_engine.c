@@ -207,6 +207,37 @@ static uint64_t scan(void *self)
     return sum;
 }
 
+/* `as_of` nets a row against its retraction, whether or not merging has advanced their times. */
+static uint64_t read_head(void *self, size_t count)
+{
+    struct subject *subject = self;
+    keel_time now = keel_tick(subject->upper);
+    keel_query query = {KEEL_QUERY_DEFAULTS, .as_of = &now};
+    keel_snapshot *snapshot;
+    keel_cursor *cursor;
+    must(keel_snapshot_take(&snapshot, subject->spine));
+    must(keel_cursor_open(&cursor, snapshot, &query));
+    must(keel_cursor_seek_key(cursor, (keel_datum){.u64 = 0}));
+    uint64_t sum = 0;
+    keel_updates rows;
+    do {
+        must(keel_cursor_read(&rows, cursor));
+        if (rows.count > count)
+            rows.count = count;
+        add_weights(&sum, 0, &rows);
+        count -= rows.count;
+    } while (count > 0 && rows.count > 0);
+    keel_cursor_close(cursor);
+    keel_snapshot_release(snapshot);
+    return sum;
+}
+
+static void raise_key_bound(void *self, uint64_t key)
+{
+    struct subject *subject = self;
+    must(keel_spine_raise_key_bound(subject->spine, (keel_datum){.u64 = key}));
+}
+
 static uint64_t updates_held(void *self)
 {
     return stats_of(self).updates;
@@ -244,4 +275,6 @@ const struct engine keel_engine = {
     .scan = scan,
     .updates_held = updates_held,
     .heap_bytes = heap_bytes,
+    .read_head = read_head,
+    .raise_key_bound = raise_key_bound,
 };

@@ -103,6 +103,11 @@ def with_worker(name: str, target: float, peer_figure: str) -> Row:
     return Row(name, target, keel(name, "worker"), peers, "ingest", threads=True)
 
 
+def with_key_bound(name: str, target: float, load: str) -> Row:
+    """The peer has no key bound, so its figure is that of `load`, by retraction."""
+    return Row(name, target, keel(name), differential(load), group=load)
+
+
 def host(name: str, target: float | None, load: str = "", side: str = "keel") -> Row:
     load = load or name
 
@@ -214,6 +219,17 @@ ROWS = (
     plain("ingest-sorted", 10),
     plain("ingest-skewed", 4),
     plain("churn", 4),
+    plain("window", 5),
+    with_key_bound("window-bound", 20, "window"),
+    Row(
+        "window-memory",
+        2,
+        keel("window-memory", "window"),
+        differential("window-memory", "window"),
+        group="window",
+    ),
+    plain("queue", 5),
+    with_key_bound("queue-bound", 20, "queue"),
     with_worker("round-p999", 8, "round-p999-alone"),
     after_ingest("lookup-hit", 8),
     after_ingest("lookup-miss", 12),

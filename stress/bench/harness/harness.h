@@ -26,6 +26,7 @@ enum pattern {
     CLUSTERED, /* 8 clusters, far apart, each 2^24 wide. */
     CHURN,     /* After the preload, every other update retracts a random live pair. */
     GRAPH,     /* Keys and values are node numbers, with ten edges for each node. */
+    WINDOW,    /* Ascending keys. After the preload, half of each round retracts the oldest. */
 };
 
 /* An input, and how it is fed. Peers ignore the options that only Keel has. */
@@ -34,6 +35,8 @@ struct setup {
     size_t preload;    /* Updates fed before the clock starts. */
     size_t updates;    /* Updates that are timed. */
     size_t round_size; /* 0: two equal batches, of which only the merge is timed. */
+    bool read_head;    /* Each timed round of a WINDOW first reads the rows that it removes. */
+    bool key_bound;    /* It removes them with a key bound, and not by retraction. */
     unsigned workers;
     bool strong_check;
     bool compact_encoding;
@@ -69,6 +72,10 @@ struct engine {
     uint64_t (*scan)(void *self);
     uint64_t (*updates_held)(void *self);
     uint64_t (*heap_bytes)(void *self);
+    /* Opens a cursor, seeks from the least key, and reads the first `count` live rows. */
+    uint64_t (*read_head)(void *self, size_t count);
+    /* Forgets every key before `key`. */
+    void (*raise_key_bound)(void *self, uint64_t key);
 };
 
 /* input.c */
@@ -131,7 +138,8 @@ struct session {
     void *self;
     struct input input;
     uint64_t *round_ns;
-    double wall_ns; /* For each timed update. */
+    uint64_t *heads; /* What `read_head` must return in each round, if the setup calls it. */
+    double wall_ns;  /* For each timed update. */
     double cpu_ns;
     double mean_updates_held;
     size_t input_resident_bytes;
@@ -146,6 +154,13 @@ void session_stage(struct session *session);
 void session_load(struct session *session);
 /* Checks the contents against the input, and returns their hash. */
 uint64_t session_close(struct session *session);
+
+/* window.c */
+
+/* A session's `heads`, for the caller to free. */
+uint64_t *window_heads(const struct input *input);
+/* Runs the timed round `index` of a WINDOW. Dies if it reads the wrong head. */
+void window_slide(struct session *session, size_t index);
 
 /* rows.c */
 

@@ -60,6 +60,7 @@ static uint64_t integer_key(const struct input *input, size_t index)
     uint64_t pick = random_at(PICKS, index);
     switch (input->setup.pattern) {
     case ASCENDING:
+    case WINDOW:
         return index;
     case DESCENDING:
         return input->count - index;
@@ -116,18 +117,41 @@ static void add_churn(struct input *input)
     free(live);
 }
 
+/* Row `n` has the key `n`, so the keys stay consecutive across the retractions. */
+static void add_window(struct input *input)
+{
+    size_t preload = input->setup.preload;
+    size_t half = input->setup.round_size / 2;
+    size_t head = 0;
+    for (size_t first = preload; first < input->count; first += 2 * half) {
+        for (size_t i = first; i < first + half; i++, head++) {
+            input->keys[i] = head;
+            input->vals[i] = uniform_val(head);
+            input->diffs[i] = -1;
+            input->keys[half + i] = preload + head;
+            input->vals[half + i] = uniform_val(preload + head);
+        }
+    }
+}
+
+static void add_cancellations(struct input *input)
+{
+    size_t half = input->count / 2;
+    for (size_t i = 0; i < half; i += 2)
+        retract(input, half + i, i);
+}
+
 static void add_retractions(struct input *input)
 {
     input->diffs = allocate(input->count, sizeof *input->diffs);
     for (size_t i = 0; i < input->count; i++)
         input->diffs[i] = 1;
-    if (input->setup.pattern == CHURN) {
+    if (input->setup.pattern == CHURN)
         add_churn(input);
-        return;
-    }
-    size_t half = input->count / 2;
-    for (size_t i = 0; i < half; i += 2)
-        retract(input, half + i, i);
+    else if (input->setup.pattern == WINDOW)
+        add_window(input);
+    else
+        add_cancellations(input);
 }
 
 void input_make(struct input *input, const struct setup *setup, double scale)
@@ -151,7 +175,7 @@ void input_make(struct input *input, const struct setup *setup, double scale)
         if (pattern == GRAPH)
             input->vals[i] %= input->count / EDGES_PER_NODE;
     }
-    if (pattern == CANCEL || pattern == CHURN)
+    if (pattern == CANCEL || pattern == CHURN || pattern == WINDOW)
         add_retractions(input);
 }
 

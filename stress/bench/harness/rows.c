@@ -13,6 +13,12 @@
 #define MERGE(kind) .pattern = (kind), .updates = 8 * MILLION
 #define INGEST(kind, millions)                                                                     \
     .pattern = (kind), .updates = MILLION * (millions), .round_size = 1000
+/* Each row that passes through is two updates: it comes, and it goes. */
+#define SLIDE(live, passing, step)                                                                 \
+    .pattern = WINDOW, .preload = (live), .updates = 2 * (passing), .round_size = (size_t)2 * (step)
+#define WINDOW_ROWS SLIDE(10 * MILLION, 10 * MILLION, 1000)
+/* Less than a turnover, since the peer's time grows with the square of the rounds. */
+#define QUEUE_ROWS SLIDE(MILLION, 7 * MILLION / 10, 200), .read_head = true
 
 const struct setup setup_merge = {MERGE(UNIFORM)};
 static const struct setup merge_cancel = {MERGE(CANCEL)};
@@ -28,6 +34,10 @@ static const struct setup tiny = {.pattern = UNIFORM, .updates = 2 * MILLION, .r
 static const struct setup sorted = {INGEST(ASCENDING, 10)};
 static const struct setup skewed = {INGEST(ZIPF, 10)};
 static const struct setup churn = {INGEST(CHURN, 5), .preload = MILLION};
+static const struct setup window = {WINDOW_ROWS};
+static const struct setup window_bound = {WINDOW_ROWS, .key_bound = true};
+static const struct setup queue = {QUEUE_ROWS};
+static const struct setup queue_bound = {QUEUE_ROWS, .key_bound = true};
 static const struct setup graph_plain = {INGEST(GRAPH, 10)};
 static const struct setup graph_compact = {INGEST(GRAPH, 10), .compact_encoding = true};
 static const struct setup few_keys = {INGEST(FEW_KEYS, 2)};
@@ -51,6 +61,13 @@ static int compare_u64(const void *left, const void *right)
 static struct result load_time(struct session *session)
 {
     return (struct result){.value = session->wall_ns, .unit = "ns/update", .cpu = session->cpu_ns};
+}
+
+/* For each row that passes through a window, whether a retraction or a key bound removes it. */
+static struct result passage_time(struct session *session)
+{
+    return (struct result){
+        .value = 2 * session->wall_ns, .unit = "ns/row", .cpu = 2 * session->cpu_ns};
 }
 
 static struct result round_p999(struct session *session)
@@ -152,6 +169,11 @@ static const struct row {
     {"ingest-skewed", &skewed, load_time},
     {"churn", &churn, load_time},
     {"churn-space", &churn, updates_per_key},
+    {"window", &window, passage_time},
+    {"window-memory", &window, peak_resident},
+    {"window-bound", &window_bound, passage_time},
+    {"queue", &queue, passage_time},
+    {"queue-bound", &queue_bound, passage_time},
     {"store-ingest", &setup_store, load_time},
     {"strong-check", &strong, load_time},
     {"graph-memory", &graph_compact, heap_per_update},
@@ -181,6 +203,8 @@ void rows_run(struct result *results, const struct engine *engine, char **names,
     for (size_t i = 1; i < count; i++)
         if (find_row(names[i])->setup != setup)
             die("%s and %s have different setups; run them apart", names[0], names[i]);
+    require(!setup->read_head || engine->read_head);
+    require(!setup->key_bound || engine->raise_key_bound);
     struct session session;
     session_open(&session, engine, setup, scale);
     session_load(&session);

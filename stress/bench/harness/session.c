@@ -12,6 +12,7 @@ void session_open(struct session *session, const struct engine *engine, const st
     *session = (struct session){.engine = engine};
     input_make(&session->input, setup, scale);
     session->round_ns = allocate(session->input.rounds, sizeof *session->round_ns);
+    session->heads = setup->read_head ? window_heads(&session->input) : NULL;
     session->input_resident_bytes = status_bytes("VmRSS");
     session->self = engine->open(&session->input.setup, session->input.key_size);
 }
@@ -36,7 +37,10 @@ static void ingest(struct session *session, size_t first)
     double samples = 0;
     uint64_t before = wall_ns();
     for (size_t index = first; index < session->input.rounds; index++) {
-        insert(session, index, true);
+        if (session->input.setup.pattern == WINDOW)
+            window_slide(session, index);
+        else
+            insert(session, index, true);
         if (sample && (index - first) % ROUNDS_PER_SAMPLE == 0) {
             held += (double)engine->updates_held(session->self);
             samples++;
@@ -80,5 +84,6 @@ uint64_t session_close(struct session *session)
     session->engine->close(session->self);
     input_free(&session->input);
     free(session->round_ns);
+    free(session->heads);
     return expected;
 }

@@ -10,6 +10,7 @@ fn main() {
         "rows",
         "session",
         "system",
+        "window",
     ];
     cc::Build::new()
         .files(sources.map(|name| format!("../harness/{name}.c")))

@@ -67,6 +67,7 @@ pub trait Engine {
     fn scan(&mut self) -> u64;
     fn updates_held(&mut self) -> u64;
     fn heap_bytes(&mut self) -> u64;
+    fn read_head(&mut self, count: usize) -> u64;
 }
 
 /// Makes an engine for keys of this size; 0 means integers.
@@ -86,6 +87,8 @@ struct Table {
     scan: extern "C" fn(&mut Handle) -> u64,
     updates_held: extern "C" fn(&mut Handle) -> u64,
     heap_bytes: extern "C" fn(&mut Handle) -> u64,
+    read_head: extern "C" fn(&mut Handle, usize) -> u64,
+    raise_key_bound: Option<extern "C" fn(&mut Handle, u64)>,
 }
 
 #[repr(C)]
@@ -143,6 +146,10 @@ extern "C" fn heap_bytes(engine: &mut Handle) -> u64 {
     engine.heap_bytes()
 }
 
+extern "C" fn read_head(engine: &mut Handle, count: usize) -> u64 {
+    engine.read_head(count)
+}
+
 /// Hands the command line to the harness.
 pub fn run(arguments: Vec<String>, opener: Open, live: &live::Table) -> ExitCode {
     OPEN.set(opener).expect("run() is called once");
@@ -157,6 +164,8 @@ pub fn run(arguments: Vec<String>, opener: Open, live: &live::Table) -> ExitCode
         scan,
         updates_held,
         heap_bytes,
+        read_head,
+        raise_key_bound: None,
     };
     let arguments: Vec<CString> = arguments
         .into_iter()

@@ -3,6 +3,7 @@
 //! Usage: `peer-ALLOCATOR OrdValSpine|VecChunk ROW... [--scale F] [--keys KIND]`.
 
 mod harness;
+mod head;
 mod layouts;
 mod live;
 mod subject;

@@ -10,6 +10,7 @@ use timely::dataflow::operators::generic::OperatorInfo;
 use timely::progress::{frontier::AntichainRef, Antichain};
 
 use crate::harness::{malloc_bytes, Digest, Engine, Round};
+use crate::head;
 use crate::layouts::{KeyRef, Layout, Update};
 
 pub struct Subject<L: Layout> {
@@ -154,6 +155,17 @@ impl<L: Layout> Engine for Subject<L> {
         let mut sum = 0u64;
         self.visit_all(|key, val, diff| {
             sum = sum.wrapping_add(weigh(L::to_integer(key), val, diff))
+        });
+        sum
+    }
+
+    fn read_head(&mut self, count: usize) -> u64 {
+        let mut batches = Vec::new();
+        self.trace
+            .map_spans(|span| batches.extend(span.inner.clone()));
+        let mut sum = 0u64;
+        head::visit::<L>(&batches, count, |key, val, diff| {
+            sum = sum.wrapping_add(weigh(key, val, diff))
         });
         sum
     }
