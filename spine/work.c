@@ -67,7 +67,8 @@ static struct task running_task(const struct version *version, struct batch_rang
 static bool is_compacted(const keel_batch *batch, const struct compaction *goal)
 {
     const struct part *part = batch->parts;
-    if (batch->part_count > 1 || batch->stage || batch->since_rank < goal->since_rank)
+    if (batch->part_count > 1 || batch->stage || batch->since_rank < goal->since_rank ||
+        batch->id == goal->pass_input)
         return false;
     return batch->part_count == 0 ||
            (!goal->needs_pass &&
@@ -136,8 +137,10 @@ keel_status spine_step(struct spent *spent, keel_spine *spine, struct effort eff
             spine_fail(spine, status);
     }
     if (merger) {
-        if (task.compacts)
+        if (task.compacts) {
             effort.compaction->needs_pass = false;
+            effort.compaction->pass_input = merger->first_input;
+        }
         *spent = spine_advance_merger(spine, merger, task.redo);
         bool ended = RELAXED_LOAD(&merger->ended);
         merger_release(merger);

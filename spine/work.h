@@ -11,6 +11,8 @@ struct compaction {
     uint64_t inserts;
     uint64_t since_rank;
     bool needs_pass; /* Rows may expire or be hidden, so a merge of them all has yet to begin. */
+    uint64_t
+        pass_input; /* Once that merge has begun, the id of the first batch that it replaces. */
 };
 
 struct effort {
