@@ -87,6 +87,13 @@ struct seam {
     _Atomic uint64_t later_groups; /* Groups of keys after a call's first. */
     _Atomic uint64_t keys_collated;
     _Atomic uint64_t keys_streamed;
+    /* Which ways merges and the store took. */
+    _Atomic uint64_t range_merges;   /* Of some keys, for dead rows. */
+    _Atomic uint64_t partial_merges; /* Of some of their inputs' runs. */
+    _Atomic uint64_t sweep_merges;
+    _Atomic uint64_t evacuations;
+    _Atomic uint64_t links_written;
+    _Atomic uint64_t links_loaded;
     /* If not zero, these shrink the units of work, so that small tests reach every path. */
     uint32_t chunk_rows;
     uint32_t window_rows;

@@ -1,6 +1,7 @@
 #include "spine/begin.h"
 
 #include "alloc/probe.h"
+#include "alloc/seam.h"
 #include "spine/state/survey.h"
 #include "spine/sweep.h"
 
@@ -115,6 +116,10 @@ static keel_status begin(struct merger **out, keel_spine *spine, struct beginnin
         return status;
     }
     *out = merger;
+    SEAM_COUNT(range_merges, merger->ranged && job->pick.action == ACTION_SURVEY);
+    SEAM_COUNT(partial_merges, terms->run_count != 0 && terms->run_count < merger->run_count);
+    SEAM_COUNT(sweep_merges, job->pick.action == ACTION_SWEEP);
+    SEAM_COUNT(evacuations, job->pick.action == ACTION_EVACUATE);
     uint64_t rows = merger_input_rows(merger);
     PROBE(merge, spine->shape.spine_name, merger->id, rows);
     spine_notify(spine, KEEL_EVENT_MERGE_BEGUN, merger->id, rows);

@@ -1,5 +1,6 @@
 #include "runtime/store/files/batch_location.h"
 
+#include "alloc/seam.h"
 #include "runtime/store/files/read_back.h"
 
 static void destroy(struct file *base)
@@ -70,6 +71,7 @@ keel_status batch_load(keel_batch **batch, struct account *account, const struct
     if (status == KEEL_OK)
         status = footer_load_batch(batch, &location->disk->footer, location->at, account, shape,
                                    files, opened);
+    SEAM_COUNT(links_loaded, status == KEEL_OK ? location->link_count : 0);
     if (status == KEEL_OK)
         batch_set_location(*batch, record);
     else if (record)

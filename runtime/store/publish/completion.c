@@ -71,6 +71,7 @@ static keel_status sync_and_rename(struct store *store, struct pending *pending)
     store->directory.names_unsynced = true;
     RELAXED_STORE(&disk->complete, true);
     for (struct member *member = pending->members; member; member = member->next) {
+        SEAM_COUNT(links_written, member->location.link_count);
         batch_set_location(member->batch, member->record);
         member->record = NULL;
     }
