@@ -17,7 +17,7 @@
 enum {
     HUNG_SECONDS = 120,
     BRIEF_STRIDE = 13,
-    MAX_TALLIES = 32
+    MAX_TALLIES = 48
 };
 
 struct options options;
@@ -120,6 +120,16 @@ uint64_t tally_of(const char *name)
     return tally_find(name)->amount;
 }
 
+void tally_paths(void)
+{
+    tally("merges of a key range", seam.range_merges);
+    tally("merges of only some runs", seam.partial_merges);
+    tally("batches swept", seam.sweep_merges);
+    tally("evacuations of sparse files", seam.evacuations);
+    tally("links to files written", seam.links_written);
+    tally("links to files loaded", seam.links_loaded);
+}
+
 void tallies_print(void)
 {
     if (isatty(STDERR_FILENO))
@@ -183,6 +193,8 @@ void units_shrink(struct rng *rng)
     seam.window_rows = rng ? (uint32_t)rng_between(rng, 8, 96) : 0;
     seam.slice_rows = rng ? (uint32_t)rng_between(rng, 24, 128) : 0;
     seam.stage_bytes = rng && rng_one_in(rng, 2) ? rng_between(rng, 2048, 16384) : 0;
+    seam.saved_bytes = rng && rng_one_in(rng, 2) ? rng_between(rng, 1, 4096) : 0;
+    seam.small_file_bytes = rng && !rng_one_in(rng, 4) ? (size_t)1 << rng_below(rng, 11) : 0;
 }
 
 void jitter(void)

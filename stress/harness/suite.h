@@ -49,6 +49,10 @@ void tally(const char *name, uint64_t amount);
 uint64_t tally_of(const char *name);
 void tallies_print(void);
 
+/* Tallies how often the process has taken the rarer ways of merging and publishing. Call it once.
+ */
+void tally_paths(void);
+
 /* Ends the process with status 1. Any thread. */
 _Noreturn __attribute__((format(printf, 3, 4))) void fail_at(const char *file, int line,
                                                              const char *format, ...);
@@ -75,7 +79,7 @@ void join(pthread_t thread);
 /* The path for a store, where there is now nothing. It is the same each time. */
 const char *store_fresh(void);
 
-/* Draws tiny chunks, windows, slices and stages. With NULL, restores the real sizes. */
+/* Draws tiny chunks, windows, slices, stages and files. With NULL, restores the real sizes. */
 void units_shrink(struct rng *rng);
 
 /* A pause hook that sometimes yields and sometimes sleeps. It orders nothing. */

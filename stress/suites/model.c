@@ -46,6 +46,14 @@ static void run_episode(struct rng *rng)
     tally("outputs spilled", report.outputs_spilled);
     tally("publications", report.publications);
     tally("reopenings", report.reopenings);
+    tally("key bounds raised", report.bounds_raised);
+    tally("ranges dropped", report.ranges_dropped);
+    tally("  that first had to help a sweep", report.drops_that_helped);
+    tally("  that were recovered before their sweep", report.ranges_recovered);
+    tally("reads before a range's sweep", report.reads_past_ranges);
+    tally("rejected pairs seen to have lost rows", report.histories_filtered);
+    tally("delete markers seen to be gone", report.markers_dropped);
+    tally("updates dropped", report.dropped_updates);
 }
 
 void suite_model(void)
@@ -53,6 +61,7 @@ void suite_model(void)
     counter_install();
     for (struct rng rng; episode_begin(&rng, false);)
         run_episode(&rng);
+    tally_paths();
     uint64_t episodes = tally_of("episodes");
     tally("data shapes reached", episodes < model_shapes() ? episodes : model_shapes());
     tally("data shapes in all", model_shapes());

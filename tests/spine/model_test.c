@@ -25,6 +25,12 @@ static uint64_t run(struct model_report *total, const struct model_config *confi
     total->refused_commits += report.refused_commits;
     total->merges += report.merges;
     total->chunks_moved += report.chunks_moved;
+    total->bounds_raised += report.bounds_raised;
+    total->drops_that_helped += report.drops_that_helped;
+    total->reads_past_ranges += report.reads_past_ranges;
+    total->histories_filtered += report.histories_filtered;
+    total->markers_dropped += report.markers_dropped;
+    total->dropped_updates += report.dropped_updates;
     return report.fingerprint;
 }
 
@@ -50,13 +56,22 @@ static struct model_report run_every_shape(unsigned workers)
     assert_at_least(seam.keys_collated, shapes);
     assert_at_least(seam.keys_streamed, shapes);
     assert_at_least(total.chunks_moved, 1);
+    assert_at_least(total.bounds_raised, shapes / 8);
+    assert_at_least(total.histories_filtered, 1);
+    assert_at_least(total.markers_dropped, 1);
+    assert_at_least(total.dropped_updates, shapes);
+    assert_at_least(seam.sweep_merges, shapes / 8);
     return total;
 }
 
 static void every_shape_without_workers(void **state)
 {
     (void)state;
-    assert_at_least(run_every_shape(0).merger_views, 10);
+    struct model_report total = run_every_shape(0);
+    assert_at_least(total.merger_views, 10);
+    assert_at_least(total.drops_that_helped, 1);
+    assert_at_least(total.reads_past_ranges, 10);
+    assert_at_least(seam.range_merges, 1);
 }
 
 static void every_shape_with_workers(void **state)

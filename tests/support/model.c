@@ -3,8 +3,10 @@
 
 #include "heap.h"
 #include "model_state.h"
+#include "unswept.h"
 
 #include "alloc/seam.h"
+#include "runtime/store/files/seam.h"
 
 #include <inttypes.h>
 #include <stdarg.h>
@@ -40,6 +42,9 @@ struct model_config model_config_for(size_t shape, uint64_t seed)
     config.strong_check = diff_allows_strong_check(config.diff) && !rng_one_in(&rng, 3);
     config.compact_encoding = rng_one_in(&rng, 3);
     config.scalar_kernels = rng_one_in(&rng, 4);
+    config.forgets = rng_one_in(&rng, 3);
+    config.filters = rng_one_in(&rng, 6);
+    config.deletes = config.diff == DIFF_LAST && !rng_one_in(&rng, 3);
     return config;
 }
 
@@ -54,12 +59,13 @@ void model_fail(struct model *model, const char *format, ...)
     const struct model_config *c = &model->config;
     (void)snprintf(model->report->message, sizeof model->report->message,
                    "seed %" PRIu64 " (key %d, val %d, %u dims, %s diffs, pattern %d, %u workers, "
-                   "%u writers%s%s%s%s%s), step %" PRIu64 ", in %s: %s",
+                   "%u writers%s%s%s%s%s%s%s%s), step %" PRIu64 ", in %s: %s",
                    c->seed, c->key, c->val, c->time_dims, diff_name(c->diff), c->pattern,
                    c->workers, c->writers, c->shrink ? ", shrunk" : "",
                    c->strong_check ? ", strong" : "", c->compact_encoding ? ", compact" : "",
                    c->scalar_kernels ? ", scalar" : "", c->store ? ", store" : "",
-                   model->report->operations, model->doing, cause);
+                   c->forgets ? ", forgets" : "", c->filters ? ", filters" : "",
+                   c->deletes ? ", deletes" : "", model->report->operations, model->doing, cause);
     longjmp(model->unwind, 1);
 }
 
@@ -77,11 +83,18 @@ void model_expect_ok(struct model *model, keel_status status, const char *call)
     }
 }
 
-static keel_spine_stats spine_stats(struct model *model)
+keel_spine_stats model_stats(struct model *model)
 {
     keel_spine_stats stats = {KEEL_SPINE_STATS_INIT};
     EXPECT_OK(keel_spine_get_stats(&stats, model->spine));
     return stats;
+}
+
+size_t model_held_epoch(const struct model *model)
+{
+    const struct model_hold *holds = model->holds;
+    return holds[1].handle && holds[1].physical < holds[0].physical ? holds[1].physical
+                                                                    : holds[0].physical;
 }
 
 static void advance_hold(struct model *model, struct model_hold *hold)
@@ -113,6 +126,8 @@ static void open_spine(struct model *model)
         .compact_encoding = config->compact_encoding,
     };
     diff_set_shape(&spine.shape, config->diff);
+    model_set_expiry(model, &spine);
+    model->spine_is_open = true;
     EXPECT_OK(keel_runtime_open(&model->runtime, &runtime));
     EXPECT_OK(keel_spine_open(&model->spine, model->runtime, &spine));
     for (unsigned i = 0; i < config->writers; i++)
@@ -137,11 +152,13 @@ static void close_spine(struct model *model)
         model->report->merges += stats.merges;
         model->report->chunks_moved += stats.chunks_moved;
         model->report->outputs_spilled += stats.outputs_spilled;
+        model->report->dropped_updates += stats.dropped_updates;
     }
     bool runtime_first = rng_one_in(&model->rng, 2);
     if (runtime_first)
         keel_runtime_close(model->runtime);
     keel_spine_close(model->spine);
+    model->spine_is_open = false;
     if (!runtime_first)
         keel_runtime_close(model->runtime);
     model->runtime = NULL;
@@ -212,21 +229,22 @@ static void step_work(struct model *model)
 static void step_settle(struct model *model)
 {
     EXPECT_OK(keel_spine_settle(model->spine, KEEL_FOREVER));
-    EXPECT(model->config.workers > 0 || spine_stats(model).mergers == 0);
+    EXPECT(model->config.workers > 0 || model_stats(model).mergers == 0);
 }
 
 static void step_compact(struct model *model)
 {
     EXPECT_OK(keel_spine_compact(model->spine));
-    EXPECT(spine_stats(model).backlog <= 1);
-    if (spine_stats(model).backlog == 0)
+    EXPECT(model_stats(model).backlog <= 1);
+    if (model_stats(model).backlog == 0)
         return;
     model_take_snapshot(model);
     keel_batch *batch = keel_snapshot_batch(model->current.handle, 0);
     keel_batch_info info = {KEEL_BATCH_INFO_INIT};
     EXPECT_OK(keel_batch_get_info(&info, batch));
     model->compacted_batch = info.id;
-    model_check_batch(model, batch);
+    model->compacted_forgets = model->forget_count;
+    model_check_batch(model, batch, model->forget_count);
 }
 
 static void step_read(struct model *model)
@@ -240,7 +258,8 @@ static void step_read(struct model *model)
     if (choice == 0 || batches == 0)
         model_check_contents(model, read);
     else if (choice == 1)
-        model_check_batch(model, keel_snapshot_batch(read->handle, rng_below(rng, batches)));
+        model_check_batch(model, keel_snapshot_batch(read->handle, rng_below(rng, batches)),
+                          read->forgets);
     else
         model_check_query(model, read);
 
@@ -253,11 +272,24 @@ static void step_read(struct model *model)
         release_snapshot(&model->current);
 }
 
+static uint64_t updates_in(struct model *model, keel_snapshot *snapshot)
+{
+    uint64_t updates = 0;
+    for (size_t i = 0; i < keel_snapshot_batch_count(snapshot); i++) {
+        keel_batch_info info = {KEEL_BATCH_INFO_INIT};
+        EXPECT_OK(keel_batch_get_info(&info, keel_snapshot_batch(snapshot, i)));
+        updates += info.updates;
+    }
+    return updates;
+}
+
 static void step_publish(struct model *model)
 {
     model_take_snapshot(model);
     uint64_t previous = model->publication;
     model->published_epoch = model->epoch;
+    model->published_forgets = model->forget_count;
+    model->published_updates = updates_in(model, model->current.handle);
     keel_datum blob = keel_bytes(&model->published_epoch, sizeof model->published_epoch);
     EXPECT_OK(
         keel_runtime_publish(&model->publication, model->runtime, &model->current.handle, 1, blob));
@@ -272,6 +304,8 @@ static void step_reopen(struct model *model)
     keel_join_stop(model->join);
     close_spine(model);
     model->epoch = model->published_epoch;
+    model->forget_count = model->published_forgets;
+    model->restored_updates = model->published_updates;
     struct rows all = model->pushed;
     model->pushed = (struct rows){0};
     for (size_t i = 0; i < all.count; i++) {
@@ -288,36 +322,85 @@ static void step_reopen(struct model *model)
     EXPECT(byte_order(blob, keel_bytes(&model->epoch, id ? sizeof model->epoch : 0)) == 0);
     model_take_snapshot(model);
     model_check_contents(model, &model->current);
+    model->report->ranges_recovered += unswept_ranges(model->current.handle);
     model->report->reopenings++;
+}
+
+/* The next work will sweep, so what must come before that is often done at once. */
+static void step_forget(struct model *model)
+{
+    struct rng *rng = &model->rng;
+    uint64_t choice = rng_below(rng, 16);
+    if (choice == 0)
+        model_drop_many_ranges(model);
+    else if (choice < 6)
+        model_raise_bound(model);
+    else
+        model_drop_range(model);
+    if (model->config.store && rng_one_in(rng, 4)) {
+        step_publish(model);
+        if (rng_one_in(rng, 2))
+            step_reopen(model);
+    }
+    if (rng_one_in(rng, 2))
+        step_read(model);
+}
+
+static void check_drops(struct model *model)
+{
+    const struct model_config *config = &model->config;
+    if (model->filter_fault)
+        model_fail(model, "the filter was called %s", model->filter_fault);
+    keel_spine_stats stats = model_stats(model);
+    EXPECT(stats.checks_failed == 0);
+    EXPECT(stats.dropped_updates == 0 || model->forget_count != 0 || config->filters ||
+           config->deletes);
+    /* A worker counts its drops just before it swaps its result in. */
+    EXPECT(stats.dropped_updates + (config->workers == 0 ? stats.updates : 0) <=
+           stats.inserted_updates + model->restored_updates);
 }
 
 static void step(struct model *model)
 {
-    static const struct {
+    unsigned store = model->config.store != NULL;
+    const struct {
         const char *name;
         void (*run)(struct model *model);
         unsigned weight;
-        bool needs_store;
     } steps[] = {
-        {"an insert", step_write, 36, false},
-        {"moving a hold", step_move_hold, 16, false},
-        {"opening or closing a hold", step_toggle_hold, 3, false},
-        {"work", step_work, 16, false},
-        {"settling", step_settle, 2, false},
-        {"compacting", step_compact, 2, false},
-        {"a read", step_read, 20, false},
-        {"publishing", step_publish, 6, true},
-        {"reopening", step_reopen, 2, true},
+        {"an insert", step_write, 36},
+        {"moving a hold", step_move_hold, 16},
+        {"opening or closing a hold", step_toggle_hold, 3},
+        {"work", step_work, 16},
+        {"settling", step_settle, 2},
+        {"compacting", step_compact, 2},
+        {"a read", step_read, 20},
+        {"publishing", step_publish, 6 * store},
+        {"reopening", step_reopen, 2 * store},
+        {"forgetting", step_forget, model->config.forgets ? 10 : 0},
     };
     unsigned total = 0;
     for (size_t i = 0; i < sizeof steps / sizeof *steps; i++)
-        total += model->config.store || !steps[i].needs_store ? steps[i].weight : 0;
+        total += steps[i].weight;
     size_t chosen = 0;
     for (uint64_t draw = rng_below(&model->rng, total); draw >= steps[chosen].weight; chosen++)
         draw -= steps[chosen].weight;
     model->doing = steps[chosen].name;
     steps[chosen].run(model);
+    check_drops(model);
     model->report->operations++;
+}
+
+/* In a spine that is one compacted batch nothing cancels, so whatever goes must be counted. */
+static void count_a_drop(struct model *model)
+{
+    size_t from = rng_below(&model->rng, model->keys.count);
+    keel_spine_stats before = model_stats(model);
+    model_drop_keys(model, from, rng_between(&model->rng, from + 1, model->keys.count));
+    step_compact(model);
+    keel_spine_stats after = model_stats(model);
+    model->doing = "counting dropped updates";
+    EXPECT(after.dropped_updates - before.dropped_updates == before.updates - after.updates);
 }
 
 /* Lets everything merge, and reads the result after the spine and runtime are gone. */
@@ -329,15 +412,18 @@ static void finish(struct model *model)
     model->holds[0].physical = model->epoch;
     advance_hold(model, &model->holds[0]);
     step_compact(model);
+    if (model->config.forgets && model->config.workers == 0)
+        count_a_drop(model);
+    check_drops(model);
 
-    keel_spine_stats stats = spine_stats(model);
+    keel_spine_stats stats = model_stats(model);
     EXPECT(stats.batches <= 1);
-    EXPECT(stats.checks_failed == 0);
     EXPECT(stats.checks_passed + stats.checks_skipped >= stats.merges);
     EXPECT(stats.checks_skipped == 0 || !diff_has_sums(model->config.diff));
     model_take_snapshot(model);
     close_spine(model);
     model_check_contents(model, &model->current);
+    EXPECT(!model->filter_fault);
 }
 
 static void draw_world(struct model *model)
@@ -351,6 +437,9 @@ static void draw_world(struct model *model)
         seam.window_rows = (uint32_t)rng_between(rng, 4, 96);
         seam.slice_rows = (uint32_t)rng_between(rng, 8, 96);
         seam.stage_bytes = rng_one_in(rng, 3) ? 0 : rng_between(rng, 512, 8192);
+        seam.saved_bytes = rng_one_in(rng, 2) ? 0 : rng_between(rng, 1, 4096);
+        seam.small_file_bytes = rng_one_in(rng, 4) ? 0 : (size_t)1 << rng_below(rng, 11);
+        io_seam.packed_bytes = (size_t[]){0, 1, 1, 2048}[rng_below(rng, 4)];
     }
     size_t rows = (size_t)config->steps * config->batch_rows / 4;
     domain_make(&model->keys, config->key, config->pattern, 8 + (rows >> rng_below(rng, 5)), rng);
@@ -360,6 +449,7 @@ static void draw_world(struct model *model)
     model->time_stride = rng_one_in(rng, 2) ? 1 : (uint64_t)1 << rng_below(rng, 40);
     model->uppers = heap_zeroed(config->steps + 2, sizeof *model->uppers);
     model->uppers[0].count = 1;
+    model->first_epochs = heap_zeroed(model->keys.count, sizeof *model->first_epochs);
 }
 
 static bool drive(struct model *model)
@@ -395,6 +485,8 @@ static void free_model(struct model *model)
     domain_free(&model->keys);
     domain_free(&model->vals);
     free(model->uppers);
+    free(model->forgets);
+    free(model->first_epochs);
     free(model);
 }
 
@@ -409,13 +501,14 @@ bool model_run(struct model_report *report, const struct model_config *config)
     model->config.steps = config->steps ? config->steps : 60;
     model->config.batch_rows = config->batch_rows ? config->batch_rows : 40;
     model->config.writers = config->writers ? config->writers : 1;
+    model->config.deletes &= config->diff == DIFF_LAST;
 
     draw_world(model);
     bool agreed = drive(model);
     free_model(model);
     if (config->shrink) {
         seam.chunk_rows = seam.window_rows = seam.slice_rows = 0;
-        seam.stage_bytes = 0;
+        seam.stage_bytes = seam.saved_bytes = seam.small_file_bytes = io_seam.packed_bytes = 0;
     }
     return agreed;
 }

@@ -1,7 +1,7 @@
 /* Seeded random runs of one spine against a naive model.
  *
- * A run pushes, seals, inserts, commits, moves holds, pays fuel and keeps old snapshots, and
- * compares every kind of read with what a list of all the updates says. With no workers a seed
+ * A run pushes, seals, inserts, commits, moves holds, pays fuel, forgets and keeps old snapshots,
+ * and compares every kind of read with what a list of all the updates says. With no workers a seed
  * replays exactly.
  *
  * It uses whichever allocator and pause hook the seam has. With `shrink` it sets the seam's limits

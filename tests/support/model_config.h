@@ -21,7 +21,10 @@ struct model_config {
     unsigned batch_rows; /* The most updates in one push. Default 40. */
     unsigned workers;
     unsigned writers; /* Batchers whose parts are combined. Default 1. */
-    bool shrink;      /* Tiny chunks, windows, slices and stages, drawn from the seed. */
+    bool shrink;      /* Tiny chunks, windows, slices, stages and files, drawn from the seed. */
+    bool forgets;     /* It raises the key bound and drops ranges. */
+    bool filters;     /* The spine has a filter, which rejects one pair in four. */
+    bool deletes;     /* One DIFF_LAST in three is a delete marker. Other diffs have none. */
     bool strong_check;
     bool compact_encoding;
     bool scalar_kernels;
@@ -50,6 +53,14 @@ struct model_report {
     uint64_t outputs_spilled;
     uint64_t publications;
     uint64_t reopenings;
+    uint64_t bounds_raised;
+    uint64_t ranges_dropped;
+    uint64_t drops_that_helped;  /* They met the limit on ranges that wait for a sweep. */
+    uint64_t reads_past_ranges;  /* Of snapshots in which a dropped range waited for its sweep. */
+    uint64_t ranges_recovered;   /* Dropped ranges that were published before their sweep. */
+    uint64_t histories_filtered; /* Rejected pairs that were seen to have lost rows. */
+    uint64_t markers_dropped;    /* Delete markers that were seen to be gone. */
+    uint64_t dropped_updates;
     uint64_t fingerprint; /* Of the batches of every snapshot taken: their sizes and frontiers. */
 };
 

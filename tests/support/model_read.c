@@ -1,26 +1,27 @@
-/* What a snapshot, a query, a batch or a merger should hold, worked out from what was pushed. */
+/* Reads of a snapshot, a query, a batch or a merger, each compared with what the model expects. */
 #include "model_state.h"
+#include "unswept.h"
 
 enum {
     MOST_MERGERS = 4,
 };
 
-/* The updates whose original times are beyond `lower` and not beyond `upper`. */
-struct interval {
-    struct antichain lower;
-    struct antichain upper;
-    struct antichain since;
-};
-
-static bool is_set(keel_frontier frontier)
-{
-    return frontier.count != 0 || frontier.times;
-}
-
 static struct interval interval_from(keel_description description)
 {
-    return (struct interval){antichain_from(description.lower), antichain_from(description.upper),
-                             antichain_from(description.since)};
+    return (struct interval){.lower = antichain_from(description.lower),
+                             .upper = antichain_from(description.upper),
+                             .since = antichain_from(description.since)};
+}
+
+static struct interval interval_of_snapshot(struct model *model,
+                                            const struct model_snapshot *snapshot)
+{
+    struct interval interval = interval_from(keel_snapshot_description(snapshot->handle));
+    interval.upper = model->uppers[snapshot->epoch];
+    interval.forgets = snapshot->forgets;
+    model_check_bound(model, snapshot);
+    model->report->reads_past_ranges += unswept_ranges(snapshot->handle) != 0;
+    return interval;
 }
 
 static keel_batch_info describe(struct model *model, const keel_batch *batch)
@@ -30,65 +31,18 @@ static keel_batch_info describe(struct model *model, const keel_batch *batch)
     return info;
 }
 
-static bool frontier_has(const keel_frontier *frontier, keel_time time)
-{
-    for (size_t i = 0; i < frontier->count; i++) {
-        if (time_le(frontier->times[i], time))
-            return true;
-    }
-    return false;
-}
-
-static bool query_has_key(const struct domain *keys, const keel_query *query, size_t key)
-{
-    if (query->key_prefix) {
-        keel_datum head = keys->at[key];
-        head.size = head.size < query->key_prefix->size ? head.size : query->key_prefix->size;
-        if (byte_order(head, *query->key_prefix) != 0)
-            return false;
-    }
-    /* The bounds point into the domain, which is sorted. */
-    return (!query->key_from || &keys->at[key] >= query->key_from) &&
-           (!query->key_before || &keys->at[key] < query->key_before);
-}
-
-static bool query_has_time(const keel_query *query, keel_time time)
-{
-    return !(is_set(query->through) && frontier_has(&query->through, time)) &&
-           !(is_set(query->from) && !frontier_has(&query->from, time)) &&
-           !(is_set(query->to) && frontier_has(&query->to, time)) &&
-           !(query->as_of && !time_le(time, *query->as_of));
-}
-
-/* The whole of the model: filter, advance, consolidate. */
-static void expect_rows(struct model *model, const struct interval *interval,
-                        const keel_query *query)
-{
-    rows_clear(&model->expected);
-    for (size_t i = 0; i < model->pushed.count; i++) {
-        struct row row = model->pushed.at[i];
-        if (!antichain_beyond(&interval->lower, row.time) ||
-            antichain_beyond(&interval->upper, row.time))
-            continue;
-        if (query &&
-            !(query_has_key(&model->keys, query, row.key) && query_has_time(query, row.time)))
-            continue;
-        row.time = query && query->as_of ? *query->as_of : time_advance(row.time, &interval->since);
-        rows_add(&model->expected, row, rows_diff(&model->pushed, i));
-    }
-    rows_consolidate(&model->expected, model->config.diff);
-}
-
 /* A query that leaves batches out may leave times less advanced than the snapshot's `since`. */
-static void compare_advanced(struct model *model, const struct antichain *since)
+static void compare_advanced(struct model *model, const struct interval *interval,
+                             const keel_query *query)
 {
     rows_clear(&model->scratch);
     for (size_t i = 0; i < model->scanned.count; i++) {
         struct row row = model->scanned.at[i];
-        row.time = time_advance(row.time, since);
+        row.time = time_advance(row.time, &interval->since);
         rows_add(&model->scratch, row, rows_diff(&model->scanned, i));
     }
     rows_consolidate(&model->scratch, model->config.diff);
+    model_allow_drops(model, &model->scratch, interval, query);
     model_compare(model, &model->scratch, &model->expected, 0, model->expected.count);
 }
 
@@ -103,12 +57,14 @@ static void check_cursor(struct model *model, keel_snapshot *snapshot, keel_batc
                          const struct interval *interval, const keel_query *query)
 {
     model_scan(model);
-    expect_rows(model, interval, query);
+    model_expect_rows(model, interval, query);
     if (query && !query->as_of &&
-        (is_set(query->through) || is_set(query->from) || is_set(query->to)))
-        compare_advanced(model, &interval->since);
-    else
+        (is_set(query->through) || is_set(query->from) || is_set(query->to))) {
+        compare_advanced(model, interval, query);
+    } else {
+        model_allow_drops(model, &model->scanned, interval, query);
         model_compare(model, &model->scanned, &model->expected, 0, model->expected.count);
+    }
     model_check_moves(model, &interval->since, query ? query->as_of : NULL);
     close_cursor(model);
     if (query && (query->key_from || query->key_before || query->key_prefix))
@@ -156,19 +112,16 @@ void model_take_snapshot(struct model *model)
         EXPECT_OK(keel_snapshot_refresh(&current->handle));
     else
         EXPECT_OK(keel_snapshot_take(&current->handle, model->spine));
-    current->epoch = current->physical = model->epoch;
-    for (int i = 0; i < MODEL_HOLDS; i++) {
-        if (model->holds[i].handle && model->holds[i].physical < current->physical)
-            current->physical = model->holds[i].physical;
-    }
+    current->epoch = model->epoch;
+    current->physical = model_held_epoch(model);
+    current->forgets = model->forget_count;
     check_chain(model, current->handle);
 }
 
 void model_check_contents(struct model *model, const struct model_snapshot *snapshot)
 {
     model->doing = "a scan of a snapshot";
-    struct interval interval = interval_from(keel_snapshot_description(snapshot->handle));
-    interval.upper = model->uppers[snapshot->epoch];
+    struct interval interval = interval_of_snapshot(model, snapshot);
     EXPECT_OK(keel_cursor_open(&model->cursor, snapshot->handle, NULL));
     check_cursor(model, snapshot->handle, NULL, &interval, NULL);
 }
@@ -295,7 +248,7 @@ static void narrow_as_of(struct model *model, struct trial *trial, const struct 
 void model_check_query(struct model *model, const struct model_snapshot *snapshot)
 {
     model->doing = "a query";
-    struct interval interval = interval_from(keel_snapshot_description(snapshot->handle));
+    struct interval interval = interval_of_snapshot(model, snapshot);
     struct trial trial = {.query = {KEEL_QUERY_DEFAULTS}};
     if (rng_one_in(&model->rng, 2))
         narrow_keys(model, &trial);
@@ -337,16 +290,19 @@ static void check_batch_sum(struct model *model, const keel_batch_info *info)
     EXPECT(byte_order(keel_bytes(info->sum.bytes, info->sum.size), wanted) == 0);
 }
 
-void model_check_batch(struct model *model, keel_batch *batch)
+void model_check_batch(struct model *model, keel_batch *batch, size_t forgets)
 {
     model->doing = "a scan of a batch";
     keel_batch_info info = describe(model, batch);
     struct interval interval = interval_from(info.description);
+    interval.compacted = info.id == model->compacted_batch;
+    interval.stored = !interval.compacted;
+    interval.forgets = interval.compacted ? model->compacted_forgets : forgets;
     EXPECT_OK(keel_cursor_open_batch(&model->cursor, batch, NULL));
     check_cursor(model, NULL, batch, &interval, NULL);
     model->doing = "describing a batch";
     /* A merge of some keys leaves old versions of the others. */
-    bool consolidated = info.id == model->compacted_batch ||
+    bool consolidated = interval.compacted ||
                         (info.runs <= 1 && antichain_equal(&interval.since, &model->uppers[0]));
     EXPECT(consolidated ? info.updates == model->scanned.count
                         : info.updates >= model->scanned.count);
@@ -384,7 +340,8 @@ static void check_view(struct model *model, const struct interval *interval, boo
     close_cursor(model);
     if (!all_runs)
         return;
-    expect_rows(model, interval, NULL);
+    model_expect_rows(model, interval, NULL);
+    model_allow_drops(model, &model->scanned, interval, NULL);
     rows_clear(&model->scratch);
     for (size_t i = 0; i < model->expected.count; i++) {
         const struct row *row = &model->expected.at[i];
@@ -414,6 +371,8 @@ void model_check_mergers(struct model *model)
         if (status == KEEL_E_NOT_FOUND && !alone)
             continue;
         model_expect_ok(model, status, "keel_spine_view_merger");
+        walk.intervals[i].forgets = model->forget_count;
+        walk.intervals[i].stored = true;
         check_view(model, &walk.intervals[i], merger->kept_runs == 0);
         EXPECT(alone ? model->scanned.count == merger->output_updates
                      : model->scanned.count >= merger->output_updates);

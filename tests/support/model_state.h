@@ -9,6 +9,7 @@
 #include <keel/keel.h>
 
 #include <setjmp.h>
+#include <stdatomic.h>
 
 enum {
     MODEL_HOLDS = 2,
@@ -20,6 +21,27 @@ struct model_snapshot {
     keel_snapshot *handle;
     size_t epoch;
     size_t physical; /* Boundaries from this one on were held when it was taken. */
+    size_t forgets;  /* How many of the model's `forgets` came before it. */
+};
+
+/* A call that forgot the keys [from, before) in the batches before `epoch`. */
+struct model_forget {
+    size_t from;
+    size_t before;
+    size_t epoch; /* EVERY_EPOCH for the key bound. */
+};
+
+#define EVERY_EPOCH SIZE_MAX
+
+/* What a read is of: the updates whose original times are beyond `lower` and not beyond `upper`,
+ * less those that the first `forgets` calls forgot. */
+struct interval {
+    struct antichain lower;
+    struct antichain upper;
+    struct antichain since;
+    size_t forgets;
+    bool stored;    /* It is a batch by itself, which may still store a key that is forgotten. */
+    bool compacted; /* It has nothing that a merge may drop. */
 };
 
 struct model_hold {
@@ -52,6 +74,18 @@ struct model {
     size_t published_epoch;
     uint64_t publication;
     uint64_t compacted_batch; /* The id of the last that a compaction left. */
+    size_t compacted_forgets; /* The `forget_count` then. */
+
+    struct model_forget *forgets;
+    size_t forget_count;
+    size_t forget_capacity;
+    size_t published_forgets;
+    size_t *first_epochs; /* For each key, the first that the read being checked has. */
+    uint64_t published_updates;
+    uint64_t restored_updates; /* What the spine opened with. */
+    keel_diff_type diff_with_markers;
+    _Atomic bool spine_is_open;
+    _Atomic(const char *) filter_fault; /* What a call of the filter got wrong. */
 
     keel_runtime *runtime;
     keel_spine *spine;
@@ -81,6 +115,44 @@ void model_expect_ok(struct model *model, keel_status status, const char *call);
 
 #define EXPECT(condition) model_expect(model, condition, #condition)
 #define EXPECT_OK(call) model_expect_ok(model, call, #call)
+
+keel_spine_stats model_stats(struct model *model);
+
+/* The first epoch that no merge can have reached, since a hold keeps its boundary. */
+size_t model_held_epoch(const struct model *model);
+
+static inline bool is_set(keel_frontier frontier)
+{
+    return frontier.count != 0 || frontier.times;
+}
+
+/* model_expect.c */
+
+/* Sets `model->expected`. `query` may be NULL. */
+void model_expect_rows(struct model *model, const struct interval *interval,
+                       const keel_query *query);
+
+/* Where Keel is free to have dropped rows or not, makes `model->expected` agree with `got`. */
+void model_allow_drops(struct model *model, const struct rows *got, const struct interval *interval,
+                       const keel_query *query);
+
+/* model_forget.c */
+
+void model_raise_bound(struct model *model);
+void model_drop_range(struct model *model);
+void model_drop_many_ranges(struct model *model);
+
+/* Drops the keys [from, before), which must include some of the domain's. */
+void model_drop_keys(struct model *model, size_t from, size_t before);
+
+void model_check_bound(struct model *model, const struct model_snapshot *snapshot);
+
+/* model_expiry.c */
+
+/* Gives a spine the filter and the delete markers that the configuration asks for. */
+void model_set_expiry(struct model *model, keel_spine_options *options);
+bool model_rejects(const struct model *model, const struct row *row);
+bool model_is_marker(const struct model *model, keel_datum diff);
 
 /* model_write.c */
 
@@ -125,7 +197,9 @@ void model_free_probes(struct model *model);
 void model_take_snapshot(struct model *model);
 void model_check_contents(struct model *model, const struct model_snapshot *snapshot);
 void model_check_query(struct model *model, const struct model_snapshot *snapshot);
-void model_check_batch(struct model *model, keel_batch *batch);
 void model_check_mergers(struct model *model);
+
+/* Merges may have applied the first `forgets` calls to `batch`. */
+void model_check_batch(struct model *model, keel_batch *batch, size_t forgets);
 
 #endif

@@ -259,7 +259,7 @@ void model_insert(struct model *model)
         model->parts[i] = NULL;
     }
     if (rng_one_in(&model->rng, 8))
-        model_check_batch(model, model->batch);
+        model_check_batch(model, model->batch, 0);
 
     keel_status status = KEEL_E_WOULD_BLOCK;
     if (rng_one_in(&model->rng, 2))

@@ -15,18 +15,22 @@ static void every_shape_agrees_with_the_model(void **state)
         config.allowance = limits[rng_below(&rng, COUNT_OF(limits))];
         config.output_ceiling = limits[rng_below(&rng, COUNT_OF(limits))];
         config.workers = rng_one_in(&rng, 4) ? 2 : 0;
-        io_seam.packed_bytes = rng_one_in(&rng, 2);
         struct model_report report;
         if (!model_run(&report, &config))
             fail_msg("%s", report.message);
         total.outputs_spilled += report.outputs_spilled;
         total.publications += report.publications;
         total.reopenings += report.reopenings;
+        total.ranges_recovered += report.ranges_recovered;
         remove_store();
     }
     assert_at_least(total.outputs_spilled, 30);
     assert_at_least(total.publications, 30);
     assert_at_least(total.reopenings, 30);
+    assert_at_least(total.ranges_recovered, 1);
+    assert_at_least(seam.partial_merges, 1);
+    assert_at_least(seam.evacuations, 1);
+    assert_at_least(seam.links_loaded, 1);
 }
 
 int main(void)
