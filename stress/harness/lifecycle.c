@@ -2,8 +2,13 @@
 
 #include "runtime/store/files/seam.h"
 #include "tests/support/heap.h"
+#include "tests/support/unswept.h"
 
 #include <string.h>
+
+enum {
+    FIRST_OF_ROUND = 4 * LIFECYCLE_SPINES /* See `steps`. */
+};
 
 /* Whether this step of this round is one of those, one in `odds`, that take an optional path. */
 static bool sometimes(const struct lifecycle *lifecycle, uint64_t odds)
@@ -99,11 +104,23 @@ static keel_status open_runtime(struct lifecycle *lifecycle, struct spine_state 
     return rolls_back ? open_earlier(lifecycle, settings) : KEEL_OK;
 }
 
+static uint64_t bound_at(const struct workload *workload, uint64_t upper)
+{
+    return workload->forgets && upper != 0 ? workload_bound_at(workload, upper) : 0;
+}
+
+static uint64_t last_drop_at(const struct workload *workload, uint64_t upper)
+{
+    return workload->forgets ? upper - upper % (2 + workload->seed / 11 % 2) : 0;
+}
+
 static keel_status open_spine(struct lifecycle *lifecycle, struct spine_state *state)
 {
     keel_spine_options settings =
         workload_options(&state->workload, state == lifecycle->spines ? "first" : "second");
     state->upper = lifecycle->published[state - lifecycle->spines];
+    state->bound = bound_at(&state->workload, state->upper);
+    state->dropped = last_drop_at(&state->workload, state->upper);
     return keel_spine_open(&state->spine, lifecycle->runtime, &settings);
 }
 
@@ -121,7 +138,12 @@ static keel_status read_all(struct lifecycle *lifecycle, struct spine_state *sta
         return status;
     CHECK(upper_of(snapshot) == state->upper, "a spine ends at %" PRIu64 " and not at %" PRIu64,
           upper_of(snapshot), state->upper);
-    status = workload_check(&state->workload, snapshot, NULL);
+    CHECK(workload_bound_of(&state->workload, snapshot) == state->bound,
+          "a spine's key bound is not %" PRIu64, state->bound);
+    if (lifecycle->step < FIRST_OF_ROUND)
+        tally("ranges recovered before their sweep", unswept_ranges(snapshot));
+    status = workload_check_drops(&state->workload, snapshot,
+                                  (struct dropped_rounds){state->dropped, state->dropped});
     if (status == KEEL_OK)
         status = workload_check_lookup(&state->workload, snapshot,
                                        &(struct rng){lifecycle->plan.seed + state->upper});
@@ -190,6 +212,29 @@ static keel_status work(struct lifecycle *lifecycle, struct spine_state *state)
 {
     return sometimes(lifecycle, 4) ? keel_spine_compact(state->spine)
                                    : keel_spine_work(NULL, state->spine, 1, KEEL_WORK_IDLE);
+}
+
+static keel_status raise_bound(struct lifecycle *lifecycle, struct spine_state *state)
+{
+    uint64_t bound = bound_at(&state->workload, state->upper);
+    if (bound == state->bound)
+        return KEEL_OK;
+    keel_status status =
+        workload_raise_bound(&state->workload, state->spine, bound, sometimes(lifecycle, 2));
+    if (status == KEEL_OK)
+        state->bound = bound;
+    return status;
+}
+
+/* Mostly with no sweep, so that the publication which follows has the range. */
+static keel_status drop_range(struct lifecycle *lifecycle, struct spine_state *state)
+{
+    if (last_drop_at(&state->workload, state->upper) == state->dropped)
+        return KEEL_OK;
+    keel_status status = workload_drop(&state->workload, state->spine, sometimes(lifecycle, 3));
+    if (status == KEEL_OK)
+        state->dropped = state->upper;
+    return status;
 }
 
 static void note_merger(void *context, const keel_merger_info *merger)
@@ -315,12 +360,8 @@ static keel_status unpublish(struct lifecycle *lifecycle, struct spine_state *st
 
 /* Each step is taken for one spine and then for the other. Rounds repeat from FIRST_OF_ROUND. */
 static keel_status (*const steps[])(struct lifecycle *, struct spine_state *) = {
-    open_runtime, open_spine, open_hold,   read_all, seal,      write_ahead, insert,
-    advance,      work,       view_merger, read_all, join_keys, publish,     unpublish,
-};
-
-enum {
-    FIRST_OF_ROUND = 4 * LIFECYCLE_SPINES
+    open_runtime, open_spine,  open_hold,   read_all,   seal,     write_ahead, insert,  advance,
+    work,         view_merger, raise_bound, drop_range, read_all, join_keys,   publish, unpublish,
 };
 
 void lifecycle_start(struct lifecycle *lifecycle, struct lifecycle_plan plan)
@@ -329,10 +370,11 @@ void lifecycle_start(struct lifecycle *lifecycle, struct lifecycle_plan plan)
     units_shrink(&rng);
     io_seam.delete_inline = plan.workers == 0;
     io_seam.reserved_files = rng_one_in(&rng, 2) ? 4 : 0;
-    io_seam.packed_bytes = rng_one_in(&rng, 2) ? 1 : 0;
+    io_seam.packed_bytes = rng_one_in(&rng, 3) ? 0 : 1;
     *lifecycle = (struct lifecycle){.plan = plan};
     for (size_t i = 0; i < LIFECYCLE_SPINES; i++)
         lifecycle->spines[i].workload = workload_draw(&rng, 3, 60);
+    lifecycle->spines[rng_below(&rng, LIFECYCLE_SPINES)].workload.forgets = true;
 }
 
 keel_status lifecycle_run(struct lifecycle *lifecycle)

@@ -1,9 +1,12 @@
 /* The steps of a host from open to close, for the suites that interrupt them.
  *
  * A lifecycle opens a runtime and two spines, and repeats: seal, insert and move a hold, or commit;
- * merge, read, join. With a store it also writes batches, publishes, unpublishes, closes, recovers
- * and rolls back; and with workers, two threads race to publish. A step that fails can be taken
- * again, and with no workers the same seed makes the same calls. */
+ * merge, forget, read, join. With a store it also writes batches, publishes, unpublishes, closes,
+ * recovers and rolls back; and with workers, two threads race to publish. A step that fails can be
+ * taken again, and with no workers the same seed makes the same calls.
+ *
+ * One of the spines forgets. What it has forgotten by the end of a round follows from its upper
+ * frontier, so that is known after any recovery. */
 #ifndef KEEL_STRESS_LIFECYCLE_H
 #define KEEL_STRESS_LIFECYCLE_H
 
@@ -53,6 +56,8 @@ struct lifecycle {
         keel_batch *batch;     /* Sealed, and not yet inserted. */
         keel_batcher *batcher; /* In its place, filled and not yet committed. */
         uint64_t upper;
+        uint64_t bound;
+        uint64_t dropped; /* The upper frontier at the last drop. */
     } spines[LIFECYCLE_SPINES];
 };
 

@@ -1,5 +1,7 @@
 #include "stress/harness/operations.h"
 
+#include "tests/support/unswept.h"
+
 /* The flag is read after the call: one that saw the runtime closed must find it set. */
 #define UNLESS_CLOSED(shared, call, tolerated)                                                     \
     unless_closed(shared, call, tolerated, #call, __LINE__)
@@ -53,6 +55,9 @@ void client_tally(const struct client *client)
         [STAT_VIEW] = "merger views read",
         [STAT_HOLD] = "holds checked",
         [STAT_SPINE] = "spines opened and freed",
+        [STAT_BOUND] = "key bounds raised",
+        [STAT_DROP] = "ranges dropped",
+        [STAT_UNSWEPT] = "snapshots checked before a range's sweep",
     };
     for (size_t stat = 0; stat < STATS; stat++)
         if (client->stats[stat] != 0)
@@ -143,6 +148,68 @@ bool op_insert(struct client *client, struct shared_spine *shared)
     return true;
 }
 
+/* Release: pairs with the acquires in check_forgotten(). */
+static void raise_to(_Atomic uint64_t *word, uint64_t value)
+{
+    uint64_t seen = atomic_load_explicit(word, memory_order_relaxed);
+    while (seen < value && !atomic_compare_exchange_weak_explicit(
+                               word, &seen, value, memory_order_release, memory_order_relaxed)) {
+    }
+}
+
+void op_raise_bound(struct client *client, struct shared_spine *shared)
+{
+    const struct workload *workload = &shared->workload;
+    if (!workload->forgets)
+        return;
+    uint64_t key = workload_bound_at(workload, shared_spine_upper(shared));
+    client->stats[STAT_BOUND] += UNLESS_CLOSED(
+        shared, workload_raise_bound(workload, shared->spine, key, true), OR(ARGUMENT));
+    if (shared->closing)
+        return;
+    /* Even if it was refused, since then another thread's is higher. */
+    keel_snapshot *snapshot = NULL;
+    MUST(keel_snapshot_take(&snapshot, shared->spine));
+    CHECK(workload_bound_of(workload, snapshot) >= key, "a thread does not see its own key bound");
+    keel_snapshot_release(snapshot);
+    raise_to(&shared->bound, key);
+}
+
+/* All but the last call leave their sweep to it, or to another thread. */
+void op_drop(struct client *client, struct shared_spine *shared, unsigned count)
+{
+    if (!shared->workload.forgets)
+        return;
+    uint64_t upper = shared_spine_upper(shared);
+    /* Whoever sees the drop sees this too, through the spine's version. */
+    atomic_fetch_add_explicit(&shared->drops_begun, 1, memory_order_relaxed);
+    while (count > 0 &&
+           UNLESS_CLOSED(shared, workload_drop(&shared->workload, shared->spine, count == 1), 0)) {
+        client->stats[STAT_DROP]++;
+        raise_to(&shared->upper_before_drop, upper);
+        count--;
+    }
+    raise_to(&shared->upper_after_drop, shared_spine_upper(shared));
+    /* Release: pairs with the acquire in check_forgotten(). */
+    atomic_fetch_add_explicit(&shared->drops_ended, 1, memory_order_release);
+}
+
+/* A snapshot lacks what was forgotten before it was taken, and has what came after every drop. */
+static void check_forgotten(struct shared_spine *shared)
+{
+    uint64_t bound = atomic_load_explicit(&shared->bound, memory_order_acquire);
+    struct dropped_rounds dropped = {
+        atomic_load_explicit(&shared->upper_before_drop, memory_order_acquire), UINT64_MAX};
+    uint64_t ended = atomic_load_explicit(&shared->drops_ended, memory_order_acquire);
+    keel_snapshot *snapshot = NULL;
+    MUST(keel_snapshot_take(&snapshot, shared->spine));
+    if (atomic_load_explicit(&shared->drops_begun, memory_order_relaxed) == ended)
+        dropped.most = atomic_load_explicit(&shared->upper_after_drop, memory_order_relaxed);
+    CHECK(workload_bound_of(&shared->workload, snapshot) >= bound, "a key bound moved down");
+    MUST(workload_check_drops(&shared->workload, snapshot, dropped));
+    keel_snapshot_release(snapshot);
+}
+
 void op_read(struct client *client, struct shared_spine *shared)
 {
     struct rng *rng = &client->rng;
@@ -150,6 +217,8 @@ void op_read(struct client *client, struct shared_spine *shared)
      * hide one that Keel lacks from ThreadSanitizer. */
     uint64_t least =
         rng_one_in(rng, 8) ? atomic_load_explicit(&shared->acknowledged, memory_order_acquire) : 0;
+    if (least != 0 && shared->workload.forgets)
+        check_forgotten(shared);
     keel_snapshot *snapshot = NULL;
     MUST(keel_snapshot_take(&snapshot, shared->spine));
     for (int pass = 0; pass < 2; pass++) {
@@ -162,8 +231,8 @@ void op_read(struct client *client, struct shared_spine *shared)
         else if (batches == 0 || rng_one_in(rng, 2))
             MUST(workload_check_lookup(&shared->workload, snapshot, rng));
         else
-            MUST(workload_check_batch(&shared->workload,
-                                      keel_snapshot_batch(snapshot, rng_below(rng, batches))));
+            MUST(workload_check_batch_of(&shared->workload, snapshot, rng_below(rng, batches)));
+        client->stats[STAT_UNSWEPT] += unswept_ranges(snapshot) != 0;
         client->stats[STAT_READ]++;
         MUST(keel_snapshot_refresh(&snapshot));
     }

@@ -14,6 +14,10 @@ struct shared_spine {
     uint64_t hold_offset;          /* Holds are placed this far past the upper frontier. */
     _Atomic uint64_t acknowledged; /* An upper frontier that some finished insert has reached. */
     _Atomic bool closing;
+    /* What has been forgotten, so that readers know how much they may and must lack. */
+    _Atomic uint64_t bound;
+    _Atomic uint64_t drops_begun, drops_ended;
+    _Atomic uint64_t upper_before_drop, upper_after_drop;
 };
 
 enum stat {
@@ -26,6 +30,9 @@ enum stat {
     STAT_VIEW,
     STAT_HOLD,
     STAT_SPINE,
+    STAT_BOUND,
+    STAT_DROP,
+    STAT_UNSWEPT,
     STATS
 };
 
@@ -61,6 +68,10 @@ keel_batch *op_walk(struct client *client, struct shared_spine *shared);
 
 /* Opens a hold, moves it, and sees that what it claims stays readable. */
 void op_hold(struct client *client, struct shared_spine *shared);
+
+/* Each does nothing unless the workload forgets. op_drop() makes `count` calls. */
+void op_raise_bound(struct client *client, struct shared_spine *shared);
+void op_drop(struct client *client, struct shared_spine *shared, unsigned count);
 
 /* Pays fuel, settles or compacts. */
 void op_work(struct client *client, struct shared_spine *shared);

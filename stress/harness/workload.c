@@ -1,5 +1,7 @@
 #include "stress/harness/workload.h"
 
+#include "tests/support/unswept.h"
+
 #include <endian.h>
 #include <string.h>
 
@@ -10,6 +12,11 @@ enum {
     MAX_PROBES = 1024,
     PROBE_SLOTS = 4 * MAX_PROBES
 };
+
+/* Where a workload forgets, the key bound passes only the keys that belong to one round. The
+ * droppable keys come next, and then all the others. */
+#define FIRST_DROPPABLE_KEY (UINT64_C(1) << 44)
+#define FIRST_LASTING_KEY (UINT64_C(1) << 45)
 
 struct update {
     uint64_t key, val, time;
@@ -50,10 +57,28 @@ static struct update round_row(const struct workload *workload, uint64_t round, 
     uint64_t bits = rng_mix(seed + index);
     if (workload->steady)
         return (struct update){bits, rng_mix(bits), round, 1};
-    uint64_t keys[] = {bits, (bits >> 16) % workload->rows, (bits >> 16) % (workload->rows / 4 + 1),
+    uint64_t lasting = workload->forgets ? FIRST_LASTING_KEY : 0;
+    uint64_t keys[] = {lasting | bits, lasting | (bits >> 16) % workload->rows,
+                       lasting | (bits >> 16) % (workload->rows / 4 + 1),
                        (round + 1) * workload->rows + index};
     return (struct update){keys[(seed >> 4) % LENGTH(keys)], bits % 4, round,
                            1 + (int64_t)(bits >> 63)};
+}
+
+static uint64_t droppable_rows(const struct workload *workload, uint64_t round)
+{
+    return workload->forgets ? round_rows(workload, round) / 4 : 0;
+}
+
+static struct update droppable_row(const struct workload *workload, uint64_t round, uint64_t index)
+{
+    uint64_t bits = rng_mix(round_seed(workload, round) - index);
+    return (struct update){FIRST_DROPPABLE_KEY + bits % workload->rows, round, round, 1};
+}
+
+static bool is_droppable(const struct workload *workload, uint64_t key)
+{
+    return workload->forgets && key >= FIRST_DROPPABLE_KEY && key < FIRST_LASTING_KEY;
 }
 
 /* As bytes, a key is its big-endian form and then a tail whose length depends on it. */
@@ -77,7 +102,45 @@ static uint64_t key_at(const struct workload *workload, keel_column keys, size_t
     return key;
 }
 
-/* Pushes every `stride`th row of `round` from `first` on, at `time` and multiplied by `sign`. */
+static keel_datum key_datum(const struct workload *workload, uint64_t buffer[2], uint64_t key)
+{
+    return workload->byte_keys ? key_bytes(buffer, key) : keel_u64(key);
+}
+
+uint64_t workload_bound_at(const struct workload *workload, uint64_t upper)
+{
+    uint64_t lag = workload->seed / 7 % (workload->window + 2);
+    uint64_t lead = (upper + 2) * workload->rows + round_seed(workload, upper) % workload->rows;
+    return minus_or_zero(lead, lag * workload->rows);
+}
+
+keel_status workload_raise_bound(const struct workload *workload, keel_spine *spine, uint64_t key,
+                                 bool sweeps)
+{
+    uint64_t buffer[2];
+    return (sweeps ? keel_spine_raise_key_bound
+                   : unswept_raise_key_bound)(spine, key_datum(workload, buffer, key));
+}
+
+keel_status workload_drop(const struct workload *workload, keel_spine *spine, bool sweeps)
+{
+    uint64_t buffers[2][2];
+    keel_datum from = key_datum(workload, buffers[0], FIRST_DROPPABLE_KEY);
+    keel_datum before = key_datum(workload, buffers[1], FIRST_LASTING_KEY);
+    keel_status status = sweeps ? KEEL_E_WOULD_BLOCK : unswept_drop_range(spine, &from, &before);
+    return status == KEEL_E_WOULD_BLOCK ? keel_spine_drop_range(spine, &from, &before) : status;
+}
+
+uint64_t workload_bound_of(const struct workload *workload, const keel_snapshot *snapshot)
+{
+    keel_datum bound = keel_snapshot_key_bound(snapshot);
+    return workload->byte_keys && bound.size != 0
+               ? key_at(workload, (keel_column){.bytes = &bound}, 0)
+               : bound.u64;
+}
+
+/* Pushes every `stride`th row of `round` from `first` on, at `time` and multiplied by `sign`.
+ * Droppable rows are only ever added. */
 static keel_status push_round(keel_batcher *batcher, const struct workload *workload,
                               uint64_t round, uint64_t first, uint64_t stride, uint64_t time,
                               int64_t sign)
@@ -86,10 +149,14 @@ static keel_status push_round(keel_batcher *batcher, const struct workload *work
     keel_datum strings[PUSH_ROWS];
     int64_t diffs[PUSH_ROWS];
     keel_status status = KEEL_OK;
-    for (uint64_t rows = round_rows(workload, round); first < rows && status == KEEL_OK;) {
+    uint64_t retractable = round_rows(workload, round);
+    uint64_t rows = retractable + (sign > 0 ? droppable_rows(workload, round) : 0);
+    while (first < rows && status == KEEL_OK) {
         keel_updates updates = {.vals.u64 = vals, .diffs.i64 = diffs, .time = keel_tick(time)};
         for (; first < rows && updates.count < PUSH_ROWS; first += stride) {
-            struct update row = round_row(workload, round, first);
+            struct update row = first < retractable
+                                    ? round_row(workload, round, first)
+                                    : droppable_row(workload, round, first - retractable);
             size_t i = updates.count++;
             keys[i] = row.key;
             strings[i] = key_bytes(buffers[i], row.key);
@@ -185,7 +252,30 @@ static size_t slot_of(const struct probes *probes, uint64_t key)
 struct selection {
     uint64_t lower, upper, since;
     const struct probes *probes;
+    uint64_t bound;
+    struct dropped_rounds dropped;
 };
+
+static bool has_key(struct selection selection, uint64_t key)
+{
+    return key >= selection.bound &&
+           (!selection.probes || selection.probes->slots[slot_of(selection.probes, key)]);
+}
+
+static uint64_t droppable_weight(const struct workload *workload, struct selection selection,
+                                 uint64_t first_round)
+{
+    uint64_t weight = 0;
+    for (uint64_t round = first_round > selection.lower ? first_round : selection.lower;
+         round < selection.upper; round++) {
+        for (uint64_t i = 0, rows = droppable_rows(workload, round); i < rows; i++) {
+            struct update row = droppable_row(workload, round, i);
+            row.time = round > selection.since ? round : selection.since;
+            weight += has_key(selection, row.key) ? weight_of(row) : 0;
+        }
+    }
+    return weight;
+}
 
 static uint64_t expected_weight(const struct workload *workload, struct selection selection)
 {
@@ -199,7 +289,7 @@ static uint64_t expected_weight(const struct workload *workload, struct selectio
             continue;
         for (uint64_t i = 0, rows = round_rows(workload, round); i < rows; i++) {
             struct update row = round_row(workload, round, i);
-            if (selection.probes && !selection.probes->slots[slot_of(selection.probes, row.key)])
+            if (!has_key(selection, row.key))
                 continue;
             row.time = round > selection.since ? round : selection.since;
             weight += added ? weight_of(row) : 0;
@@ -215,7 +305,20 @@ struct reading {
     struct update last;
     uint64_t rows;
     uint64_t weight;
+    uint64_t first_key;
+    uint64_t droppable_rows;
+    uint64_t first_droppable_round;
 };
+
+static void take_row(struct reading *reading, struct update row)
+{
+    if (reading->rows++ == 0)
+        reading->first_key = row.key;
+    reading->weight += weight_of(row);
+    if (is_droppable(reading->workload, row.key) &&
+        (reading->droppable_rows++ == 0 || row.val < reading->first_droppable_round))
+        reading->first_droppable_round = row.val;
+}
 
 static bool precedes(struct update left, struct update right)
 {
@@ -240,8 +343,7 @@ static void take_updates(void *context, size_t index, const keel_updates *update
         CHECK(row.diff != 0 && (reading->rows == 0 || precedes(reading->last, row)),
               "row %" PRIu64 " of a read is zero, repeated or out of order", reading->rows);
         reading->last = row;
-        reading->rows++;
-        reading->weight += weight_of(row);
+        take_row(reading, row);
     }
 }
 
@@ -259,17 +361,29 @@ static keel_status drain(struct reading *reading, keel_cursor *cursor, keel_stat
 static keel_status compare(const struct reading *reading, struct selection selection,
                            keel_status status)
 {
-    CHECK(status != KEEL_OK || reading->weight == expected_weight(reading->workload, selection),
+    if (status != KEEL_OK)
+        return status;
+    const struct workload *workload = reading->workload;
+    uint64_t first = reading->droppable_rows != 0 ? reading->first_droppable_round : UINT64_MAX;
+    CHECK(first >= selection.dropped.least,
+          "a read has rows of round %" PRIu64 ", which were dropped at %" PRIu64, first,
+          selection.dropped.least);
+    first = first < selection.dropped.most ? first : selection.dropped.most;
+    CHECK(reading->weight ==
+              expected_weight(workload, selection) + droppable_weight(workload, selection, first),
           "a %s of %" PRIu64 " rows is not the updates from %" PRIu64 " to %" PRIu64
           " since %" PRIu64,
           selection.probes ? "search" : "scan", reading->rows, selection.lower, selection.upper,
           selection.since);
-    return status;
+    return KEEL_OK;
 }
 
-static struct selection selection_of(const keel_snapshot *snapshot, const keel_query *query)
+static struct selection selection_of(const struct workload *workload, const keel_snapshot *snapshot,
+                                     const keel_query *query)
 {
-    struct selection selection = {0, upper_of(snapshot), since_of(snapshot), NULL};
+    struct selection selection = {0, upper_of(snapshot), since_of(snapshot),
+                                  .bound = workload_bound_of(workload, snapshot),
+                                  .dropped.most = UINT64_MAX};
     if (query && query->through.count != 0)
         selection.upper = query->through.first.at[0];
     if (query && query->as_of) {
@@ -279,13 +393,27 @@ static struct selection selection_of(const keel_snapshot *snapshot, const keel_q
     return selection;
 }
 
-keel_status workload_check(const struct workload *workload, keel_snapshot *snapshot,
-                           const keel_query *query)
+static keel_status scan(const struct workload *workload, keel_snapshot *snapshot,
+                        const keel_query *query, struct selection selection)
 {
     struct reading reading = {.workload = workload};
     keel_cursor *cursor = NULL;
     keel_status status = keel_cursor_open(&cursor, snapshot, query);
-    return compare(&reading, selection_of(snapshot, query), drain(&reading, cursor, status));
+    return compare(&reading, selection, drain(&reading, cursor, status));
+}
+
+keel_status workload_check(const struct workload *workload, keel_snapshot *snapshot,
+                           const keel_query *query)
+{
+    return scan(workload, snapshot, query, selection_of(workload, snapshot, query));
+}
+
+keel_status workload_check_drops(const struct workload *workload, keel_snapshot *snapshot,
+                                 struct dropped_rounds dropped)
+{
+    struct selection selection = selection_of(workload, snapshot, NULL);
+    selection.dropped = dropped;
+    return scan(workload, snapshot, NULL, selection);
 }
 
 /* Adds the keys of up to `count` rows of recent rounds, some of which have been retracted. */
@@ -296,7 +424,9 @@ static void draw_probes(struct probes *probes, const struct workload *workload, 
     memset(probes->slots, 0, sizeof probes->slots);
     while (count-- > 0) {
         uint64_t round = minus_or_zero(upper, rng_below(rng, 2 * workload->window));
-        uint64_t key = round_row(workload, round, rng_below(rng, workload->rows)).key;
+        bool droppable = workload->forgets && rng_one_in(rng, 4);
+        uint64_t index = rng_below(rng, workload->rows);
+        uint64_t key = (droppable ? droppable_row : round_row)(workload, round, index).key;
         size_t slot = slot_of(probes, key);
         if (probes->slots[slot] != 0)
             continue;
@@ -329,7 +459,7 @@ keel_status workload_check_lookup(const struct workload *workload, keel_snapshot
 {
     struct probes probes = {0};
     draw_probes(&probes, workload, upper_of(snapshot), 1, rng);
-    struct selection selection = selection_of(snapshot, NULL);
+    struct selection selection = selection_of(workload, snapshot, NULL);
     selection.probes = &probes;
     struct reading reading = {.workload = workload};
     keel_datum key = workload->byte_keys ? probes.strings[0] : keel_u64(probes.keys[0]);
@@ -366,8 +496,7 @@ static void take_matches(struct reading *reading, const keel_matches *matches, c
     for (size_t i = 0; i < matches->updates.count; i++) {
         struct update row = update_at(reading->workload, &matches->updates, i);
         CHECK(row.key == keys[matches->probe[i]], "a match names the wrong probe");
-        reading->rows++;
-        reading->weight += weight_of(row);
+        take_row(reading, row);
     }
 }
 
@@ -389,7 +518,7 @@ keel_status workload_check_join(const struct workload *workload, keel_spine *spi
            (status = keel_join_step(&matches, join, rng_below(rng, 100))) == KEEL_OK)
         take_matches(&reading, &matches, of_batch ? matches.probes.vals.u64 : probes.keys);
     keel_join_close(join);
-    struct selection selection = selection_of(snapshot, NULL);
+    struct selection selection = selection_of(workload, snapshot, NULL);
     selection.probes = &probes;
     return compare(&reading, selection, status);
 }
@@ -402,15 +531,31 @@ static keel_status read_batch(struct reading *reading, keel_batch_info *info, ke
     return drain(reading, cursor, status);
 }
 
-keel_status workload_check_batch(const struct workload *workload, keel_batch *batch)
+/* A batch stores forgotten rows until it is merged, so its own bound may be less than `bound`. */
+static keel_status check_batch(const struct workload *workload, keel_batch *batch, uint64_t bound,
+                               struct dropped_rounds dropped)
 {
-    struct reading reading = {.workload = workload};
+    struct reading reading = {.workload = workload, .first_key = UINT64_MAX};
     keel_batch_info info = {KEEL_BATCH_INFO_INIT};
     keel_status status = read_batch(&reading, &info, batch);
     keel_description of = info.description;
     struct selection selection = {of.lower.first.at[0], of.upper.first.at[0], of.since.first.at[0],
-                                  NULL};
+                                  .bound = reading.first_key < bound ? reading.first_key : bound,
+                                  .dropped = dropped};
     return compare(&reading, selection, status);
+}
+
+keel_status workload_check_batch(const struct workload *workload, keel_batch *batch)
+{
+    return check_batch(workload, batch, 0, (struct dropped_rounds){0, 0});
+}
+
+keel_status workload_check_batch_of(const struct workload *workload, keel_snapshot *snapshot,
+                                    size_t index)
+{
+    return check_batch(workload, keel_snapshot_batch(snapshot, index),
+                       workload_bound_of(workload, snapshot),
+                       (struct dropped_rounds){0, UINT64_MAX});
 }
 
 keel_status workload_check_view(const struct workload *workload, keel_batch *view)

@@ -114,10 +114,12 @@ static void run_episode(struct rng *rng)
 }
 
 /* A spine that is joined each round has hash tables and grouped keys, and if its rounds have few
- * `rows`, batches of a single block. Its samples stay out of the table. */
-static void run_live_episode(struct rng *rng, uint64_t rows)
+ * `rows`, batches of a single block. One that `forgets` has tombstones too. Their samples stay out
+ * of the table. */
+static void run_live_episode(struct rng *rng, uint64_t rows, bool forgets)
 {
     struct workload workload = workload_draw(rng, LIVE_ROUNDS / 3, rows);
+    workload.forgets = forgets;
     keel_spine_options settings = workload_options(&workload, NULL);
     keel_runtime *runtime = NULL;
     keel_spine *spine = NULL;
@@ -132,11 +134,17 @@ static void run_live_episode(struct rng *rng, uint64_t rows)
         MUST(workload_batcher(&batcher, &workload, spine, round));
         MUST(keel_spine_commit(spine, batcher, upper, hold, keel_at(round), upper));
         keel_batcher_close(batcher);
+        if (forgets && rng_one_in(rng, 2))
+            MUST(workload_raise_bound(&workload, spine, workload_bound_at(&workload, round),
+                                      rng_one_in(rng, 2)));
+        if (forgets && rng_one_in(rng, 4))
+            MUST(workload_drop(&workload, spine, rng_one_in(rng, 2)));
         MUST(keel_snapshot_take(&snapshot, spine));
         MUST(workload_check_join(&workload, spine, snapshot, rng));
         keel_snapshot_release(snapshot);
         check_full_count(runtime, spine);
         tally("exact samples of spines that are joined", 1);
+        tally("  and that forget", forgets);
     }
     keel_hold_close(hold);
     keel_spine_close(spine);
@@ -215,8 +223,10 @@ void suite_accounting(void)
     counter_install();
     for (struct rng rng; episode_begin(&rng, false);) {
         run_episode(&rng);
-        run_live_episode(&rng, 12);
-        run_live_episode(&rng, 2000);
+        for (int forgets = 0; forgets < 2; forgets++) {
+            run_live_episode(&rng, 12, forgets);
+            run_live_episode(&rng, 2000, forgets);
+        }
     }
     CHECK(tally_of("taken during a merge") != 0, "no sample was taken during a merge");
     print_table();

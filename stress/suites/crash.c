@@ -185,4 +185,5 @@ void suite_crash(void)
         cut_power(plan, &rng);
         kill_for_real(plan, &rng);
     }
+    tally_paths();
 }

@@ -1,15 +1,16 @@
 /* Stops one thread (the host's, a worker or the maintenance thread), and requires progress of all
  * the others.
  *
- * While it is stopped, each other host thread must win inserts, read, join, move holds, and compact
- * the spine, which finishes any merge that the stopped one had a part in. They do so for two
- * phases, each of which turns the whole index over twice, and the second may not leave more bytes
- * behind than the first.
+ * While it is stopped, each other host thread must win inserts, read, join, move holds, forget, and
+ * compact the spine, which finishes any merge that the stopped one had a part in. They do so for
+ * two phases, each of which turns the whole index over twice, and the second may not leave more
+ * bytes behind than the first.
  *
  * A thread that makes no progress is excused only on evidence: its stack and the stopped thread's
  * must both be inside the allocator, which is allowed to block. */
 #include "stress/harness/operations.h"
 #include "stress/harness/thread_stop.h"
+#include "tests/support/unswept.h"
 
 enum {
     DEFAULT_THREADS = 3,
@@ -60,6 +61,8 @@ static void cycle(struct writer *writer)
     op_join(client, &episode.shared);
     keel_batch_release(op_walk(client, &episode.shared));
     op_hold(client, &episode.shared);
+    op_raise_bound(client, &episode.shared);
+    op_drop(client, &episode.shared, rng_one_in(&client->rng, 16) ? UNSWEPT_MAX_RANGES + 2 : 1);
     op_measure(&episode.shared);
     MUST(keel_spine_wait(episode.shared.spine, keel_tick(0), 0));
     atomic_fetch_add_explicit(&writer->cycles, 1, memory_order_relaxed);
@@ -157,8 +160,23 @@ static void stop_at_instant(struct rng *rng)
     tally("    of a join", stack_trace_has(stopped, "keel_join_"));
     tally("    keel_spine_commit()", stack_trace_has(stopped, "keel_spine_commit"));
     tally("    keel_cursor_find_key()", stack_trace_has(stopped, "keel_cursor_find_key"));
+    tally("    of a call that forgets", stack_trace_has(stopped, "keel_spine_raise_key_bound") ||
+                                            stack_trace_has(stopped, "keel_spine_drop_range"));
     tally("  inside the allocator", in_allocator(stopped));
     check_others(stopped);
+}
+
+/* Many calls pass these points, so it lets threads go until it has one that is inside `call`. */
+static void stop_in_call(const char *call)
+{
+    static const enum pause_point points[] = {PAUSE_VERSION_LOADED, PAUSE_VERSION_SWAPPED};
+    for (size_t i = 0; i < LENGTH(points); i++) {
+        const struct stack_trace *stopped = NULL;
+        while (!stack_trace_has(stopped = stop_at_point(points[i]), call))
+            stop_end();
+        tally("stops inside a call that forgets", 1);
+        check_others(stopped);
+    }
 }
 
 /* With a store, outputs go to files, and so do the stops. */
@@ -176,8 +194,9 @@ static keel_runtime *open_episode(struct rng *rng, unsigned workers)
     }
     keel_runtime *runtime = NULL;
     MUST(keel_runtime_open(&runtime, &settings));
-    shared_spine_open(&episode.shared, runtime, workload_draw(rng, WINDOW, real_sizes ? 3000 : 100),
-                      NULL, 6);
+    struct workload workload = workload_draw(rng, WINDOW, real_sizes ? 3000 : 100);
+    workload.forgets = episode_seed() % 2 == 1;
+    shared_spine_open(&episode.shared, runtime, workload, NULL, 6);
     episode.shared.hold_offset = HOLD_OFFSET;
     episode.count = options.threads ? options.threads : DEFAULT_THREADS;
     episode.phase = PHASE_FREE_RUNNING;
@@ -202,6 +221,10 @@ static void run_episode(struct rng *rng)
         tally("stops at pause points", 1);
         check_others(stop_at_point((enum pause_point)point));
     }
+    if (episode.shared.workload.forgets) {
+        stop_in_call("keel_spine_raise_key_bound");
+        stop_in_call("keel_spine_drop_range");
+    }
     tally("stops of the maintenance thread", 1);
     check_others(stop_maintenance());
     for (int i = 0; i < RANDOM_STOPS && (i < RANDOM_STOPS / 4 || !time_is_up()); i++) {
@@ -223,4 +246,5 @@ void suite_freeze(void)
     thread_stop_install();
     for (struct rng rng; episode_begin(&rng, false);)
         run_episode(&rng);
+    tally_paths();
 }

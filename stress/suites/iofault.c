@@ -167,4 +167,5 @@ void suite_iofault(void)
         }
         io_log_free(&start);
     }
+    tally_paths();
 }

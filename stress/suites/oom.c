@@ -59,4 +59,5 @@ void suite_oom(void)
         sweep((struct lifecycle_plan){.seed = rng_next(&rng),
                                       .rounds = 5,
                                       .store = episode_seed() % 2 ? store_fresh() : NULL});
+    tally_paths();
 }

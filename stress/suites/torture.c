@@ -3,9 +3,11 @@
  * An episode ends in one of two ways: the runtime is closed under the threads, or they stop and the
  * workers alone must finish each further merge, and each further insert must wake a waiter. */
 #include "runtime/runtime.h"
+#include "runtime/store/files/seam.h"
 #include "stress/harness/operations.h"
 #include "stress/harness/thread_stop.h"
 #include "tests/support/counter.h"
+#include "tests/support/unswept.h"
 
 enum {
     DEFAULT_THREADS = 16,
@@ -105,10 +107,18 @@ static void wait_for_round(struct shared_spine *shared)
     CHECK(status != KEEL_E_TIMEOUT || now_ns() - began >= MILLISECOND, "a wait timed out early");
 }
 
+static void forget(struct client *client, struct shared_spine *shared)
+{
+    if (rng_one_in(&client->rng, 2))
+        op_raise_bound(client, shared);
+    else
+        op_drop(client, shared, rng_one_in(&client->rng, 32) ? UNSWEPT_MAX_RANGES + 2 : 1);
+}
+
 static void run_operation(struct client *client, bool runtime_is_open)
 {
     struct shared_spine *shared = &episode.spines[rng_below(&client->rng, SPINES)];
-    uint64_t choice = rng_below(&client->rng, episode.joins ? 23 : 20);
+    uint64_t choice = rng_below(&client->rng, episode.joins ? 24 : 21);
     if (choice < 7)
         op_insert(client, shared);
     else if (choice < 10)
@@ -123,7 +133,9 @@ static void run_operation(struct client *client, bool runtime_is_open)
         op_measure(shared);
     else if (choice == 18)
         wait_for_round(shared);
-    else if (choice >= 20)
+    else if (choice == 20)
+        forget(client, shared);
+    else if (choice > 20)
         op_join(client, shared);
     else if (runtime_is_open)
         use_runtime(client, shared);
@@ -190,6 +202,7 @@ static void open_episode(struct rng *rng, unsigned workers, bool real_sizes)
     units_shrink(real_sizes ? NULL : rng);
     keel_runtime_options runtime = {KEEL_RUNTIME_DEFAULTS, .workers = workers,
                                     .scalar_kernels = rng_one_in(rng, 4)};
+    io_seam.packed_bytes = rng_one_in(rng, 3) ? 0 : 1;
     episode.joins = !rng_one_in(rng, 4);
     episode.has_store = rng_one_in(rng, 3);
     if (episode.has_store) {
@@ -201,6 +214,7 @@ static void open_episode(struct rng *rng, unsigned workers, bool real_sizes)
     for (size_t i = 0; i < SPINES; i++) {
         uint64_t window = rng_between(rng, 2, 24);
         struct workload workload = workload_draw(rng, window, real_sizes && i == 0 ? 4000 : 60);
+        workload.forgets = rng_one_in(rng, 2);
         shared_spine_open(&episode.spines[i], episode.runtime, workload,
                           i == 0 ? "first" : "second", rng_between(rng, 4, 24));
     }
@@ -275,4 +289,5 @@ void suite_torture(void)
         counter_remove();
     }
     tally("publications", episode.publications);
+    tally_paths();
 }
