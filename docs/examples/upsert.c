@@ -2,8 +2,8 @@
  *
  * The spine has keys and no values. A diff is a write: a tag, then the bytes to put. Composing two
  * writes keeps the newer, so a writer never reads the old row, and merges drop what is overwritten.
- * No write is zero: a delete must go on hiding the puts in older batches, so it stays as a
- * one-byte tombstone. */
+ * No write is zero: a delete must go on hiding the puts in older batches, so it stays as a marker
+ * until a merge finds nothing beneath it. */
 #include <keel/keel.h>
 
 #include <inttypes.h>
@@ -31,9 +31,15 @@ static bool never_zero(void *context, keel_datum diff)
     return false;
 }
 
+static bool is_delete(void *context, keel_datum diff)
+{
+    (void)context;
+    return *(const char *)diff.data == *DELETE;
+}
+
 static const keel_diff_type last_write = {KEEL_DIFF_TYPE_DEFAULTS, .name = "last write",
-                                          .exact = true, .compose = keep_newer,
-                                          .is_zero = never_zero};
+                                          .exact = true,           .compose = keep_newer,
+                                          .is_zero = never_zero,   .is_delete = is_delete};
 
 static void write_key(keel_batcher *batcher, uint64_t time, const char *key, const char *write)
 {
@@ -105,7 +111,7 @@ int main(void)
         print_table(spine, time);
     print_size(spine);
 
-    /* Give up the times before 2, and one write is left for each key. */
+    /* Give up the times before 2, and one write is left for each key that is there. */
     check(keel_hold_advance(hold, keel_at(2), keel_at(3)));
     check(keel_spine_compact(spine));
     print_table(spine, 2);
