@@ -1,8 +1,8 @@
 #include "runtime/sched/rate_limit.h"
 
+/* Time not used counts for this long, so oversleeping costs nothing. */
 enum {
-    BURST_NS =
-        10 * 1000 * 1000 /* Time not used counts for this long, so oversleeping costs nothing. */
+    BURST_NS = 10 * 1000 * 1000
 };
 
 void rate_limit_set(struct rate_limit *limit, uint64_t bytes_per_second)

@@ -19,6 +19,7 @@ struct merge_budget {
     uint32_t crossed_rows;     /* See traffic.h; as it was when the list last changed. */
     uint32_t crossing_price;   /* The rows that must be crossed before it is worth a look. */
     uint8_t dead_percent;      /* In the last sample. */
+    uint8_t chunk_bits;        /* No chunk there had two to this power of bytes. */
 };
 
 /* For a batch that joins the backlog. */

@@ -2,6 +2,8 @@
 
 #include "spine/state/survey.h"
 
+#include <math.h>
+
 /* How much must change before the oldest runs are looked at again: a part of the spine, and at
  * least some bytes. */
 enum {
@@ -28,12 +30,10 @@ static bool reached(const struct view *view, const keel_batch *batch)
 struct prospect {
     size_t runs;
     uint64_t bytes;
-    uint64_t
-        newer_bytes; /* In runs after the oldest, as far as the logical frontier has reached. */
+    uint64_t newer_bytes;     /* In later runs that the logical frontier has reached. */
     uint64_t retracted_bytes; /* The retractions among those, and as much again. */
-    uint64_t
-        loose_bytes;  /* Old versions and delete markers that the logical frontier has passed. */
-    bool has_history; /* Such rows that it has reached since they were merged. */
+    uint64_t loose_bytes;     /* Old versions and delete markers that it has passed. */
+    bool has_history;         /* Such rows that it has reached since they were merged. */
     const struct part *oldest;
 };
 
@@ -149,15 +149,27 @@ static bool is_worth_a_guess(const struct view *view, const struct prospect *pro
                (SEAM_MUTANT(MUTANT_FREE_GUESSES) ? INT64_MAX : view->version->budget.credit);
 }
 
+/* The most that may have died since the last sample. A short diff of the host's may replace one
+ * that fills a chunk. Each is counted in `unsampled_bytes` as at least the mean. */
+static double unsampled_deaths(const struct version *version)
+{
+    const struct merge_budget *budget = &version->budget;
+    const struct list_totals *totals = &version->list->totals;
+    const keel_diff_type *diff = version->list->shape->stated.diff;
+    double bytes = (double)budget->unsampled_bytes;
+    if (!diff || diff->size != 0 || totals->rows == 0)
+        return bytes;
+    return ldexp(bytes * (double)totals->rows / (double)totals->raw_bytes, budget->chunk_bits);
+}
+
 struct pick reclaim_idle(const struct view *view)
 {
     struct prospect prospect = prospect_of(view);
     if (prospect.oldest ? is_worth_a_guess(view, &prospect) : prospect.runs > 1)
         return view_pick(view, 0, prospect.runs, CHARGE_GUESS);
-    const struct merge_budget *budget = &view->version->budget;
-    bool changed =
-        budget->idle_rank <= view->version->holds->since_rank ||
-        budget->unsampled_bytes >= max_u64(prospect.bytes / IDLE_SAMPLE_RATIO, MIN_CHURN_BYTES);
+    bool changed = view->version->budget.idle_rank <= view->version->holds->since_rank ||
+                   unsampled_deaths(view->version) >=
+                       (double)max_u64(prospect.bytes / IDLE_SAMPLE_RATIO, MIN_CHURN_BYTES);
     return changed && is_worth_a_survey(&prospect) && prospect.bytes >= MIN_CHURN_BYTES
                ? survey_of(view, &prospect, SURVEY_RANGES | SURVEY_SAMPLE | SURVEY_IDLE)
                : NO_PICK;

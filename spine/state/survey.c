@@ -19,8 +19,7 @@ struct surveyor {
     const struct run *runs[MAX_INPUTS];
     const struct part *oldest;
     uint64_t raw_bytes;
-    uint64_t
-        overhead_bytes; /* What any merge of them costs, for the chunks that it leaves alone. */
+    uint64_t overhead_bytes; /* What any merge costs, for the chunks that it leaves alone. */
 };
 
 static const struct chunk_summary *summary_of(const struct run *run, uint32_t chunk)
@@ -271,6 +270,7 @@ static keel_status count_dead(unsigned *dead, const struct surveyor *surveyor, u
 {
     uint64_t stride = max_u64(surveyor->raw_bytes / samples, 1);
     uint64_t passed = 0;
+    uint64_t largest = 1;
     unsigned taken = 0;
     for (size_t i = 0; i < surveyor->count; i++) {
         for (uint32_t chunk = 0; chunk < surveyor->runs[i]->count; chunk++) {
@@ -287,8 +287,10 @@ static keel_status count_dead(unsigned *dead, const struct surveyor *surveyor, u
                 *dead += found;
             }
             passed += bytes;
+            largest = max_u64(largest, bytes);
         }
     }
+    surveyor->survey->budget.chunk_bits = (uint8_t)bit_width(largest);
     return KEEL_OK;
 }
 
@@ -353,6 +355,7 @@ void survey_note(struct merge_budget *budget, const struct survey *survey)
     if (survey->done & SURVEY_SAMPLE) {
         budget->unsampled_bytes -= min_u64(budget->unsampled_bytes, seen->unsampled_bytes);
         budget->dead_percent = seen->dead_percent;
+        budget->chunk_bits = seen->chunk_bits;
         budget->idle_rank = 0;
     }
     if (survey->done & SURVEY_IDLE)

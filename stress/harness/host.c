@@ -31,7 +31,7 @@ static bool is_marker(void *context, keel_datum diff)
 }
 
 void host_open(struct host *host, const keel_runtime_options *runtime, uint64_t seed,
-               size_t updates)
+               size_t updates, enum host_kind kind)
 {
     static const keel_diff_type last_write = {KEEL_DIFF_TYPE_DEFAULTS, .name = "last write",
                                               .compose = keep_newer, .is_zero = never_zero,
@@ -41,8 +41,15 @@ void host_open(struct host *host, const keel_runtime_options *runtime, uint64_t 
     host->order = (enum key_order)rng_below(rng, KEY_ORDERS);
     host->sizes =
         rng_one_in(rng, 3) ? VALUES_INTEGERS : (enum value_sizes)rng_below(rng, VALUE_SIZES);
-    host->upserts = rng_one_in(rng, 4);
+    host->upserts = kind == HOST_UPSERTS || (kind == HOST_ANY && rng_one_in(rng, 4));
     host->writers = rng_one_in(rng, 6) ? (unsigned)rng_between(rng, 2, LENGTH(host->batchers)) : 1;
+    if (kind == HOST_COUNTS)
+        host->order = KEYS_SCATTERED;
+    if (kind == HOST_QUEUE) {
+        host->order = KEYS_RISING;
+        host->sizes = VALUES_INTEGERS;
+        host->writers = 1;
+    }
     host->rows = heap_zeroed(updates, sizeof *host->rows);
     host->updates = heap_zeroed(updates + 1, sizeof *host->updates);
     host->times = heap_zeroed(HOST_MAX_ROUNDS + LONGEST_LIFE + 1, sizeof *host->times);

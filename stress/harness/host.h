@@ -89,9 +89,16 @@ enum {
     HOST_MAX_ROUNDS = 4096
 };
 
+enum host_kind {
+    HOST_ANY,
+    HOST_COUNTS, /* Built-in diffs, and scattered keys. */
+    HOST_QUEUE,  /* Built-in diffs, rising keys, integer values and one writer. */
+    HOST_UPSERTS,
+};
+
 /* It may push up to `updates`. */
 void host_open(struct host *host, const keel_runtime_options *runtime, uint64_t seed,
-               size_t updates);
+               size_t updates, enum host_kind kind);
 void host_close(struct host *host);
 
 /* Pushes up to two updates for each of `rows`. */

@@ -50,6 +50,23 @@ struct period {
     uint64_t bytes_to_files;
 };
 
+/* A large spine and then a long trickle, which is where a cost that runs away shows. Chance alone
+ * would seldom keep one up for long enough, so every other episode begins with one of these. */
+static const struct opening {
+    enum host_kind host;
+    enum habit load;
+    enum habit trickle;
+    uint32_t rows;       /* In a round of the trickle, at most. */
+    uint32_t chunk_rows; /* Small chunks move by reference, which hides needless merges. */
+    bool pauses;
+} openings[] = {
+    {HOST_COUNTS, HABIT_GROW, HABIT_ORPHAN, 16, 1024, true},
+    {HOST_QUEUE, HABIT_GROW, HABIT_SLIDE, 40, 8, false},
+    {HOST_COUNTS, HABIT_ORPHAN, HABIT_GROW, 16, 1024, false},
+    {HOST_UPSERTS, HABIT_GROW, HABIT_DRAIN, 4, 256, true},
+    {HOST_ANY, HABIT_GROW, HABIT_CHURN, 40, 256, true},
+};
+
 struct episode {
     struct host host;
     struct units units;
@@ -353,10 +370,37 @@ static uint64_t draw_odds(struct rng *rng)
     return rng_one_in(rng, 2) ? UINT32_MAX : UINT64_C(1) << rng_below(rng, 6);
 }
 
-static void run_phase(struct episode *episode, bool first, uint64_t lag_odds)
+/* For `rounds`, or until it has pushed `updates`. */
+static void run_phase(struct episode *episode, const struct phase *phase, uint64_t rounds,
+                      size_t updates)
 {
     struct host *host = &episode->host;
-    struct rng *rng = &host->rng;
+    size_t end = host->update_count + updates;
+    episode->phase = period_from_now(episode);
+    for (; rounds > 0 && host->now < HOST_MAX_ROUNDS && host->update_count < end; rounds--)
+        run_round(episode, phase);
+    keel_spine_stats stats = stats_of(episode);
+    check_seek(episode, &stats, 0);
+    check_seek(episode, &stats, host_key(host, host->removed));
+    tally("phases", 1);
+}
+
+static void run_opening(struct episode *episode, const struct opening *opening)
+{
+    size_t budget = episode->units.updates;
+    struct phase phase = {opening->load, (uint32_t)budget / 64, .pause_odds = UINT32_MAX,
+                          .seek_odds = UINT32_MAX};
+    run_phase(episode, &phase, HOST_MAX_ROUNDS, budget / 2);
+    phase.habit = opening->trickle;
+    phase.rows = (uint32_t)rng_between(&episode->host.rng, opening->rows / 4, opening->rows);
+    phase.pause_odds = opening->pauses ? 1 : UINT32_MAX;
+    run_phase(episode, &phase, 400, budget / 4);
+}
+
+static void run_random_phase(struct episode *episode, uint64_t lag_odds)
+{
+    struct rng *rng = &episode->host.rng;
+    bool first = episode->host.now == 0;
     size_t budget = episode->units.updates;
     struct phase phase = {
         .habit = episode->habits[first ? 0 : rng_below(rng, LENGTH(episode->habits))],
@@ -369,21 +413,15 @@ static void run_phase(struct episode *episode, bool first, uint64_t lag_odds)
     };
     phase.reads =
         rng_one_in(rng, 4) && phase.rows < 500 ? (uint32_t)rng_below(rng, 4 * phase.rows) : 0;
-    size_t end = host->update_count + rng_between(rng, budget / 16, budget / (first ? 2 : 4));
-    episode->phase = period_from_now(episode);
-    for (uint64_t rounds = rng_between(rng, 1, 800);
-         rounds > 0 && host->now < HOST_MAX_ROUNDS && host->update_count < end; rounds--)
-        run_round(episode, &phase);
-    keel_spine_stats stats = stats_of(episode);
-    check_seek(episode, &stats, 0);
-    check_seek(episode, &stats, host_key(host, host->removed));
-    tally("phases", 1);
+    size_t updates = rng_between(rng, budget / 16, budget / (first ? 2 : 4));
+    run_phase(episode, &phase, rng_between(rng, 1, 800), updates);
 }
 
-static struct units draw_units(struct rng *rng)
+static struct units draw_units(struct rng *rng, const struct opening *opening)
 {
     struct units real = {16384, 131072, 4096, 256 * KIB, 512 * KIB, 16384 * KIB, 1000000};
-    struct units small = {rng_between(rng, 6, 16),
+    struct units small = {opening ? opening->chunk_rows
+                                  : rng_between(rng, 6, 16) << rng_below(rng, 2) * 4,
                           rng_between(rng, 256, 1024),
                           64,
                           8 * KIB,
@@ -405,7 +443,9 @@ static void run_episode(struct rng *rng)
 {
     struct episode *episode = heap_zeroed(1, sizeof *episode);
     struct host *host = &episode->host;
-    episode->units = draw_units(rng);
+    const struct opening *opening =
+        episode_seed() % 2 ? &openings[episode_seed() / 2 % LENGTH(openings)] : NULL;
+    episode->units = draw_units(rng, opening);
     episode->store = rng_one_in(rng, 4) ? store_fresh() : NULL;
     bytes_to_files = 0;
     keel_runtime_options runtime = {KEEL_RUNTIME_DEFAULTS, .store = episode->store};
@@ -413,14 +453,16 @@ static void run_episode(struct rng *rng)
         runtime.allowance = (keel_byte_limit)KEEL_BYTE_LIMIT(256 * KIB);
         runtime.output_ceiling = (keel_byte_limit)KEEL_BYTE_LIMIT(16 * KIB);
     }
-    host_open(host, &runtime, rng_next(rng), 2 * episode->units.updates);
+    host_open(host, &runtime, rng_next(rng), 2 * episode->units.updates,
+              opening ? opening->host : HOST_ANY);
     for (size_t i = 0; i < LENGTH(episode->habits); i++)
         episode->habits[i] =
             i == 0 && rng_one_in(rng, 2) ? HABIT_GROW : (enum habit)rng_below(rng, HABITS);
     uint64_t lag_odds = rng_one_in(rng, 2) ? 3 : 1000;
-    for (bool first = true;
-         host->now < HOST_MAX_ROUNDS && host->update_count < episode->units.updates; first = false)
-        run_phase(episode, first, lag_odds);
+    if (opening)
+        run_opening(episode, opening);
+    while (host->now < HOST_MAX_ROUNDS && host->update_count < episode->units.updates)
+        run_random_phase(episode, lag_odds);
     host_move_hold(host, host->now, host->now);
     pause_input(episode);
     keel_spine_stats stats = stats_of(episode);

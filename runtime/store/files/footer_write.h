@@ -8,8 +8,7 @@
 /* Where a batch's chunks lie, in the order of its runs. */
 struct chunk_places {
     struct extent *extents;
-    uint64_t
-        *links; /* For each chunk, 0 for the footer's own file, or else 1 + a place in `files`. */
+    uint64_t *links; /* For each chunk, 0 for the footer's file, or 1 + a place in `files`. */
     uint64_t *files; /* The identities of the other files. With none, neither of these is read. */
     size_t file_count;
 };
