@@ -29,6 +29,9 @@ keel_status keel_spine_open(keel_spine **spine, keel_runtime *runtime,
         if (status != KEEL_OK && runtime_has_store(runtime))
             store_disown(&runtime->store, opened);
     }
+    /* A recovered spine may owe a sweep. */
+    if (status == KEEL_OK && spine_has_work(opened, (struct effort){0}))
+        scheduler_mark_ready(opened);
     if (status == KEEL_OK)
         *spine = opened;
     else

@@ -98,12 +98,14 @@ static const keel_batch *rank_since(keel_batch *const *batches, size_t count)
 }
 
 keel_status spine_restore(keel_spine *spine, keel_batch *const *batches, size_t count,
-                          struct tombstones *tombstones)
+                          struct tombstones *tombstones, uint64_t forgets)
 {
     const keel_batch *greatest = rank_since(batches, count);
     keel_snapshot *list = list_new(&spine->account, &spine->shape, &spine->traffic);
-    if (list)
+    if (list) {
         list->tombstones = tombstones_retain(tombstones);
+        list->forgets = tombstones ? tombstones->serial : forgets;
+    }
     for (size_t i = 0; list && i < count; i++) {
         batch_settle(batches[i]);
         keel_snapshot *longer = list_splice(list, i, 0, batches[i]);

@@ -24,7 +24,7 @@ keel_status spine_new(keel_spine **spine, size_t size, struct arena *arena,
  * from time zero. Its logical frontier becomes their greatest `since`. Takes its own references.
  * `tombstones` may be NULL. */
 keel_status spine_restore(keel_spine *spine, keel_batch *const *batches, size_t count,
-                          struct tombstones *tombstones);
+                          struct tombstones *tombstones, uint64_t forgets);
 
 /* Drops every batch, merger and claim, and lets go of the struct. No thread may be merging. Unless
  * `opened`, the host's diff type is not released. */

@@ -36,7 +36,7 @@ static keel_status edit_forget(struct draft *draft, void *context)
         added.upper = list_upper(draft->list);
     }
     spine->owner->note_activity(spine->owner, spine, false);
-    added.serial = max_u64(old ? old->serial : 0, draft->sweep.serial) + 1;
+    added.serial = draft->list->forgets + 1;
     draft->sweep.wanted |= request->sweeps;
     struct tombstones *tombstones = NULL;
     TRY(tombstones_with(&tombstones, &spine->account, &spine->shape, old, &added));
@@ -157,7 +157,7 @@ static keel_status edit_turn(struct draft *draft, void *context)
         *sweep = (struct sweep){old ? old->serial : sweep->serial, .running = old != NULL};
         return KEEL_OK;
     }
-    *sweep = (struct sweep){sweep->serial, .wanted = sweep->wanted};
+    *sweep = (struct sweep){sweep->serial, .wanted = sweep->wanted, .fed = sweep->fed};
     if (tombstones_dropped_ranges(old) == 0)
         return KEEL_OK;
     struct tombstones *left = NULL;

@@ -40,7 +40,8 @@ static keel_status check_kind(keel_kind kind, size_t size, const char *what)
 static keel_status import_diff_type(keel_diff_type *type, const keel_shape *stated)
 {
     TRY(struct_import(type, sizeof *type, stated->diff, "keel_diff_type"));
-    type->struct_size = sizeof *type;
+    /* The host may copy what keel_spine_shape() lends, into a struct of its own size. */
+    type->struct_size = min_size(type->struct_size, sizeof *type);
     TRY(name_check(type->name, "diff type"));
     if (!type->compose || !type->is_zero)
         return FAIL(KEEL_E_ARGUMENT, "a diff type needs both `compose` and `is_zero`");

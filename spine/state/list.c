@@ -90,11 +90,19 @@ static keel_snapshot *node_allocate(struct family family, uint32_t height, size_
         node->shape = family.shape;
         node->traffic = family.traffic;
         node->tombstones = NULL;
+        node->forgets = 0;
         node->count = (uint32_t)count;
         node->height = height;
         SEAM_COUNT(list_steps, count);
     }
     return node;
+}
+
+static void set_tombstones(keel_snapshot *root, const keel_snapshot *old,
+                           struct tombstones *tombstones)
+{
+    root->tombstones = tombstones_retain(tombstones);
+    root->forgets = tombstones ? tombstones->serial : old->forgets;
 }
 
 /* Takes over the references, even if it fails. */
@@ -195,7 +203,7 @@ keel_snapshot *list_splice(const keel_snapshot *list, size_t first, size_t remov
     if (root && root->height != 0 && root->totals.batches <= LIST_FANOUT / 2)
         root = flatten(root);
     if (root)
-        root->tombstones = tombstones_retain(list->tombstones);
+        set_tombstones(root, list, list->tombstones);
     return root;
 }
 
@@ -206,7 +214,7 @@ keel_snapshot *list_with_tombstones(const keel_snapshot *list, struct tombstones
                                        : &list->items[i].node->block);
     keel_snapshot *root = node_new(family_of(list), list->height, list->items, list->count);
     if (root)
-        root->tombstones = tombstones_retain(tombstones);
+        set_tombstones(root, list, tombstones);
     return root;
 }
 
@@ -236,7 +244,7 @@ static keel_snapshot *borrowing_leaf(const keel_snapshot *old, size_t first, siz
     totals.nodes = block_footprint(&leaf->block);
     leaf->totals = totals;
     leaf->most_compacted = most;
-    leaf->tombstones = tombstones_retain(old->tombstones);
+    set_tombstones(leaf, old, old->tombstones);
     return leaf;
 }
 

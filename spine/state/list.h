@@ -41,13 +41,13 @@ union list_item {
 struct keel_snapshot {
     struct block block;
     const struct shape *shape;
-    struct traffic
-        *traffic; /* Where readers count. Like the shape, it lives as long as the account. */
+    struct traffic *traffic; /* Where readers count. It lives as long as the account. */
     uint32_t count;
     uint32_t height;
     struct list_totals totals;
     const keel_batch *most_compacted; /* Has the greatest `since`; NULL in an empty list. */
     struct tombstones *tombstones;    /* Optional, and only at the root. Owned. */
+    uint64_t forgets; /* The serial of the last tombstone, even if it is gone. Only at the root. */
     union list_item items[];
 };
 

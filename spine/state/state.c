@@ -29,6 +29,7 @@ keel_status draft_splice(struct draft *draft, struct batch_range replaced, keel_
         return KEEL_E_MEMORY;
     draft->list = draft->replacement->next;
     draft->changed = true;
+    draft->sweep.fed |= replaced.count == 0 && batch->totals.rows != 0;
     for (size_t i = 0; i < draft->merger_count; i++)
         if (draft->mergers[i].inputs.first > replaced.first)
             draft->mergers[i].inputs.first -= replaced.count - 1;

@@ -178,11 +178,25 @@ static keel_status survey_ranges(const struct surveyor *surveyor)
     return KEEL_OK;
 }
 
+enum fate {
+    FATE_LIVES,
+    FATE_COMPOSES, /* With a later row. Only built-in diffs are then sure to take less room. */
+    FATE_DIES,
+    FATES
+};
+
 struct sampled_row {
     struct pair pair;
     keel_time time; /* Advanced. */
-    bool dead;
+    enum fate fate;
 };
+
+static bool is_marker(const struct shape *shape, const struct column *image, uint32_t row)
+{
+    const keel_diff_type *type = shape->stated.diff;
+    return shape_has_delete_markers(shape) &&
+           type->is_delete(type->context, image_cell(image, shape->first_diff, row));
+}
 
 static keel_time advanced_time(const struct surveyor *surveyor, const struct column *image,
                                uint32_t row)
@@ -205,7 +219,10 @@ static keel_status compare_with(struct sampled_row *sampled, const struct survey
     if (pair_compare(surveyor->shape, &pair, &sampled->pair) != 0)
         return KEEL_OK;
     keel_time time = advanced_time(surveyor, image, at.row);
-    sampled->dead = memcmp(&time, &sampled->time, sizeof time) == 0;
+    if (memcmp(&time, &sampled->time, sizeof time) == 0)
+        sampled->fate = !surveyor->shape->stated.diff || is_marker(surveyor->shape, image, at.row)
+                            ? FATE_DIES
+                            : FATE_COMPOSES;
     surveyor->survey->waits_for_hold |= time.at[0] != sampled->time.at[0];
     return KEEL_OK;
 }
@@ -239,8 +256,8 @@ static uint32_t row_at(const struct shape *shape, const struct column *image, ui
     return row;
 }
 
-static keel_status is_dead(bool *dead, const struct surveyor *surveyor, size_t source,
-                           uint32_t chunk, double fraction)
+static keel_status find_fate(enum fate *fate, const struct surveyor *surveyor, size_t source,
+                             uint32_t chunk, double fraction)
 {
     const struct shape *shape = surveyor->shape;
     const struct run *run = surveyor->runs[source];
@@ -248,25 +265,23 @@ static keel_status is_dead(bool *dead, const struct surveyor *surveyor, size_t s
     TRY(chunk_open(&image, shape, run->entries[chunk].chunk));
     struct position at = {chunk, row_at(shape, image, run->entries[chunk].rows, fraction)};
     struct sampled_row row = {image_pair(image, at.row), advanced_time(surveyor, image, at.row),
-                              false};
-    const keel_diff_type *type = shape->stated.diff;
-    if (shape_has_delete_markers(shape) &&
-        type->is_delete(type->context, image_cell(image, shape->first_diff, at.row))) {
-        row.dead = time_at_most(&row.time, &surveyor->floor);
-        surveyor->survey->waits_for_hold |= !row.dead;
+                              FATE_LIVES};
+    if (is_marker(shape, image, at.row)) {
+        row.fate = time_at_most(&row.time, &surveyor->floor) ? FATE_DIES : FATE_LIVES;
+        surveyor->survey->waits_for_hold |= row.fate == FATE_LIVES;
     }
-    if (!row.dead)
+    if (row.fate != FATE_DIES)
         TRY(compare_with(&row, surveyor, run, run_position(run, at.chunk, at.row + 1)));
-    for (size_t i = source + 1; i < surveyor->count && !row.dead; i++) {
+    for (size_t i = source + 1; i < surveyor->count && row.fate != FATE_DIES; i++) {
         TRY(run_seek(&at, shape, surveyor->runs[i], &(struct boundary){.pair = row.pair}));
         TRY(compare_with(&row, surveyor, surveyor->runs[i], at));
     }
-    *dead = row.dead;
+    *fate = row.fate;
     return KEEL_OK;
 }
 
 /* One row from each of `samples` equal shares of the bytes, so large rows count for more. */
-static keel_status count_dead(unsigned *dead, const struct surveyor *surveyor, unsigned samples)
+static keel_status count_fates(unsigned *fates, const struct surveyor *surveyor, unsigned samples)
 {
     uint64_t stride = max_u64(surveyor->raw_bytes / samples, 1);
     uint64_t passed = 0;
@@ -282,9 +297,9 @@ static keel_status count_dead(unsigned *dead, const struct surveyor *surveyor, u
                                   hash_int(hash_int(surveyor->raw_bytes + taken)) % stride - passed;
                 if (offset >= bytes)
                     break;
-                bool found = false;
-                TRY(is_dead(&found, surveyor, i, chunk, (double)offset / (double)bytes));
-                *dead += found;
+                enum fate fate = FATE_LIVES;
+                TRY(find_fate(&fate, surveyor, i, chunk, (double)offset / (double)bytes));
+                fates[fate]++;
             }
             passed += bytes;
             largest = max_u64(largest, bytes);
@@ -305,12 +320,12 @@ static keel_status survey_sample(const struct surveyor *surveyor)
     /* With built-in diffs, a row is replaced by one of its own size. */
     bool possible = surveyor->shape->stated.diff ||
                     ratio * (newer_bytes + oldest->repeat_bytes) >= surveyor->raw_bytes;
-    unsigned dead = 0;
+    unsigned fates[FATES] = {0};
     if (possible)
-        TRY(count_dead(&dead, surveyor, samples));
+        TRY(count_fates(fates, surveyor, samples));
+    unsigned dead = fates[FATE_COMPOSES] + fates[FATE_DIES];
     survey->budget.dead_percent = (uint8_t)(100 * dead / samples);
-    /* Built-in diffs that meet take less room, which pays for the merge. The host's may not. */
-    bool paid = !surveyor->shape->stated.diff || ratio * newer_bytes >= surveyor->raw_bytes;
+    bool paid = ratio * fates[FATE_DIES] >= samples || ratio * newer_bytes >= surveyor->raw_bytes;
     if (ratio * dead >= samples && (paid || survey->budget.credit >= 0))
         propose(survey, (struct key_range){0}, paid ? CHARGE_NOTHING : CHARGE_GUESS);
     return KEEL_OK;

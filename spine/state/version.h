@@ -45,6 +45,7 @@ struct sweep {
     uint32_t next;   /* The first batch that it has not passed. */
     bool running;
     bool wanted; /* Another, after this. */
+    bool fed;    /* Rows have come since it began, perhaps below the key bound. */
 };
 
 struct version {

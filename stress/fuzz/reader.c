@@ -257,7 +257,7 @@ static void read_spine(struct input *input, keel_spine *spine)
     struct reading *reading = &input->reading;
     load_batches(input, spine);
     if (reading->batches != 0) {
-        note(reading, spine_restore(spine, input->batches, reading->batches, NULL));
+        note(reading, spine_restore(spine, input->batches, reading->batches, NULL, 0));
         note(reading, query_spine(&reading->scanned, spine));
         note(reading, merge(input, spine));
         note(reading, query_spine(&(uint64_t){0}, spine));

@@ -30,7 +30,8 @@ KEEL_BEGIN_DECLS
 
 /* Atomically and durably publishes `count` snapshots of distinct named spines, with a blob of the
  * host's. A spine that the current publication has and `snapshots` leaves out is carried over as it
- * was. A snapshot that ends before what is published of its spine gets KEEL_E_FRONTIER.
+ * was. A snapshot that ends before what is published of its spine, or that would bring back keys
+ * which that has forgotten, gets KEEL_E_FRONTIER.
  *
  * What this accepts will reopen. After an error that poisons the runtime, reopening may or may not
  * find this publication; after any other it will not, and the call can be repeated. `id` may be

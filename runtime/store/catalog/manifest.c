@@ -116,6 +116,7 @@ keel_status manifest_add_tombstone(struct manifest *manifest,
 keel_status manifest_carry_over(struct manifest *manifest, const struct manifest_spine *spine)
 {
     TRY(append_spine(manifest, spine->name, &spine->shape, spine->count));
+    manifest->spines[manifest->count - 1].forgets = spine->forgets;
     for (size_t b = 0; b < spine->count; b++)
         TRY(append_batch(manifest, &spine->batches[b]));
     for (size_t t = 0; t < spine->tombstone_count; t++)

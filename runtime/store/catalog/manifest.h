@@ -25,6 +25,7 @@ struct manifest_spine {
     size_t count;
     struct manifest_tombstone *tombstones;
     size_t tombstone_count;
+    uint64_t forgets; /* Of its snapshot. It is not stored, and is 0 after recovery. */
 };
 
 struct manifest {

@@ -35,7 +35,9 @@ bool shape_record_equal(const struct shape_record *a, const struct shape_record 
 keel_shape shape_record_export(keel_diff_type *type, const struct shape_record *record)
 {
     const uint64_t *words = record->words;
-    *type = (keel_diff_type){KEEL_DIFF_TYPE_DEFAULTS, .name = record->diff_name,
+    /* A host of release 0.1 may copy it, with no room for the later members. */
+    *type = (keel_diff_type){.struct_size = offsetof(keel_diff_type, is_delete),
+                             .name = record->diff_name,
                              .size = words[SHAPE_DIFF_SIZE],
                              .commutative = words[SHAPE_DIFF_TRAITS] & TRAIT_COMMUTATIVE,
                              .exact = words[SHAPE_DIFF_TRAITS] & TRAIT_EXACT};

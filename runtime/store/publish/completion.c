@@ -169,6 +169,9 @@ static keel_status write_metadata(const struct pending *pending, char *footer, s
     struct io_file file = {pending->fd, disk->temporary_name};
     TRY(io_write(file, &header, sizeof header, 0));
     TRY(io_write(file, footer, size + sizeof trailer, trailer.footer_offset));
+    /* An attempt that failed may have left a longer footer. */
+    TRY(io_run(NULL,
+               &(struct io_call){IO_TRUNCATE, file.fd, .name = file.name, .offset = disk->bytes}));
     return io_apply(IO_START_WRITEBACK, file);
 }
 

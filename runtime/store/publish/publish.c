@@ -51,6 +51,11 @@ static keel_status check_progress(const struct store *store, const keel_snapshot
     const struct manifest_spine *published =
         manifest_find(store->history.current, keel_spine_name(spine));
     struct frontier upper = list_upper(snapshot);
+    if (published && snapshot->forgets < published->forgets)
+        return FAIL(KEEL_E_FRONTIER,
+                    "spine '%s' is published without keys that it has forgotten since its snapshot "
+                    "was taken",
+                    keel_spine_name(spine));
     if (!published || frontier_at_most(manifest_upper(published), upper))
         return KEEL_OK;
     unsigned dims = spine->shape.stated.time_dims;
@@ -98,6 +103,7 @@ static keel_status add_snapshot(struct manifest *manifest, const keel_snapshot *
     struct shape_record shape = shape_record_of(&spine->shape);
     size_t count = keel_snapshot_batch_count(snapshot);
     TRY(manifest_add_spine(manifest, keel_spine_name(spine), &shape, count));
+    manifest->spines[manifest->count - 1].forgets = snapshot->forgets;
     for (size_t b = 0; b < count; b++) {
         const keel_batch *batch = keel_snapshot_batch(snapshot, b);
         struct manifest_batch entry = {batch->description, batch->totals.rows,

@@ -10,7 +10,7 @@ static keel_status restore_tombstones(struct tombstones **set, keel_spine *spine
         size_t batches = published->tombstones[t].batches;
         tombstone.upper = batches != 0 ? published->batches[batches - 1].description.upper
                                        : (struct frontier){NULL, 0};
-        tombstone.serial = 1;
+        tombstone.serial = max_u64(published->forgets, 1);
         struct tombstones *larger = NULL;
         TRY(tombstones_with(&larger, &spine->account, &spine->shape, *set, &tombstone));
         tombstones_release(*set);
@@ -41,7 +41,7 @@ keel_status restore_spine(keel_spine *spine, const struct manifest_spine *publis
     if (status == KEEL_OK)
         status = restore_tombstones(&tombstones, spine, published);
     if (status == KEEL_OK)
-        status = spine_restore(spine, batches, made, tombstones);
+        status = spine_restore(spine, batches, made, tombstones, published->forgets);
     tombstones_release(tombstones);
     while (made > 0)
         keel_batch_release(batches[--made]);

@@ -6,9 +6,11 @@ pub const KEEL_MAX_FRONTIER: u32 = 1024;
 pub const KEEL_MAX_WRITERS: u32 = 1024;
 pub const KEEL_MAX_NAME: u32 = 255;
 pub const KEEL_MAX_SUM_BYTES: u32 = 64;
+pub const KEEL_MAX_BOUND_BYTES: u32 = 65536;
 pub const KEEL_MAX_JOIN_STEP: u32 = 2048;
 pub const KEEL_VERSION: u32 = 100;
 pub const KEEL_MAX_WORKERS: u32 = 1024;
+pub const KEEL_MIN_MERGE_RATE: u32 = 1024;
 pub const KEEL_MAX_KEPT_PUBLICATIONS: u32 = 1024;
 pub const KEEL_MIN_STORE_DESCRIPTORS: u32 = 8;
 pub const KEEL_MIN_STORE_MAPPINGS: u32 = 16;
@@ -126,6 +128,9 @@ pub struct keel_diff_type {
     >,
     pub release: ::std::option::Option<unsafe extern "C" fn(context: *mut core::ffi::c_void)>,
     pub context: *mut core::ffi::c_void,
+    pub is_delete: ::std::option::Option<
+        unsafe extern "C" fn(context: *mut core::ffi::c_void, diff: keel_datum) -> bool,
+    >,
 }
 impl Default for keel_diff_type {
     fn default() -> Self {
@@ -198,6 +203,14 @@ impl Default for keel_updates {
         }
     }
 }
+pub type keel_filter_fn = ::std::option::Option<
+    unsafe extern "C" fn(
+        context: *mut core::ffi::c_void,
+        updates: *const keel_updates,
+        since: keel_frontier,
+        drop: *mut bool,
+    ),
+>;
 #[repr(C)]
 #[derive(Copy, Clone)]
 pub struct keel_sum {
@@ -467,6 +480,7 @@ pub struct keel_merger_info {
     pub slices_done: usize,
     pub memory: keel_footprint,
     pub file_bytes: u64,
+    pub kept_runs: usize,
 }
 impl Default for keel_merger_info {
     fn default() -> Self {
@@ -517,6 +531,11 @@ pub struct keel_spine_stats {
     pub reference_retries: u64,
     pub slices_helped: u64,
     pub slices_discarded: u64,
+    pub raw_bytes: u64,
+    pub dead_bytes: u64,
+    pub inserted_bytes: u64,
+    pub written_bytes: u64,
+    pub dropped_updates: u64,
 }
 impl Default for keel_spine_stats {
     fn default() -> Self {
@@ -576,6 +595,7 @@ pub struct keel_spine_options {
     pub strong_check: bool,
     pub compact_encoding: bool,
     pub context: *mut core::ffi::c_void,
+    pub filter: keel_filter_fn,
 }
 impl Default for keel_spine_options {
     fn default() -> Self {
@@ -619,6 +639,8 @@ pub struct keel_runtime_stats {
     pub shared_spill_bytes: u64,
     pub set_aside_files: u64,
     pub set_aside_bytes: u64,
+    pub merge_rate_limit: u64,
+    pub throttled_nanoseconds: u64,
 }
 impl Default for keel_runtime_stats {
     fn default() -> Self {
@@ -816,6 +838,13 @@ unsafe extern "C" {
         on_updates: keel_lookup_fn,
         context: *mut core::ffi::c_void,
     ) -> keel_status;
+    pub fn keel_spine_raise_key_bound(spine: *mut keel_spine, key: keel_datum) -> keel_status;
+    pub fn keel_spine_drop_range(
+        spine: *mut keel_spine,
+        from: *const keel_datum,
+        before: *const keel_datum,
+    ) -> keel_status;
+    pub fn keel_snapshot_key_bound(snapshot: *const keel_snapshot) -> keel_datum;
     pub fn keel_join_open(join: *mut *mut keel_join, spine: *mut keel_spine) -> keel_status;
     pub fn keel_join_close(join: *mut keel_join);
     pub fn keel_join_keys(
@@ -925,6 +954,10 @@ unsafe extern "C" {
         runtime: *mut keel_runtime,
         fuel: u64,
         effort: keel_effort,
+    ) -> keel_status;
+    pub fn keel_runtime_limit_merge_rate(
+        runtime: *mut keel_runtime,
+        bytes_per_second: u64,
     ) -> keel_status;
     pub fn keel_spine_settle(spine: *mut keel_spine, timeout_ns: u64) -> keel_status;
     pub fn keel_spine_compact(spine: *mut keel_spine) -> keel_status;
