@@ -66,8 +66,6 @@ static keel_status edit_begin(struct draft *draft, void *context)
     }
     if (beginning->survey && (beginning->begun || !merger)) {
         survey_note(&draft->budget, beginning->survey);
-        /* Rows may have been inserted below the key bound. */
-        draft->sweep.wanted |= beginning->survey->done & SURVEY_SAMPLE && draft->list->tombstones;
         draft->changed = true;
     }
     return KEEL_OK;

@@ -157,7 +157,8 @@ static keel_status edit_turn(struct draft *draft, void *context)
         *sweep = (struct sweep){old ? old->serial : sweep->serial, .running = old != NULL};
         return KEEL_OK;
     }
-    *sweep = (struct sweep){sweep->serial, .wanted = sweep->wanted, .fed = sweep->fed};
+    sweep->running = false;
+    sweep->next = 0;
     if (tombstones_dropped_ranges(old) == 0)
         return KEEL_OK;
     struct tombstones *left = NULL;

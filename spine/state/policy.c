@@ -305,7 +305,8 @@ struct pick policy_idle(const struct version *version)
     const struct tombstones *tombstones = version->list->tombstones;
     if (version->merger_count != 0)
         return NO_PICK;
-    if (tombstones && (tombstones->serial != version->sweep.serial || version->sweep.fed))
+    if (tombstones &&
+        (tombstones->serial != version->sweep.serial || version->sweep.fed_bytes != 0))
         return (struct pick){.action = ACTION_SWEEP};
     struct view view;
     view_init(&view, version, version->backlog);

@@ -85,20 +85,29 @@ static struct prospect prospect_of(const struct view *view)
     return prospect;
 }
 
+static uint64_t least_period(void)
+{
+    return SEAM_LIMIT(survey_bytes, SEAM_LIMIT(stage_bytes, MIN_SURVEY_BYTES));
+}
+
+uint64_t reclaim_period(uint64_t spine_bytes)
+{
+    return max_u64(spine_bytes / SAMPLE_RATIO, least_period());
+}
+
 unsigned reclaim_surveys_due(const struct version *version)
 {
     const struct merge_budget *budget = &version->budget;
     uint64_t bytes = version->list->totals.raw_bytes;
-    uint64_t least = SEAM_LIMIT(survey_bytes, SEAM_LIMIT(stage_bytes, MIN_SURVEY_BYTES));
     unsigned kinds = 0;
     if (budget->crossed_rows >=
             max_u64(budget->crossing_price, SEAM_LIMIT(window_rows, MIN_CROSSED_ROWS)) &&
         budget->credit > 0)
         kinds |= SURVEY_CROSSING;
-    if (budget->unsurveyed_bytes >= max_u64(bytes / RANGES_RATIO, least) &&
+    if (budget->unsurveyed_bytes >= max_u64(bytes / RANGES_RATIO, least_period()) &&
         !SEAM_MUTANT(MUTANT_NO_RANGES))
         kinds |= SURVEY_RANGES;
-    if (budget->unsampled_bytes >= max_u64(bytes / SAMPLE_RATIO, least))
+    if (budget->unsampled_bytes >= reclaim_period(bytes))
         kinds |= SURVEY_SAMPLE;
     return kinds;
 }

@@ -17,4 +17,7 @@ struct pick reclaim_idle(const struct view *view);
 /* The raw bytes that a merge of the backlog would drop, as far as the policy can tell. */
 uint64_t reclaim_dead_bytes(const struct version *version);
 
+/* The bytes that may be inserted between two searches for dead rows that nothing counts. */
+uint64_t reclaim_period(uint64_t spine_bytes);
+
 #endif

@@ -2,6 +2,7 @@
 
 #include "alloc/probe.h"
 #include "alloc/seam.h"
+#include "spine/state/reclaim.h"
 
 bool draft_pin(struct draft *draft, struct block *header)
 {
@@ -29,7 +30,11 @@ keel_status draft_splice(struct draft *draft, struct batch_range replaced, keel_
         return KEEL_E_MEMORY;
     draft->list = draft->replacement->next;
     draft->changed = true;
-    draft->sweep.fed |= replaced.count == 0 && batch->totals.rows != 0;
+    if (replaced.count == 0 && tombstones_bound(old->tombstones)) {
+        draft->sweep.fed_bytes += batch->totals.raw_bytes;
+        draft->sweep.wanted |=
+            draft->sweep.fed_bytes >= reclaim_period(draft->list->totals.raw_bytes);
+    }
     for (size_t i = 0; i < draft->merger_count; i++)
         if (draft->mergers[i].inputs.first > replaced.first)
             draft->mergers[i].inputs.first -= replaced.count - 1;

@@ -41,11 +41,11 @@ static inline struct pick pick_next_stage(size_t batch)
 /* A sweep goes through the batches, oldest first, and trims those that have hidden rows. At its end
  * the dropped ranges that it began with hide nothing, and are let go. */
 struct sweep {
-    uint64_t serial; /* Of the tombstones when the last one began. */
-    uint32_t next;   /* The first batch that it has not passed. */
+    uint64_t serial;    /* Of the tombstones when the last one began. */
+    uint64_t fed_bytes; /* Inserted since then under a key bound, and so perhaps below it. */
+    uint32_t next;      /* The first batch that it has not passed. */
     bool running;
     bool wanted; /* Another, after this. */
-    bool fed;    /* Rows have come since it began, perhaps below the key bound. */
 };
 
 struct version {
