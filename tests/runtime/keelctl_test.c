@@ -1,5 +1,8 @@
 /* keelctl, run as a user runs it. */
 #include "tests/runtime/store/support/forge.h"
+#include "tests/runtime/store/support/linked.h"
+#include "tests/support/diffs.h"
+#include "tests/support/fixture/keys.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -250,6 +253,64 @@ static void stat_shows_what_is_set_aside(void **state)
     assert_text_has(out, last_file(".keel.aside").text);
 }
 
+static size_t lines_of(const char *text)
+{
+    size_t lines = 0;
+    for (; *text; text++)
+        lines += *text == '\n';
+    return lines;
+}
+
+static void linked_files_are_shown_verified_and_dumped(void **state)
+{
+    struct fixture *f = *state;
+    struct name files[LINKED_FILES];
+    make_linked(f, files, 0);
+    publish(f, "");
+    close_store(f);
+    assert_int_equal(keelctl("stat", store_path()), 0);
+    assert_text_has(out, ": 4 files, ");
+    assert_text_has(out, ".keel and 3 more");
+    assert_int_equal(keelctl("stat", "--json", store_path()), 0);
+    assert_json("$.publications[0].spines[0].batches[0].linked_files", "3");
+    assert_int_equal(keelctl("verify", store_path()), 0);
+    assert_text_has(out, "96 chunks");
+    assert_int_equal(keelctl("dump", store_path()), 0);
+    assert_int_equal(lines_of(out), LINKED_FILES * LINKED_ROWS);
+
+    flip_bit(files[1].text, 100);
+    assert_int_equal(keelctl("verify", store_path()), 1);
+    assert_text_has(out, files[1].text);
+    assert_int_equal(keelctl("dump", store_path()), 1);
+    assert_text_has(err, files[1].text);
+    assert_int_equal(unlink(path_of(files[0].text).text), 0);
+    assert_int_equal(keelctl("verify", store_path()), 1);
+    assert_text_has(out, files[0].text);
+}
+
+/* The host's diffs cannot be composed here, so their rows are dumped in another way. */
+static void dump_leaves_out_forgotten_keys(void **state)
+{
+    struct fixture *f = *state;
+    const char *const dumps[] = {"3\t3\t0\t1\n4\t4\t0\t1\n5\t5\t1\t1\n9\t9\t0\t1\n",
+                                 "\n9\t9\t0\t\"\\x01"};
+    for (size_t own = 0; own < COUNT_OF(dumps); own++) {
+        remove_store();
+        open_store(f, .workers = 0);
+        open_spine(f, .name = "s", .shape.diff = own ? diff_type(DIFF_LAST) : NULL);
+        insert_keys(f, (struct number_range){0, 10}, 1);
+        raise_bound_unswept(f, 3);
+        drop_keys_unswept(f, (struct number_range){5, 9});
+        insert_keys_unswept(f, (struct number_range){5, 6});
+        publish(f, "");
+        close_store(f);
+        assert_int_equal(keelctl("verify", store_path()), 0);
+        assert_int_equal(keelctl("dump", store_path()), 0);
+        assert_int_equal(lines_of(out), 4);
+        assert_text_has(out, dumps[own]);
+    }
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -262,6 +323,8 @@ int main(void)
         STORE_TEST(progress_shows_only_on_a_terminal),
         STORE_TEST(mistakes_are_explained),
         STORE_TEST(stat_shows_what_is_set_aside),
+        STORE_TEST(linked_files_are_shown_verified_and_dumped),
+        STORE_TEST(dump_leaves_out_forgotten_keys),
     };
     return run_tests_named(tests);
 }

@@ -1,5 +1,6 @@
 add_library(keel_store_support STATIC
-    support/damage.c support/forge.c support/sample.c support/scratch.c support/tap.c)
+    support/damage.c support/forge.c support/linked.c support/sample.c support/scratch.c
+    support/tap.c)
 target_link_libraries(keel_store_support PUBLIC keel_test_support)
 target_compile_definitions(keel_store_support PRIVATE EMULATOR="${CMAKE_CROSSCOMPILING_EMULATOR}")
 
