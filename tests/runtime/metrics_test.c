@@ -175,6 +175,82 @@ static void the_text_agrees_with_the_structs(void **state)
     keel_runtime_close(runtime);
 }
 
+/* Inserts one batch, with `diff` for each of the keys `first`, `first + 2`, ... */
+static void insert_alternate(keel_spine *spine, uint64_t time, uint64_t first, uint64_t count,
+                             int64_t diff)
+{
+    keel_batcher *batcher;
+    keel_batch *batch;
+    assert_ok(keel_batcher_open(&batcher, spine));
+    for (uint64_t key = first; key < first + 2 * count; key += 2) {
+        keel_updates row = {1, .keys.u64 = &key, .vals.u64 = &key, .times = &time,
+                            .diffs.i64 = &diff};
+        assert_ok(keel_batcher_push(batcher, &row));
+    }
+    assert_ok(keel_batcher_seal(&batch, batcher, keel_at(time + 1)));
+    assert_ok(keel_spine_insert(spine, batch));
+    keel_batcher_close(batcher);
+}
+
+/* `samples` ends with NULL. Each is the name and value of a figure of the only spine. */
+#define assert_samples(runtime, ...) check_samples(runtime, (const char *[]){__VA_ARGS__, NULL})
+static void check_samples(keel_runtime *runtime, const char *const *samples)
+{
+    char *text = good_scrape(runtime);
+    for (; *samples; samples++) {
+        const char *value = strchr(*samples, ' ');
+        char start[80];
+        snprintf(start, sizeof start, "keel_spine_%.*s{", (int)(value - *samples), *samples);
+        double got = sum_of(text, start, 1);
+        if (got != strtod(value, NULL))
+            fail_msg("expected %s, but got %.9f", *samples, got);
+    }
+    free(text);
+}
+
+/* An update of the default shape counts as 32 bytes. */
+static void amplification_is_right_in_a_known_case(void **state)
+{
+    (void)state;
+    keel_runtime *runtime = open_runtime((keel_byte_limit){0});
+    keel_spine *spine = open_spine(runtime, "s");
+    assert_samples(runtime, "write_amplification 0", "read_amplification 0",
+                   "space_amplification 1");
+
+    insert_alternate(spine, 0, 0, 45, 1);
+    insert_alternate(spine, 1, 1, 45, 1);
+    insert_alternate(spine, 2, 0, 10, -1);
+    keel_hold *hold;
+    assert_ok(keel_hold_open_at(&hold, spine, "test", keel_at(3), keel_at(3)));
+    assert_samples(runtime, "inserted_bytes_total 3200", "raw_bytes 3200", "dead_bytes 640",
+                   "written_bytes_total 0", "write_amplification 0", "read_amplification 3",
+                   "space_amplification 1.25");
+
+    assert_ok(keel_spine_compact(spine));
+    assert_samples(runtime, "inserted_bytes_total 3200", "raw_bytes 2560", "dead_bytes 0",
+                   "written_bytes_total 2560", "write_amplification 0.8", "read_amplification 1",
+                   "space_amplification 1", "dropped_updates_total 0");
+
+    assert_ok(keel_spine_drop_range(spine, NULL, NULL));
+    assert_samples(runtime, "raw_bytes 0", "write_amplification 0.8", "space_amplification 1",
+                   "dropped_updates_total 80");
+    keel_hold_close(hold);
+    keel_spine_close(spine);
+    keel_runtime_close(runtime);
+}
+
+static void the_merge_rate_limit_is_shown(void **state)
+{
+    (void)state;
+    keel_runtime *runtime = open_runtime((keel_byte_limit){0});
+    assert_ok(keel_runtime_limit_merge_rate(runtime, 5000));
+    char *text = good_scrape(runtime);
+    assert_non_null(strstr(text, "\nkeel_runtime_merge_rate_limit_bytes_per_second 5000\n"));
+    assert_non_null(strstr(text, "\nkeel_runtime_throttled_seconds_total 0.000000000\n"));
+    free(text);
+    keel_runtime_close(runtime);
+}
+
 static void a_runtime_may_have_no_spine_and_no_limit(void **state)
 {
     (void)state;
@@ -291,6 +367,8 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(the_text_agrees_with_the_structs),
+        cmocka_unit_test(amplification_is_right_in_a_known_case),
+        cmocka_unit_test(the_merge_rate_limit_is_shown),
         cmocka_unit_test(a_runtime_may_have_no_spine_and_no_limit),
         cmocka_unit_test(every_name_stays_text_and_every_spine_distinct),
         cmocka_unit_test(a_failed_allocation_gives_no_text),
