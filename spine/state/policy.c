@@ -29,7 +29,7 @@ enum {
 /* Costs, in the time that a merge takes for one raw byte. */
 enum {
     PROBE_COST = 40,
-    FILTERED_PROBE_COST = 10, /* In a run that is small enough for a filter of its own. */
+    FILTERED_PROBE_COST = 14, /* In a run that is small enough for a filter of its own. */
     MERGE_COST = 3000,
     RUN_COST = 640,
     FILE_BYTE_COST = 4,

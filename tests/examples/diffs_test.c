@@ -9,7 +9,7 @@ static void the_last_writer_wins(void **state)
                                           "at 2: colour=blue shape=round\n"
                                           "5 updates\n"
                                           "at 2: colour=blue shape=round\n"
-                                          "3 updates\n");
+                                          "2 updates\n");
 }
 
 static void lists_keep_their_order(void **state)

@@ -115,6 +115,22 @@ static void a_sliding_window_holds_and_writes_little(void **state)
     assert_at_most(stats.written_bytes, stats.inserted_bytes);
 }
 
+static void rows_that_come_in_below_the_bound_do_not_stay(void **state)
+{
+    struct fixture *f = *state;
+    open_spine(f, .name = "resting");
+    raise_bound(f, 1000);
+    assert_ok(keel_spine_settle(f->spine, KEEL_FOREVER));
+    insert_keys(f, (struct number_range){0, KEY_NUMBERS}, 1);
+    assert_ok(keel_spine_settle(f->spine, KEEL_FOREVER));
+    assert_int_equal(spine_stats(f->spine).updates, KEY_NUMBERS - 1000);
+
+    seam.survey_bytes = 100 * ROW_BYTES;
+    insert_keys(f, (struct number_range){0, 500}, 1);
+    assert_ok(keel_spine_work(NULL, f->spine, KEEL_FOREVER, KEEL_WORK_OWED));
+    assert_int_equal(spine_stats(f->spine).updates, KEY_NUMBERS - 1000);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -124,6 +140,7 @@ int main(void)
         FIXTURE_TEST(a_bound_that_frees_little_waits_for_an_idle_spell),
         FIXTURE_TEST(a_worker_sweeps_unasked),
         FIXTURE_TEST(a_sliding_window_holds_and_writes_little),
+        FIXTURE_TEST(rows_that_come_in_below_the_bound_do_not_stay),
     };
     return run_tests_named(tests);
 }

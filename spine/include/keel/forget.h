@@ -3,7 +3,8 @@
  * Both remove the updates of those keys at every time, whatever the holds say, and cancel nothing:
  * a reader of changes sees no retractions. Snapshots taken afterwards lack the rows at once, and so
  * do their publications. Earlier snapshots keep what they saw, and a batch that is read by itself
- * shows all that it stores. Merging then lets go of whole chunks and files without reading them.
+ * shows all that it stores. Merging then lets go of whole chunks and files, and reads at most the
+ * two chunks of each run that are nearest to a range's ends.
  *
  * `keel_spine_options.filter` forgets by time or value, and `keel_diff_type.is_delete` lets delete
  * markers vanish. */

@@ -147,6 +147,16 @@ static void a_type_that_commutes_cannot_have_markers(void **state)
     assert_message_has("cannot commute");
 }
 
+static void a_lent_diff_type_is_no_larger_than_the_hosts(void **state)
+{
+    struct fixture *f = *state;
+    keel_diff_type released = *diff_type(DIFF_LAST);
+    released.struct_size = offsetof(keel_diff_type, is_delete);
+    open_spine(f, .shape.diff = &released);
+    assert_int_equal(keel_spine_shape(f->spine)->diff->struct_size, released.struct_size);
+    assert_null(keel_spine_shape(f->spine)->diff->is_delete);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -155,6 +165,7 @@ int main(void)
         FIXTURE_TEST(a_marker_takes_no_later_write_and_no_other_value_with_it),
         FIXTURE_TEST(replaced_keys_leave_no_trail_of_markers),
         FIXTURE_TEST(a_type_that_commutes_cannot_have_markers),
+        FIXTURE_TEST(a_lent_diff_type_is_no_larger_than_the_hosts),
     };
     return run_tests_named(tests);
 }

@@ -4,6 +4,8 @@
 #include "tests/support/fixture/keys.h"
 #include "tests/support/unswept.h"
 
+#include <errno.h>
+
 static const keel_kind kinds[] = {KEEL_U64, KEEL_BYTES};
 
 /* Opens the spine "s", whose `now` goes on from what is published. */
@@ -305,6 +307,67 @@ static void a_publication_between_stages_brings_nothing_back(void **state)
     assert_int_equal(spine_stats(f->spine).updates, 120);
 }
 
+static void an_earlier_snapshot_cannot_bring_keys_back(void **state)
+{
+    struct fixture *f = *state;
+    start_store(f, KEEL_U64, 0);
+    keel_snapshot *before_bound = take_snapshot(f->spine);
+    raise_bound(f, 100);
+    keel_snapshot *before_drop = take_snapshot(f->spine);
+    publish(f, "");
+    assert_refused(KEEL_E_FRONTIER,
+                   keel_runtime_publish(NULL, f->runtime, &before_bound, 1, keel_text("")));
+    drop_keys(f, (struct number_range){300, 500});
+    assert_int_equal(ranges_waiting(f), 0);
+    publish(f, "");
+    assert_refused(KEEL_E_FRONTIER,
+                   keel_runtime_publish(NULL, f->runtime, &before_drop, 1, keel_text("")));
+    assert_message_has("forgotten");
+    keel_snapshot_release(before_bound);
+    keel_snapshot_release(before_drop);
+
+    open_keyed(f, KEEL_U64);
+    publish(f, "");
+    recover(f, KEEL_U64);
+    publish(f, "");
+    assert_keys(f, {100, 300}, {500, 1000});
+}
+
+static void a_recovered_spine_is_marked_for_its_sweep(void **state)
+{
+    struct fixture *f = *state;
+    start_store(f, KEEL_U64, 0);
+    drop_keys_unswept(f, (struct number_range){0, 900});
+    publish(f, "");
+    recover(f, KEEL_U64);
+    assert_ok(keel_runtime_work(NULL, f->runtime, KEEL_FOREVER, KEEL_WORK_OWED));
+    assert_int_equal(spine_stats(f->spine).updates, 100);
+}
+
+/* The first attempt may write a footer that describes a batch, and the second one that does not. */
+static void a_publication_that_is_repeated_after_a_drop_reopens(void **state)
+{
+    struct fixture *f = *state;
+    for (uint64_t skip = 0, failed = true; failed; skip++) {
+        close_store(f);
+        remove_store();
+        seam.chunk_rows = 32;
+        seam.small_file_bytes = 1;
+        io_seam.packed_bytes = 2 * KIB;
+        open_store(f, ALL_IN_FILES);
+        open_keyed(f, KEEL_BYTES);
+        insert_keys(f, (struct number_range){0, 1000}, 1);
+        insert_keys(f, (struct number_range){1000, 1010}, 1);
+        tap_fail_from(OP(IO_WRITE), skip, ENOSPC);
+        failed = try_publish(NULL, f->runtime, f->spine, "") != KEEL_OK;
+        tap_reset();
+        drop_keys(f, (struct number_range){0, 10});
+        publish(f, "");
+        recover(f, KEEL_BYTES);
+        assert_keys(f, {10, 1010});
+    }
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -318,6 +381,9 @@ int main(void)
         STORE_TEST(the_longest_keys_are_recovered),
         STORE_TEST(a_range_of_a_finished_spine_is_not_taken_for_its_bound),
         STORE_TEST(a_publication_between_stages_brings_nothing_back),
+        STORE_TEST(an_earlier_snapshot_cannot_bring_keys_back),
+        STORE_TEST(a_recovered_spine_is_marked_for_its_sweep),
+        STORE_TEST(a_publication_that_is_repeated_after_a_drop_reopens),
     };
     return run_tests_named(tests);
 }
