@@ -2,9 +2,9 @@
 
 #include "spine/stream/decode.h"
 
-/* A smaller window follows a seek, and may be the last. */
 enum {
-    LOOKAHEAD_ROWS = 512
+    LOOKAHEAD_ROWS = 512, /* A smaller window follows a seek, and may be the last. */
+    DIRECT_ROWS = 128,    /* So many of one source are worth a window of their own. */
 };
 
 keel_status merge_stream_init(struct merge_stream *stream, const struct shape *shape,
@@ -247,8 +247,10 @@ static bool admits_next(const struct choice *choice, const struct merge_stream *
         return false;
     if (choice->bounded)
         return pair_compare(stream->shape, next, &choice->pivot) <= 0;
-    return !stream->reuse || !at_reusable_chunk(stream, &stream->sources[stream->heap[0]]) ||
-           pair_compare(stream->shape, next, &choice->reach) <= 0;
+    /* Rows that no others overlap need no sorting. */
+    bool apart = (choice->count == 1 && choice->rows_offered >= DIRECT_ROWS) ||
+                 (stream->reuse && at_reusable_chunk(stream, &stream->sources[stream->heap[0]]));
+    return !apart || pair_compare(stream->shape, next, &choice->reach) <= 0;
 }
 
 /* Moves `stop` from the end of the source's offer to its first row past `pivot`. Its first row is
