@@ -130,6 +130,14 @@ static const struct section *find_section(size_t *at, const struct footer *foote
     return NULL;
 }
 
+/* Whether the batch whose later sections begin at `at` has links. */
+static bool has_links(const struct footer *footer, size_t at)
+{
+    size_t next_batch = at;
+    (void)find_section(&next_batch, footer, SECTION_BATCH);
+    return find_section(&at, footer, SECTION_LINKS) && at < next_batch;
+}
+
 /* The tests' diff types assume short diffs, so a long one is taken as it is. */
 static bool compose_short(void *context, keel_diff_writer *out, keel_datum older, keel_datum newer)
 {
@@ -189,9 +197,11 @@ static void load_batches(struct input *input, keel_spine *spine)
                         (section = find_section(&at, &input->footer, SECTION_BATCH));
          at += sizeof *section + section->size) {
         keel_batch *batch = NULL;
-        note(reading,
-             footer_load_batch(&batch, &input->footer, at, &spine->account, &spine->shape,
-                               &(struct chunk_file){&file->file, 0, input->footer.offset}, 1));
+        struct chunk_file files[] = {{&file->file, 0, input->footer.offset},
+                                     {&file->file, READER_LINKED_FILE, input->footer.offset}};
+        note(reading, footer_load_batch(
+                          &batch, &input->footer, at, &spine->account, &spine->shape, files,
+                          1 + has_links(&input->footer, at + sizeof *section + section->size)));
         if (!batch || (rows += batch->totals.rows) > MAX_ROWS ||
             !frontier_equal(batch->description.lower, upper)) {
             keel_batch_release(batch);

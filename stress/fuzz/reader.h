@@ -15,6 +15,9 @@ enum {
     READ_CHOICES = 16
 };
 
+/* The one file that an input may link. It has the input's own bytes. */
+#define READER_LINKED_FILE 1
+
 /* How far a file got. */
 struct reading {
     keel_status status; /* The first that was not KEEL_OK. */

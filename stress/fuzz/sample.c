@@ -124,7 +124,12 @@ static void write_file(struct maker *maker, keel_batch *const *batches, uint64_t
         write_images(sample, maker->extents[i], batches[i]);
     trailer.footer_offset = sample->size;
     for (size_t i = 0; i < SAMPLE_BATCHES; i++) {
-        struct chunk_places places = {.extents = maker->extents[i]};
+        /* In half the samples, the second batch has every other chunk in a linked file. */
+        uint64_t links[SAMPLE_CHUNKS];
+        for (size_t chunk = 0; chunk < SAMPLE_CHUNKS; chunk++)
+            links[chunk] = chunk % 2;
+        struct chunk_places places = {maker->extents[i], links, &(uint64_t){READER_LINKED_FILE},
+                                      i == 1 && rng_one_in(&maker->rng, 2)};
         footer_encode(extend(sample, footer_encode(NULL, batches[i], &places)), batches[i],
                       &places);
     }
