@@ -47,12 +47,13 @@ static struct run_entry entry_of(const struct shape *shape, struct chunk *chunk,
     entry.keys = *keys.column;
     entry.vals = image[FIELD_VAL];
     const struct index *index = index_of(shape, image, entry.rows);
-    uint16_t count = !index ? 0 : (hashed ? index->buckets : index->filter_words);
+    unsigned count = !index ? 0 : (hashed ? index->buckets : index->filter_words);
     /* The last two fail only for an image that Keel did not write. */
-    if (count != 0 && entry.resident != UINT16_MAX &&
+    if (count != 0 && count <= INT16_MAX && entry.resident != UINT16_MAX &&
         (!hashed || shape_is_bytes(shape, FIELD_KEY) || entry.keys.form == FORM_NARROW)) {
         entry.slots = image_at(image, index->filter_at);
-        entry.slot_count = count;
+        entry.slot_count = count & 0x7fffU;
+        entry.keyed = hashed && index->keyed;
     }
     entry.starts_at = keys.starts ? (uint16_t)(image->at + sizeof *image) : 0;
     return entry;
@@ -104,22 +105,24 @@ static void fill_filter(struct run *run, const struct shape *shape)
                          entry->rows);
 }
 
-static struct interpolation interpolation_of(const uint64_t *heads, uint32_t count)
+static void fill_guide(struct run *run)
 {
-    struct interpolation line = {0};
-    uint64_t spread = heads[count - 1] - heads[0];
-    if (spread >= count)
-        line.slope = UINT64_MAX / (spread / (count - 1));
-    /* A head that leads to chunk i is guessed between the heads of chunks i - 1 and i. */
-    uint32_t ahead = 0;
-    for (uint32_t i = 1, previous = 0; i < count; i++) {
-        uint32_t guess = (uint32_t)interpolation_guess(&line, heads, heads[i]);
-        line.behind = (uint32_t)max_size(line.behind, guess - min_size(guess, i));
-        ahead = (uint32_t)max_size(ahead, i - min_size(previous, i));
-        previous = guess;
+    const uint64_t *heads = run_heads(run);
+    uint32_t *guide = (uint32_t *)run_guide(run);
+    size_t cells = GUIDE_CELLS_PER_CHUNK * (size_t)run->count;
+    run->slope = UINT64_MAX / ((heads[run->count - 1] - heads[0]) / cells + 1);
+    size_t filled = 0;
+    size_t farthest = 0; /* Of a chunk, in cells, from where a straight line would put it. */
+    for (uint32_t i = 0; i < run->count; i++) {
+        size_t cell = min_size(guide_cell(run->slope, heads[0], heads[i]), cells);
+        size_t straight = GUIDE_CELLS_PER_CHUNK * (size_t)i;
+        farthest = max_size(farthest, max_size(cell, straight) - min_size(cell, straight));
+        while (filled <= cell)
+            guide[filled++] = i;
     }
-    line.width = (uint32_t)min_size((size_t)line.behind + ahead + 1, count);
-    return line;
+    while (filled < run_guide_words(run->count))
+        guide[filled++] = run->count - 1;
+    run->is_even = farthest <= 3 * GUIDE_CELLS_PER_CHUNK + cells / 16;
 }
 
 void run_init(struct run *run, const struct shape *shape, struct chunk *const *chunks, size_t count,
@@ -147,7 +150,9 @@ void run_init(struct run *run, const struct shape *shape, struct chunk *const *c
                                              chunks[i]->file ? summary->image_bytes : 0,
                                              block_footprint(&chunks[i]->block)});
     }
-    run->line = interpolation_of(heads, run->count);
+    run->is_even = false;
+    if (count > 1)
+        fill_guide(run);
     run->varying = (uint16_t)varying;
     run->totals = totals;
     if (filter_words != 0)

@@ -18,7 +18,8 @@ struct run_entry {
     /* The chunk's hash table if the run is `hashed`, or else its filter. Where it has none in
      * memory, one slot that turns no key away. */
     const void *slots;
-    uint16_t slot_count;
+    uint16_t slot_count : 15;
+    uint16_t keyed : 1; /* The slots are keyed buckets. */
     uint16_t rows;
     uint16_t starts_at; /* If the keys are grouped, where their starts lie; or else 0. */
     uint16_t resident; /* The bytes of an image in memory, up to UINT16_MAX; 0 for one in a file. */
@@ -27,14 +28,6 @@ struct run_entry {
     /* Copies of the descriptors of the stored keys and the values, if `resident`. */
     struct column keys;
     struct column vals;
-};
-
-/* A straight line from a head to its chunk, and the most that it is out by. A search covers only
- * that margin: a few chunks where keys are spread evenly, and at worst the whole directory. */
-struct interpolation {
-    uint64_t slope;  /* Chunks per head, as a fraction of 2^64. */
-    uint32_t behind; /* The search starts this far before the line, */
-    uint32_t width;  /* and covers this many chunks. */
 };
 
 struct run {
@@ -48,7 +41,8 @@ struct run {
     bool in_memory; /* Some chunk is. */
     /* A filter of all its keys, or 0. It turns a key away with no search for a chunk. */
     uint16_t filter_words;
-    struct interpolation line;
+    bool is_even;   /* Its keys are spread about as evenly as random ones. */
+    uint64_t slope; /* Cells of the guide for each head, as a fraction of 2^64. */
     struct totals totals;
     struct run_entry entries[];
 };
@@ -59,10 +53,33 @@ static inline const uint64_t *run_heads(const struct run *run)
     return (const uint64_t *)&run->entries[run->count];
 }
 
-/* It follows the heads. */
-static inline const uint32_t *run_filter(const struct run *run)
+/* The range of heads is cut into equal cells, and the guide has the first chunk that reaches each.
+ * Where keys are spread evenly, that leaves a search one of two chunks. It follows the heads. */
+static inline const uint32_t *run_guide(const struct run *run)
 {
     return (const uint32_t *)&run_heads(run)[run->count];
+}
+
+enum {
+    GUIDE_CELLS_PER_CHUNK = 2
+};
+
+/* One more than the cells, and even. A single chunk needs none. */
+static inline size_t run_guide_words(size_t chunks)
+{
+    return chunks > 1 ? GUIDE_CELLS_PER_CHUNK * chunks + 2 : 0;
+}
+
+/* For a head that is not past the last. It never falls as that rises. */
+static inline size_t guide_cell(uint64_t slope, uint64_t first_head, uint64_t head)
+{
+    __extension__ typedef unsigned __int128 wide;
+    return (size_t)((wide)(max_u64(head, first_head) - first_head) * slope >> 64);
+}
+
+static inline const uint32_t *run_filter(const struct run *run)
+{
+    return run_guide(run) + run_guide_words(run->count);
 }
 
 /* The value of a field that is not `varying`. */
@@ -93,7 +110,7 @@ void run_init(struct run *run, const struct shape *shape, struct chunk *const *c
 static inline size_t run_bytes(size_t chunks, size_t filter_words)
 {
     return sizeof(struct run) + chunks * (sizeof(struct run_entry) + sizeof(uint64_t)) +
-           filter_words * sizeof(uint32_t);
+           (run_guide_words(chunks) + filter_words) * sizeof(uint32_t);
 }
 
 enum {
@@ -146,21 +163,6 @@ static inline struct run *run_retain(struct run *run)
 {
     block_retain(&run->block);
     return run;
-}
-
-/* Never falls as `head` rises. */
-static inline size_t interpolation_guess(const struct interpolation *line, const uint64_t *heads,
-                                         uint64_t head)
-{
-    __extension__ typedef unsigned __int128 wide;
-    uint64_t offset = max_u64(head, heads[0]) - heads[0];
-    return (size_t)((wide)offset * line->slope >> 64);
-}
-
-/* Whether the keys are spread about as evenly as random ones. */
-static inline bool interpolation_is_close(const struct interpolation *line, uint32_t chunks)
-{
-    return line->width <= 4 + chunks / 16;
 }
 
 static inline struct position run_end(const struct run *run)

@@ -72,8 +72,7 @@ SPECIALISED void prefetch_samples(const struct shape *shape, const struct run_en
 }
 
 enum {
-    PREFETCH_ROWS = 64,
-    LIKELY_ENTRIES = 4
+    PREFETCH_ROWS = 64
 };
 
 SPECIALISED void prefetch_simple_cell(const struct column *image, const struct column *column,
@@ -139,24 +138,49 @@ static inline keel_status run_last_pair(struct pair *pair, const struct shape *s
     return run_pair(pair, shape, run, (struct position){chunk, run->entries[chunk].rows - 1});
 }
 
-/* The first of the `line.width` chunks that a search for `head` must cover. */
-static inline size_t run_search_start(const struct run *run, uint64_t head)
+/* What a search needs of the directory of a run that has several chunks. */
+struct directory_view {
+    const uint64_t *heads;
+    const uint32_t *guide;
+    uint64_t slope;
+    uint64_t first;
+    uint64_t last;
+};
+
+static inline struct directory_view run_directory(const struct run *run)
 {
-    const struct interpolation *line = &run->line;
-    size_t first =
-        max_size(interpolation_guess(line, run_heads(run), head), line->behind) - line->behind;
-    return min_size(first, run->count - line->width);
+    const uint64_t *heads = run_heads(run);
+    return (struct directory_view){heads, run_guide(run), run->slope, heads[0],
+                                   heads[run->count - 1]};
 }
 
-/* The first chunk whose head is at least `head`. The likeliest entries are fetched meanwhile. */
+/* The first chunk whose head is at least `head`, or else the last. It fetches the likeliest of
+ * `entries` meanwhile, unless that is NULL. */
+SPECIALISED size_t directory_search(const struct directory_view *directory, uint64_t head,
+                                    const struct run_entry *entries)
+{
+    head = min_u64(head, directory->last);
+    const uint32_t *cell = &directory->guide[guide_cell(directory->slope, directory->first, head)];
+    size_t chunk = cell[0];
+    if (entries) {
+        __builtin_prefetch(&entries[chunk]);
+        __builtin_prefetch(&entries[cell[1]]);
+    }
+    chunk += directory->heads[chunk] < head;
+    if (__builtin_expect(directory->heads[chunk] < head, false))
+        return narrow_search(directory->heads, (uint32_t)chunk, cell[1] - (uint32_t)chunk, head,
+                             sizeof head);
+    return chunk;
+}
+
+/* The first chunk whose head is at least `head`, or the count of chunks. */
 static inline uint32_t run_search_heads(const struct run *run, uint64_t head)
 {
-    const struct interpolation *line = &run->line;
-    size_t first = run_search_start(run, head);
-    size_t likely = min_size(line->width, LIKELY_ENTRIES);
-    for (size_t i = 0, from = first + (line->width - likely) / 2; i < LIKELY_ENTRIES; i++)
-        __builtin_prefetch(&run->entries[from + min_size(i, likely - 1)]);
-    return narrow_search(run_heads(run), (uint32_t)first, line->width, head, sizeof head);
+    bool past = head > run_heads(run)[run->count - 1];
+    if (past || run->count == 1)
+        return past ? run->count : 0;
+    struct directory_view directory = run_directory(run);
+    return (uint32_t)directory_search(&directory, head, run->entries);
 }
 
 #endif

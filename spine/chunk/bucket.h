@@ -26,6 +26,10 @@ struct bucket {
 
 _Static_assert(sizeof(struct bucket) == 32, "the format is fixed");
 
+enum {
+    BUCKET_SPILLED = 1 << offsetof(struct bucket, spilled) /* In a match. */
+};
+
 /* Enters the key that has a `bucket_word()`. */
 static inline void bucket_add(struct bucket *buckets, uint32_t word, uint32_t position)
 {
@@ -40,25 +44,38 @@ static inline void bucket_add(struct bucket *buckets, uint32_t word, uint32_t po
     bucket->positions[slot] = (uint16_t)position;
 }
 
-/* Zero if the key with `hash` is absent. Otherwise a bit for each slot with its tag, and one more
- * if it may have found the bucket full. */
-static inline unsigned bucket_match(const struct bucket *bucket, uint32_t hash)
+/* What the front of a bucket is compared with: a key's tag in each slot, and its overflow bit. */
+struct needle {
+    uint64_t words[2];
+};
+
+static inline struct needle needle_of(uint32_t hash)
+{
+    uint64_t tags = bucket_tag(hash) * UINT64_C(0x0101010101010101);
+    return (struct needle){{tags, (uint16_t)tags | (uint64_t)bucket_spill_bit(hash) << 24}};
+}
+
+/* Zero if the key is absent. Otherwise a bit for each slot with its tag, and a higher one if it may
+ * have found the bucket full. */
+static inline unsigned bucket_match(const struct bucket *bucket, const struct needle *needle)
 {
 #ifdef __SSE2__
-    __m128i same = _mm_cmpeq_epi8(_mm_loadu_si128((const void *)bucket),
-                                  _mm_set1_epi32((int)(bucket_tag(hash) * 0x01010101U)));
-    unsigned match = (unsigned)_mm_movemask_epi8(same) % (1U << BUCKET_SLOTS);
+    __m128i wanted = _mm_loadu_si128((const void *)needle);
+    __m128i compared = _mm_or_si128(wanted, _mm_set_epi64x(UINT16_MAX, -1));
+    __m128i same =
+        _mm_cmpeq_epi8(_mm_and_si128(_mm_loadu_si128((const void *)bucket), compared), wanted);
+    return (unsigned)_mm_movemask_epi8(same) & (BUCKET_SPILLED | ((1U << BUCKET_SLOTS) - 1));
 #else
-    unsigned match = 0;
+    unsigned match = bucket->spilled & needle->words[1] >> 24 ? BUCKET_SPILLED : 0;
     for (unsigned slot = 0; slot < BUCKET_SLOTS; slot++)
-        match |= (unsigned)(bucket->tags[slot] == bucket_tag(hash)) << slot;
+        match |= (unsigned)(bucket->tags[slot] == (uint8_t)needle->words[0]) << slot;
+    return match;
 #endif
-    return match | (unsigned)((bucket->spilled & bucket_spill_bit(hash)) != 0) << BUCKET_SLOTS;
 }
 
 static inline bool bucket_names_position(unsigned match)
 {
-    return match % (1U << BUCKET_SLOTS) != 0;
+    return match % BUCKET_SPILLED != 0;
 }
 
 /* The first that a match names. */

@@ -22,8 +22,10 @@ static void plan_index(struct image_plan *plan, const struct shape *shape, enum 
     uint32_t distinct = plan->count - plan->key_repeats;
     if (plan->count >= INDEX_MIN_ROWS && indexing != INDEX_SAMPLED) {
         if (!shape->compact && distinct > 1 && (indexing == INDEX_HASHED || keys.starts)) {
-            index->buckets = (uint16_t)((distinct + BUCKET_LOAD - 1) / BUCKET_LOAD);
-            used = round_up(used, sizeof(struct bucket));
+            index->keyed = indexing == INDEX_HASHED && keys.starts && keys.ints;
+            uint32_t load = index->keyed ? KEYED_LOAD : BUCKET_LOAD;
+            index->buckets = (uint16_t)((distinct + load - 1) / load);
+            used = round_up(used, bucket_bytes(index->keyed));
         } else {
             index->filter_words =
                 (uint16_t)(index_filter_bytes(shape, distinct) / sizeof(uint32_t));
@@ -31,7 +33,7 @@ static void plan_index(struct image_plan *plan, const struct shape *shape, enum 
     }
     index->filter_at = (uint32_t)used;
     plan->bytes =
-        used + index->filter_words * sizeof(uint32_t) + index->buckets * sizeof(struct bucket);
+        used + index->filter_words * sizeof(uint32_t) + index->buckets * bucket_bytes(index->keyed);
 }
 
 keel_status image_plan(struct image_plan *plan, const struct rows *rows, enum indexing indexing,

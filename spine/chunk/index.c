@@ -129,6 +129,38 @@ SPECIALISED void write_buckets(struct bucket *buckets, uint32_t count, const str
     }
 }
 
+static void write_keyed_buckets(struct keyed_bucket *buckets, uint32_t count,
+                                const struct key_list *keys, const struct kernels *kernels,
+                                struct lookahead *ahead)
+{
+    uint8_t used[FRAME_BYTES / sizeof *buckets];
+    assert(count <= COUNT_OF(used));
+    memset(used, 0, count);
+    memset(buckets, 0, count * sizeof *buckets);
+    for (uint32_t done = 0; done < keys->count; done += FOLD_GROUP) {
+        uint32_t words[FOLD_GROUP];
+        uint32_t group = (uint32_t)min_size(keys->count - done, FOLD_GROUP);
+        const uint64_t *ints = keys->ints + done;
+        const uint32_t *starts = keys->starts + done;
+        kernels->bucket_words(words, count, ints, group);
+        for (uint32_t i = 0; i < group; i++) {
+            if (i % 16 == 0)
+                lookahead_step(ahead);
+            struct keyed_bucket *bucket = &buckets[words[i] >> 16];
+            uint32_t slot = used[words[i] >> 16];
+            if (slot == KEYED_SLOTS) {
+                bucket->counts |= keyed_spill_bit(words[i]);
+                continue;
+            }
+            used[words[i] >> 16] = (uint8_t)(slot + 1);
+            uint32_t rows = (uint32_t)min_size(starts[i + 1] - starts[i], KEYED_MANY_ROWS);
+            bucket->keys[slot] = ints[i];
+            bucket->places[slot] = (uint16_t)(rows == KEYED_MANY_ROWS ? done + i : starts[i]);
+            bucket->counts |= rows << KEYED_COUNT_BITS * slot;
+        }
+    }
+}
+
 void index_write(struct column *image, const struct shape *shape, const struct index_plan *plan,
                  struct lookahead *ahead)
 {
@@ -154,12 +186,15 @@ void index_write(struct column *image, const struct shape *shape, const struct i
     }
     index->filter_at = plan->filter_at;
     index->filter_words = plan->filter_words;
-    index->buckets = plan->buckets;
+    index->buckets = plan->buckets & 0x7fffU;
+    index->keyed = plan->keyed;
     void *filter = (char *)image + plan->filter_at;
     if (plan->filter_words != 0)
         filter_add(memset(filter, 0, plan->filter_words * sizeof(uint32_t)), plan->filter_words,
                    &keys, shape->kernels, ahead);
-    if (plan->buckets != 0 && plan->repeats)
+    if (plan->keyed)
+        write_keyed_buckets(filter, plan->buckets, &keys, shape->kernels, ahead);
+    else if (plan->buckets != 0 && plan->repeats)
         write_buckets(filter, plan->buckets, &keys, shape->kernels, ahead, true);
     else if (plan->buckets != 0)
         write_buckets(filter, plan->buckets, &keys, shape->kernels, ahead, false);
@@ -220,6 +255,31 @@ static bool buckets_valid(const struct bucket *buckets, size_t count, uint32_t k
     return valid;
 }
 
+static bool keyed_buckets_valid(const struct keyed_bucket *buckets, size_t count, uint32_t keys,
+                                uint32_t rows)
+{
+    bool valid = true;
+    for (size_t i = 0; i < count; i++) {
+        for (size_t slot = 0; slot < KEYED_SLOTS; slot++) {
+            uint32_t place = buckets[i].places[slot];
+            uint32_t held = keyed_rows(&buckets[i], slot);
+            valid &= held == KEYED_MANY_ROWS ? place < keys : place + held <= rows;
+        }
+    }
+    return valid;
+}
+
+static bool table_valid(const struct shape *shape, const struct column *image,
+                        const struct index *index, uint32_t rows)
+{
+    const void *table = image_at(image, index->filter_at);
+    struct stored_keys keys = image_keys(image, rows);
+    if (!index->keyed)
+        return buckets_valid(table, index->buckets, keys.count);
+    return keys.starts && !shape_is_bytes(shape, FIELD_KEY) &&
+           keyed_buckets_valid(table, index->buckets, keys.count, rows);
+}
+
 bool index_valid(const struct shape *shape, const struct column *image, size_t size, uint32_t rows)
 {
     const struct index *index = index_of(shape, image, rows);
@@ -231,6 +291,6 @@ bool index_valid(const struct shape *shape, const struct column *image, size_t s
                       (index->filter_words == 0 || index->buckets == 0) &&
                       image_holds(size, index->filter_at,
                                   index->filter_words * sizeof(uint32_t) +
-                                      index->buckets * sizeof(struct bucket)) &&
-                      buckets_valid(image_at(image, index->filter_at), index->buckets, keys));
+                                      index->buckets * bucket_bytes(index->keyed)) &&
+                      table_valid(shape, image, index, rows));
 }

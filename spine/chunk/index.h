@@ -6,9 +6,9 @@
 #ifndef KEEL_SPINE_CHUNK_INDEX_H
 #define KEEL_SPINE_CHUNK_INDEX_H
 
-#include "spine/chunk/bucket.h"
 #include "spine/chunk/column.h"
 #include "spine/chunk/key_list.h"
+#include "spine/chunk/keyed_bucket.h"
 
 /* A chunk with fewer rows has no index. */
 enum {
@@ -23,7 +23,8 @@ struct index {
     uint32_t skip; /* Leading bytes that all keys share; a byte key's head follows them. */
     uint32_t filter_at;
     uint16_t filter_words; /* At most one of these two is not 0. */
-    uint16_t buckets;
+    uint16_t buckets : 15;
+    uint16_t keyed : 1; /* They are keyed buckets. */
     uint8_t shift;
     uint8_t stride_log;
     uint16_t samples;
@@ -98,7 +99,13 @@ struct index_plan {
     uint32_t filter_at;
     uint16_t filter_words;
     uint16_t buckets;
+    bool keyed;
 };
+
+static inline size_t bucket_bytes(bool keyed)
+{
+    return keyed ? sizeof(struct keyed_bucket) : sizeof(struct bucket);
+}
 
 /* The bytes that follow the descriptors, for `rows` rows with `keys` stored keys. */
 static inline size_t index_head_bytes(uint32_t rows, uint32_t keys)

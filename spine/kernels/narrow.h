@@ -27,20 +27,4 @@ SPECIALISED uint32_t narrow_search(const void *cells, uint32_t first, uint32_t c
     return first + (narrow_load(cells, first, width) < target);
 }
 
-/* `a < b ? below : otherwise`, of which a compiler would make a branch that is wrong half the time.
- */
-SPECIALISED const uint64_t *select_below(uint64_t a, uint64_t b, const uint64_t *below,
-                                         const uint64_t *otherwise)
-{
-#ifdef __x86_64__
-    __asm__("cmp %[b], %[a]\n\tcmovb %[below], %[result]"
-            : [result] "+r"(otherwise)
-            : [a] "rm"(a), [b] "r"(b), [below] "r"(below)
-            : "cc");
-    return otherwise;
-#else
-    return a < b ? below : otherwise;
-#endif
-}
-
 #endif

@@ -1,76 +1,60 @@
 #include "spine/read/gather.h"
 
-/* Hides a loop's counter, or the compiler would unroll it for counts that never come. */
-#define KEEP_LOOP_SHORT(counter) __asm__("" : "+r"(counter))
+enum {
+    GATHER_HITS = 256 /* At a time. */
+};
 
+/* At least one. */
 struct hits {
     const struct hit *first;
     const struct hit *end;
-    size_t rows;
+    size_t rows;    /* Counted only where they are in one source. */
+    uint64_t *keys; /* See gather_hits(). */
+    uint64_t first_key;
 };
 
-SPECIALISED void fill_steps(uint64_t *out, size_t rows, uint64_t value)
+/* Copies a field, and the keys along with it. */
+static void copy_ints(uint64_t *out, const struct kernels *kernels, const struct hits *hits,
+                      unsigned field)
 {
-    size_t done = 0;
+    struct cell_span spans[GATHER_HITS + SPANS_AHEAD];
+    struct cell_span *span = spans;
+    unsigned forms = 0;
+    const struct hit *hit = hits->first;
     do {
-        for (size_t i = 0; i < GATHER_STEP; i++)
-            out[done + i] = value;
-        KEEP_LOOP_SHORT(done);
-    } while ((done += GATHER_STEP) < rows);
-}
-
-SPECIALISED void widen_steps(uint64_t *restrict out, const void *restrict cells, size_t rows,
-                             unsigned width, uint64_t base)
-{
-    size_t done = 0;
-    do {
-        /* A cell past the last might lie in a line that was not fetched. */
-        for (size_t i = done; i < done + GATHER_STEP; i++) {
-            uint64_t cell = narrow_load(cells, min_size(i, rows - 1), width);
-            __asm__("" : "+r"(cell)); /* A vector of these would be slower. */
-            out[i] = base + cell;
-        }
-        KEEP_LOOP_SHORT(done);
-    } while ((done += GATHER_STEP) < rows);
-}
-
-static void copy_ints(uint64_t *out, struct hits hits, unsigned field)
-{
-    for (const struct hit *hit = hits.first; hit < hits.end; out += hit_rows(hit++)) {
         const struct column *column = hit_column(hit, field);
-        size_t rows = hit_rows(hit);
-        size_t width = column->width;
-        size_t at = column->at + hit->rows.first * width;
-        const void *cells = (const void *)((uintptr_t)hit->image + at);
-        if (column->form == FORM_CONSTANT) {
-            fill_steps(out, rows, column->base);
-        } else if (column->form != FORM_NARROW) {
-            for (uint32_t i = 0; i < rows; i++)
-                out[i] = column_cell(hit->image, column, hit->rows.first + i).u64;
-        } else if (width == 8) {
-            widen_steps(out, cells, rows, 8, column->base);
-        } else if (width == 4) {
-            widen_steps(out, cells, rows, 4, column->base);
-        } else if (width == 2) {
-            widen_steps(out, cells, rows, 2, column->base);
-        } else {
-            widen_steps(out, cells, rows, 1, column->base);
-        }
+        forms |= column->form;
+        uintptr_t cells =
+            (uintptr_t)hit->image + column->at + (size_t)hit->rows.first * column->width;
+        *span++ = (struct cell_span){(const char *)cells, column->base, hit->key,
+                                     (uint16_t)hit_rows(hit), column->width};
+    } while (++hit < hits->end);
+    size_t count = (size_t)(span - spans);
+    bool simple = forms <= FORM_NARROW;
+    for (size_t i = 0; !simple && i < count; i++)
+        spans[i].width = 0;
+    for (size_t i = 0; i < min_size(count, SPANS_AHEAD); i++) {
+        span_prefetch(&spans[i]);
+        spans[max_size(count, SPANS_AHEAD) + i] = spans[0];
     }
+    kernels->widen_spans(out, hits->keys, hits->first_key, spans, count);
+    for (hit = hits->first; !simple && hit < hits->end; hit++)
+        for (uint32_t row = hit->rows.first; row < hit->rows.end; row++)
+            *out++ = column_cell(hit->image, hit_column(hit, field), row).u64;
 }
 
 /* Appends a field of integers, raised to `least`. */
-static void gather_ints(struct rows *out, unsigned into, const struct run *run, struct hits hits,
-                        unsigned field, uint64_t least)
+static void gather_ints(struct rows *out, unsigned into, const struct run *run,
+                        const struct hits *hits, unsigned field, uint64_t least)
 {
     if (!(run->varying >> field & 1)) {
-        rows_append_constant(out, into, hits.rows, max_u64(run_constant(run, field), least));
+        rows_append_constant(out, into, hits->rows, max_u64(run_constant(run, field), least));
         return;
     }
     uint64_t *cells = rows_append_ints(out, into);
-    copy_ints(cells, hits, field);
+    copy_ints(cells, out->shape->kernels, hits, field);
     if (least != 0)
-        out->shape->kernels->raise(cells, hits.rows, least);
+        out->shape->kernels->raise(cells, hits->rows, least);
 }
 
 static void gather_bytes(struct rows *out, struct hits hits, unsigned field)
@@ -85,36 +69,63 @@ static void gather_bytes(struct rows *out, struct hits hits, unsigned field)
 }
 
 /* The hits are all in one source. */
-static void gather_fields(struct rows *out, const struct prober *prober, struct hits hits)
+static void gather_later_fields(struct rows *out, const struct prober *prober, struct hits hits)
 {
     const struct shape *shape = prober->reading->shape;
     const struct source *source = hit_source(prober, hits.first);
     const keel_time *floor = &prober->reading->selection.floor;
-    for (unsigned field = FIELD_VAL; field < shape->fields; field++) {
-        bool is_time = field >= FIELD_TIME && field < shape->first_diff;
+    for (unsigned field = FIELD_TIME; field < shape->fields; field++) {
         if (shape_is_bytes(shape, field))
             gather_bytes(out, hits, field);
         else
-            gather_ints(out, field, source->run, hits, field,
-                        is_time ? floor->at[field - FIELD_TIME] : 0);
+            gather_ints(out, field, source->run, &hits, field,
+                        field < shape->first_diff ? floor->at[field - FIELD_TIME] : 0);
     }
     if (out->fields > shape->fields) {
-        gather_ints(out, shape->fields + EXTRA_STORED_TIME, source->run, hits, FIELD_TIME, 0);
+        gather_ints(out, shape->fields + EXTRA_STORED_TIME, source->run, &hits, FIELD_TIME, 0);
         rows_append_constant(out, shape->fields + EXTRA_EPOCH, hits.rows, source->epoch);
     }
     out->count += hits.rows;
+}
+
+/* These go through all sources at once, so that the prefetching does not start again for each. */
+static void gather_keys_and_values(struct rows *out, struct hits hits)
+{
+    const struct shape *shape = out->shape;
+    if (shape->stated.val == KEEL_U64) {
+        copy_ints(rows_append_ints(out, FIELD_VAL), shape->kernels, &hits, FIELD_VAL);
+        return;
+    }
+    uint64_t *keys = hits.keys;
+    for (const struct hit *hit = hits.first; hit < hits.end; hit++)
+        for (uint32_t row = hit->rows.first; row < hit->rows.end; row++)
+            *keys++ = hits.first_key + hit->key;
+    if (shape->stated.val == KEEL_NONE)
+        rows_append_constant(out, FIELD_VAL, (size_t)(keys - hits.keys), 0);
+    else
+        gather_bytes(out, hits, FIELD_VAL);
 }
 
 static void gather_all(struct rows *out, uint64_t *keys, uint64_t first_key,
                        const struct prober *prober, const struct hit *hit, const struct hit *end)
 {
     while (hit < end) {
-        const struct hit *first = hit;
-        const uint64_t *start = keys;
-        for (uint32_t source = hit->source; hit < end && hit->source == source;
-             keys += hit_rows(hit++))
-            fill_steps(keys, hit_rows(hit), first_key + hit->key);
-        gather_fields(out, prober, (struct hits){first, hit, (size_t)(keys - start)});
+        const struct hit *stop = hit + min_size((size_t)(end - hit), GATHER_HITS);
+        struct hits all = {hit, stop, .keys = keys, .first_key = first_key};
+        size_t first_row = out->count;
+        while (hit < stop) {
+            struct hits hits = {hit, .keys = keys, .first_key = first_key};
+            for (uint32_t source = hit->source; hit < stop && hit->source == source; hit++)
+                hits.rows += hit_rows(hit);
+            hits.end = hit;
+            gather_later_fields(out, prober, hits);
+            keys += hits.rows;
+        }
+        /* Last, since each copy of a field also writes some keys too many. */
+        size_t end_row = out->count;
+        out->count = first_row;
+        gather_keys_and_values(out, all);
+        out->count = end_row;
     }
 }
 

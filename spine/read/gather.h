@@ -1,20 +1,19 @@
-/* Copying the rows of many short hits into columns.
- *
- * A loop over one hit's rows would end at a branch that cannot be predicted. So cells are copied
- * GATHER_STEP at a time, whether or not the hit has so many, and the next hit overwrites the
- * excess. */
+/* Copying the rows of many short hits into columns. */
 #ifndef KEEL_SPINE_READ_GATHER_H
 #define KEEL_SPINE_READ_GATHER_H
 
 #include "spine/read/probe.h"
 
-enum {
-    GATHER_STEP = 4
-};
+/* Whether gather_hits() fetches cells ahead, which keeps memory busy while it copies. */
+static inline bool gather_prefetches(const struct reading *reading)
+{
+    return !reading->selects && !reading->shape->compact &&
+           reading->shape->bytes_fields >> FIELD_VAL == 0;
+}
 
 /* Appends the selected rows of `count` hits. It leaves their keys to the
  * caller, and for each row writes `first_key` plus the key's place in the group to `keys`. Both
- * outputs have room for GATHER_STEP more. */
+ * outputs have room for SPAN_STEP more. */
 void gather_hits(struct rows *out, uint64_t *keys, uint64_t first_key, const struct prober *prober,
                  const struct hit *hits, size_t count);
 

@@ -4,14 +4,15 @@
 
 enum {
     GROUP_PROBES = 3072, /* Keys times runs. What they prefetch must stay in cache. */
+    TURN_PROBES = 16,    /* See struct pipeline. */
     FEW_KEYS = 4,
-    SEARCH_LANES = 4,
-    PLAIN_SEARCH_CHUNKS = 32, /* Up to here, halving costs less than interpolating. */
-    LIKELY_SHARE = 8,         /* A run with this part of the rows is likely to hold a key. */
+    LIKELY_SHARE = 8, /* A run with this part of the rows is likely to hold a key. */
 };
 
 /* A hit's `clue` is the match of a bucket that has named a position, or else one of these. */
 enum {
+    CLUE_ROWS = 1 << 14, /* It has its rows. */
+    CLUE_KEY,            /* It has its position for certain. */
     CLUE_NEAR = 1 << 15, /* Plus the sample at which to start looking. */
     CLUE_NONE = UINT16_MAX
 };
@@ -21,7 +22,7 @@ struct probe {
     const void *slot; /* The word of a filter, or the bucket, that the key's hash leads to. */
     uint32_t chunk;
     uint16_t key;
-    uint16_t match; /* See bucket_match(). */
+    uint16_t match; /* Whether the bucket is keyed, and after step 3 its match. */
 };
 
 keel_status prober_init(struct prober *prober, const struct reading *reading,
@@ -31,17 +32,23 @@ keel_status prober_init(struct prober *prober, const struct reading *reading,
     keys = min_size(keys, min_size(GROUP_KEYS, SEAM_LIMIT(window_rows, GROUP_KEYS)));
     if (keys * runs > GROUP_PROBES)
         keys = max_size(GROUP_PROBES / runs, 1);
-    size_t probes = keys * runs + SEARCH_LANES;
+    size_t probes = keys * runs + 1;
+    size_t needles = 0;
+    for (size_t i = 0; i < runs; i++)
+        needles = reading->sources[i].run->hashed ? keys : needles;
     prober->reading = reading;
     prober->capacity = (uint32_t)keys;
     prober->count = 0;
+    prober->fetches_values = true;
     prober->hits = prober->hits_end =
         scratch_take(scratch, probes * (sizeof(struct hit) + sizeof(struct probe)) +
-                                  keys * sizeof(keel_datum) + (2 * keys + runs) * sizeof(uint32_t));
+                                  needles * sizeof(struct needle) + keys * sizeof(keel_datum) +
+                                  (2 * keys + runs) * sizeof(uint32_t));
     if (!prober->hits)
         return KEEL_E_MEMORY;
     prober->probes = (void *)(prober->hits + probes);
-    prober->keys = (void *)(prober->probes + probes);
+    prober->needles = needles ? (void *)(prober->probes + probes) : NULL;
+    prober->keys = (void *)((struct needle *)(prober->probes + probes) + needles);
     prober->hashes = (void *)(prober->keys + keys);
     prober->filter_bits = prober->hashes + keys;
     prober->probe_counts = prober->filter_bits + keys;
@@ -61,59 +68,46 @@ SPECIALISED size_t filter_keys(uint32_t *passed, const struct prober *prober, co
            0;
 }
 
-/* run_search_heads() for several keys side by side, which share its loop. */
-SPECIALISED void search_heads(uint32_t *chunks, const struct run *run, const uint64_t *keys,
-                              bool interpolate)
+SPECIALISED struct probe aim(const struct run *run, size_t chunk, size_t slot_bytes, size_t key,
+                             uint32_t hash)
 {
-    const uint64_t *at[SEARCH_LANES];
-    for (size_t lane = 0; lane < SEARCH_LANES; lane++)
-        at[lane] = run_heads(run) + (interpolate ? run_search_start(run, keys[lane]) : 0);
-    for (size_t left = interpolate ? run->line.width : run->count, half = left / 2; half > 0;
-         left -= half, half = left / 2)
-        for (size_t lane = 0; lane < SEARCH_LANES; lane++)
-            at[lane] = select_below(at[lane][half - 1], keys[lane], at[lane] + half, at[lane]);
-    for (size_t lane = 0; lane < SEARCH_LANES; lane++)
-        chunks[lane] = (uint32_t)(at[lane] - run_heads(run)) + (*at[lane] < keys[lane]);
-}
-
-/* A key past the end of the run is absent from its last chunk too. */
-SPECIALISED struct probe aim(const struct run *run, uint32_t chunk, size_t slot_bytes, size_t key,
-                             uint32_t hash, bool many)
-{
-    chunk -= chunk == run->count;
     const struct run_entry *entry = &run->entries[chunk];
-    const void *slot =
-        (const char *)entry->slots + filter_word(hash, entry->slot_count) * slot_bytes;
-    prefetch_line(slot, many);
-    return (struct probe){slot, chunk, (uint16_t)key, 0};
+    const void *slot = (const char *)entry->slots +
+                       (filter_word(hash, entry->slot_count) * slot_bytes << entry->keyed);
+    __builtin_prefetch(slot);
+    __builtin_prefetch(&entry->vals); /* An entry may lie across two lines. */
+    return (struct probe){slot, (uint32_t)chunk, (uint16_t)key, entry->keyed};
 }
 
-/* Step 2: finds the chunk of each key that is `listed`, or of all if that is NULL, and fetches its
- * slot. */
+/* The usual case of step 2, out of line, where its loop has every register. */
+__attribute__((noinline)) static void aim_integers(struct probe *restrict probes,
+                                                   const struct prober *prober,
+                                                   const struct run *run, size_t first, size_t end)
+{
+    struct directory_view directory = run_directory(run);
+    const keel_datum *keys = prober->keys;
+    const uint32_t *hashes = prober->hashes;
+    size_t slot_bytes = run->hashed ? sizeof(struct bucket) : sizeof(uint32_t);
+    for (size_t key = first; key < end; key++)
+        probes[key] = aim(run, directory_search(&directory, keys[key].u64, NULL), slot_bytes, key,
+                          hashes[key]);
+}
+
+/* Step 2: finds the chunks of the keys [first, end) of those `listed`, or of all if that is NULL,
+ * and fetches their slots. A key past the end of the run is absent from its last chunk too. */
 SPECIALISED keel_status find_slots(struct probe *restrict probes, const struct prober *prober,
-                                   const struct run *run, const uint32_t *listed, size_t count,
-                                   bool bytes, bool many)
+                                   const struct run *run, const uint32_t *listed, size_t first,
+                                   size_t end, bool bytes, bool many)
 {
     const keel_datum *keys = prober->keys;
     const uint32_t *hashes = prober->hashes;
     size_t slot_bytes = run->hashed ? sizeof(struct bucket) : sizeof(uint32_t);
-    assert(many || count == 1);
-    size_t i = 0;
-    for (; !bytes && i + SEARCH_LANES <= count; i += SEARCH_LANES) {
-        uint64_t heads[SEARCH_LANES];
-        uint32_t chunks[SEARCH_LANES];
-        for (size_t lane = 0; lane < SEARCH_LANES; lane++)
-            heads[lane] = keys[listed ? listed[i + lane] : i + lane].u64;
-        if (run->count > PLAIN_SEARCH_CHUNKS)
-            search_heads(chunks, run, heads, true);
-        else
-            search_heads(chunks, run, heads, false);
-        for (size_t lane = 0; lane < SEARCH_LANES; lane++) {
-            size_t key = listed ? listed[i + lane] : i + lane;
-            probes[i + lane] = aim(run, chunks[lane], slot_bytes, key, hashes[key], many);
-        }
+    assert(many || end == 1);
+    if (many && !bytes && !listed && run->count > 1) {
+        aim_integers(probes, prober, run, first, end);
+        return KEEL_OK;
     }
-    for (; i < count; i++) {
+    for (size_t i = first; i < end; i++) {
         size_t key = listed ? listed[i] : i;
         uint32_t chunk = 0;
         if (run->count > 1 && bytes)
@@ -121,7 +115,7 @@ SPECIALISED keel_status find_slots(struct probe *restrict probes, const struct p
                                &(struct boundary){.pair.key = keys[key], .whole_key = true}));
         else if (run->count > 1)
             chunk = run_search_heads(run, keys[key].u64);
-        probes[i] = aim(run, chunk, slot_bytes, key, hashes[key], many);
+        probes[i] = aim(run, chunk - (chunk == run->count), slot_bytes, key, hashes[key]);
     }
     return KEEL_OK;
 }
@@ -131,13 +125,21 @@ SPECIALISED size_t screen(struct probe *probes, const struct prober *prober, siz
                           bool hashed)
 {
     const uint32_t *bits = prober->filter_bits;
+    const keel_datum *keys = prober->keys;
     const uint32_t *hashes = prober->hashes;
+    const struct needle *needles = prober->needles;
     struct probe *kept = probes;
 #pragma GCC unroll 4
     for (size_t i = 0; i < count; i++) {
         const struct probe *probe = &probes[i];
-        unsigned match = hashed ? bucket_match(probe->slot, hashes[probe->key])
-                                : (bits[probe->key] & ~*(const uint32_t *)probe->slot) == 0;
+        size_t key = probe->key;
+        unsigned match = 0;
+        if (!hashed)
+            match = (bits[key] & ~*(const uint32_t *)probe->slot) == 0;
+        else if (probe->match)
+            match = keyed_match(probe->slot, keys[key].u64, hashes[key]);
+        else
+            match = bucket_match(probe->slot, &needles[key]);
         *kept = *probe;
         if (hashed)
             kept->match = (uint16_t)match;
@@ -155,7 +157,7 @@ SPECIALISED void fetch_samples(const struct prober *prober, struct hit *hit, boo
     uint32_t samples = index_samples(entry->rows);
     hit->clue = CLUE_NONE;
     if (bytes || !entry->resident || entry->starts_at != 0 || entry == run->entries ||
-        samples < INDEX_NEAR_SAMPLES || !interpolation_is_close(&run->line, run->count)) {
+        samples < INDEX_NEAR_SAMPLES || !run->is_even) {
         prefetch_samples(shape, entry, many);
         return;
     }
@@ -171,6 +173,19 @@ SPECIALISED void fetch_samples(const struct prober *prober, struct hit *hit, boo
     prefetch_line(index, many);
     prefetch_line(&index->tags[near], many);
     prefetch_line(&index->tags[near + INDEX_NEAR_SAMPLES - 1], many);
+}
+
+SPECIALISED void take_keyed_rows(struct hit *hit, const struct keyed_bucket *bucket, size_t slot)
+{
+    uint32_t place = bucket->places[slot];
+    uint32_t rows = keyed_rows(bucket, slot);
+    hit->rows = (struct row_range){place, place + rows};
+    hit->clue = CLUE_ROWS;
+    if (rows == KEYED_MANY_ROWS) {
+        hit->clue = CLUE_KEY;
+        prefetch_line(image_at(hit->image, hit->entry->starts_at + place * sizeof(uint16_t)),
+                      false);
+    }
 }
 
 /* Step 4: makes hits of the keys that passed. Where a bucket names a position, it fetches the key
@@ -196,18 +211,24 @@ SPECIALISED struct hit *fetch_keys(struct hit *restrict hit, bool *unsure,
             fetch_samples(prober, hit, bytes, many);
             continue;
         }
+        if (!bytes && entry->keyed) {
+            take_keyed_rows(hit, probe->slot, keyed_slot(match));
+            if (header)
+                prefetch_line(image, false);
+            continue;
+        }
         uint32_t at = hit->rows.first = bucket_position(probe->slot, match);
         hit->clue = match;
         if (bytes)
-            prefetch_cells(image, &entry->keys, (struct row_range){at, at + 1}, many);
+            prefetch_cells(image, &entry->keys, (struct row_range){at, at + 1}, false);
         else
-            prefetch_simple_cell(image, &entry->keys, at, many);
+            prefetch_simple_cell(image, &entry->keys, at, false);
         if (entry->starts_at != 0)
-            prefetch_line(image_at(image, entry->starts_at + at * sizeof(uint16_t)), many);
+            prefetch_line(image_at(image, entry->starts_at + at * sizeof(uint16_t)), false);
         else
-            prefetch_simple_cell(image, &entry->vals, at, many);
+            prefetch_simple_cell(image, &entry->vals, at, false);
         if (header)
-            prefetch_line(image, many);
+            prefetch_line(image, false);
     }
     return hit;
 }
@@ -218,9 +239,13 @@ static bool image_admits(const struct prober *prober, const struct hit *hit,
 {
     uint32_t hash = prober->hashes[hit->key];
     const void *slots = image_at(hit->image, index->filter_at);
+    if (index->keyed && index->buckets != 0)
+        return keyed_match((const struct keyed_bucket *)slots + filter_word(hash, index->buckets),
+                           prober->keys[hit->key].u64, hash) != 0;
+    struct needle needle = needle_of(hash);
     if (index->buckets != 0)
         return bucket_match((const struct bucket *)slots + filter_word(hash, index->buckets),
-                            hash) != 0;
+                            &needle) != 0;
     return index->filter_words == 0 ||
            filter_admits((const uint32_t *)slots + filter_word(hash, index->filter_words), hash);
 }
@@ -241,10 +266,11 @@ static keel_status search_index(const struct prober *prober, struct hit *hit)
 
 /* Step 5, for hits with no position: narrows each to a few stored keys, and fetches them. A key on
  * its own fetches its values too, where it can tell where they are. */
-SPECIALISED keel_status find_keys(const struct prober *prober, bool many)
+SPECIALISED keel_status find_keys(const struct prober *prober, struct hit *hit,
+                                  const struct hit *end, bool many)
 {
     const struct shape *shape = prober->reading->shape;
-    for (struct hit *hit = prober->hits, *end = prober->hits_end; hit < end; hit++) {
+    for (; hit < end; hit++) {
         if (hit->clue < CLUE_NEAR)
             continue;
         if (hit->clue == CLUE_NONE)
@@ -260,9 +286,9 @@ SPECIALISED keel_status find_keys(const struct prober *prober, bool many)
 }
 
 /* And for keys of bytes that have one, of which only the offsets were fetched. */
-SPECIALISED void fetch_key_bytes(const struct prober *prober, bool many)
+SPECIALISED void fetch_key_bytes(const struct hit *hit, const struct hit *end, bool many)
 {
-    for (const struct hit *hit = prober->hits, *end = prober->hits_end; hit < end; hit++) {
+    for (; hit < end; hit++) {
         if (hit->clue >= CLUE_NEAR)
             continue;
         keel_datum key = column_bytes_cell(hit->image, &hit->entry->keys, hit->rows.first);
@@ -338,42 +364,37 @@ static struct row_range try_other_positions(const struct prober *prober, const s
                        key);
 }
 
-SPECIALISED void fetch_cells(const struct column *image, const struct column *column,
-                             struct row_range rows, bool many)
-{
-    if (column->form == FORM_NARROW) {
-        prefetch_simple_cell(image, column, rows.first, many);
-        prefetch_simple_cell(image, column, (rows.first + rows.end) / 2, many);
-        prefetch_simple_cell(image, column, rows.end - 1, many);
-    } else {
-        prefetch_cells(image, column, rows, many);
-    }
-}
-
 /* Step 6: compares the keys, keeps the hits that have rows, and fetches those. */
-SPECIALISED void find_rows(struct prober *prober, bool bytes, bool many)
+SPECIALISED void find_rows(struct prober *prober, const struct hit *hit, const struct hit *end,
+                           bool bytes, bool many)
 {
     const struct shape *shape = prober->reading->shape;
     const struct source *sources = prober->reading->sources;
     keel_datum *keys = prober->keys;
-    struct hit *kept = prober->hits;
-    for (const struct hit *hit = kept, *end = prober->hits_end; hit < end; hit++) {
+    struct hit *kept = prober->hits_end;
+    bool fetches = prober->fetches_values;
+    for (; hit < end; hit++) {
         keel_datum *key = &keys[hit->key];
         struct row_range rows;
-        if (hit->clue >= CLUE_NEAR)
+        if (!bytes && hit->clue == CLUE_ROWS)
+            rows = hit->rows;
+        else if (hit->clue >= CLUE_NEAR)
             rows = search_keys(shape, hit, hit->rows, key);
-        else if (is_stored_at(hit, hit->rows.first, key, bytes))
+        else if (hit->clue == CLUE_KEY || is_stored_at(hit, hit->rows.first, key, bytes))
             rows = rows_from(shape, hit, hit->rows.first, key, bytes);
         else
             rows = try_other_positions(prober, hit);
         if (rows.first >= rows.end)
             continue;
-        fetch_cells(hit->image, hit_column(hit, FIELD_VAL), rows, many);
-        for (unsigned fields = sources[hit->source].run->varying >> FIELD_TIME; fields != 0;
-             fields &= fields - 1)
-            fetch_cells(hit->image, &hit->image[FIELD_TIME + __builtin_ctz(fields)], rows, many);
         *kept = *hit;
-        kept++->rows = rows;
+        kept->rows = rows;
+        if (fetches) {
+            hit_fetch(kept, FIELD_VAL, many);
+            for (unsigned fields = sources[hit->source].run->varying >> FIELD_TIME; fields != 0;
+                 fields &= fields - 1)
+                hit_fetch(kept, FIELD_TIME + (unsigned)__builtin_ctz(fields), many);
+        }
+        kept++;
     }
     prober->hits_end = kept;
 }
@@ -383,6 +404,7 @@ SPECIALISED void take_keys(struct prober *prober, keel_column keys, size_t first
 {
     const struct shape *shape = prober->reading->shape;
     uint64_t folded[GROUP_KEYS];
+    folded[0] = 0;
     for (uint32_t key = 0; key < count; key++) {
         prober->keys[key] = bytes ? shape_column_cell(shape, FIELD_KEY, keys, first + key)
                                   : datum_int(keys.u64[first + key]);
@@ -396,12 +418,73 @@ SPECIALISED void take_keys(struct prober *prober, keel_column keys, size_t first
         prober->hashes[0] = filter_hash_int(ints[0]);
         prober->filter_bits[0] = filter_bits(prober->hashes[0]);
     }
+    for (uint32_t key = 0; prober->needles && key < count; key++)
+        prober->needles[key] = needle_of(prober->hashes[key]);
 }
 
 static inline bool is_likely(const struct run *run, uint64_t likely_rows)
 {
     return likely_rows != UINT64_MAX && run->totals.rows >= likely_rows && !run->hashed &&
            run->count > 1;
+}
+
+/* A core has only so many cache misses in flight, and waits once its prefetches are that far ahead.
+ * So the steps take turns on a few probes each: those that only compute then run while memory is
+ * busy. Each turn of a step takes up what the step before left in the last one. */
+struct pipeline {
+    struct probe *aimed;    /* The end of step 2, as of the last turn. */
+    struct probe *screened; /* Of steps 3 and 4, */
+    uint32_t source;        /* which are in this source, */
+    struct probe *source_end;
+    struct hit *fetched;  /* and have made hits up to here. */
+    struct hit *narrowed; /* The end of step 5, */
+    struct hit *compared; /* and of step 6. */
+    bool unsure;
+    uint64_t likely_rows;
+};
+
+SPECIALISED void screen_aimed(struct pipeline *line, const struct prober *prober, bool bytes,
+                              bool many)
+{
+    while (line->screened < line->aimed) {
+        while (line->screened == line->source_end)
+            line->source_end += prober->probe_counts[++line->source];
+        const struct run *run = prober->reading->sources[line->source].run;
+        struct probe *probes = line->screened;
+        line->screened = line->source_end < line->aimed ? line->source_end : line->aimed;
+        size_t left = (size_t)(line->screened - probes);
+        if (run->hashed)
+            left = screen(probes, prober, left, true);
+        else if (!is_likely(run, line->likely_rows))
+            left = screen(probes, prober, left, false);
+        line->fetched = fetch_keys(line->fetched, &line->unsure, prober, probes, line->source, left,
+                                   bytes, many);
+    }
+}
+
+/* Takes the hits up to `end` through step 5. */
+SPECIALISED keel_status narrow_hits(struct pipeline *line, const struct prober *prober,
+                                    struct hit *end, bool unsure, bool bytes, bool many)
+{
+    if (bytes)
+        fetch_key_bytes(line->narrowed, end, many);
+    if (unsure)
+        TRY(find_keys(prober, line->narrowed, end, many));
+    line->narrowed = end;
+    return KEEL_OK;
+}
+
+SPECIALISED keel_status take_turn(struct pipeline *line, struct prober *prober, struct probe *aimed,
+                                  bool bytes)
+{
+    struct pipeline last = *line;
+    line->unsure = false;
+    screen_aimed(line, prober, bytes, true);
+    TRY(narrow_hits(line, prober, last.fetched, last.unsure, bytes, true));
+    find_rows(prober, line->compared, last.narrowed, bytes, true);
+    line->compared = last.narrowed;
+    line->aimed = aimed;
+    return KEEL_OK;
 }
 
 /* A key on its own has no others to wait with. So if this thread's recent ones were found, it skips
@@ -413,44 +496,41 @@ SPECIALISED keel_status probe_group(struct prober *prober, keel_column keys, siz
     const struct reading *reading = prober->reading;
     take_keys(prober, keys, first, count, bytes, many);
     uint8_t history = count == 1 ? found : 0;
-    uint64_t likely_rows =
-        !bytes && history == UINT8_MAX ? reading->rows / LIKELY_SHARE : UINT64_MAX;
-    uint32_t sources = (uint32_t)reading->count;
     struct probe *probes = prober->probes;
-    for (uint32_t source = 0; source < sources; source++) {
+    struct hit *hits = prober->hits_end = prober->hits;
+    struct pipeline line = {
+        probes,
+        probes,
+        UINT32_MAX,
+        probes,
+        hits,
+        hits,
+        hits,
+        .likely_rows = !bytes && history == UINT8_MAX ? reading->rows / LIKELY_SHARE : UINT64_MAX};
+    for (uint32_t source = 0; source < reading->count; source++) {
         const struct run *run = reading->sources[source].run;
         uint32_t listed[GROUP_KEYS + TAG_STEP];
         size_t left = run->filter_words ? filter_keys(listed, prober, run, count, many) : count;
-        if (left != 0 && is_likely(run, likely_rows))
-            *probes =
-                (struct probe){.chunk = (uint32_t)min_size(
-                                   run_search_heads(run, prober->keys[0].u64), run->count - 1)};
-        else if (left == count)
-            TRY(find_slots(probes, prober, run, NULL, count, bytes, many));
-        else if (left != 0)
-            TRY(find_slots(probes, prober, run, listed, left, bytes, many));
-        probes += prober->probe_counts[source] = (uint32_t)left;
+        prober->probe_counts[source] = (uint32_t)left;
+        for (size_t done = 0, end = 0; done < left; done = end) {
+            end = many ? min_size(done + TURN_PROBES, left) : 1;
+            if (is_likely(run, line.likely_rows))
+                *probes =
+                    (struct probe){.chunk = (uint32_t)min_size(
+                                       run_search_heads(run, prober->keys[0].u64), run->count - 1)};
+            else if (left == count)
+                TRY(find_slots(probes, prober, run, NULL, done, end, bytes, many));
+            else
+                TRY(find_slots(probes, prober, run, listed, done, end, bytes, many));
+            if (many && probes + end - line.aimed >= TURN_PROBES)
+                TRY(take_turn(&line, prober, probes + end, bytes));
+        }
+        probes += left;
     }
-    struct hit *hit = prober->hits;
-    bool unsure = false;
-    probes = prober->probes;
-    for (uint32_t source = 0; source < sources; probes += prober->probe_counts[source++]) {
-        const struct run *run = reading->sources[source].run;
-        size_t left = prober->probe_counts[source];
-        if (left == 0)
-            continue;
-        if (run->hashed)
-            left = screen(probes, prober, left, true);
-        else if (!is_likely(run, likely_rows))
-            left = screen(probes, prober, left, false);
-        hit = fetch_keys(hit, &unsure, prober, probes, source, left, bytes, many);
-    }
-    prober->hits_end = hit;
-    if (bytes)
-        fetch_key_bytes(prober, many);
-    if (unsure)
-        TRY(find_keys(prober, many));
-    find_rows(prober, bytes, many);
+    line.aimed = probes;
+    screen_aimed(&line, prober, bytes, many);
+    TRY(narrow_hits(&line, prober, line.fetched, line.unsure, bytes, many));
+    find_rows(prober, line.compared, line.fetched, bytes, many);
     if (count == 1)
         found = (uint8_t)(history << 1 | (prober->hits_end != prober->hits));
     return KEEL_OK;

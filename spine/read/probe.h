@@ -6,6 +6,7 @@
 #ifndef KEEL_SPINE_READ_PROBE_H
 #define KEEL_SPINE_READ_PROBE_H
 
+#include "spine/batch/seek.h"
 #include "spine/read/query.h"
 
 enum {
@@ -26,9 +27,11 @@ struct prober {
     const struct reading *reading;
     uint32_t capacity; /* Keys in a group. */
     uint32_t count;
-    keel_datum *keys; /* The bytes of a key that was found are lent by its batch. */
+    bool fetches_values; /* At first true. If not, whoever reads the hits must prefetch them. */
+    keel_datum *keys;    /* The bytes of a key that was found are lent by its batch. */
     uint32_t *hashes;
     uint32_t *filter_bits;
+    struct needle *needles; /* NULL if no run is hashed. */
     struct probe *probes;   /* In order of source, then key. */
     uint32_t *probe_counts; /* For each source. */
     struct hit *hits;       /* In order of source, then key. */
@@ -56,6 +59,18 @@ static inline const struct source *hit_source(const struct prober *prober, const
 static inline const struct column *hit_column(const struct hit *hit, unsigned field)
 {
     return field == FIELD_VAL && hit->entry->resident ? &hit->entry->vals : &hit->image[field];
+}
+
+SPECIALISED void hit_fetch(const struct hit *hit, unsigned field, bool many)
+{
+    const struct column *column = hit_column(hit, field);
+    if (column->form == FORM_NARROW) {
+        prefetch_simple_cell(hit->image, column, hit->rows.first, many);
+        prefetch_simple_cell(hit->image, column, (hit->rows.first + hit->rows.end) / 2, many);
+        prefetch_simple_cell(hit->image, column, hit->rows.end - 1, many);
+    } else {
+        prefetch_cells(hit->image, column, hit->rows, many);
+    }
 }
 
 /* A cell of such a field, in a hit of `run`. */

@@ -29,7 +29,8 @@ enum {
 /* Costs, in the time that a merge takes for one raw byte. */
 enum {
     PROBE_COST = 40,
-    FILTERED_PROBE_COST = 14, /* In a run that is small enough for a filter of its own. */
+    FILTERED_PROBE_COST = 8, /* In a run that is small enough for a filter of its own. */
+    VISIT_COST = 100,        /* Of a run to a call that reads, whatever its keys. */
     MERGE_COST = 3000,
     RUN_COST = 640,
     FILE_BYTE_COST = 4,
@@ -152,9 +153,8 @@ static bool weighs_reads(const struct version *version, const keel_batch *newest
 
 /* Each boundary between runs costs every search a probe, which is rent, and a merge buys boundaries
  * off. The newest runs are merged once the rent paid on theirs equals the price. The boundary
- * before a run has been there since the rows after it began to arrive, and reads come in proportion
- * to rows.
- */
+ * before a run has been there since the rows after it began to arrive, and keys come in proportion
+ * to rows, and calls to inserts. */
 static struct pick pick_for_reads(const struct view *view)
 {
     const struct version *version = view->version;
@@ -162,15 +162,19 @@ static struct pick pick_for_reads(const struct view *view)
         return NO_PICK;
     size_t best = 0;
     uint64_t rows = 0;
+    uint64_t inserts = 0;
     uint64_t rent = 0;
     uint64_t price = MERGE_COST;
     for (size_t taken = 1;
          taken <= min_size(view->count, MAX_INPUTS) && !view->runs[view->count - taken].busy;
          taken++) {
-        const struct part *part = view->runs[view->count - taken].part;
+        const struct view_run *run = &view->runs[view->count - taken];
+        const struct part *part = run->part;
         if (part->rows == 0) /* An empty batch costs a read nothing. */
             continue;
-        rent += rows * (part->rows > RUN_FILTER_MAX_KEYS ? PROBE_COST : FILTERED_PROBE_COST);
+        rent += rows * (part->rows > RUN_FILTER_MAX_KEYS ? PROBE_COST : FILTERED_PROBE_COST) +
+                inserts * VISIT_COST;
+        inserts += part == run->batch->parts ? run->batch->inserts : 0;
         rows += part->rows;
         price += RUN_COST + part->raw_bytes * (part->in_memory ? 1 : FILE_BYTE_COST);
         if (rent * version->read_ratio >= price * READ_RATIO_ONE)

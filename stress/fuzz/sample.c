@@ -1,6 +1,7 @@
 #include "stress/fuzz/sample.h"
 
 #include "runtime/store/files/footer_write.h"
+#include "spine/spine.h"
 #include "tests/support/diffs.h"
 
 #include <stdio.h>
@@ -153,6 +154,8 @@ keel_status sample_make(struct sample *sample, unsigned number)
     uint64_t choices = rng_below(&maker.rng, READ_CHOICES);
     TRY(reader_open_spine(&maker.spine, shape, choices));
     maker.shape = keel_spine_shape(maker.spine);
+    if (number / 3 % 2) /* As if it were probed, for its hash tables. */
+        RELAXED_STORE(&maker.spine->traffic.read_ratio, READ_RATIO_ONE);
     keel_batch *batches[SAMPLE_BATCHES] = {NULL};
     keel_status status = KEEL_OK;
     for (unsigned i = 0; status == KEEL_OK && i < SAMPLE_BATCHES; i++)

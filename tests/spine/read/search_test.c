@@ -1,5 +1,6 @@
 /* Searching for keys and batches: exact seeks, each kind of index, and what reads do to tiers. */
 #include "spine/batch/batch.h"
+#include "spine/chunk/keyed_bucket.h"
 #include "tests/support/fixture/fixture.h"
 
 #include <stdio.h>
@@ -177,17 +178,27 @@ static void search_every_way(struct fixture *f, const struct keys *keys, uint64_
     keel_cursor_close(cursor);
 }
 
-/* At their real sizes: filters, and hash tables over grouped and plain keys. */
+static struct run_entry newest_entry(struct fixture *f)
+{
+    keel_snapshot *snapshot = take_snapshot(f->spine);
+    const keel_batch *batch =
+        keel_snapshot_batch(snapshot, keel_snapshot_batch_count(snapshot) - 1);
+    struct run_entry entry = batch->parts[0].run->entries[0];
+    keel_snapshot_release(snapshot);
+    return entry;
+}
+
+/* At their real sizes: filters, and both kinds of hash table, over grouped and plain keys. */
 static void every_index_finds_every_key(void **state)
 {
     struct fixture *f = *state;
     static struct keys keys;
     const int64_t one = 1;
-    const uint64_t fanouts[] = {1, 5};
-    for (unsigned variant = 0; variant < SPREADS * 2 * 3; variant++) {
+    const uint64_t fanouts[] = {1, 5, KEYED_MANY_ROWS - 1};
+    for (unsigned variant = 0; variant < SPREADS * 3 * 3; variant++) {
         enum spread spread = variant % SPREADS;
-        uint64_t fanout = fanouts[variant / SPREADS % 2];
-        unsigned use = variant / SPREADS / 2;
+        uint64_t fanout = fanouts[variant / SPREADS % 3];
+        unsigned use = variant / SPREADS / 3;
         make_keys(&keys, spread);
         open_spine(f, .shape.key = spread == SPREAD_TEXT ? KEEL_BYTES : KEEL_U64,
                    .compact_encoding = use == 2);
@@ -200,6 +211,7 @@ static void every_index_finds_every_key(void **state)
                 assert_ok(try_push_one(f, keys.datums[key], keel_u64(key * 16 + val),
                                        keel_bytes(&one, sizeof one)));
         insert_pushed(f);
+        assert_int_equal(newest_entry(f).keyed, use == 1 && fanout > 1 && spread != SPREAD_TEXT);
         search_every_way(f, &keys, fanout);
     }
 }
@@ -320,6 +332,28 @@ static void what_a_stage_leaves_of_a_probed_run_keeps_a_filter(void **state)
     assert_contents(f);
 }
 
+static void a_free_slot_is_not_taken_for_the_key_zero(void **state)
+{
+    struct fixture *f = *state;
+    const int64_t one = 1;
+    open_spine(f, .name = "keyed");
+    read_keys(f, KEYS);
+    insert_pushed(f);
+    for (uint64_t row = 0; row < 5000; row++)
+        assert_ok(try_push_one(f, keel_u64(rng_mix(1 + row / 4)), keel_u64(row),
+                               keel_bytes(&one, sizeof one)));
+    insert_pushed(f);
+    struct run_entry entry = newest_entry(f);
+    assert_true(entry.keyed);
+    const struct keyed_bucket *buckets = entry.slots;
+    assert_int_equal(
+        keyed_rows(&buckets[filter_word(filter_hash_int(0), entry.slot_count)], KEYED_SLOTS - 1),
+        0);
+    keel_cursor *cursor = open_cursor(f->spine, NULL);
+    assert_misses(cursor, 0);
+    keel_cursor_close(cursor);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -330,6 +364,7 @@ int main(void)
         FIXTURE_TEST(a_spine_that_is_no_longer_read_merges_less_again),
         FIXTURE_TEST(reading_the_newest_batch_leaves_the_others_alone),
         FIXTURE_TEST(what_a_stage_leaves_of_a_probed_run_keeps_a_filter),
+        FIXTURE_TEST(a_free_slot_is_not_taken_for_the_key_zero),
     };
     return run_tests_named(tests);
 }

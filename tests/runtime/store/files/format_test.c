@@ -245,7 +245,9 @@ static void assert_hashed(struct fixture *f, enum sample sample, bool grouped)
     const struct column *image = NULL;
     assert_ok(chunk_open(&image, batch->shape, chunk));
     assert_int_equal(image[FIELD_KEY].form == FORM_GROUPED, grouped);
-    assert_at_least(index_of(batch->shape, image, chunk->summary.rows)->buckets, 1);
+    const struct index *index = index_of(batch->shape, image, chunk->summary.rows);
+    assert_at_least(index->buckets, 1);
+    assert_int_equal(index->keyed, sample == SAMPLE_KEYED);
     keel_snapshot_release(snapshot);
     keel_spine_close(spine);
 }
@@ -256,6 +258,7 @@ static void the_store_of_version_2_opens(void **state)
     assert_hashed(*state, SAMPLE_GROUPS, true);
     assert_hashed(*state, SAMPLE_PHRASES, true);
     assert_hashed(*state, SAMPLE_PROBED, false);
+    assert_hashed(*state, SAMPLE_KEYED, true);
     check_samples(*state, SAMPLES);
 }
 

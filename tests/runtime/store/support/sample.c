@@ -38,6 +38,7 @@ keel_spine_options sample_options(enum sample sample)
         {KEEL_SPINE_DEFAULTS, .name = "groups"},
         {KEEL_SPINE_DEFAULTS, .name = "phrases", .shape = {.key = KEEL_BYTES}},
         {KEEL_SPINE_DEFAULTS, .name = "probed"},
+        {KEEL_SPINE_DEFAULTS, .name = "keyed"},
     };
     return options[sample];
 }
@@ -65,6 +66,8 @@ static keel_status push_one(keel_batcher *batcher, enum sample sample, uint64_t 
         key = n * 37 + rng_mix(n + round) % 37;
         val = rng_mix(n % 6);
     }
+    if (sample == SAMPLE_KEYED) /* The first key has too many rows for its bucket to count. */
+        key = rng_mix(n < 20 ? 0 : n / 4);
     if (sample == SAMPLE_GROUPS || sample == SAMPLE_PROBED)
         key = rng_mix(sample == SAMPLE_GROUPS ? n / 12 : n + 1000 * round);
     if (sample == SAMPLE_PHRASES) {
@@ -87,7 +90,7 @@ static keel_status push_one(keel_batcher *batcher, enum sample sample, uint64_t 
 static keel_status seal_part(keel_batch **part, keel_spine *spine, enum sample sample,
                              uint64_t round, uint64_t first, uint64_t writers)
 {
-    static const uint64_t rows[SAMPLES] = {200, 60, 40, 600, 5, 240, 120, 200};
+    static const uint64_t rows[SAMPLES] = {200, 60, 40, 600, 5, 240, 120, 200, 200};
     keel_batcher *batcher = NULL;
     TRY(keel_batcher_open(&batcher, spine));
     keel_status status = KEEL_OK;
@@ -139,7 +142,7 @@ keel_status sample_make(keel_spine **spine, keel_runtime *runtime, enum sample s
 {
     keel_spine_options options = sample_options(sample);
     TRY(keel_spine_open(spine, runtime, &options));
-    if (sample == SAMPLE_PROBED)
+    if (sample == SAMPLE_PROBED || sample == SAMPLE_KEYED)
         TRY(probe(*spine));
     TRY(insert_round(*spine, sample, 0));
     TRY(insert_round(*spine, sample, 1));

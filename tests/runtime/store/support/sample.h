@@ -14,6 +14,7 @@ enum sample {
     SAMPLE_GROUPS,  /* Integer keys that repeat. */
     SAMPLE_PHRASES, /* Byte keys that repeat. */
     SAMPLE_PROBED,  /* Distinct keys, in a spine that is read. */
+    SAMPLE_KEYED,   /* Integer keys that repeat, in such a spine. */
     SAMPLES,
     SAMPLES_OF_FORMAT_1 = SAMPLE_GROUPS
 };
