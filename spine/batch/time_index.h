@@ -16,7 +16,7 @@ struct time_index {
 };
 
 /* The run is in memory. Rows of one time keep their order. */
-keel_status time_index_new(struct time_index **index, struct payer payer, const struct shape *shape,
+keel_status time_index_new(struct time_index **out, struct payer payer, const struct shape *shape,
                            const struct run *run, struct frontier upper);
 
 void time_index_release(struct time_index *index);

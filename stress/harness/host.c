@@ -42,7 +42,7 @@ void host_open(struct host *host, const keel_runtime_options *runtime, uint64_t 
     host->sizes =
         rng_one_in(rng, 3) ? VALUES_INTEGERS : (enum value_sizes)rng_below(rng, VALUE_SIZES);
     host->upserts = kind == HOST_UPSERTS || (kind == HOST_ANY && rng_one_in(rng, 4));
-    host->writers = rng_one_in(rng, 6) ? (unsigned)rng_between(rng, 2, LENGTH(host->batchers)) : 1;
+    host->writers = rng_one_in(rng, 6) ? (unsigned)rng_between(rng, 2, HOST_MAX_WRITERS) : 1;
     if (kind == HOST_COUNTS)
         host->order = KEYS_SCATTERED;
     if (kind == HOST_QUEUE) {
@@ -209,7 +209,7 @@ keel_batch *host_seal(struct host *host)
         host->inserted_bytes += bytes;
         host->history_bytes += bytes;
     }
-    keel_batch *parts[LENGTH(host->batchers)];
+    keel_batch *parts[HOST_MAX_WRITERS];
     for (unsigned i = 0; i < host->writers; i++)
         MUST(keel_batcher_seal(&parts[i], host->batchers[i], keel_at(host->now)));
     if (host->writers == 1)

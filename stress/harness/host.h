@@ -54,6 +54,10 @@ struct host_time {
     uint32_t last;
 };
 
+enum {
+    HOST_MAX_WRITERS = 16
+};
+
 struct host {
     struct rng rng;
     enum key_order order;
@@ -62,7 +66,7 @@ struct host {
     unsigned writers;
     keel_runtime *runtime;
     keel_spine *spine;
-    keel_batcher *batchers[16];
+    keel_batcher *batchers[HOST_MAX_WRITERS];
     keel_hold *hold;
     uint64_t now;
     uint64_t logical;

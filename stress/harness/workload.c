@@ -73,7 +73,7 @@ static uint64_t droppable_rows(const struct workload *workload, uint64_t round)
 static struct update droppable_row(const struct workload *workload, uint64_t round, uint64_t index)
 {
     uint64_t bits = rng_mix(round_seed(workload, round) - index);
-    return (struct update){FIRST_DROPPABLE_KEY + bits % workload->rows, round, round, 1};
+    return (struct update){FIRST_DROPPABLE_KEY + bits % (workload->rows + 1), round, round, 1};
 }
 
 static bool is_droppable(const struct workload *workload, uint64_t key)
