@@ -76,12 +76,12 @@ static void sum_piece(struct sum *sum, const struct piece *piece)
 
 struct sum image_sum(const struct shape *shape, const struct column *image, struct row_range rows)
 {
-    struct sum sum = {.known = true, .weighed = shape->strong};
     const struct column *diffs = &image[shape->first_diff];
     if (!shape->strong && shape->stated.diff_lanes == 1 && diffs->form == FORM_CONSTANT) {
-        sum_add_lanes(&sum, &(uint64_t){diffs->base * (rows.end - rows.first)}, 1);
-        return sum;
+        uint64_t lane = diffs->base * (rows.end - rows.first);
+        return (struct sum){.known = true, .size = lane ? sizeof lane : 0, .lanes = {lane}};
     }
+    struct sum sum = {.known = true, .weighed = shape->strong};
     for (uint32_t first = rows.first; first < rows.end && sum.known; first += GROUP_ROWS)
         sum_piece(&sum, &(struct piece){shape, image, first,
                                         (uint32_t)min_size(rows.end - first, GROUP_ROWS)});

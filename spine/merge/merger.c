@@ -8,7 +8,8 @@ enum {
     /* A stage's output and its input are in memory together, so this sets the peak. */
     STAGES = 12,
     MIN_STAGE_BYTES = 2 * 1024 * 1024,
-    STAGE_CHUNKS_PER_RUN = 4, /* The end of a stage rewrites one. */
+    STAGE_CHUNKS_PER_RUN = 4,       /* The end of a stage rewrites one. */
+    FILE_STAGE_CHUNKS_PER_RUN = 32, /* There it also makes a file, and room is cheaper. */
     EVACUATIONS = 128, /* To copy all of a batch. Each takes about as long as its swap does. */
     BUFFER_WORDS = 2048,
 };
@@ -95,9 +96,13 @@ static uint64_t stage_bytes_for(const struct blueprint *blueprint, const struct 
     if (blueprint->input_count == 1 && blueprint->inputs[0]->overdrawn)
         return UINT64_MAX;
     uint64_t bytes = 0;
-    for (size_t i = 0; i < count; i++)
+    uint64_t file_bytes = 0;
+    for (size_t i = 0; i < count; i++) {
         bytes += totals_bytes(&sources[i].run->totals);
-    uint64_t least = max_u64(MIN_STAGE_BYTES, count * STAGE_CHUNKS_PER_RUN * FRAME_BYTES);
+        file_bytes += sources[i].run->totals.file_bytes;
+    }
+    size_t chunks = file_bytes > bytes / 2 ? FILE_STAGE_CHUNKS_PER_RUN : STAGE_CHUNKS_PER_RUN;
+    uint64_t least = max_u64(MIN_STAGE_BYTES, count * chunks * FRAME_BYTES);
     return SEAM_LIMIT(stage_bytes, max_u64(bytes / STAGES, least));
 }
 

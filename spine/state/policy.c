@@ -20,6 +20,7 @@
 enum {
     TIER_BITS = 3,
     TIER_RUNS = 1 << TIER_BITS,
+    TIERS = 64 / TIER_BITS,
     TIER_UNIT_BYTES = 32, /* One update of the default shape. */
     CROWDED_INPUTS = 16,
     MIN_READ_MERGE_ROWS = 32, /* Reads are weighed when the newest batch has this many. */
@@ -127,17 +128,13 @@ static struct pick pick_in_tier(const struct view *view, const uint8_t *tiers, u
 static struct pick pick_tier(const struct view *view)
 {
     uint8_t tiers[VIEW_RUNS];
-    uint32_t digits[TIER_BITS] = {0}; /* Bit t of each makes up the count of tier t, in binary. */
+    uint16_t members[TIERS] = {0};
     uint32_t full = 0;
     for (size_t i = 0; i < view->count; i++) {
         unsigned tier = tier_of(view->runs[i].part->raw_bytes);
-        uint32_t carry = (uint32_t)!view->runs[i].busy << tier;
-        for (unsigned digit = 0; digit < TIER_BITS; digit++) {
-            digits[digit] ^= carry;
-            carry &= ~digits[digit];
-        }
-        full |= carry;
         tiers[i] = (uint8_t)tier;
+        if (!view->runs[i].busy && ++members[tier] == TIER_RUNS)
+            full |= 1U << tier;
     }
     struct pick pick = NO_PICK;
     for (; full != 0 && !is_pick(pick); full &= full - 1)

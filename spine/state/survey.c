@@ -3,6 +3,7 @@
 #include "spine/chunk/index.h"
 
 enum {
+    PILOT_SAMPLES = 16, /* If a third were dead, all these would live one time in 650. */
     SAMPLES = 64,
     IDLE_SAMPLES = 256,
     DEAD_RATIO = 3, /* A merge is worth it if it drops one part in this many. */
@@ -320,6 +321,11 @@ static keel_status survey_sample(const struct surveyor *surveyor)
     /* With built-in diffs, a row is replaced by one of its own size. */
     bool possible = surveyor->shape->stated.diff ||
                     ratio * (newer_bytes + oldest->repeat_bytes) >= surveyor->raw_bytes;
+    if (possible && !idle) {
+        unsigned pilot[FATES] = {0};
+        TRY(count_fates(pilot, surveyor, PILOT_SAMPLES));
+        possible = pilot[FATE_LIVES] != PILOT_SAMPLES;
+    }
     unsigned fates[FATES] = {0};
     if (possible)
         TRY(count_fates(fates, surveyor, samples));

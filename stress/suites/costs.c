@@ -22,6 +22,7 @@ enum {
     MOST_RUNS = 48,
     SETTLED_RUNS = 12,
     MOST_SOURCES = 64,
+    MOST_PROBES = 50000, /* In a round. */
 };
 
 /* The constants of the bounds. */
@@ -287,7 +288,9 @@ static void read_some(struct episode *episode, uint32_t count)
     keel_cursor *cursor = NULL;
     MUST(keel_snapshot_take(&snapshot, host->spine));
     MUST(keel_cursor_open(&cursor, snapshot, NULL));
-    for (uint32_t i = 0; i < count; i++)
+    /* Each key probes every run, and thousands may be behind a hold. */
+    uint64_t most = MOST_PROBES / (stats_of(episode).runs + 1);
+    for (uint32_t i = 0; i < count && i <= most; i++)
         MUST(keel_cursor_find_key(
             cursor,
             keel_u64(host_key(host, (uint32_t)rng_below(&host->rng, host->row_count + 1)))));
