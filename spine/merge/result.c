@@ -288,8 +288,10 @@ static keel_status check_and_place(keel_batch **batch, enum check_result *check,
 {
     struct merger *merger = result->merger;
     struct part *base = result->base;
+    const struct stage *before = merger->inputs[0]->stage;
     /* Only a file that was written with its rows out of order leads here, and would for ever. */
-    if (!merger->last_stage && result->stage.rows_left >= merger->source_rows)
+    if (!merger->ranged && !result->completes &&
+        result->stage.rows_left >= (before ? before->rows_left : merger->source_rows))
         return FAIL(KEEL_E_CORRUPT, "a merge cannot advance: its inputs are out of order");
     if (!(*batch = form_batch(result)))
         return KEEL_E_MEMORY;

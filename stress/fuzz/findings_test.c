@@ -4,6 +4,7 @@
 #include "spine/spine.h"
 #include "stress/fuzz/sample.h"
 #include "tests/support/fixture/assertions.h"
+#include "tests/support/rng.h"
 
 static struct sample sample;
 
@@ -93,12 +94,42 @@ static void keys_out_of_order_are_not_elias_fano(void **state)
     assert_int_not_equal(compact_form_of(keys, COUNT_OF(keys)), FORM_ELIAS_FANO);
 }
 
+/* A stage resumes after the last row of its output. Where that is out of order, it took up rows
+ * that were merged already, and never came to an end. */
+static void a_merge_of_shuffled_keys_ends(void **state)
+{
+    (void)state;
+    unsigned refused = 0;
+    for (uint64_t seed = 0; seed < 64; seed++) {
+        keel_spine *spine = NULL;
+        assert_int_equal(reader_open_spine(&spine, (keel_shape){0}, 0), KEEL_OK);
+        struct rng rng = {seed};
+        for (uint64_t first = 0; first < 2; first++) {
+            const struct run *run = insert_alternate_keys(spine, first)->parts[0].run;
+            struct chunk *chunk = run->entries[rng_below(&rng, run->count)].chunk;
+            struct column *keys = (struct column *)chunk->tail;
+            keys->base = rng_below(&rng, 2000);
+            unsigned char *cells = (unsigned char *)chunk->tail + keys->at;
+            cells[rng_below(&rng, chunk->summary.rows)] = (unsigned char)rng_next(&rng);
+        }
+        keel_hold *hold = NULL;
+        assert_int_equal(keel_hold_open_at(&hold, spine, "merge", keel_at(2), keel_at(2)), KEEL_OK);
+        keel_status status = keel_spine_compact(spine);
+        assert_true(status == KEEL_OK || status == KEEL_E_CORRUPT || status == KEEL_E_CHECK);
+        refused += status == KEEL_E_CORRUPT;
+        keel_hold_close(hold);
+        keel_spine_close(spine);
+    }
+    assert_int_not_equal(refused, 0);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(every_sample_is_read_and_merged),
         cmocka_unit_test(a_merge_that_cannot_advance_is_refused),
         cmocka_unit_test(keys_out_of_order_are_not_elias_fano),
+        cmocka_unit_test(a_merge_of_shuffled_keys_ends),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
