@@ -150,6 +150,11 @@ static keel_status find_visible(struct visible *visible, struct result *result,
                                 const struct input_run *input)
 {
     const struct run *run = visible->run = input->part->run;
+    if (!result->merger->terms.tombstones) {
+        visible->ranges[0] = (struct run_range){.end = run_end(run)};
+        visible->count = 1;
+        return KEEL_OK;
+    }
     TRY(tombstones_visible(visible->ranges, &visible->count, result->merger->terms.tombstones,
                            result->merger->shape, run, input->batch->description.upper));
     struct position at = {0, 0};

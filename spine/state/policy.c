@@ -241,6 +241,26 @@ static struct pick pick_in_backlog(const struct policy *policy, const struct vie
     return !is_pick(pick) && crowded ? pick_most_even(view) : pick;
 }
 
+/* With one plain run to a batch and no reads to weigh, only a tier can be owed, and a count of
+ * their members needs no view. */
+static bool is_plainly_content(const struct policy *policy, const struct version *version)
+{
+    const keel_snapshot *list = version->list;
+    if (list->height != 0 || version->merger_count > 1 || may_have_dead_rows(policy, version) ||
+        reclaim_surveys_due(version) != 0 ||
+        weighs_reads(version, list->items[version->backlog - 1].batch) ||
+        version->backlog + version->merger_count > crowd_of(policy->backlog_limit))
+        return false;
+    struct batch_range busy =
+        version->merger_count ? version->mergers[0].inputs : (struct batch_range){0, 0};
+    uint8_t members[TIERS] = {0};
+    for (size_t i = 0; i < version->backlog; i++)
+        if (i - busy.first >= busy.count &&
+            ++members[tier_of(list->items[i].batch->totals.raw_bytes)] == TIER_RUNS)
+            return false;
+    return true;
+}
+
 struct pick policy_owed(const struct policy *policy, const struct version *version)
 {
     if (version->merger_count == MAX_MERGERS)
@@ -250,6 +270,8 @@ struct pick policy_owed(const struct policy *policy, const struct version *versi
         pick = pick_sweep(version);
     if (is_pick(pick) || version->backlog == 0)
         return pick;
+    if (is_plainly_content(policy, version))
+        return NO_PICK;
     struct view view;
     view_init(&view, version, version->backlog);
     return pick_in_backlog(policy, &view);

@@ -240,6 +240,22 @@ static keel_status admit(struct choice *choice, struct merge_stream *stream)
     return KEEL_OK;
 }
 
+/* Whether all that is left makes one small window, and has no chunk that is worth keeping. */
+static bool is_last_of_few(const struct merge_stream *stream, size_t rows)
+{
+    size_t few = min_size(DIRECT_ROWS, SEAM_LIMIT(chunk_rows, CHUNK_MAX_ROWS) / 2);
+    return stream->rows_left < min_size(rows, few) && stream->shape->bytes_fields == 0 &&
+           stream->source_count <= DIRECT_ROWS;
+}
+
+static void admit_all(struct choice *choice, struct merge_stream *stream)
+{
+    for (uint32_t i = 0; i < stream->source_count; i++)
+        if (position_before(stream->sources[i].at, stream->sources[i].end))
+            choice->members[choice->count++] = i;
+    stream->heap_count = 0;
+}
+
 static bool admits_next(const struct choice *choice, const struct merge_stream *stream)
 {
     const struct pair *next = merge_stream_peek(stream);
@@ -322,9 +338,10 @@ keel_status merge_stream_next(struct merge_stream *stream, struct rows *out, siz
     keel_datum least = merge_stream_peek(stream)->key;
     stream->reused_last = false;
     struct choice choice = {.members = stream->heap + stream->capacity, .rows_wanted = rows};
-    do
+    if (is_last_of_few(stream, rows))
+        admit_all(&choice, stream);
+    while (choice.count == 0 || admits_next(&choice, stream))
         TRY(admit(&choice, stream));
-    while (admits_next(&choice, stream));
 
     size_t total = 0;
     size_t largest = 0;
@@ -339,7 +356,7 @@ keel_status merge_stream_next(struct merge_stream *stream, struct rows *out, siz
     }
     stream->interleaved = largest < total - total / 16;
     bool held_back = choice.count > 1 && total < rows / 2;
-    for (size_t i = 0; i < choice.count; i++) {
+    for (size_t i = 0; total != stream->rows_left && i < choice.count; i++) {
         struct source *source = &stream->sources[choice.members[i]];
         bool dense = held_back || source->last_share != 0;
         source->last_share = dense ? (float)source_rows(source, source->stop) / (float)total : 0;
@@ -363,7 +380,7 @@ keel_status merge_stream_next(struct merge_stream *stream, struct rows *out, siz
         if (stream->window.count != bounds[runs])
             bounds[++runs] = (uint32_t)stream->window.count;
         TRY(heap_push(stream, choice.members[i]));
-        if (!direct && rows >= LOOKAHEAD_ROWS)
+        if (!direct && rows >= LOOKAHEAD_ROWS && stream->rows_left != 0)
             merge_stream_look_ahead(stream, &stream->sources[choice.members[i]], rows);
     }
     if (shape_is_bytes(stream->shape, FIELD_KEY))
