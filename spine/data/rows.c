@@ -27,9 +27,9 @@ keel_status rows_reserve(struct rows *rows, struct scratch *scratch, size_t more
     if (more > MAX_ROWS - rows->count)
         return FAIL(KEEL_E_LIMIT, "one key and value have more than %zu updates", MAX_ROWS);
     size_t capacity = max_size(rows->count + more, min_size(2 * rows->capacity, MAX_ROWS));
-    size_t row_bytes = 0;
-    for (unsigned field = 0; field < rows->fields; field++)
-        row_bytes += cell_bytes(rows, field);
+    size_t row_bytes = rows->fields * sizeof(uint64_t);
+    for (uint32_t fields = rows->shape->bytes_fields; fields != 0; fields &= fields - 1)
+        row_bytes += sizeof(keel_datum) - sizeof(uint64_t);
     char *memory = scratch_take(scratch, capacity * row_bytes);
     if (!memory)
         return KEEL_E_MEMORY;

@@ -379,8 +379,10 @@ keel_status merge_stream_next(struct merge_stream *stream, struct rows *out, siz
         TRY(load_source(into, stream, &stream->sources[choice.members[i]]));
         if (stream->window.count != bounds[runs])
             bounds[++runs] = (uint32_t)stream->window.count;
+        if (stream->rows_left == 0)
+            continue;
         TRY(heap_push(stream, choice.members[i]));
-        if (!direct && rows >= LOOKAHEAD_ROWS && stream->rows_left != 0)
+        if (!direct && rows >= LOOKAHEAD_ROWS)
             merge_stream_look_ahead(stream, &stream->sources[choice.members[i]], rows);
     }
     if (shape_is_bytes(stream->shape, FIELD_KEY))
