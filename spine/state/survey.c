@@ -1,5 +1,6 @@
 #include "spine/state/survey.h"
 
+#include "spine/batch/seek.h"
 #include "spine/chunk/index.h"
 
 enum {
@@ -143,6 +144,18 @@ static struct cut next_chunk(const struct surveyor *surveyor, uint32_t *next)
     return least;
 }
 
+/* Chunks whose fences tie may have been taken out of order. */
+static keel_status is_reversed(bool *reversed, const struct surveyor *surveyor,
+                               struct key_range range)
+{
+    struct pair from;
+    struct pair to;
+    TRY(run_pair(&from, surveyor->shape, surveyor->runs[range.from.source], range.from.row));
+    TRY(run_pair(&to, surveyor->shape, surveyor->runs[range.to.source], range.to.row));
+    *reversed = pair_compare(surveyor->shape, &from, &to) > 0;
+    return KEEL_OK;
+}
+
 /* Takes the chunks in the order in which they end, and finds the sequence whose promise most
  * exceeds its cost. The first of them may begin long before the others, so it is tried without as
  * well. */
@@ -169,6 +182,10 @@ static keel_status survey_ranges(const struct surveyor *surveyor)
     struct key_range tries[] = {best, best};
     tries[0].from = (struct cut){CUT_BEFORE, best.from.source, {best.from.row.chunk, 0}};
     for (size_t i = 0; best.to.kind != CUT_NONE && i < COUNT_OF(tries); i++) {
+        bool reversed = false;
+        TRY(is_reversed(&reversed, surveyor, tries[i]));
+        if (reversed)
+            continue;
         struct estimate estimate;
         TRY(estimate_range(&estimate, surveyor, tries[i]));
         if (estimate.promise != 0 && DEAD_RATIO * estimate.promise >= estimate.cost) {
