@@ -43,10 +43,8 @@ bool keel_time_beyond(keel_time time, keel_frontier frontier)
     return time_beyond(&time, frontier_borrow(&frontier));
 }
 
-bool frontier_at_most(struct frontier a, struct frontier b)
+bool wide_frontier_at_most(struct frontier a, struct frontier b)
 {
-    if (a.count == 1 && b.count == 1)
-        return time_at_most(a.times, b.times);
     for (size_t i = 0; i < b.count; i++)
         if (!time_beyond(&b.times[i], a))
             return false;

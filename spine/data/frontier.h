@@ -37,8 +37,15 @@ static inline bool time_beyond(const keel_time *time, struct frontier frontier)
     return false;
 }
 
+bool wide_frontier_at_most(struct frontier a, struct frontier b);
+
 /* Whether `b` is at or past `a`: every time beyond `b` is beyond `a`. */
-bool frontier_at_most(struct frontier a, struct frontier b);
+static inline bool frontier_at_most(struct frontier a, struct frontier b)
+{
+    return a.count == 1 && b.count == 1 ? time_at_most(a.times, b.times)
+                                        : wide_frontier_at_most(a, b);
+}
+
 bool frontier_equal(struct frontier a, struct frontier b);
 
 static inline bool frontier_passes(struct frontier edge, struct frontier bound)

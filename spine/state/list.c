@@ -43,6 +43,7 @@ static struct list_totals totals_of(const keel_batch *batch)
         .runs = batch->part_count,
         .rows = batch->totals.rows,
         .raw_bytes = batch->totals.raw_bytes,
+        .census = census_of(batch->totals.raw_bytes),
         .irregular = batch->part_count > 1 || batch->stage ||
                      (batch_churn_bytes(batch) | batch->totals.file_bytes) != 0,
         .file_bytes = batch->totals.file_bytes,
@@ -58,6 +59,7 @@ SPECIALISED void totals_change(struct list_totals *totals, int sign, const struc
     totals->runs += (uint32_t)sign * part->runs;
     totals->rows += (size_t)sign * part->rows;
     totals->raw_bytes += (size_t)sign * part->raw_bytes;
+    totals->census += (uint64_t)sign * part->census;
     totals->irregular += (uint32_t)sign * part->irregular;
     totals->file_bytes += (size_t)sign * part->file_bytes;
     totals->overdrawn_bytes += (size_t)sign * part->overdrawn_bytes;

@@ -7,6 +7,7 @@
 
 #include "spine/batch/batch.h"
 #include "spine/batch/tombstones.h"
+#include "spine/state/tier.h"
 #include "spine/state/traffic.h"
 
 #include <keel/read.h>
@@ -26,6 +27,7 @@ struct list_totals {
     uint32_t runs;
     uint64_t rows;
     uint64_t raw_bytes;
+    uint64_t census;    /* Of the batches, each taken as one run. */
     uint32_t irregular; /* Batches that are not one run in memory, of new rows. */
     uint64_t file_bytes;
     size_t overdrawn_bytes; /* The capacity of batches that are overdrawn. */

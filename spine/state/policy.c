@@ -18,10 +18,6 @@
 #include <math.h>
 
 enum {
-    TIER_BITS = 3,
-    TIER_RUNS = 1 << TIER_BITS,
-    TIERS = 64 / TIER_BITS,
-    TIER_UNIT_BYTES = 32, /* One update of the default shape. */
     CROWDED_INPUTS = 16,
     MIN_READ_MERGE_ROWS = 32, /* Reads are weighed when the newest batch has this many. */
     TAIL_RATIO = 4,           /* An idle spine merges at most this part of itself to speed reads. */
@@ -95,11 +91,6 @@ static struct pick pick_unfinished(const struct view *view)
             return (struct pick){{run->index, 1}, .action = ACTION_EVACUATE};
     }
     return NO_PICK;
-}
-
-static unsigned tier_of(uint64_t raw_bytes)
-{
-    return (bit_width(raw_bytes / TIER_UNIT_BYTES | 1) - 1) / TIER_BITS;
 }
 
 /* Smaller runs that lie between those of a tier are merged along with them, and so are the rest of
@@ -241,24 +232,43 @@ static struct pick pick_in_backlog(const struct policy *policy, const struct vie
     return !is_pick(pick) && crowded ? pick_most_even(view) : pick;
 }
 
+static uint64_t census_between(const keel_snapshot *leaf, size_t first, size_t end)
+{
+    uint64_t census = 0;
+    for (size_t i = first; i < end; i++)
+        census += census_of(leaf->items[i].batch->totals.raw_bytes);
+    return census;
+}
+
 /* With one plain run to a batch and no reads to weigh, only a tier can be owed, and a count of
  * their members needs no view. */
 static bool is_plainly_content(const struct policy *policy, const struct version *version)
 {
+    static_assert(LIST_FANOUT < 1 << CENSUS_BITS, "a leaf's census must not overflow");
     const keel_snapshot *list = version->list;
-    if (list->height != 0 || version->merger_count > 1 || may_have_dead_rows(policy, version) ||
+    if (list->height != 0 || may_have_dead_rows(policy, version) ||
         reclaim_surveys_due(version) != 0 ||
         weighs_reads(version, list->items[version->backlog - 1].batch) ||
         version->backlog + version->merger_count > crowd_of(policy->backlog_limit))
         return false;
-    struct batch_range busy =
-        version->merger_count ? version->mergers[0].inputs : (struct batch_range){0, 0};
-    uint8_t members[TIERS] = {0};
-    for (size_t i = 0; i < version->backlog; i++)
-        if (i - busy.first >= busy.count &&
-            ++members[tier_of(list->items[i].batch->totals.raw_bytes)] == TIER_RUNS)
-            return false;
-    return true;
+    if (!census_has_full_tier(list->totals.census))
+        return true;
+    uint64_t census = list->totals.census - census_between(list, version->backlog, list->count);
+    for (size_t i = 0; i < version->merger_count; i++) {
+        struct batch_range busy = version->mergers[i].inputs;
+        census -=
+            census_between(list, busy.first, min_size(busy.first + busy.count, version->backlog));
+    }
+    return !census_has_full_tier(census);
+}
+
+/* Out of line, so that the shortcut does not set up a view's frame. */
+__attribute__((noinline)) static struct pick pick_from_view(const struct policy *policy,
+                                                            const struct version *version)
+{
+    struct view view;
+    view_init(&view, version, version->backlog);
+    return pick_in_backlog(policy, &view);
 }
 
 struct pick policy_owed(const struct policy *policy, const struct version *version)
@@ -270,35 +280,7 @@ struct pick policy_owed(const struct policy *policy, const struct version *versi
         pick = pick_sweep(version);
     if (is_pick(pick) || version->backlog == 0)
         return pick;
-    if (is_plainly_content(policy, version))
-        return NO_PICK;
-    struct view view;
-    view_init(&view, version, version->backlog);
-    return pick_in_backlog(policy, &view);
-}
-
-bool policy_still_content(const struct policy *policy, const struct version *version,
-                          const struct version *old)
-{
-    const keel_snapshot *list = version->list;
-    size_t joined = version->backlog - old->backlog; /* Coalescing can make this wrap. */
-    if (list->totals.overdrawn_bytes != 0 || version->sweep.running || version->sweep.wanted ||
-        reclaim_surveys_due(version) != 0)
-        return false;
-    if (joined == 0 && version->holds == old->holds && version->read_ratio == old->read_ratio)
-        return true;
-    if (may_have_dead_rows(policy, version) || joined > 1 || list->height != 0 ||
-        (version->backlog != 0 && weighs_reads(version, list->items[version->backlog - 1].batch)) ||
-        version->backlog + version->merger_count > crowd_of(policy->backlog_limit))
-        return false;
-    if (joined == 0)
-        return true;
-    unsigned tier = tier_of(list->items[old->backlog].batch->totals.raw_bytes);
-    size_t members = 1;
-    for (size_t i = old->backlog;
-         i-- > 0 && tier_of(list->items[i].batch->totals.raw_bytes) <= tier;)
-        members += tier_of(list->items[i].batch->totals.raw_bytes) == tier;
-    return members < TIER_RUNS;
+    return is_plainly_content(policy, version) ? NO_PICK : pick_from_view(policy, version);
 }
 
 /* A read pays as much for a small run as for a large one, so the newest runs become one where that

@@ -19,11 +19,6 @@ struct policy {
  * no merge is running. */
 struct pick policy_owed(const struct policy *policy, const struct version *version);
 
-/* For a version whose mergers are those of `old`, which owed nothing: true if a quick look shows
- * that it owes nothing either. */
-bool policy_still_content(const struct policy *policy, const struct version *version,
-                          const struct version *old);
-
 /* What is worth doing when nothing is owed or running. */
 struct pick policy_idle(const struct version *version);
 

@@ -109,13 +109,19 @@ struct batch_range draft_end_merger(struct draft *draft, struct merger *merger)
     return (struct batch_range){0, 0};
 }
 
-/* Most changes are an insert or a step of a hold, and give the policy little or nothing to weigh.
- */
+/* A batch that waits behind a hold changes nothing that the policy weighs. */
+static bool only_waits(const struct version *version, const struct version *old)
+{
+    return version->backlog == old->backlog && version->holds == old->holds &&
+           version->merger_count == old->merger_count && version->read_ratio == old->read_ratio &&
+           version->list->totals.overdrawn_bytes == 0 && !version->sweep.running &&
+           !version->sweep.wanted && reclaim_surveys_due(version) == 0;
+}
+
 static struct pick owed_after(const struct policy *policy, const struct version *version,
                               const struct version *old)
 {
-    if (!old || old->owed.action != ACTION_NONE || version->merger_count != old->merger_count ||
-        !policy_still_content(policy, version, old))
+    if (!old || old->owed.action != ACTION_NONE || !only_waits(version, old))
         return policy_owed(policy, version);
     assert(policy_owed(policy, version).action == ACTION_NONE);
     return old->owed;

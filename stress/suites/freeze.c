@@ -23,6 +23,7 @@ enum {
 
 /* Holds stay ahead of the data, since a stopped thread's hold would rightly keep history alive. */
 #define HOLD_OFFSET (UINT64_C(1) << 40)
+#define HIGH_RATE (UINT64_C(1) << 32)
 #define SUSPECT_NS (250 * MILLISECOND)
 #define BLOCKED_NS (10 * SECOND)
 
@@ -34,6 +35,7 @@ struct writer {
 };
 
 static struct {
+    keel_runtime *runtime;
     struct shared_spine shared;
     struct writer writers[MAX_THREADS];
     size_t count;
@@ -64,6 +66,8 @@ static void cycle(struct writer *writer)
     op_raise_bound(client, &episode.shared);
     op_drop(client, &episode.shared, rng_one_in(&client->rng, 16) ? UNSWEPT_MAX_RANGES + 2 : 1);
     op_measure(&episode.shared);
+    MUST(keel_runtime_limit_merge_rate(episode.runtime,
+                                       rng_one_in(&client->rng, 2) ? 0 : HIGH_RATE));
     MUST(keel_spine_wait(episode.shared.spine, keel_tick(0), 0));
     atomic_fetch_add_explicit(&writer->cycles, 1, memory_order_relaxed);
 }
@@ -194,6 +198,7 @@ static keel_runtime *open_episode(struct rng *rng, unsigned workers)
     }
     keel_runtime *runtime = NULL;
     MUST(keel_runtime_open(&runtime, &settings));
+    episode.runtime = runtime;
     struct workload workload = workload_draw(rng, WINDOW, real_sizes ? 3000 : 100);
     workload.forgets = episode_seed() % 2 == 1;
     shared_spine_open(&episode.shared, runtime, workload, NULL, 6);

@@ -325,6 +325,34 @@ static void a_snapshot_outlives_its_store(void **state)
     assert_int_equal(tap_calls(EVERY_OP), 0);
 }
 
+static void insert_values(struct fixture *f, uint64_t first, size_t count, int64_t diff)
+{
+    for (uint64_t val = first; val < first + count; val++)
+        push_columns(f, &(uint64_t){7}, &val, &diff, 1);
+    insert_pushed(f);
+}
+
+/* All the chunks of one key have one fence, so a survey takes them run by run. The best sequence
+ * then begins at the high values and ends at the low ones. */
+static void retractions_at_both_ends_of_one_key_are_no_damage(void **state)
+{
+    struct fixture *f = *state;
+    const size_t values = 64000;
+    const size_t retracted = 3000;
+    seam.survey_bytes = 1024;
+    seam.chunk_rows = 128;
+    open_store(f, ALL_IN_FILES);
+    resume_spine(f, "s");
+    insert_values(f, 0, values, 1);
+    allow_merging(f);
+    assert_ok(keel_spine_settle(f->spine, KEEL_FOREVER));
+    insert_values(f, values - retracted, retracted, -1);
+    insert_values(f, 0, retracted, -1);
+    allow_merging(f);
+    assert_ok(keel_spine_settle(f->spine, KEEL_FOREVER));
+    assert_contents(f);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -342,6 +370,7 @@ int main(void)
         STORE_TEST(files_hold_no_descriptors),
         STORE_TEST(a_file_lasts_as_long_as_its_reader),
         STORE_TEST(a_snapshot_outlives_its_store),
+        STORE_TEST(retractions_at_both_ends_of_one_key_are_no_damage),
     };
     return run_tests_named(tests);
 }
