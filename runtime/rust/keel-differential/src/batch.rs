@@ -10,30 +10,63 @@ use std::cell::{OnceCell, RefCell};
 use std::collections::HashMap;
 use std::rc::Rc;
 
-use differential_dataflow::trace::Navigable;
-use keel::{Batch, Batcher, Query, Snapshot};
-use timely::progress::Timestamp;
+use keel::{Batch, Batcher, Join, Query, Snapshot};
+use timely::PartialOrder;
+use timely::progress::frontier::AntichainRef;
+use timely::progress::{Antichain, Timestamp};
 use typed_arena::Arena;
 
-use crate::{KeelCursor, KeelUpdate, OrPanic, runtime};
+use crate::update::{Row, decode};
+use crate::{Layout, OrPanic, runtime};
+
+/// The most updates that stay Rust values. A batch in Keel has a fixed cost of about this many.
+pub(crate) const FEW_ROWS: usize = 32;
 
 /// Updates in Keel, as differential's operators see them.
 ///
 /// The keys and values that its cursors lend stay in memory until it is dropped. Code that keeps a
 /// batch and reads it often should read a fresh clone each time.
-pub struct KeelBatch<U: KeelUpdate> {
+pub struct KeelBatch<U: Layout> {
     source: Source<U>,
-    updates: u64,
     decoded: OnceCell<Rc<Decoded<U>>>,
 }
 
-pub(crate) enum Source<U: KeelUpdate> {
-    Batch(Batch<U>),
-    /// A snapshot's batches up to a boundary, which Keel reads as one.
-    Through(Snapshot<U>, Vec<U::Time>),
+pub(crate) enum Source<U: Layout> {
+    /// Sorted and consolidated.
+    Rows(Rc<Vec<Row<U>>>),
+    Sealed(Batch<U>),
+    Stored(Rc<Stored<U>>),
 }
 
-pub(crate) struct Decoded<U: KeelUpdate> {
+/// Adjacent batches of a snapshot, which Keel reads as one.
+pub(crate) struct Stored<U: Layout> {
+    pub(crate) snapshot: Snapshot<U>,
+    pub(crate) join: Rc<RefCell<Join<U>>>,
+    /// `None` where that is the snapshot's own end.
+    pub(crate) from: Option<Antichain<U::Time>>,
+    pub(crate) through: Option<Antichain<U::Time>>,
+}
+
+impl<U: Layout> Stored<U> {
+    #[inline]
+    pub(crate) fn query(&self) -> Query<'_, U> {
+        Query { from: self.from.as_deref(), through: self.through.as_deref(), ..Default::default() }
+    }
+
+    fn updates(&self) -> u64 {
+        let has_reached = |end: &[U::Time], cut: &Antichain<U::Time>| {
+            PartialOrder::less_equal(&AntichainRef::new(end), &cut.borrow())
+        };
+        let is_inside = |end: &[U::Time]| {
+            self.through.iter().all(|cut| has_reached(end, cut))
+                && !self.from.iter().any(|cut| has_reached(end, cut))
+        };
+        let batches = self.snapshot.batches().map(|batch| batch.info());
+        batches.filter(|batch| is_inside(&batch.description.upper)).map(|batch| batch.updates).sum()
+    }
+}
+
+pub(crate) struct Decoded<U: Layout> {
     pub(crate) keys: Arena<U::Key>,
     pub(crate) vals: Arena<U::Val>,
 }
@@ -43,15 +76,30 @@ thread_local! {
     static SCRATCH: RefCell<HashMap<TypeId, Box<dyn Any>>> = RefCell::default();
 }
 
-impl<U: KeelUpdate> KeelBatch<U> {
-    pub(crate) fn new(source: Source<U>, updates: u64) -> Self {
-        Self { source, updates, decoded: OnceCell::new() }
+impl<U: Layout> KeelBatch<U> {
+    #[inline]
+    pub(crate) fn new(source: Source<U>) -> Self {
+        Self { source, decoded: OnceCell::new() }
     }
 
-    /// Differential takes an empty batch as no batch.
-    pub(crate) fn unless_empty(batch: Batch<U>) -> Option<Self> {
-        let updates = batch.info().updates;
-        (updates > 0).then(|| Self::new(Source::Batch(batch), updates))
+    /// Of sorted and consolidated rows. Differential takes an empty batch as no batch.
+    pub(crate) fn of_rows(rows: Vec<Row<U>>) -> Option<Self> {
+        (!rows.is_empty()).then(|| Self::new(Source::Rows(Rc::new(rows))))
+    }
+
+    pub(crate) fn of_sealed(batch: Batch<U>) -> Option<Self> {
+        match batch.count() {
+            0 => None,
+            count if count > FEW_ROWS as u64 => Some(Self::new(Source::Sealed(batch))),
+            _ => {
+                let mut cursor = batch.cursor(&Query::default()).or_panic("open a cursor");
+                let mut rows = Vec::new();
+                while !cursor.read().or_panic("read a batch").is_empty() {
+                    rows.extend(decode(cursor.lent()));
+                }
+                Self::of_rows(rows)
+            }
+        }
     }
 
     /// The batch, over all times, of what `fill` pushes.
@@ -67,13 +115,18 @@ impl<U: KeelUpdate> KeelBatch<U> {
             fill(batcher)?;
             batcher.seal(&[])
         });
-        Self::unless_empty(batch.or_panic("form a batch"))
+        Self::of_sealed(batch.or_panic("form a batch"))
     }
 
-    pub(crate) fn updates(&self) -> u64 {
-        self.updates
+    pub(crate) fn count(&self) -> u64 {
+        match &self.source {
+            Source::Rows(rows) => rows.len() as u64,
+            Source::Sealed(batch) => batch.count(),
+            Source::Stored(stored) => stored.updates(),
+        }
     }
 
+    #[inline]
     pub(crate) fn source(&self) -> &Source<U> {
         &self.source
     }
@@ -83,31 +136,24 @@ impl<U: KeelUpdate> KeelBatch<U> {
         self.decoded.get_or_init(|| Rc::new(Decoded { keys: Arena::new(), vals: Arena::new() }))
     }
 
-    pub(crate) fn open(&self) -> keel::Cursor<U> {
-        match &self.source {
-            Source::Batch(batch) => batch.cursor(&Query::default()),
-            Source::Through(snapshot, upper) => {
-                snapshot.cursor(&Query { through: Some(upper), ..Default::default() })
-            }
-        }
-        .or_panic("open a cursor")
-    }
-}
-
-impl<U: KeelUpdate> Clone for KeelBatch<U> {
-    fn clone(&self) -> Self {
-        let source = match &self.source {
-            Source::Batch(batch) => Source::Batch(batch.clone()),
-            Source::Through(snapshot, upper) => Source::Through(snapshot.clone(), upper.clone()),
+    /// Keel's cursor, unless the updates are rows.
+    pub(crate) fn open(&self) -> Result<keel::Cursor<U>, &Rc<Vec<Row<U>>>> {
+        let cursor = match &self.source {
+            Source::Rows(rows) => return Err(rows),
+            Source::Sealed(batch) => batch.cursor(&Query::default()),
+            Source::Stored(stored) => stored.snapshot.cursor(&stored.query()),
         };
-        Self::new(source, self.updates)
+        Ok(cursor.or_panic("open a cursor"))
     }
 }
 
-impl<U: KeelUpdate> Navigable for KeelBatch<U> {
-    type Cursor = KeelCursor<U>;
-
-    fn cursor(&self) -> KeelCursor<U> {
-        KeelCursor::new(self)
+impl<U: Layout> Clone for KeelBatch<U> {
+    #[inline]
+    fn clone(&self) -> Self {
+        Self::new(match &self.source {
+            Source::Rows(rows) => Source::Rows(Rc::clone(rows)),
+            Source::Sealed(batch) => Source::Sealed(batch.clone()),
+            Source::Stored(stored) => Source::Stored(Rc::clone(stored)),
+        })
     }
 }

@@ -1,139 +1,138 @@
-//! Differential's cursor, stepping in Rust over runs of columns that Keel lends.
+//! Differential's cursor, for its own operators.
 
-use std::cell::Cell;
-use std::ptr::NonNull;
-use std::rc::Rc;
+use differential_dataflow::trace::{Cursor, Navigable};
 
-use differential_dataflow::trace::Cursor;
-
-use crate::batch::Decoded;
-use crate::{KeelBatch, KeelUpdate, OrPanic};
+use crate::batch::Source;
+use crate::column_cursor::ColumnCursor;
+use crate::update::Row;
+use crate::{KeelBatch, Layout};
 
 /// A cursor over a [`KeelBatch`].
-///
-/// A run holds whole pairs, but may end inside a key. It is empty only past the last update.
-pub struct KeelCursor<U: KeelUpdate> {
-    runs: keel::Cursor<U>,
-    /// In the run, the first row of the current pair; past the key's values, that of the next key.
-    row: usize,
-    /// The first row of the current key, if that is in this run.
-    key_row: Option<usize>,
-    on_val: bool,
-    /// Owns what `key` and `val` point to.
-    decoded: Rc<Decoded<U>>,
-    key: Option<NonNull<U::Key>>,
-    /// Decoded when it is first asked for.
-    val: Cell<Option<NonNull<U::Val>>>,
+pub struct KeelCursor<U: Layout>(Position<U>);
+
+#[expect(clippy::large_enum_variant, reason = "the larger is the usual one, and is not moved")]
+enum Position<U: Layout> {
+    Rows(RowCursor),
+    Columns(ColumnCursor<U>),
 }
 
-impl<U: KeelUpdate> KeelCursor<U> {
-    pub(crate) fn new(batch: &KeelBatch<U>) -> Self {
-        let mut cursor = Self {
-            runs: batch.open(),
-            row: 0,
-            key_row: None,
-            on_val: false,
-            decoded: Rc::clone(batch.decoded()),
-            key: None,
-            val: Cell::new(None),
-        };
-        cursor.read();
-        cursor.enter_key();
-        cursor
-    }
+impl<U: Layout> Navigable for KeelBatch<U> {
+    type Cursor = KeelCursor<U>;
 
-    fn read(&mut self) {
-        self.runs.read().or_panic("read a batch");
-        self.row = 0;
-        self.key_row = None;
+    fn cursor(&self) -> KeelCursor<U> {
+        KeelCursor(match self.open() {
+            Ok(runs) => Position::Columns(ColumnCursor::new(self, runs)),
+            Err(_) => Position::Rows(RowCursor::default()),
+        })
     }
+}
 
-    /// Takes `row` as the start of a key.
+/// The first rows of the current key and of the current pair. Past the key's values, `pair` is the
+/// first row of the next key.
+#[derive(Default)]
+struct RowCursor {
+    key: usize,
+    pair: usize,
+}
+
+#[inline]
+fn rows<U: Layout>(batch: &KeelBatch<U>) -> &[Row<U>] {
+    let Source::Rows(rows) = batch.source() else { panic!("the cursor is of another batch") };
+    rows
+}
+
+impl RowCursor {
     #[inline]
-    fn enter_key(&mut self) {
-        let run = self.runs.lent();
-        self.key =
-            (!run.is_empty()).then(|| NonNull::from(&*self.decoded.keys.alloc(run.key(self.row))));
-        self.key_row = Some(self.row);
-        self.enter_val(self.key.is_some());
-    }
-
-    #[inline]
-    fn enter_val(&mut self, on_val: bool) {
-        self.on_val = on_val;
-        self.val.set(None);
+    fn get_key<'a, U: Layout>(&self, batch: &'a KeelBatch<U>) -> Option<&'a U::Key> {
+        rows(batch).get(self.key).map(|((key, _), ..)| key)
     }
 
     #[inline]
-    fn current_key(&self) -> Option<&U::Key> {
-        // SAFETY: `decoded` owns the key, and an arena neither moves nor changes its contents.
-        self.key.map(|key| unsafe { key.as_ref() })
+    fn get_val<'a, U: Layout>(&self, batch: &'a KeelBatch<U>) -> Option<&'a U::Val> {
+        let ((key, val), ..) = rows(batch).get(self.pair)?;
+        (Some(key) == self.get_key(batch)).then_some(val)
     }
 
-    /// Reads the next run, and stays on a value if that starts with the current key.
-    fn read_within_key(&mut self) {
-        self.read();
-        let run = self.runs.lent();
-        self.enter_val(!run.is_empty() && self.current_key() == Some(&run.key(0)));
-    }
-
-    /// The row after the current pair.
+    /// None if the cursor is on no value.
     #[inline]
-    fn pair_end(&self) -> usize {
-        let (run, row) = (self.runs.lent(), self.row);
-        (row + 1..run.len())
-            .find(|&next| !run.same_key(row, next) || !run.same_val(row, next))
-            .unwrap_or(run.len())
+    fn pair_rows<'a, U: Layout>(&self, batch: &'a KeelBatch<U>) -> &'a [Row<U>] {
+        let mut pairs = rows(batch)[self.pair..].chunk_by(|a, b| a.0 == b.0);
+        self.get_val(batch).and_then(|_| pairs.next()).unwrap_or(&[])
     }
 
-    /// Moves to `row`, which is later in the run or just past it.
     #[inline]
-    fn step_to(&mut self, row: usize) {
-        let run = self.runs.lent();
-        if row < run.len() {
-            self.enter_val(run.same_key(self.row, row));
-            self.row = row;
-        } else {
-            self.read_within_key();
+    fn map_times<U: Layout>(&self, batch: &KeelBatch<U>, mut logic: impl FnMut(&U::Time, &U::Change)) {
+        self.pair_rows(batch).iter().for_each(|(_, time, change)| logic(time, change));
+    }
+
+    #[inline]
+    fn step_key<U: Layout>(&mut self, batch: &KeelBatch<U>) {
+        let key = self.get_key(batch);
+        self.pair += rows(batch)[self.pair..].iter().take_while(|row| Some(&row.0.0) == key).count();
+        self.key = self.pair;
+    }
+
+    #[inline]
+    fn seek_key<U: Layout>(&mut self, batch: &KeelBatch<U>, key: &U::Key) {
+        self.key += rows(batch)[self.key..].partition_point(|row| row.0.0 < *key);
+        self.pair = self.key;
+    }
+
+    #[inline]
+    fn step_val<U: Layout>(&mut self, batch: &KeelBatch<U>) {
+        self.pair += self.pair_rows(batch).len();
+    }
+
+    fn seek_val<U: Layout>(&mut self, batch: &KeelBatch<U>, val: &U::Val) {
+        let key = self.get_key(batch);
+        let is_before = |row: &Row<U>| Some(&row.0.0) == key && row.0.1 < *val;
+        self.pair += rows(batch)[self.pair..].partition_point(is_before);
+    }
+
+    fn rewind_keys<U: Layout>(&mut self, _batch: &KeelBatch<U>) {
+        *self = Self::default();
+    }
+
+    #[inline]
+    fn rewind_vals<U: Layout>(&mut self, _batch: &KeelBatch<U>) {
+        self.pair = self.key;
+    }
+}
+
+macro_rules! either {
+    ($position:expr, $method:ident($($argument:expr),*)) => {
+        match $position {
+            Position::Rows(cursor) => cursor.$method($($argument),*),
+            Position::Columns(cursor) => cursor.$method($($argument),*),
         }
-    }
-
-    /// Puts Keel's own cursor on the first value of the current key.
-    fn return_to_key(&mut self) {
-        let key = self.current_key().expect("the cursor is on a key").clone();
-        self.runs.seek_key(&key).or_panic("seek");
-    }
-
-    /// Whether what this cursor has decoded lives as long as `storage`. If a caller passes another
-    /// handle than the one it took the cursor from, that handle needs copies of its own.
-    #[inline]
-    fn belongs_to(&self, storage: &KeelBatch<U>) -> bool {
-        Rc::ptr_eq(&self.decoded, storage.decoded())
-    }
+    };
 }
 
-impl<U: KeelUpdate> Cursor for KeelCursor<U> {
+impl<U: Layout> Cursor for KeelCursor<U> {
     type Storage = KeelBatch<U>;
     type Key<'a> = &'a U::Key;
     type ValOwn = U::Val;
     type Val<'a> = &'a U::Val;
     type Time = U::Time;
     type TimeGat<'a> = &'a U::Time;
-    type Diff = U::Diff;
-    type DiffGat<'a> = &'a U::Diff;
+    type Diff = U::Change;
+    type DiffGat<'a> = &'a U::Change;
     type KeyContainer = Vec<U::Key>;
     type ValContainer = Vec<U::Val>;
     type TimeContainer = Vec<U::Time>;
-    type DiffContainer = Vec<U::Diff>;
+    type DiffContainer = Vec<U::Change>;
 
     #[inline]
-    fn key_valid(&self, _storage: &KeelBatch<U>) -> bool {
-        self.key.is_some()
+    fn key_valid(&self, storage: &KeelBatch<U>) -> bool {
+        self.get_key(storage).is_some()
     }
 
     #[inline]
-    fn val_valid(&self, _storage: &KeelBatch<U>) -> bool {
-        self.on_val
+    fn val_valid(&self, storage: &KeelBatch<U>) -> bool {
+        match &self.0 {
+            Position::Rows(cursor) => cursor.get_val(storage).is_some(),
+            Position::Columns(cursor) => cursor.is_on_val(),
+        }
     }
 
     #[inline]
@@ -148,103 +147,44 @@ impl<U: KeelUpdate> Cursor for KeelCursor<U> {
 
     #[inline]
     fn get_key<'a>(&self, storage: &'a KeelBatch<U>) -> Option<&'a U::Key> {
-        if !self.belongs_to(storage) {
-            return Some(storage.decoded().keys.alloc(self.current_key()?.clone()));
-        }
-        // SAFETY: the key is in an arena that `storage` keeps alive.
-        self.key.map(|key| unsafe { key.as_ref() })
+        either!(&self.0, get_key(storage))
     }
 
     #[inline]
     fn get_val<'a>(&self, storage: &'a KeelBatch<U>) -> Option<&'a U::Val> {
-        if !self.on_val {
-            return None;
-        }
-        let cached = self.belongs_to(storage).then_some(&self.val);
-        if let Some(val) = cached.and_then(Cell::get) {
-            // SAFETY: the value is in an arena that `storage` keeps alive.
-            return Some(unsafe { val.as_ref() });
-        }
-        let val = &*storage.decoded().vals.alloc(self.runs.lent().val(self.row));
-        if let Some(cached) = cached {
-            cached.set(Some(val.into()));
-        }
-        Some(val)
+        either!(&self.0, get_val(storage))
     }
 
     #[inline]
-    fn map_times<L: FnMut(&U::Time, &U::Diff)>(&mut self, _storage: &KeelBatch<U>, mut logic: L) {
-        if self.on_val {
-            let run = self.runs.lent();
-            (self.row..self.pair_end()).for_each(|row| logic(&run.time(row), &run.diff(row)));
-        }
+    fn map_times<L: FnMut(&U::Time, &U::Change)>(&mut self, storage: &KeelBatch<U>, logic: L) {
+        either!(&mut self.0, map_times(storage, logic))
     }
 
     #[inline]
-    fn step_key(&mut self, _storage: &KeelBatch<U>) {
-        while self.on_val {
-            let (run, row) = (self.runs.lent(), self.row);
-            let end = (row + 1..run.len()).find(|&next| !run.same_key(row, next));
-            self.step_to(end.unwrap_or(run.len()));
-        }
-        self.enter_key();
+    fn step_key(&mut self, storage: &KeelBatch<U>) {
+        either!(&mut self.0, step_key(storage))
     }
 
     #[inline]
     fn seek_key(&mut self, storage: &KeelBatch<U>, key: &U::Key) {
-        // Differential's seeks never go backwards.
-        if self.current_key().is_none_or(|current| current >= key) {
-            return self.rewind_vals(storage);
-        }
-        match self.runs.lent().find_key(self.row, key) {
-            Some(row) => self.row = row,
-            None => {
-                self.runs.seek_key(key).or_panic("seek");
-                self.read();
-            }
-        }
-        self.enter_key();
+        either!(&mut self.0, seek_key(storage, key))
     }
 
     #[inline]
-    fn step_val(&mut self, _storage: &KeelBatch<U>) {
-        if self.on_val {
-            self.step_to(self.pair_end());
-        }
+    fn step_val(&mut self, storage: &KeelBatch<U>) {
+        either!(&mut self.0, step_val(storage))
     }
 
-    fn seek_val(&mut self, _storage: &KeelBatch<U>, val: &U::Val) {
-        while self.on_val && self.runs.lent().val(self.row) < *val {
-            let run = self.runs.lent();
-            let last = run.len() - 1;
-            if run.same_key(self.row, last) && run.val(last) < *val {
-                self.return_to_key();
-                self.runs.seek_val(val).or_panic("seek");
-                if self.runs.val().is_none() {
-                    self.runs.step_key().or_panic("seek");
-                }
-                return self.read_within_key();
-            }
-            self.step_to(self.pair_end());
-        }
+    fn seek_val(&mut self, storage: &KeelBatch<U>, val: &U::Val) {
+        either!(&mut self.0, seek_val(storage, val))
     }
 
-    fn rewind_keys(&mut self, _storage: &KeelBatch<U>) {
-        self.runs.rewind().or_panic("rewind");
-        self.read();
-        self.enter_key();
+    fn rewind_keys(&mut self, storage: &KeelBatch<U>) {
+        either!(&mut self.0, rewind_keys(storage))
     }
 
     #[inline]
-    fn rewind_vals(&mut self, _storage: &KeelBatch<U>) {
-        if self.key.is_none() || self.key_row == Some(self.row) {
-            return;
-        }
-        if self.key_row.is_none() {
-            self.return_to_key();
-            self.read();
-        }
-        self.row = *self.key_row.get_or_insert(0);
-        self.enter_val(true);
+    fn rewind_vals(&mut self, storage: &KeelBatch<U>) {
+        either!(&mut self.0, rewind_vals(storage))
     }
 }

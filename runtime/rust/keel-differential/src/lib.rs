@@ -4,63 +4,47 @@
 //! The result has the same key, value, time and diff types as before, so the operators downstream
 //! stay as they are, and it joins with arrangements that are not in Keel.
 //!
-//! `examples/ages.rs` is the smallest host.
+//! `examples/ages.rs` is the smallest host. To move a whole program, use the `keel-dataflow` crate,
+//! which offers these operators under differential's own names.
 //!
 //! Differential's traits cannot return errors, so a failure of Keel, such as a full disk, panics on
 //! the timely worker with Keel's message.
 
 mod batch;
 mod batcher;
+mod checkpoint;
+mod column_cursor;
 mod cursor;
-mod join;
-mod narrow;
-mod operators;
+pub mod generic;
+mod histories;
+mod logging;
+mod look_up;
+mod methods;
 mod reader;
-mod reduce;
+mod timeline;
 mod trace;
+mod update;
 
 use std::sync::OnceLock;
 use std::thread;
 
-use differential_dataflow::difference::Semigroup;
-use differential_dataflow::lattice::Lattice;
 use keel::{Runtime, RuntimeOptions};
-use timely::progress::Timestamp;
 
 pub use batch::KeelBatch;
 pub use batcher::{KeelBatcher, KeelBuilder};
+pub use checkpoint::{CheckpointError, Checkpoints};
 pub use cursor::KeelCursor;
-pub use join::JoinInKeel;
 pub use keel;
-pub use narrow::LookUp;
-pub use operators::{KeelArranged, KeyedInKeel, SelfInKeel};
+pub use look_up::LookUp;
+pub use methods::{JoinInKeel, KeelArranged, KeyedInKeel, ReduceInKeel, SelfInKeel};
 pub use reader::{ReadFromOutside, Reader};
-pub use reduce::ReduceInKeel;
 pub use trace::{KeelSpine, KeelTrace};
+pub use update::{AnyUpdate, KeelData, KeelDiff, KeelTime, KeelUpdate, Layout};
 
 /// The traits that add methods to collections and arrangements.
 pub mod prelude {
     pub use crate::{JoinInKeel, KeyedInKeel, ReadFromOutside, ReduceInKeel, SelfInKeel};
 }
-
-/// A key or value that both Keel and differential take.
-pub trait KeelData: keel::Data + differential_dataflow::Data {}
-impl<D: keel::Data + differential_dataflow::Data> KeelData for D {}
-
-/// A time that both take. Its partial order must be the product order of its coordinates.
-pub trait KeelTime: keel::Time + Timestamp + Lattice {}
-impl<T: keel::Time + Timestamp + Lattice> KeelTime for T {}
-
-/// A diff that both take. It must add as its lanes do.
-pub trait KeelDiff: keel::Lanes + Semigroup + Ord {}
-impl<R: keel::Lanes + Semigroup + Ord> KeelDiff for R {}
-
-/// A `(key, val, time, diff)` of those.
-pub trait KeelUpdate:
-    keel::Update<Key: KeelData, Val: KeelData, Time: KeelTime, Diff: KeelDiff>
-{
-}
-impl<K: KeelData, V: KeelData, T: KeelTime, R: KeelDiff> KeelUpdate for (K, V, T, R) {}
 
 static RUNTIME: OnceLock<Runtime> = OnceLock::new();
 

@@ -10,7 +10,7 @@ use keel::{Hold, Query, Result, Snapshot, Spine, SpineStats, Usage, Walk};
 use timely::dataflow::channels::pact::Pipeline;
 use timely::dataflow::operators::Operator;
 
-use crate::{KeelTrace, KeelUpdate};
+use crate::{KeelTrace, Layout};
 
 /// One timely worker's part of an arrangement, for any thread to read while the dataflow runs, and
 /// after it has ended. Reads take no lock and never delay the worker.
@@ -29,7 +29,7 @@ pub trait ReadFromOutside<U> {
     fn reader(&self) -> Reader<U>;
 }
 
-impl<U: KeelUpdate> ReadFromOutside<U> for Arranged<'_, TraceAgent<KeelTrace<U>>> {
+impl<U: Layout> ReadFromOutside<U> for Arranged<'_, TraceAgent<KeelTrace<U>>> {
     fn reader(&self) -> Reader<U> {
         let reader = self.trace.trace_box_unstable().borrow().trace().reader();
         // A trace takes no more updates once its last agent is dropped, so this operator keeps one.
@@ -48,11 +48,12 @@ impl<U: KeelUpdate> ReadFromOutside<U> for Arranged<'_, TraceAgent<KeelTrace<U>>
     }
 }
 
-impl<U: KeelUpdate> Reader<U> {
+impl<U: Layout> Reader<U> {
     /// The values of `key` and their counts, over all the times that are complete.
-    pub fn get(&self, key: &U::Key) -> Result<Vec<(U::Val, U::Diff)>> {
-        let mut totals: Vec<(U::Val, U::Diff)> = Vec::new();
+    pub fn get(&self, key: &U::Key) -> Result<Vec<(U::Val, U::Change)>> {
+        let mut totals: Vec<(U::Val, U::Change)> = Vec::new();
         for (val, _, diff) in self.snapshot()?.get(key, &Query::default())? {
+            let diff = U::load(diff);
             match totals.last_mut() {
                 Some((last, total)) if *last == val => total.plus_equals(&diff),
                 _ => totals.push((val, diff)),

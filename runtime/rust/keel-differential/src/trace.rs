@@ -1,211 +1,86 @@
-//! Differential's trace over a spine.
-//!
-//! Keel's workers merge at any moment, and coalesce empty batches whatever the holds say. Operators
-//! expect more of a trace than its contents, and the trace keeps two promises for them:
-//!
-//! - An operator steps over an empty span only from its exact `lower`. So [`Boundaries`] remembers
-//!   where empty spans met, as long as an operator may be there, and the trace splits them again.
-//! - An operator that imports the trace is sent only the spans with updates, and later asks for a
-//!   cut at the end of the last. So Keel may merge only up to the end of a span with updates, and
-//!   what has cancelled before that point is shown as part of the span before it.
+//! Differential's trace over a [`Timeline`].
 
 use std::any::Any;
 use std::cell::{Cell, RefCell};
-use std::collections::VecDeque;
 use std::rc::Rc;
 use std::sync::Arc;
 
 use differential_dataflow::logging::Logger;
-use differential_dataflow::trace::{Description, ExertionLogic, Span, SpanOf, Trace, TraceReader};
-use keel::{Batch, Batcher, Hold, Snapshot, Spine, SpineOptions};
-use timely::PartialOrder;
+use differential_dataflow::trace::{ExertionLogic, Span, SpanOf, Trace, TraceReader};
+use keel::SpineOptions;
 use timely::dataflow::operators::generic::OperatorInfo;
 use timely::progress::frontier::AntichainRef;
 use timely::progress::{Antichain, Timestamp};
 use timely::scheduling::Activator;
 
-use crate::batch::Source;
-use crate::{KeelBatch, KeelTime, KeelUpdate, OrPanic, Reader, runtime};
+use crate::logging::BatchLog;
+use crate::timeline::{Timeline, at_most, start};
+use crate::{KeelBatch, Layout, OrPanic, Reader, runtime};
 
 /// The trace to name in place of `ValSpine<K, V, T, R>`, or with `V = ()` of `KeySpine<K, T, R>`.
 pub type KeelSpine<K, V, T, R> = KeelTrace<(K, V, T, R)>;
 
-/// A trace whose batches are in Keel, and are merged by the workers of [`runtime()`].
-pub struct KeelTrace<U: KeelUpdate> {
-    spine: Arc<Spine<U>>,
-    upper: Rc<RefCell<Antichain<U::Time>>>,
-    hold: Hold<U>,
-    /// For the spans that do not come as a batch with the right frontiers.
-    batcher: Batcher<U>,
-    logical: Antichain<U::Time>,
-    /// The same, but never empty: a reader outside the dataflow may outlast those inside.
-    held_logical: Antichain<U::Time>,
-    physical: Antichain<U::Time>,
-    boundaries: Boundaries<U::Time>,
-}
+pub(crate) type SharedTimeline<U> = Rc<RefCell<Timeline<U>>>;
 
-/// A new spine, on its way from the batcher that opened it to the trace.
-///
-/// `arrange` makes the two one after the other, and all that they have in common is the thread and
-/// the operator's id.
-pub(crate) struct Opened<U: KeelUpdate> {
-    pub(crate) spine: Spine<U>,
-    pub(crate) upper: Rc<RefCell<Antichain<U::Time>>>,
+/// A trace whose batches are in Keel, and are merged by the workers of [`runtime()`].
+pub struct KeelTrace<U: Layout> {
+    timeline: SharedTimeline<U>,
+    logical: Antichain<U::Time>,
+    physical: Antichain<U::Time>,
+    /// Set while a restarted dataflow is built. Its operators have seen the stored updates already,
+    /// so they are shown an empty span in their place, and start from its end.
+    is_resuming: Option<Rc<Cell<bool>>>,
+    log: Option<BatchLog<U::Time>>,
 }
 
 thread_local! {
+    /// A new timeline, on its way from the batcher that opened it to the trace. `arrange_core` makes
+    /// the two one after the other, and all that they have in common is the thread and the
+    /// operator's id.
     static LEFT: Cell<Option<(usize, Box<dyn Any>)>> = const { Cell::new(None) };
 }
 
-impl<U: KeelUpdate> Opened<U> {
-    pub(crate) fn new(options: &SpineOptions) -> Self {
-        let spine = runtime().spine(options).or_panic("open a spine");
-        Self { spine, upper: Rc::new(RefCell::new(start())) }
-    }
-
-    pub(crate) fn leave_for(self, operator: usize) {
-        LEFT.set(Some((operator, Box::new(self))));
-    }
-
-    fn left_for(operator: usize) -> Option<Self> {
-        let (_, opened) = LEFT.take().filter(|(left_for, _)| *left_for == operator)?;
-        opened.downcast().ok().map(|opened| *opened)
-    }
+pub(crate) fn open_timeline<U: Layout>(options: &SpineOptions) -> SharedTimeline<U> {
+    let timeline = runtime().spine(options).and_then(|spine| Timeline::new(spine, U::Time::minimum()));
+    Rc::new(RefCell::new(timeline.or_panic("open a spine")))
 }
 
-fn start<T: Timestamp>() -> Antichain<T> {
-    Antichain::from_elem(T::minimum())
+pub(crate) fn leave_for<U: Layout>(operator: usize, timeline: SharedTimeline<U>) {
+    LEFT.set(Some((operator, Box::new(timeline))));
 }
 
-fn describe<T: KeelTime>(description: keel::Description<T>) -> Description<T> {
-    let keel::Description { lower, upper, since } = description;
-    Description::new(lower.into(), upper.into(), since.into())
+fn left_for<U: Layout>(operator: usize) -> Option<SharedTimeline<U>> {
+    let (_, timeline) = LEFT.take().filter(|(left_for, _)| *left_for == operator)?;
+    timeline.downcast().ok().map(|timeline| *timeline)
 }
 
-/// The ends of inserted spans at which an operator may yet stand, oldest first.
-struct Boundaries<T> {
-    /// The last that the physical frontier has reached among spans with updates.
-    mergeable: Antichain<T>,
-    /// The last that it has reached.
-    reached: Antichain<T>,
-    /// Those it has not, and whether each span has updates.
-    ahead: VecDeque<(Antichain<T>, bool)>,
-}
-
-impl<T: KeelTime> Boundaries<T> {
-    /// Returns whether `mergeable` moved.
-    fn advance(&mut self, physical: &Antichain<T>) -> bool {
-        let behind =
-            self.ahead.iter().take_while(|(end, _)| PartialOrder::less_equal(end, physical));
-        let mut moved = false;
-        for (end, has_updates) in self.ahead.drain(..behind.count()) {
-            if has_updates {
-                self.mergeable.clone_from(&end);
-                moved = true;
-            }
-            self.reached = end;
-        }
-        moved
+impl<U: Layout> KeelTrace<U> {
+    pub(crate) fn over(timeline: SharedTimeline<U>, is_resuming: Option<Rc<Cell<bool>>>, logger: Option<Logger>, operator: usize) -> Self {
+        let logical = Antichain::from_elem(timeline.borrow().floor().clone());
+        let log = logger.map(|logger| BatchLog::new(logger, operator));
+        Self { timeline, logical, physical: start(), is_resuming, log }
     }
 
-    fn iter(&self) -> impl Iterator<Item = &Antichain<T>> {
-        [&self.mergeable, &self.reached].into_iter().chain(self.ahead.iter().map(|(end, _)| end))
-    }
-}
-
-impl<U: KeelUpdate> KeelTrace<U> {
     /// A reader that does not keep the trace alive; see [`ReadFromOutside`](crate::ReadFromOutside)
     /// for one that does.
     pub fn reader(&self) -> Reader<U> {
-        Reader(Arc::clone(&self.spine))
-    }
-
-    fn snapshot(&self) -> Snapshot<U> {
-        self.spine.snapshot().or_panic("take a snapshot")
-    }
-
-    fn move_hold(&mut self) {
-        self.hold.advance(&self.held_logical, &self.boundaries.mergeable).or_panic("move a hold");
-    }
-
-    /// The span's updates as a batch with the span's frontiers.
-    fn batch_for(&mut self, span: &SpanOf<Self>) -> keel::Result<Batch<U>> {
-        if let Some(Source::Batch(batch)) = span.inner.as_ref().map(KeelBatch::source) {
-            let sealed = describe(batch.info().description);
-            if sealed.lower() == span.lower() && sealed.upper() == span.upper() {
-                return Ok(batch.clone());
-            }
-        }
-        self.batcher.reset(span.lower())?;
-        if let Some(updates) = &span.inner {
-            let mut cursor = updates.open();
-            while !cursor.read()?.is_empty() {
-                self.batcher.push_lent(cursor.lent())?;
-            }
-        }
-        let batch = self.batcher.seal(span.upper())?;
-        assert_eq!(self.batcher.count(), 0, "a span has updates beyond its upper frontier");
-        Ok(batch)
-    }
-
-    /// Calls `each` with Keel's batches, the empty ones split at the remembered boundaries.
-    fn map_split(&self, mut each: impl FnMut(SpanOf<Self>)) {
-        let mut cuts = self.boundaries.iter().peekable();
-        for batch in self.snapshot().batches() {
-            let info = batch.info();
-            let whole = describe(info.description);
-            if info.updates > 0 {
-                each(Span::new(whole, Some(KeelBatch::new(Source::Batch(batch), info.updates))));
-                continue;
-            }
-            let mut lower = whole.lower();
-            while let Some(cut) = cuts.next_if(|&cut| PartialOrder::less_than(cut, whole.upper())) {
-                if PartialOrder::less_than(lower, cut) {
-                    each(Span::empty(lower.clone(), cut.clone()));
-                    lower = cut;
-                }
-            }
-            each(Span::empty(lower.clone(), whole.upper().clone()));
-        }
+        self.timeline.borrow_mut().expect_reader();
+        Reader(Arc::clone(self.timeline.borrow().spine()))
     }
 }
 
-impl<U: KeelUpdate> TraceReader for KeelTrace<U> {
+impl<U: Layout> TraceReader for KeelTrace<U> {
     type Time = U::Time;
     type Batch = KeelBatch<U>;
 
-    /// All that lies before the cut comes as one span.
     fn spans_through(&mut self, cut: AntichainRef<U::Time>) -> Option<Vec<SpanOf<Self>>> {
-        let snapshot = self.snapshot();
-        let before_cut =
-            |frontier: &[U::Time]| PartialOrder::less_equal(&AntichainRef::new(frontier), &cut);
-        let (mut upper, mut since, mut updates) = (None, start(), 0);
-        for info in snapshot.batches().map(|batch| batch.info()).filter(|info| info.updates > 0) {
-            let batch = info.description;
-            if before_cut(&batch.upper) {
-                since = differential_dataflow::lattice::antichain_join(&since, &batch.since);
-                upper = Some(batch.upper);
-                updates += info.updates;
-            } else if before_cut(&batch.lower) && cut != AntichainRef::new(&batch.lower) {
-                return None;
-            } else {
-                break;
-            }
-        }
-        Some(Vec::from_iter(upper.map(|upper| {
-            let description = Description::new(start(), upper.iter().cloned().collect(), since);
-            Span::new(description, Some(KeelBatch::new(Source::Through(snapshot, upper), updates)))
-        })))
+        self.timeline.borrow().spans_through(&cut)
     }
 
     fn set_logical_compaction(&mut self, frontier: AntichainRef<U::Time>) {
-        if frontier == self.logical.borrow() {
-            return;
-        }
-        self.logical = frontier.to_owned();
-        if !frontier.is_empty() {
-            self.held_logical.clone_from(&self.logical);
-            self.move_hold();
+        if *frontier != *self.logical {
+            self.logical = frontier.to_owned();
+            self.timeline.borrow_mut().set_logical(&frontier);
         }
     }
 
@@ -214,75 +89,69 @@ impl<U: KeelUpdate> TraceReader for KeelTrace<U> {
     }
 
     fn set_physical_compaction(&mut self, frontier: AntichainRef<'_, U::Time>) {
-        self.physical = frontier.to_owned();
-        if self.boundaries.advance(&self.physical) {
-            self.move_hold();
-        }
+        self.timeline.borrow_mut().set_physical(&frontier);
     }
 
     fn get_physical_compaction(&mut self) -> AntichainRef<'_, U::Time> {
+        self.physical.clone_from(self.timeline.borrow().physical());
         self.physical.borrow()
     }
 
     fn map_spans<F: FnMut(&SpanOf<Self>)>(&self, mut each: F) {
-        let mut previous: Option<SpanOf<Self>> = None;
-        self.map_split(|span| {
-            let cancelled = !span.has_updates()
-                && PartialOrder::less_equal(span.upper(), &self.boundaries.mergeable);
-            if let Some(Span { desc, .. }) = previous.as_mut().filter(|_| cancelled) {
-                *desc = Description::new(
-                    desc.lower().clone(),
-                    span.upper().clone(),
-                    desc.since().clone(),
-                );
-            } else if let Some(finished) = previous.replace(span) {
-                each(&finished);
-            }
-        });
-        previous.iter().for_each(each);
+        let timeline = self.timeline.borrow();
+        if self.is_resuming.as_ref().is_some_and(|flag| flag.get()) && *timeline.upper() != start() {
+            return each(&Span::empty(start(), timeline.upper().clone()));
+        }
+        timeline.map_spans(each);
     }
 
     fn read_upper(&mut self, target: &mut Antichain<U::Time>) {
-        target.clone_from(&self.upper.borrow());
+        target.clone_from(self.timeline.borrow().upper());
     }
 }
 
-impl<U: KeelUpdate> Trace for KeelTrace<U> {
-    fn new(info: OperatorInfo, _logger: Option<Logger>, _activator: Option<Activator>) -> Self {
-        let Opened { spine, upper } = Opened::<U>::left_for(info.global_id)
-            .unwrap_or_else(|| Opened::new(&SpineOptions::default()));
-        Self {
-            hold: spine.hold("dataflow").or_panic("open a hold"),
-            batcher: spine.batcher().or_panic("open a batcher"),
-            spine: Arc::new(spine),
-            upper,
-            logical: start(),
-            held_logical: start(),
-            physical: start(),
-            boundaries: Boundaries { mergeable: start(), reached: start(), ahead: VecDeque::new() },
-        }
+impl<U: Layout> Trace for KeelTrace<U> {
+    fn new(info: OperatorInfo, logger: Option<Logger>, _activator: Option<Activator>) -> Self {
+        crate::checkpoint::refuse_foreign_operator();
+        let timeline = left_for(info.global_id).unwrap_or_else(|| open_timeline(&SpineOptions::default()));
+        Self::over(timeline, None, logger, info.global_id)
     }
 
-    /// Keel decides when to merge.
-    fn exert(&mut self) {}
+    /// Keel decides when to merge. This logs what it has done.
+    #[inline]
+    fn exert(&mut self) {
+        if let Some(log) = &mut self.log {
+            log.catch_up(self.timeline.borrow().lengths().or_panic("list batches"));
+        }
+    }
 
     fn set_exert_logic(&mut self, _logic: ExertionLogic) {}
 
     fn insert(&mut self, span: SpanOf<Self>) {
-        self.batch_for(&span)
-            .and_then(|batch| self.spine.insert(&batch))
-            .or_panic("insert a batch");
-        self.upper.borrow_mut().clone_from(span.upper());
-        self.boundaries.ahead.push_back((span.upper().clone(), span.has_updates()));
-        if self.boundaries.advance(&self.physical) {
-            self.move_hold();
+        let mut timeline = self.timeline.borrow_mut();
+        // The writer of a restored trace starts at the least time, as any does.
+        if !span.has_updates() && at_most(span.upper(), timeline.upper()) {
+            return;
         }
+        if let (Some(log), Some(batch)) = (&mut self.log, &span.inner) {
+            log.add(span.upper(), batch.count() as usize);
+        }
+        timeline.push(span.upper(), span.inner.as_ref()).or_panic("insert a batch");
     }
 
     fn close(&mut self) {
-        let upper = self.upper.borrow().clone();
+        let upper = self.timeline.borrow().upper().clone();
         if !upper.is_empty() {
             self.insert(Span::empty(upper, Antichain::new()));
+        }
+    }
+}
+
+impl<U: Layout> Drop for KeelTrace<U> {
+    /// A checkpoint may keep the timeline, for its frontier.
+    fn drop(&mut self) {
+        if self.is_resuming.is_some() {
+            self.timeline.borrow_mut().abandon();
         }
     }
 }

@@ -9,7 +9,7 @@ use crate::{Columns, Description, Footprint, Result, Time, Update, Updates, hand
 
 handle! {
     /// Immutable sorted updates. Clones share them, and may outlive the spine and the runtime.
-    Batch(keel_batch), keel_batch_release, [Send, Sync]
+    Batch(keel_batch), sys::keel_batch_release, [Send, Sync]
 }
 
 /// What never changes about a batch.
@@ -57,13 +57,21 @@ impl<U> Clone for Batch<U> {
 impl<U: Update> Batch<U> {
     /// Describes the batch.
     pub fn info(&self) -> BatchInfo<U::Time> {
+        // SAFETY: the description is borrowed from the batch.
+        unsafe { BatchInfo::from_raw(&self.raw_info()) }
+    }
+
+    /// How many updates it stores.
+    pub fn count(&self) -> u64 {
+        self.raw_info().updates
+    }
+
+    fn raw_info(&self) -> sys::keel_batch_info {
         let mut info = sized!(keel_batch_info);
         // SAFETY: the batch is live, and with valid arguments the call cannot fail.
-        unsafe {
-            check(sys::keel_batch_get_info(&mut info, self.raw))
-                .expect("a batch has a description");
-            BatchInfo::from_raw(&info)
-        }
+        check(unsafe { sys::keel_batch_get_info(&mut info, self.raw) })
+            .expect("a batch has a description");
+        info
     }
 
     /// Makes one batch, without copying, of parts that several batchers of one spine sealed over
@@ -85,13 +93,14 @@ handle! {
     /// fn shared<T: Sync>() {}
     /// shared::<keel::Batcher<(u64, u64, u64, i64)>>();
     /// ```
-    Batcher(keel_batcher), keel_batcher_close, [Send]
+    Batcher(keel_batcher), sys::keel_batcher_close, [Send]
 }
 
 impl<U: Update> Batcher<U> {
     /// Copies in updates at times not yet sealed. Takes all of them or none.
     pub fn push(&mut self, columns: &Columns<U>) -> Result<()> {
-        columns.lend(|updates| self.push_lent(updates))
+        // SAFETY: the updates are live, and have the batcher's shape.
+        columns.lend(|updates| call(|| unsafe { sys::keel_batcher_push(self.raw, updates) }))
     }
 
     /// Copies in updates that a read has lent, without decoding them.

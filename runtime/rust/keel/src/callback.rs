@@ -1,10 +1,12 @@
 //! Keeps the host's code, when Keel calls it, from calling Keel in ways that C forbids.
 //!
-//! A diff type's callbacks run in the middle of a merge or a read, and may call nothing in Keel. No
-//! callback may close a runtime. Safe code can reach any handle through a static, so these rules
-//! are enforced here: a forbidden call fails, and a forbidden drop moves to another thread.
+//! A diff type's callbacks, a filter and an event's listener run in the middle of Keel's own work,
+//! and are confined: they may call nothing in Keel. No callback may close a runtime. Safe code can
+//! reach any handle through a static, so these rules are enforced here: a forbidden call fails, and
+//! a forbidden drop moves to another thread.
 
 use std::cell::Cell;
+use std::panic::{self, AssertUnwindSafe};
 use std::sync::atomic::AtomicPtr;
 use std::thread;
 
@@ -17,7 +19,7 @@ use crate::error::{Error, Result, check};
 pub(crate) enum Callback {
     None,
     Lookup,
-    Diff,
+    Confined,
 }
 
 thread_local! {
@@ -33,11 +35,23 @@ pub(crate) fn within<R>(callback: Callback, body: impl FnOnce() -> R) -> R {
     result
 }
 
-/// Makes a call that can fail, unless the thread is in a diff type's callback.
+/// A panic gives `None`: these callbacks run on Keel's threads too, where there is no caller to hand
+/// it to.
+pub(crate) fn run_confined<R>(callback: impl FnOnce() -> R) -> Option<R> {
+    within(Callback::Confined, || {
+        // Dropping the payload may itself panic.
+        let discard = |payload| panic::catch_unwind(AssertUnwindSafe(|| drop(payload)));
+        panic::catch_unwind(AssertUnwindSafe(callback))
+            .map_err(|payload| std::mem::forget(discard(payload)))
+            .ok()
+    })
+}
+
+/// Makes a call that can fail, unless the thread is confined.
 #[inline]
 pub(crate) fn call(function: impl FnOnce() -> sys::keel_status) -> Result<()> {
-    if CURRENT.get() == Callback::Diff {
-        return Err(Error::argument("Keel cannot be called from a `Compose` type's methods"));
+    if CURRENT.get() == Callback::Confined {
+        return Err(Error::argument("Keel cannot be called from a `Compose` type's methods, a filter or a listener"));
     }
     check(function())
 }

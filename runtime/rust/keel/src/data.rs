@@ -3,10 +3,19 @@
 //! A type of up to eight bytes never takes the form of bytes: the same `encode` and `decode` shift
 //! it in and out of one integer, and it runs on Keel's integer kernels.
 
+use crate::Schema;
+
 /// A key or a value.
 ///
-/// Encodings must sort as the values do, and be equal only for equal values. A struct can encode
-/// its fields in the order in which it derives `Ord`:
+/// Encodings must sort as the values do, and be equal only for equal values. The derived one agrees
+/// with a derived `Ord`:
+///
+/// ```
+/// #[derive(PartialEq, Eq, PartialOrd, Ord, keel::Data)]
+/// enum Shape { Point, Circle { radius: u32 }, Path(Vec<(i32, i32)>) }
+/// ```
+///
+/// A type with an order of its own encodes what that compares, in turn:
 ///
 /// ```
 /// use keel::{Data, Sink, Source};
@@ -26,6 +35,10 @@
 ///     }
 /// }
 /// ```
+#[diagnostic::on_unimplemented(
+    message = "Keel cannot hold `{Self}` as a key or a value",
+    note = "add `#[derive(keel::Data)]` to it, or implement `keel::Data`"
+)]
 pub trait Data: Sized + 'static {
     /// The bytes in every encoding, or `None` if they vary.
     const SIZE: Option<usize>;
@@ -35,6 +48,20 @@ pub trait Data: Sized + 'static {
 
     /// Reads what `encode` wrote. It may panic on other bytes, such as a store's of another type.
     fn decode(source: &mut impl Source, last: bool) -> Self;
+
+    /// Lists its fields, so that a store can tell when they have changed.
+    fn describe(_schema: &mut Schema) {}
+
+    /// The encoding of a `Vec<Self>`. Bytes have a shorter one.
+    #[doc(hidden)]
+    fn encode_slice(items: &[Self], sink: &mut impl Sink, _last: bool) {
+        encode_items(items, sink, |item, sink| item.encode(sink, false));
+    }
+
+    #[doc(hidden)]
+    fn decode_vec(source: &mut impl Source, _last: bool) -> Vec<Self> {
+        decode_items(source).collect()
+    }
 }
 
 /// Where an encoding goes.
@@ -55,6 +82,11 @@ pub trait Source {
 
     /// Takes all that is left.
     fn take_rest(&mut self) -> Vec<u8>;
+
+    /// Takes the next zero byte, and returns those before it.
+    fn take_through_zero(&mut self) -> Vec<u8> {
+        std::iter::repeat_with(|| self.take(1) as u8).take_while(|&byte| byte != 0).collect()
+    }
 }
 
 impl Sink for Vec<u8> {
@@ -81,6 +113,13 @@ impl Source for &[u8] {
     #[inline]
     fn take_rest(&mut self) -> Vec<u8> {
         std::mem::take(self).to_vec()
+    }
+
+    #[inline]
+    fn take_through_zero(&mut self) -> Vec<u8> {
+        let text = std::ffi::CStr::from_bytes_until_nul(self).expect("stored bytes have an end");
+        *self = &self[text.count_bytes() + 1..];
+        text.to_bytes().to_vec()
     }
 }
 
@@ -126,166 +165,19 @@ pub(crate) fn from_word<D: Data>(bits: u64) -> D {
     D::decode(&mut Word { bits, size: D::SIZE.unwrap_or(0) }, true)
 }
 
-/// Subtracting the minimum puts negative numbers first.
-macro_rules! integers {
-    ($($int:ty as $unsigned:ty),*) => {$(
-        impl Data for $int {
-            const SIZE: Option<usize> = Some(size_of::<Self>());
-
-            #[inline]
-            fn encode(&self, sink: &mut impl Sink, _last: bool) {
-                sink.put(self.wrapping_sub(Self::MIN) as $unsigned as u64, size_of::<Self>());
-            }
-
-            #[inline]
-            fn decode(source: &mut impl Source, _last: bool) -> Self {
-                (source.take(size_of::<Self>()) as Self).wrapping_add(Self::MIN)
-            }
-        }
-    )*};
-}
-integers!(u8 as u8, u16 as u16, u32 as u32, u64 as u64, usize as usize);
-integers!(i8 as u8, i16 as u16, i32 as u32, i64 as u64, isize as usize);
-
-/// A type that encodes as another, which sorts the same way.
-macro_rules! encode_as {
-    ($type:ty => $proxy:ty, $to:expr, $from:expr) => {
-        impl Data for $type {
-            const SIZE: Option<usize> = <$proxy>::SIZE;
-
-            #[inline]
-            fn encode(&self, sink: &mut impl Sink, last: bool) {
-                <$proxy>::encode(&$to(*self), sink, last);
-            }
-
-            #[inline]
-            fn decode(source: &mut impl Source, last: bool) -> Self {
-                $from(<$proxy>::decode(source, last))
-            }
-        }
-    };
-}
-encode_as!(bool => u8, u8::from, |byte| byte != 0);
-encode_as!(char => u32, u32::from, |code| char::from_u32(code).expect("a stored char is valid"));
-encode_as!(u128 => (u64, u64), |n| ((n >> 64) as u64, n as u64), |(high, low)| {
-    (u128::from(high) << 64) | u128::from(low)
-});
-encode_as!(i128 => (i64, u64), |n| ((n >> 64) as i64, n as u64), |(high, low)| {
-    (i128::from(high) << 64) | i128::from(low)
-});
-
-/// Before another field, bytes end with `00 00`, and a zero among them is `00 FF`.
-fn encode_bytes(bytes: &[u8], sink: &mut impl Sink, last: bool) {
-    if last {
-        return sink.put_bytes(bytes);
+/// Each item follows a 1, and a 0 ends them, so a prefix sorts first.
+pub(crate) fn encode_items<S: Sink, I: IntoIterator>(
+    items: I,
+    sink: &mut S,
+    encode: impl Fn(I::Item, &mut S),
+) {
+    for item in items {
+        sink.put(1, 1);
+        encode(item, sink);
     }
-    for piece in bytes.split_inclusive(|&byte| byte == 0) {
-        sink.put_bytes(piece);
-        if piece.ends_with(&[0]) {
-            sink.put(0xFF, 1);
-        }
-    }
-    sink.put(0, 2);
+    sink.put(0, 1);
 }
 
-impl Data for Vec<u8> {
-    const SIZE: Option<usize> = None;
-
-    fn encode(&self, sink: &mut impl Sink, last: bool) {
-        encode_bytes(self, sink, last);
-    }
-
-    fn decode(source: &mut impl Source, last: bool) -> Self {
-        if last {
-            return source.take_rest();
-        }
-        let mut bytes = Vec::new();
-        loop {
-            let byte = source.take(1) as u8;
-            if byte == 0 && source.take(1) == 0 {
-                return bytes;
-            }
-            bytes.push(byte);
-        }
-    }
+pub(crate) fn decode_items<D: Data>(source: &mut impl Source) -> impl Iterator<Item = D> {
+    std::iter::from_fn(|| (source.take(1) != 0).then(|| D::decode(source, false)))
 }
-
-impl Data for String {
-    const SIZE: Option<usize> = None;
-
-    fn encode(&self, sink: &mut impl Sink, last: bool) {
-        encode_bytes(self.as_bytes(), sink, last);
-    }
-
-    fn decode(source: &mut impl Source, last: bool) -> Self {
-        String::from_utf8(Data::decode(source, last)).expect("a stored string is UTF-8")
-    }
-}
-
-impl<const N: usize> Data for [u8; N] {
-    const SIZE: Option<usize> = Some(N);
-
-    fn encode(&self, sink: &mut impl Sink, _last: bool) {
-        sink.put_bytes(self);
-    }
-
-    fn decode(source: &mut impl Source, _last: bool) -> Self {
-        std::array::from_fn(|_| source.take(1) as u8)
-    }
-}
-
-impl<D: Data> Data for Option<D> {
-    const SIZE: Option<usize> = None;
-
-    fn encode(&self, sink: &mut impl Sink, last: bool) {
-        self.is_some().encode(sink, false);
-        if let Some(data) = self {
-            data.encode(sink, last);
-        }
-    }
-
-    fn decode(source: &mut impl Source, last: bool) -> Self {
-        bool::decode(source, false).then(|| D::decode(source, last))
-    }
-}
-
-impl Data for () {
-    const SIZE: Option<usize> = Some(0);
-
-    fn encode(&self, _sink: &mut impl Sink, _last: bool) {}
-
-    fn decode(_source: &mut impl Source, _last: bool) {}
-}
-
-const fn total_size(sizes: &[Option<usize>]) -> Option<usize> {
-    let [first, rest @ ..] = sizes else { return Some(0) };
-    match (*first, total_size(rest)) {
-        (Some(first), Some(rest)) => Some(first + rest),
-        _ => None,
-    }
-}
-
-macro_rules! tuple {
-    ($($field:ident $index:tt),*; $final:ident $final_index:tt) => {
-        impl<$($field: Data,)* $final: Data> Data for ($($field,)* $final,) {
-            const SIZE: Option<usize> = total_size(&[$($field::SIZE,)* $final::SIZE]);
-
-            #[inline]
-            fn encode(&self, sink: &mut impl Sink, last: bool) {
-                $(self.$index.encode(sink, false);)*
-                self.$final_index.encode(sink, last);
-            }
-
-            #[inline]
-            fn decode(source: &mut impl Source, last: bool) -> Self {
-                ($($field::decode(source, false),)* $final::decode(source, last),)
-            }
-        }
-    };
-}
-tuple!(; A 0);
-tuple!(A 0; B 1);
-tuple!(A 0, B 1; C 2);
-tuple!(A 0, B 1, C 2; D 3);
-tuple!(A 0, B 1, C 2, D 3; E 4);
-tuple!(A 0, B 1, C 2, D 3, E 4; F 5);

@@ -1,13 +1,13 @@
 //! Diffs: lanes of integers that Keel adds itself, or a type that the host composes.
 
 use std::ffi::{CStr, c_void};
-use std::panic::{self, AssertUnwindSafe};
-use std::{mem, ptr, slice};
+use std::num::Wrapping;
+use std::{ptr, slice};
 
 use keel_sys as sys;
 
 use crate::Data;
-use crate::callback::{Callback, within};
+use crate::callback::run_confined;
 use crate::updates::{Column, decode_datum};
 
 /// A diff: any [`Lanes`], or [`Custom`].
@@ -20,7 +20,7 @@ pub(crate) mod sealed {
 
     pub trait Diff: Sized + 'static {
         /// Zero for a custom type.
-        const LANES: usize;
+        fn lanes() -> usize;
 
         fn custom_type() -> Option<sys::keel_diff_type>;
 
@@ -33,7 +33,7 @@ pub(crate) mod sealed {
     }
 }
 
-/// A diff made of one to eight signed integers, which Keel adds as 64 bits with wrapping.
+/// A diff made of one to eight integers, which Keel adds as 64 bits with wrapping.
 pub trait Lanes: Sized + 'static {
     /// The number of integers.
     const COUNT: usize;
@@ -62,7 +62,21 @@ macro_rules! integers {
         }
     )*};
 }
-integers!(i8, i16, i32, i64, isize);
+integers!(i8, i16, i32, i64, isize, u8, u16, u32, u64, usize);
+
+impl<L: Lanes> Lanes for Wrapping<L> {
+    const COUNT: usize = L::COUNT;
+
+    #[inline]
+    fn write(&self, lanes: &mut [i64]) {
+        self.0.write(lanes);
+    }
+
+    #[inline]
+    fn read(lanes: &[i64]) -> Self {
+        Wrapping(L::read(lanes))
+    }
+}
 
 macro_rules! tuple {
     ($($field:ident $index:tt),*) => {
@@ -88,10 +102,11 @@ tuple!(A 0, B 1, C 2, D 3);
 const MAX_LANES: usize = sys::KEEL_MAX_DIFF_LANES as usize;
 
 impl<L: Lanes> sealed::Diff for L {
-    const LANES: usize = {
-        assert!(L::COUNT >= 1 && L::COUNT <= MAX_LANES, "a diff has one to eight lanes");
+    #[inline]
+    fn lanes() -> usize {
+        const { assert!(L::COUNT >= 1 && L::COUNT <= MAX_LANES, "a diff has one to eight lanes") }
         L::COUNT
-    };
+    }
 
     fn custom_type() -> Option<sys::keel_diff_type> {
         None
@@ -123,6 +138,9 @@ pub trait Compose: Data {
     const COMMUTATIVE: bool;
     /// Whether any grouping gives the same encoding. False for floats.
     const EXACT: bool;
+    /// For a type that does not commute: tells a delete marker, which hides what came before it. A
+    /// merge drops one once no older update of its key and value is left.
+    const IS_DELETE: Option<fn(&Self) -> bool> = None;
 
     /// `self` and then `newer`, as one diff. Associative. A panic fails the merge or the read with
     /// [`ErrorKind::Compose`](crate::ErrorKind::Compose).
@@ -134,10 +152,13 @@ pub trait Compose: Data {
 
 /// Makes a [`Compose`] type a [`Diff`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[repr(transparent)]
 pub struct Custom<C>(pub C);
 
 impl<C: Compose> sealed::Diff for Custom<C> {
-    const LANES: usize = 0;
+    fn lanes() -> usize {
+        0
+    }
 
     fn custom_type() -> Option<sys::keel_diff_type> {
         Some(crate::sized!(
@@ -148,6 +169,7 @@ impl<C: Compose> sealed::Diff for Custom<C> {
             exact: C::EXACT,
             compose: Some(compose::<C>),
             is_zero: Some(is_zero::<C>),
+            is_delete: C::IS_DELETE.and(Some(is_delete::<C>)),
         ))
     }
 
@@ -161,16 +183,9 @@ impl<C: Compose> sealed::Diff for Custom<C> {
     }
 }
 
-/// Runs the host's code for a diff type. A panic gives `false`: these callbacks run on Keel's
-/// threads too, where there is no caller to hand it to.
+/// A panic gives `false`.
 fn run_callback(callback: impl FnOnce() -> bool) -> bool {
-    within(Callback::Diff, || {
-        panic::catch_unwind(AssertUnwindSafe(callback)).unwrap_or_else(|payload| {
-            // Dropping the payload may itself panic.
-            mem::forget(panic::catch_unwind(AssertUnwindSafe(|| drop(payload))));
-            false
-        })
-    })
+    run_confined(callback).unwrap_or(false)
 }
 
 unsafe extern "C" fn compose<C: Compose>(
@@ -198,4 +213,9 @@ unsafe extern "C" fn compose<C: Compose>(
 unsafe extern "C" fn is_zero<C: Compose>(_context: *mut c_void, diff: sys::keel_datum) -> bool {
     // SAFETY: Keel lends the diff for the call.
     run_callback(|| unsafe { decode_datum::<C>(diff) }.is_zero())
+}
+
+unsafe extern "C" fn is_delete<C: Compose>(_context: *mut c_void, diff: sys::keel_datum) -> bool {
+    // SAFETY: Keel lends the diff for the call.
+    run_callback(|| C::IS_DELETE.is_some_and(|test| test(&unsafe { decode_datum(diff) })))
 }

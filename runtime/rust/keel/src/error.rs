@@ -1,7 +1,8 @@
 //! Statuses as errors, and panics held back from C.
 
 use std::any::Any;
-use std::ffi::{CStr, CString};
+use std::borrow::Cow;
+use std::ffi::{CStr, CString, c_char};
 use std::fmt;
 use std::panic::{self, AssertUnwindSafe};
 
@@ -28,7 +29,7 @@ macro_rules! kinds {
             Other,
         }
 
-        fn kind_of(status: sys::keel_status) -> ErrorKind {
+        pub(crate) fn kind_of(status: sys::keel_status) -> ErrorKind {
             match status {
                 $(sys::$status => ErrorKind::$kind,)*
                 _ => ErrorKind::Other,
@@ -86,8 +87,8 @@ impl Error {
     #[cold]
     fn latest(status: sys::keel_status) -> Self {
         // SAFETY: the message is a C string that lasts until this thread's next call.
-        let message = unsafe { CStr::from_ptr(sys::keel_error_message()) };
-        Self { kind: kind_of(status), message: message.to_string_lossy().into_owned() }
+        let message = unsafe { lent_text(sys::keel_error_message()) };
+        Self { kind: kind_of(status), message: message.into_owned() }
     }
 }
 
@@ -107,6 +108,14 @@ pub(crate) fn check(status: sys::keel_status) -> Result<()> {
 
 pub(crate) fn c_string(what: &str, text: &[u8]) -> Result<CString> {
     CString::new(text).map_err(|_| Error::argument(&format!("the {what} contains a zero byte")))
+}
+
+/// # Safety
+///
+/// `text` is null, or a C string that lasts for `'a`.
+pub(crate) unsafe fn lent_text<'a>(text: *const c_char) -> Cow<'a, str> {
+    // SAFETY: the caller's promise.
+    if text.is_null() { "".into() } else { unsafe { CStr::from_ptr(text) }.to_string_lossy() }
 }
 
 /// Keeps the first panic of a callback until the C frames above it have returned.

@@ -24,25 +24,42 @@
 mod batch;
 mod callback;
 mod data;
+#[cfg(feature = "differential")]
+mod dataflow;
+#[doc(hidden)]
+pub mod derived;
 mod diff;
+mod encodings;
 mod error;
+mod event;
+mod forget;
+mod join;
 mod read;
 mod runtime;
+mod schema;
 mod spine;
+mod store;
 mod time;
 mod updates;
 
 pub use batch::{Batch, BatchInfo, Batcher};
 pub use data::{Data, Sink, Source};
+#[cfg(feature = "differential")]
+pub use dataflow::{AnyDiff, POINT_STAMP_DEPTH};
 pub use diff::{Compose, Custom, Diff, Lanes};
 pub use error::{Error, ErrorKind, Result};
+pub use event::{Event, EventKind};
+pub use join::{Join, Joining, Matches};
+pub use keel_derive::Data;
 pub use keel_sys::{
-    keel_allowance as Allowance, keel_footprint as Footprint, keel_spine_stats as SpineStats,
-    keel_usage as Usage,
+    keel_allowance as Allowance, keel_footprint as Footprint, keel_runtime_stats as RuntimeStats,
+    keel_spine_stats as SpineStats, keel_usage as Usage,
 };
 pub use read::{Cursor, Query, Snapshot};
-pub use runtime::{AnySnapshot, Runtime, RuntimeOptions};
-pub use spine::{Effort, Hold, MergerInfo, Spine, SpineOptions, Walk};
+pub use runtime::{Runtime, RuntimeBuilder, RuntimeOptions, register_thread};
+pub use schema::Schema;
+pub use spine::{Advance, Effort, Hold, MergerInfo, Spine, SpineOptions, Walk};
+pub use store::{AnySnapshot, Publication};
 pub use time::{Description, Time};
 pub use updates::{Columns, Update, Updates};
 
@@ -60,7 +77,7 @@ use sized;
 
 /// Declares the owner of a C handle for updates `U`, and the threads that its header allows.
 macro_rules! handle {
-    ($(#[$doc:meta])* $name:ident($raw:ident), $free:ident, [$($marker:ident),+]) => {
+    ($(#[$doc:meta])* $name:ident($raw:ident), $free:path, [$($marker:ident),+]) => {
         $(#[$doc])*
         pub struct $name<U> {
             pub(crate) raw: *mut keel_sys::$raw,
@@ -80,7 +97,7 @@ macro_rules! handle {
             fn drop(&mut self) {
                 use crate::callback::{Callback, free};
                 // SAFETY: the handle is ours, and nothing borrows it.
-                unsafe { free(keel_sys::$free, self.raw, Callback::Diff) }
+                unsafe { free($free, self.raw, Callback::Confined) }
             }
         }
 

@@ -10,7 +10,7 @@ use crate::callback::{Callback, call, free, receive, within};
 use crate::error::PanicTrap;
 use crate::time::{self, Frontier};
 use crate::updates::{Column, from_datum, to_datum};
-use crate::{AnySnapshot, Batch, Description, Result, Update, Updates, handle, sized};
+use crate::{Batch, Description, Result, Update, Updates, handle, sized};
 
 /// Narrows a read. What merging has made unanswerable fails with
 /// [`Compacted`](crate::ErrorKind::Compacted).
@@ -41,7 +41,16 @@ impl<'a, U: Update> Query<'a, U> {
         Self { as_of: Some(time), ..Self::default() }
     }
 
-    fn lend<R>(&self, borrower: impl FnOnce(&sys::keel_query) -> R) -> R {
+    #[inline]
+    pub(crate) fn lend<R>(&self, borrower: impl FnOnce(*const sys::keel_query) -> R) -> R {
+        let Self { key_from: None, key_before: None, through: None, from: None, to: None, as_of: None } = self
+        else {
+            return self.lend_narrowing(borrower);
+        };
+        borrower(ptr::null())
+    }
+
+    fn lend_narrowing<R>(&self, borrower: impl FnOnce(*const sys::keel_query) -> R) -> R {
         fn pointer<T>(to: Option<&T>) -> *const T {
             to.map_or(ptr::null(), ptr::from_ref)
         }
@@ -66,19 +75,13 @@ impl<'a, U: Update> Query<'a, U> {
 
 handle! {
     /// A spine's batches at one instant. It never changes, and may outlive the spine and the runtime.
-    Snapshot(keel_snapshot), keel_snapshot_release, [Send, Sync]
+    Snapshot(keel_snapshot), sys::keel_snapshot_release, [Send, Sync]
 }
 
 impl<U> Clone for Snapshot<U> {
     fn clone(&self) -> Self {
         // SAFETY: retaining a live snapshot gives us another reference.
         unsafe { Self::from_raw(sys::keel_snapshot_retain(self.raw)) }
-    }
-}
-
-impl<'a, U> From<&'a Snapshot<U>> for AnySnapshot<'a> {
-    fn from(snapshot: &'a Snapshot<U>) -> Self {
-        Self(snapshot.raw, PhantomData)
     }
 }
 
@@ -233,7 +236,7 @@ unsafe impl<U> Send for Cursor<U> {}
 impl<U> Drop for Cursor<U> {
     fn drop(&mut self) {
         // SAFETY: the handle is ours, and nothing borrows it.
-        unsafe { free(sys::keel_cursor_close, self.raw, Callback::Diff) }
+        unsafe { free(sys::keel_cursor_close, self.raw, Callback::Confined) }
     }
 }
 
@@ -299,6 +302,14 @@ impl<U: Update> Cursor<U> {
     /// Moves, forwards or backwards, to the first value of the first key `>= key`.
     pub fn seek_key(&mut self, key: &U::Key) -> Result<()> {
         self.seek(sys::keel_cursor_seek_key, key)
+    }
+
+    /// Moves to the first value of `key` itself, or else to no key, and says which. It uses the
+    /// filters, so an absent key costs far less than with [`seek_key`](Self::seek_key).
+    pub fn find_key(&mut self, key: &U::Key) -> Result<bool> {
+        self.seek(sys::keel_cursor_find_key, key)?;
+        // SAFETY: the cursor is live.
+        Ok(unsafe { sys::keel_cursor_has_key(self.raw) })
     }
 
     /// Moves to the first value of the first key.

@@ -1,16 +1,18 @@
 //! The runtime: workers, one allowance and optionally a store.
 
-use std::marker::PhantomData;
+use std::ffi::{c_char, c_void};
+use std::panic::{RefUnwindSafe, UnwindSafe};
+use std::sync::Arc;
 use std::os::unix::ffi::OsStrExt;
 use std::path::PathBuf;
-use std::ptr;
+use std::{ptr, slice};
 
 use keel_sys as sys;
 
-use crate::callback::{Callback, call, free, receive};
+use crate::callback::{Callback, call, free, receive, run_confined};
 use crate::error::c_string;
-use crate::updates::{bytes_datum, datum_bytes};
-use crate::{Allowance, Result, Usage, sized};
+use crate::event::{self, Listener};
+use crate::{Allowance, Effort, Event, Result, RuntimeStats, Usage, sized};
 
 /// How to open a [`Runtime`].
 #[derive(Clone, Debug, Default)]
@@ -30,36 +32,122 @@ pub struct RuntimeOptions {
 /// closes on another thread, a little later.
 pub struct Runtime {
     pub(crate) raw: *mut sys::keel_runtime,
+    listener: Option<Arc<Listener>>,
 }
+
+// A panic never leaves the listener.
+impl UnwindSafe for Runtime {}
+impl RefUnwindSafe for Runtime {}
 
 // SAFETY: any thread may make any call on a runtime.
 unsafe impl Send for Runtime {}
 // SAFETY: they may make them at once, but for closing, which `Drop` does alone.
 unsafe impl Sync for Runtime {}
 
-/// A snapshot of any type, for [`Runtime::publish`].
-#[derive(Clone, Copy)]
-#[repr(transparent)]
-pub struct AnySnapshot<'a>(pub(crate) *mut sys::keel_snapshot, pub(crate) PhantomData<&'a ()>);
+/// Opens a [`Runtime`] with more than its [`RuntimeOptions`].
+#[must_use]
+pub struct RuntimeBuilder {
+    options: RuntimeOptions,
+    keep_publications: u32,
+    open_publication: u64,
+    listener: Option<Listener>,
+}
 
-impl Runtime {
-    /// Starts a runtime.
-    pub fn open(options: &RuntimeOptions) -> Result<Self> {
-        let store = options.store.as_ref();
+impl RuntimeBuilder {
+    /// Keeps this many earlier publications beside the last.
+    pub fn keep_publications(self, count: u32) -> Self {
+        Self { keep_publications: count, ..self }
+    }
+
+    /// Starts from a kept publication, in place of the last.
+    pub fn open_publication(self, id: u64) -> Self {
+        Self { open_publication: id, ..self }
+    }
+
+    /// Calls `listener` on the thread that caused each event, after it has taken effect. It cannot
+    /// call Keel, so it should count, log or wake. A panic in it ends only that call.
+    pub fn on_event(self, listener: impl Fn(&Event<'_>) + Send + Sync + 'static) -> Self {
+        Self { listener: Some(Box::new(listener)), ..self }
+    }
+
+    /// Starts the runtime.
+    pub fn open(self) -> Result<Runtime> {
+        let store = self.options.store.as_ref();
         let store = store.map(|path| c_string("path", path.as_os_str().as_bytes())).transpose()?;
         let limit = |bytes: Option<usize>| sys::keel_byte_limit {
             set: bytes.is_some(),
             bytes: bytes.unwrap_or(0),
         };
+        let listener = self.listener.map(Arc::new);
         let options = sized!(
             keel_runtime_options,
-            workers: options.workers,
-            allowance: limit(options.allowance),
-            output_ceiling: limit(options.output_ceiling),
+            workers: self.options.workers,
+            allowance: limit(self.options.allowance),
+            output_ceiling: limit(self.options.output_ceiling),
             store: store.as_ref().map_or(ptr::null(), |path| path.as_ptr()),
+            keep_publications: self.keep_publications,
+            open_publication: self.open_publication,
+            on_event: listener.as_ref().and(Some(event::deliver)),
+            context: listener.as_ref().map_or(ptr::null(), Arc::as_ptr).cast_mut().cast(),
         );
-        // SAFETY: the options outlive the call.
-        receive(|out| unsafe { sys::keel_runtime_open(out, &options) }).map(|raw| Self { raw })
+        // SAFETY: the options outlive the call, and the listener the runtime.
+        let raw = receive(|out| unsafe { sys::keel_runtime_open(out, &options) })?;
+        Ok(Runtime { raw, listener })
+    }
+}
+
+/// Registers this thread with liburcu now, where that can fail. Otherwise its first call that looks
+/// at a spine does it, and aborts if there is no memory.
+pub fn register_thread() -> Result<()> {
+    // SAFETY: the call has no preconditions.
+    call(|| unsafe { sys::keel_thread_register() })
+}
+
+impl Runtime {
+    /// Starts a runtime.
+    pub fn open(options: &RuntimeOptions) -> Result<Self> {
+        Self::builder(options).open()
+    }
+
+    /// The same, with events or earlier publications.
+    pub fn builder(options: &RuntimeOptions) -> RuntimeBuilder {
+        let options = options.clone();
+        RuntimeBuilder { options, keep_publications: 0, open_publication: 0, listener: None }
+    }
+
+    /// Merges about `fuel` updates, of each spine in turn, and says whether there is more to do.
+    pub fn work(&self, fuel: u64, effort: Effort) -> Result<bool> {
+        let mut done = sys::keel_work::default();
+        // SAFETY: the runtime is live.
+        call(|| unsafe { sys::keel_runtime_work(&mut done, self.raw, fuel, effort as u32) })?;
+        Ok(done.more)
+    }
+
+    /// Limits what the workers together write; `None` lifts the limit.
+    pub fn limit_merge_rate(&self, bytes_per_second: Option<u64>) -> Result<()> {
+        // To C, zero is no limit. One is refused, as too low.
+        let rate = bytes_per_second.map_or(0, |rate| rate.max(1));
+        // SAFETY: the runtime is live.
+        call(|| unsafe { sys::keel_runtime_limit_merge_rate(self.raw, rate) })
+    }
+
+    /// The runtime's counters.
+    pub fn stats(&self) -> Result<RuntimeStats> {
+        let mut stats = sized!(keel_runtime_stats);
+        // SAFETY: the runtime is live.
+        call(|| unsafe { sys::keel_runtime_get_stats(&mut stats, self.raw) }).map(|()| stats)
+    }
+
+    /// The figures of the runtime and of each open spine, in Prometheus's text format.
+    pub fn metrics(&self) -> Result<String> {
+        unsafe extern "C" fn append(all: *mut c_void, text: *const c_char, size: usize) {
+            // SAFETY: `all` is the vector below, and Keel lends the text for the call.
+            unsafe { (*all.cast::<Vec<u8>>()).extend(slice::from_raw_parts(text.cast::<u8>(), size)) }
+        }
+        let mut all = Vec::<u8>::new();
+        // SAFETY: the context is what `append` expects.
+        call(|| unsafe { sys::keel_runtime_metrics(self.raw, Some(append), (&raw mut all).cast()) })?;
+        Ok(String::from_utf8_lossy(&all).into_owned())
     }
 
     /// The bytes allocated for the runtime and its spines, by state.
@@ -76,32 +164,23 @@ impl Runtime {
         call(|| unsafe { sys::keel_runtime_get_allowance(&mut allowance, self.raw) })
             .map(|()| allowance)
     }
+}
 
-    /// Atomically and durably publishes snapshots of distinct named spines, with a blob of the
-    /// host's. Returns the publication's id.
-    pub fn publish(&self, snapshots: &[AnySnapshot<'_>], blob: &[u8]) -> Result<u64> {
-        let (mut id, count, blob) = (0, snapshots.len(), bytes_datum(blob));
-        // SAFETY: an `AnySnapshot` is a pointer to a live snapshot.
-        call(|| unsafe {
-            sys::keel_runtime_publish(&mut id, self.raw, snapshots.as_ptr().cast(), count, blob)
-        })?;
-        Ok(id)
-    }
+/// A runtime on its way to be closed. Its listener is called until then.
+struct Closing(*mut sys::keel_runtime, #[expect(dead_code)] Option<Arc<Listener>>);
 
-    /// The id and blob of the publication that the runtime opened: 0 and empty if there was none.
-    pub fn recovered(&self) -> Result<(u64, &[u8])> {
-        let (mut id, mut blob) = Default::default();
-        // SAFETY: the blob is lent until the runtime closes.
-        unsafe {
-            call(|| sys::keel_runtime_recovered(&mut id, &mut blob, self.raw))?;
-            Ok((id, datum_bytes(blob)))
-        }
-    }
+unsafe extern "C" fn close(closing: *mut Closing) {
+    // SAFETY: the caller gives up the box and its runtime.
+    let closing = unsafe { Box::from_raw(closing) };
+    // SAFETY: as above.
+    unsafe { sys::keel_runtime_close(closing.0) };
+    run_confined(|| drop(closing));
 }
 
 impl Drop for Runtime {
     fn drop(&mut self) {
+        let closing = Box::into_raw(Box::new(Closing(self.raw, self.listener.take())));
         // SAFETY: the handle is ours, and nothing borrows it.
-        unsafe { free(sys::keel_runtime_close, self.raw, Callback::Lookup) }
+        unsafe { free(close, closing, Callback::Lookup) }
     }
 }

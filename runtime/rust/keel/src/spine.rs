@@ -6,7 +6,8 @@ use std::time::Duration;
 
 use keel_sys as sys;
 
-use crate::callback::{call, receive};
+use crate::callback::{call, receive, run_confined};
+use crate::forget::{self, Filter};
 use crate::diff::sealed::Diff as _;
 use crate::error::c_string;
 use crate::time::{self, Coordinates, Frontier};
@@ -29,7 +30,19 @@ pub struct SpineOptions {
 
 handle! {
     /// Batches whose descriptions chain, merged in the background once a [`Hold`] lets them be.
-    Spine(keel_spine), keel_spine_close, [Send, Sync]
+    Spine(keel_spine), close_spine, [Send, Sync]
+}
+
+/// A filter is not called once its spine is closed.
+unsafe extern "C" fn close_spine(spine: *mut sys::keel_spine) {
+    // SAFETY: the caller gives up the spine, whose context is null or a boxed filter.
+    unsafe {
+        let filter = sys::keel_spine_context(spine).cast::<Filter>();
+        sys::keel_spine_close(spine);
+        if !filter.is_null() {
+            run_confined(|| drop(Box::from_raw(filter)));
+        }
+    }
 }
 
 /// Which merges [`Spine::work`] does.
@@ -49,12 +62,19 @@ fn nanoseconds(timeout: Option<Duration>) -> u64 {
 impl Runtime {
     /// Opens a spine.
     pub fn spine<U: Update>(&self, options: &SpineOptions) -> Result<Spine<U>> {
+        self.open_spine(options, None)
+    }
+
+    pub(crate) fn open_spine<U: Update>(&self, options: &SpineOptions, filter: Option<Filter>) -> Result<Spine<U>> {
         let name =
             options.name.as_ref().map(|name| c_string("name", name.as_bytes())).transpose()?;
         let custom = U::Diff::custom_type();
         let diff = custom.as_ref().map_or(ptr::null(), ptr::from_ref);
+        let context = filter.map_or(ptr::null_mut(), |filter| Box::into_raw(Box::new(filter)));
         let options = sized!(
             keel_spine_options,
+            context: context.cast(),
+            filter: (!context.is_null()).then_some(forget::apply),
             name: name.as_ref().map_or(ptr::null(), |name| name.as_ptr()),
             shape: sys::keel_shape { diff, ..updates::shape::<U>() },
             backlog_limit: options.backlog_limit.unwrap_or(0),
@@ -65,6 +85,7 @@ impl Runtime {
         unsafe {
             receive(|out| sys::keel_spine_open(out, self.raw, &options))
                 .map(|raw| Spine::from_raw(raw))
+                .inspect_err(|_| drop((!context.is_null()).then(|| Box::from_raw(context))))
         }
     }
 }
@@ -84,6 +105,18 @@ impl<U: Update> Spine<U> {
         // SAFETY: the arguments are live, and the hold is ours.
         unsafe {
             receive(|out| sys::keel_hold_open(out, self.raw, name.as_ptr()))
+                .map(|raw| Hold::from_raw(raw))
+        }
+    }
+
+    /// The same at the given frontiers, or [`Compacted`](crate::ErrorKind::Compacted) if the spine's
+    /// have passed them.
+    pub fn hold_at(&self, name: &str, logical: &[U::Time], physical: &[U::Time]) -> Result<Hold<U>> {
+        let name = c_string("name", name.as_bytes())?;
+        let (logical, physical) = (Frontier::new(logical), Frontier::new(physical));
+        // SAFETY: the arguments are live, and the hold is ours.
+        unsafe {
+            receive(|out| sys::keel_hold_open_at(out, self.raw, name.as_ptr(), logical.raw, physical.raw))
                 .map(|raw| Hold::from_raw(raw))
         }
     }
@@ -120,6 +153,21 @@ impl<U: Update> Spine<U> {
         call(|| unsafe { insert(self.raw, reference.raw) })?;
         std::mem::forget(reference);
         Ok(())
+    }
+
+    /// Ends a round: seals `batcher` at `upper`, inserts the batch and moves a hold, in one swap and
+    /// at less cost. After a failure the batcher still has its updates.
+    pub fn commit(&self, batcher: &mut Batcher<U>, upper: &[U::Time], advance: Option<Advance<'_, U>>) -> Result<()> {
+        let upper = Frontier::new(upper);
+        let (hold, frontiers) = match advance {
+            Some(Advance { hold, logical, physical }) => (hold.raw, [logical, physical]),
+            None => (ptr::null_mut(), [&[][..]; 2]),
+        };
+        let [logical, physical] = frontiers.map(Frontier::new);
+        // SAFETY: the arguments are live, and no callback can reach the batcher or the hold.
+        call(|| unsafe {
+            sys::keel_spine_commit(self.raw, batcher.raw, upper.raw, hold, logical.raw, physical.raw)
+        })
     }
 
     /// Ends the spine's input. Reads and merges go on.
@@ -248,7 +296,17 @@ unsafe extern "C" fn on_merger(context: *mut c_void, raw: *const sys::keel_merge
 handle! {
     /// A reader's claim on a spine. Reads stay exact at times beyond its logical frontier, and batch
     /// boundaries beyond its physical frontier stay. Dropping it ends the claim.
-    Hold(keel_hold), keel_hold_close, [Send]
+    Hold(keel_hold), sys::keel_hold_close, [Send]
+}
+
+/// Where [`Spine::commit`] moves a hold.
+pub struct Advance<'a, U: Update> {
+    /// One of the spine's own.
+    pub hold: &'a mut Hold<U>,
+    /// As for [`Hold::advance`].
+    pub logical: &'a [U::Time],
+    /// As for [`Hold::advance`].
+    pub physical: &'a [U::Time],
 }
 
 impl<U: Update> Hold<U> {

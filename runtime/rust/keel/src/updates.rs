@@ -43,7 +43,7 @@ pub(crate) fn shape<U: Update>() -> sys::keel_shape {
         key_size,
         val_size,
         time_dims: time::dims::<U::Time>() as u32,
-        diff_lanes: U::Diff::LANES as u32,
+        diff_lanes: U::Diff::lanes() as u32,
         diff: ptr::null(),
         reserved: 0,
     }
@@ -128,7 +128,7 @@ impl Column {
     }
 
     /// Keeps the first `words`, and only the bytes of their strings. Integers have no bytes.
-    fn truncate(&mut self, words: usize) {
+    pub(crate) fn truncate(&mut self, words: usize) {
         self.words.truncate(words);
         self.bytes.truncate(self.words.last().map_or(0, |&end| end as usize));
     }
@@ -137,12 +137,18 @@ impl Column {
     pub(crate) fn lend<D: Data>(&self, datums: &mut Vec<sys::keel_datum>) -> sys::keel_column {
         if is_word::<D>() {
             sys::keel_column { u64_: self.words.as_ptr(), ..Default::default() }
+        } else if D::SIZE.is_some_and(|size| self.is_packed(size)) {
+            sys::keel_column { packed: self.bytes.as_ptr().cast(), ..Default::default() }
         } else {
             self.lend_bytes(datums)
         }
     }
 
-    /// Fixed sizes go as datums too, so that Keel checks them and a wrong `SIZE` is only an error.
+    /// If not, a `SIZE` is wrong, and Keel says so when it checks the datums.
+    fn is_packed(&self, size: usize) -> bool {
+        (1..).zip(&self.words).all(|(rows, &end)| end == rows * size as u64)
+    }
+
     fn lend_bytes(&self, datums: &mut Vec<sys::keel_datum>) -> sys::keel_column {
         let mut start = 0;
         datums.extend(self.words.iter().map(|&end| {
@@ -203,7 +209,7 @@ impl<U: Update> Columns<U> {
         self.keys.truncate(rows);
         self.vals.truncate(rows);
         self.times.truncate(rows * time::dims::<U::Time>());
-        self.diffs.truncate(rows * U::Diff::LANES.max(1));
+        self.diffs.truncate(rows * U::Diff::lanes().max(1));
     }
 
     /// The number of updates.
@@ -221,7 +227,7 @@ impl<U: Update> Columns<U> {
         self.truncate(0);
     }
 
-    pub(crate) fn lend<R>(&self, borrower: impl FnOnce(Updates<'_, U>) -> R) -> R {
+    pub(crate) fn lend<R>(&self, borrower: impl FnOnce(&sys::keel_updates) -> R) -> R {
         let (mut keys, mut vals, mut diffs) = Default::default();
         let raw = sys::keel_updates {
             count: self.len,
@@ -231,7 +237,7 @@ impl<U: Update> Columns<U> {
                 false => Default::default(),
             },
             times: self.times.as_ptr(),
-            diffs: match U::Diff::LANES {
+            diffs: match U::Diff::lanes() {
                 0 => self.diffs.lend_bytes(&mut diffs),
                 _ => sys::keel_column {
                     i64_: self.diffs.words.as_ptr().cast(),
@@ -240,13 +246,12 @@ impl<U: Update> Columns<U> {
             },
             time: Default::default(),
         };
-        // SAFETY: each column has `len` rows, and outlives the call.
-        borrower(unsafe { Updates::from_raw(&raw) })
+        borrower(&raw)
     }
 }
 
-/// Updates lent by a read, consolidated and in `(key, val, time)` order. Nothing is decoded until it
-/// is asked for, and asking for a row past the end panics.
+/// Updates lent by a read. Unless that is a join, they are consolidated and in `(key, val, time)`
+/// order. Nothing is decoded until it is asked for, and asking for a row past the end panics.
 pub struct Updates<'a, U> {
     pub(crate) raw: &'a sys::keel_updates,
     update: PhantomData<fn(U) -> U>,
