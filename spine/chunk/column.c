@@ -26,8 +26,7 @@ keel_datum column_decode_cell(const struct column *image, const struct column *c
     case FORM_ELIAS_FANO:
         return datum_int(elias_fano_get(image, column, row));
     case FORM_STRIDED:
-        return datum_bytes(image_at(image, column->at + row * column->base * column->width),
-                           column->base);
+        return column_strided_cell(image, column, row);
     case FORM_OFFSETS: {
         uint64_t start = column_cell(image, inner_of(image, column), row).u64;
         uint64_t end = column_cell(image, inner_of(image, column), row + 1).u64;
@@ -185,8 +184,9 @@ uint32_t column_search(const struct column *image, const struct column *column, 
     }
     while (first < end) {
         uint32_t middle = first + (end - first) / 2;
-        keel_datum cell = column_cell(image, column, middle);
-        if ((bytes ? bytes_compare(cell, target) : compare_u64(cell.u64, target.u64)) < (int)after)
+        int order = bytes ? bytes_compare(column_bytes_cell(image, column, middle), target)
+                          : compare_u64(column_cell(image, column, middle).u64, target.u64);
+        if (order < (int)after)
             first = middle + 1;
         else
             end = middle;

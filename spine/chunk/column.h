@@ -32,10 +32,19 @@ static inline keel_datum column_cell(const struct column *image, const struct co
                                        : column_decode_cell(image, column, row);
 }
 
-/* column_cell() for a column of bytes, with no call for the usual form. */
+static inline keel_datum column_strided_cell(const struct column *image,
+                                             const struct column *column, uint32_t row)
+{
+    return datum_bytes(image_at(image, column->at + row * column->base * column->width),
+                       column->base);
+}
+
+/* column_cell() for a column of bytes, with no call for the usual forms. */
 static inline keel_datum column_bytes_cell(const struct column *image, const struct column *column,
                                            uint32_t row)
 {
+    if (column->form == FORM_STRIDED)
+        return column_strided_cell(image, column, row);
     const struct column *offsets = image_at(image, column->at);
     if (column->form != FORM_OFFSETS || offsets->form > FORM_NARROW)
         return column_decode_cell(image, column, row);

@@ -127,21 +127,29 @@ size_t rows_lend_words(const struct shape *shape)
     return (dims > 1 ? dims : 0) + (lanes > 1 ? lanes : 0);
 }
 
+static const uint64_t *lend_column_ints(struct rows *rows, unsigned field)
+{
+    struct cells *cells = &rows->field[field];
+    if (cells->constant)
+        rows->shape->kernels->fill(cells->ints, rows->count, cells->value);
+    return cells->ints;
+}
+
 /* Returns `width` adjacent integer fields row by row; more than one are written at `*spare`. */
 static const uint64_t *lend_ints(struct rows *rows, unsigned first, unsigned width,
                                  uint64_t **spare)
 {
-    if (width == 1) {
-        struct cells *cells = &rows->field[first];
-        if (cells->constant)
-            rows->shape->kernels->fill(cells->ints, rows->count, cells->value);
-        return cells->ints;
-    }
+    if (width == 1)
+        return lend_column_ints(rows, first);
     uint64_t *out = *spare;
     *spare += rows->count * width;
-    for (unsigned i = 0; i < width; i++)
-        for (size_t row = 0; row < rows->count; row++)
-            out[row * width + i] = rows_cell(rows, first + i, row).u64;
+    size_t count = rows->count;
+    for (unsigned i = 0; i < width; i++) {
+        const uint64_t *cells = lend_column_ints(rows, first + i);
+#pragma GCC unroll 4
+        for (size_t row = 0; row < count; row++)
+            out[row * width + i] = cells[row];
+    }
     return out;
 }
 
@@ -149,7 +157,7 @@ static keel_column lend_column(struct rows *rows, unsigned field)
 {
     if (shape_is_bytes(rows->shape, field))
         return (keel_column){.bytes = rows->field[field].bytes};
-    return (keel_column){.u64 = lend_ints(rows, field, 1, NULL)};
+    return (keel_column){.u64 = lend_column_ints(rows, field)};
 }
 
 keel_updates rows_lend(struct rows *rows, uint64_t *spare)

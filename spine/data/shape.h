@@ -99,9 +99,26 @@ static inline keel_column shape_column_of(const struct shape *shape, unsigned fi
                                         : (keel_column){.u64 = &cell->u64};
 }
 
+static inline uint64_t bytes_word(keel_datum datum, size_t at)
+{
+    uint64_t word = 0;
+    memcpy(&word, (const char *)datum.data + at, sizeof word);
+    return be64toh(word);
+}
+
+/* Keys of two integers are usual, and two words that may overlap cover them with no call. */
+static inline bool is_two_words(size_t size)
+{
+    return size - sizeof(uint64_t) <= sizeof(uint64_t);
+}
+
 static inline int bytes_compare(keel_datum a, keel_datum b)
 {
     size_t common = min_size(a.size, b.size);
+    if (a.size == b.size && is_two_words(common)) {
+        size_t at = bytes_word(a, 0) == bytes_word(b, 0) ? common - sizeof(uint64_t) : 0;
+        return compare_u64(bytes_word(a, at), bytes_word(b, at));
+    }
     assert(common == 0 || (a.data && b.data));
     int order = common && a.data != b.data ? memcmp(a.data, b.data, common) : 0;
     return order ? order : compare_u64(a.size, b.size);
@@ -112,6 +129,10 @@ static inline bool bytes_equal(keel_datum a, keel_datum b)
     if (a.size != b.size)
         return false;
     assert(a.size == 0 || (a.data && b.data));
+    size_t last = a.size - sizeof(uint64_t);
+    if (is_two_words(a.size))
+        return ((bytes_word(a, 0) ^ bytes_word(b, 0)) |
+                (bytes_word(a, last) ^ bytes_word(b, last))) == 0;
     return a.data == b.data || a.size == 0 || memcmp(a.data, b.data, a.size) == 0;
 }
 
@@ -154,10 +175,8 @@ static inline uint64_t bytes_head(keel_datum datum, size_t skip)
 {
     const unsigned char *bytes = datum.data;
     uint64_t head = 0;
-    if (datum.size >= skip + sizeof head) {
-        memcpy(&head, bytes + skip, sizeof head);
-        return be64toh(head);
-    }
+    if (datum.size >= skip + sizeof head)
+        return bytes_word(datum, skip);
     if (datum.size <= skip)
         return 0;
     if (datum.size >= sizeof head) {

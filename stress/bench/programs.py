@@ -17,6 +17,7 @@ from rows import Launch
 ROOT = Path(__file__).resolve().parents[2]
 RELEASE = ROOT / "build/release"
 PEER = ROOT / "stress/bench/peer"
+FLOWS = ROOT / "stress/bench/flows"
 RUST = ROOT / "runtime/rust"
 ABSEIL_PROGRAMS = {"absl-bench", "triangles-absl"}
 CMAKE_PROGRAMS = {"keel-bench", "triangles-keel", "rocksdb-bench", *ABSEIL_PROGRAMS}
@@ -122,19 +123,21 @@ class Programs:
             run(ROOT / "runtime/package/build", "release", *targets)
             self.paths |= {name: RELEASE / "bin" / name for name in targets}
         if "peer-glibc" in names or "peer-mimalloc" in names:
-            self.paths |= self.build_peer()
+            self.paths |= self.build_crate(PEER)
+        if "flows-keel" in names:
+            self.paths |= self.build_crate(FLOWS)
         if "host_bench" in names:
             profile = "dev" if self.toy else "release"
             self.paths |= cargo_build(
                 RUST, "--profile", profile, "--example", "host_bench"
             )
 
-    def build_peer(self) -> dict[str, Path]:
+    def build_crate(self, crate: Path) -> dict[str, Path]:
         if self.toy:
             shared = os.environ.get("CARGO_TARGET_DIR", str(RUST / "target"))
-            return cargo_build(PEER, CARGO_TARGET_DIR=shared)
+            return cargo_build(crate, CARGO_TARGET_DIR=shared)
         return cargo_build(
-            PEER,
+            crate,
             "--release",
             "--features=mimalloc",
             CARGO_TARGET_DIR=str(ROOT / "build/peer"),
@@ -180,7 +183,7 @@ class Programs:
         ]
         if compiler := re.search(r"CMAKE_C_COMPILER:\w+=(.*)", settings):
             parts.append(run(compiler[1], "--version").splitlines()[0])
-        if self.paths.keys() & {"peer-glibc", "host_bench"}:
+        if self.paths.keys() & {"peer-glibc", "host_bench", "flows-keel"}:
             parts.append(" ".join(run("rustc", "--version").split()[:2]))
             crates = r'name = "(differential-dataflow|mimalloc)"\nversion = "(.*)"'
             parts += map(

@@ -42,6 +42,7 @@ class Row:
     limit: float | None = None  # The most that Keel's own figure may be.
     threads: bool = False  # Keel has a second thread, so CPU time is shown.
     slow: bool = False
+    family: str = ""  # Naming this row runs the whole family.
     pairs: int | None = None  # Set only where nothing is timed.
     # Shown in the notes, with no target: the best of each set of variants.
     beside: tuple[tuple[Probe, ...], ...] = ()
@@ -178,6 +179,39 @@ def counted(label: str, figure: str) -> Probe:
     return Probe(label, launch, figure)
 
 
+def flow(program: str, suffix: str, target: float | None, workers: int = 1) -> Row:
+    """The same program on each crate. With two workers, the row shows rounds of 1,000."""
+
+    def probe(label: str, binary: str) -> Probe:
+        launch = Launch(binary, program, (program, str(workers)))
+        return Probe(label, launch, program + (suffix if workers == 1 else ""))
+
+    peers = (probe("stock, mimalloc", "flows-stock"),)
+    ours = probe("Keel", "flows-keel")
+    group = f"{program} on {workers}"
+    return Row(program + suffix, target, ours, peers, group, family=program)
+
+
+def graph_flows(program: str, load: float, rounds: float) -> tuple[Row, ...]:
+    return (
+        flow(program, "-load", load),
+        flow(program, "", rounds),
+        flow(program, "-1", 1),
+        flow(program, "-pair", None, workers=2),
+    )
+
+
+def nexmark(query: int) -> tuple[Row, ...]:
+    program = f"nexmark-q{query}"
+    return (
+        flow(program, "", 1.5),
+        flow(program, "-memory", 2),
+        flow(program, "-pair", None, workers=2),
+    )
+
+
+RESTART = Launch("flows-keel", "flow-restart", ("flow-restart", "1"))
+
 ROCKSDB = tuple(
     Probe(f"RocksDB, {mode}", Launch("rocksdb-bench", "store", (mode,)), "store-ingest")
     for mode in ("log", "flush")
@@ -209,6 +243,18 @@ ROWS = (
         (counted("with its join", "live-round-1"),),
         limit=4000,
         pairs=1,
+    ),
+    *graph_flows("flow-join", 3, 2),
+    *graph_flows("flow-reduce", 3, 2),
+    *graph_flows("flow-bfs", 2, 1.5),
+    *graph_flows("flow-scc", 2, 1.5),
+    *graph_flows("flow-pagerank", 2, 1.5),
+    *(row for query in (3, 4, 5, 7, 8, 9) for row in nexmark(query)),
+    Row(
+        "flow-restart",
+        20,
+        Probe("Keel", RESTART, "flow-restart"),
+        (Probe("rebuilding, on Keel", RESTART, "flow-restart", field="baseline"),),
     ),
     plain("merge", 6),
     plain("merge-cancel", 6),

@@ -55,7 +55,10 @@ impl<'scope, T: Timestamp, C> AsCollection<'scope, T, C> for Stream<'scope, T, C
 }
 
 /// The sum of `collections`.
-pub fn concatenate<'scope, T, C, I>(scope: Scope<'scope, T>, collections: I) -> Collection<'scope, T, C>
+pub fn concatenate<'scope, T, C, I>(
+    scope: Scope<'scope, T>,
+    collections: I,
+) -> Collection<'scope, T, C>
 where
     T: Timestamp,
     C: Container,

@@ -19,7 +19,10 @@ fn check_level(level: usize) {
 
 /// The summary of a trip round the loop at `level`. Panics if Keel cannot hold its times.
 #[track_caller]
-pub fn feedback_summary<T: Timestamp + Default>(level: usize, summary: T::Summary) -> PointStampSummary<T::Summary> {
+pub fn feedback_summary<T: Timestamp + Default>(
+    level: usize,
+    summary: T::Summary,
+) -> PointStampSummary<T::Summary> {
     check_level(level);
     stock::dynamic::feedback_summary::<T>(level, summary)
 }

@@ -13,7 +13,9 @@ use crate::stock::input as stock;
 use crate::stock::{Data, lattice::Lattice};
 
 /// Differential's `InputSession`, whose other methods it has by `Deref`.
-pub struct InputSession<T: Timestamp, D: Data, R: Semigroup + 'static>(stock::InputSession<T, D, R>);
+pub struct InputSession<T: Timestamp, D: Data, R: Semigroup + 'static>(
+    stock::InputSession<T, D, R>,
+);
 
 impl<T: Timestamp, D: Data, R: Semigroup + 'static> InputSession<T, D, R> {
     /// A session that feeds no dataflow yet.
@@ -27,7 +29,10 @@ impl<T: Timestamp, D: Data, R: Semigroup + 'static> InputSession<T, D, R> {
     }
 
     /// The session's updates, in `scope`.
-    pub fn to_collection<'scope>(&mut self, scope: Scope<'scope, T>) -> VecCollection<'scope, T, D, R>
+    pub fn to_collection<'scope>(
+        &mut self,
+        scope: Scope<'scope, T>,
+    ) -> VecCollection<'scope, T, D, R>
     where
         T: TotalOrder,
     {
@@ -93,24 +98,33 @@ type Fed<'scope, T, D, R> = (InputSession<T, D, R>, VecCollection<'scope, T, D, 
 /// Makes collections that a session feeds.
 pub trait Input<'scope>: TimelyInput<'scope> {
     /// One that starts with `updates`.
-    fn new_collection_from_raw<D: Data, R: Semigroup + 'static, I>(&self, updates: I) -> Fed<'scope, Self::Timestamp, D, R>
+    fn new_collection_from_raw<D: Data, R: Semigroup + 'static, I>(
+        &self,
+        updates: I,
+    ) -> Fed<'scope, Self::Timestamp, D, R>
     where
         I: IntoIterator<Item = (D, Self::Timestamp, R)> + 'static;
 
     /// One that starts empty.
-    fn new_collection<D: Data, R: Semigroup + 'static>(&self) -> Fed<'scope, Self::Timestamp, D, R>;
+    fn new_collection<D: Data, R: Semigroup + 'static>(&self)
+    -> Fed<'scope, Self::Timestamp, D, R>;
 
     /// One that starts with one of each of `records`.
     fn new_collection_from<I>(&self, records: I) -> Fed<'scope, Self::Timestamp, I::Item, isize>
     where
         I: IntoIterator<Item: Data> + 'static,
     {
-        self.new_collection_from_raw(records.into_iter().map(|record| (record, Timestamp::minimum(), 1)))
+        self.new_collection_from_raw(
+            records.into_iter().map(|record| (record, Timestamp::minimum(), 1)),
+        )
     }
 }
 
 impl<'scope, T: Timestamp + Lattice + TotalOrder> Input<'scope> for Scope<'scope, T> {
-    fn new_collection_from_raw<D: Data, R: Semigroup + 'static, I>(&self, updates: I) -> Fed<'scope, T, D, R>
+    fn new_collection_from_raw<D: Data, R: Semigroup + 'static, I>(
+        &self,
+        updates: I,
+    ) -> Fed<'scope, T, D, R>
     where
         I: IntoIterator<Item = (D, T, R)> + 'static,
     {

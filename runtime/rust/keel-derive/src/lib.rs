@@ -91,7 +91,10 @@ impl Record {
         }
         let size = quote!(keel::derived::total_size(&[#sizes]));
         let decode = quote!(#path { #decode });
-        Self { pattern: quote!(#path { #bindings }), items: Items { size, encode, decode, describe } }
+        Self {
+            pattern: quote!(#path { #bindings }),
+            items: Items { size, encode, decode, describe },
+        }
     }
 }
 

@@ -50,7 +50,11 @@ impl<U: Layout> KeelBatcher<U> {
         }
     }
 
-    pub(crate) fn over(timeline: &SharedTimeline<U>, logger: Option<Logger>, operator: usize) -> Self {
+    pub(crate) fn over(
+        timeline: &SharedTimeline<U>,
+        logger: Option<Logger>,
+        operator: usize,
+    ) -> Self {
         Self {
             few: Vec::new(),
             batcher: timeline.borrow().spine().batcher().or_panic("open a batcher"),
@@ -90,7 +94,12 @@ impl<U: Layout> KeelBatcher<U> {
         self.times.is_empty() && self.few.len() + rows.len() <= FEW_ROWS
     }
 
-    fn hand_over(batcher: &mut keel::Batcher<U>, columns: &mut Columns<U>, times: &mut Vec<U::Time>, rows: &[Row<U>]) {
+    fn hand_over(
+        batcher: &mut keel::Batcher<U>,
+        columns: &mut Columns<U>,
+        times: &mut Vec<U::Time>,
+        rows: &[Row<U>],
+    ) {
         batcher.push(encode(columns, rows)).or_panic("take updates");
         for (_, time, _) in rows {
             if times.iter().rev().take(2).any(|recent| recent == time) {
@@ -118,8 +127,12 @@ impl<U: Layout> KeelBatcher<U> {
     #[inline]
     fn log(&mut self) {
         if let Some(log) = &mut self.log {
-            let usage = self.timeline.upgrade().and_then(|timeline| timeline.borrow().spine().usage().ok());
-            log.show(self.few.len() + self.batcher.count() as usize, usage.unwrap_or_default().batchers);
+            let usage =
+                self.timeline.upgrade().and_then(|timeline| timeline.borrow().spine().usage().ok());
+            log.show(
+                self.few.len() + self.batcher.count() as usize,
+                usage.unwrap_or_default().batchers,
+            );
         }
     }
 
@@ -144,7 +157,10 @@ impl<U: Layout> KeelBatcher<U> {
     }
 
     /// Shows `each` the updates that it keeps.
-    pub(crate) fn map_kept(&mut self, mut each: impl FnMut(&mut dyn Iterator<Item = Row<U>>) -> keel::Result<()>) -> keel::Result<()> {
+    pub(crate) fn map_kept(
+        &mut self,
+        mut each: impl FnMut(&mut dyn Iterator<Item = Row<U>>) -> keel::Result<()>,
+    ) -> keel::Result<()> {
         if self.times.is_empty() {
             return each(&mut self.few.iter().cloned());
         }
@@ -180,9 +196,13 @@ impl<U: Layout> Extract for KeelBatcher<U> {
     type Time = U::Time;
     type Output = KeelBatch<U>;
 
-    fn extract<'a>(&'a mut self, upper: AntichainRef<'_, U::Time>) -> (Option<KeelBatch<U>>, AntichainRef<'a, U::Time>) {
+    fn extract<'a>(
+        &'a mut self,
+        upper: AntichainRef<'_, U::Time>,
+    ) -> (Option<KeelBatch<U>>, AntichainRef<'a, U::Time>) {
         self.least_times.clear();
-        let batch = if self.times.is_empty() { self.seal_few(&upper) } else { self.seal_many(&upper) };
+        let batch =
+            if self.times.is_empty() { self.seal_few(&upper) } else { self.seal_many(&upper) };
         self.lower.clear();
         self.lower.extend(upper.iter().cloned());
         self.log();

@@ -142,10 +142,15 @@ impl<U: Layout> ColumnCursor<U> {
     }
 
     #[inline]
-    pub(crate) fn map_times<L: FnMut(&U::Time, &U::Change)>(&mut self, _storage: &KeelBatch<U>, mut logic: L) {
+    pub(crate) fn map_times<L: FnMut(&U::Time, &U::Change)>(
+        &mut self,
+        _storage: &KeelBatch<U>,
+        mut logic: L,
+    ) {
         if self.on_val {
             let run = self.runs.lent();
-            (self.row..self.pair_end()).for_each(|row| logic(&run.time(row), &U::load(run.diff(row))));
+            (self.row..self.pair_end())
+                .for_each(|row| logic(&run.time(row), &U::load(run.diff(row))));
         }
     }
 

@@ -61,14 +61,19 @@ impl RowCursor {
     }
 
     #[inline]
-    fn map_times<U: Layout>(&self, batch: &KeelBatch<U>, mut logic: impl FnMut(&U::Time, &U::Change)) {
+    fn map_times<U: Layout>(
+        &self,
+        batch: &KeelBatch<U>,
+        mut logic: impl FnMut(&U::Time, &U::Change),
+    ) {
         self.pair_rows(batch).iter().for_each(|(_, time, change)| logic(time, change));
     }
 
     #[inline]
     fn step_key<U: Layout>(&mut self, batch: &KeelBatch<U>) {
         let key = self.get_key(batch);
-        self.pair += rows(batch)[self.pair..].iter().take_while(|row| Some(&row.0.0) == key).count();
+        self.pair +=
+            rows(batch)[self.pair..].iter().take_while(|row| Some(&row.0.0) == key).count();
         self.key = self.pair;
     }
 

@@ -3,6 +3,7 @@
 use std::ops::ControlFlow;
 
 use differential_dataflow::difference::Semigroup;
+use differential_dataflow::lattice::Lattice;
 use differential_dataflow::trace::{Cursor, Navigable};
 
 use crate::look_up::Keyed;
@@ -13,15 +14,19 @@ const MOST_ROWS: usize = 1 << 16;
 const NONE: usize = usize::MAX;
 
 pub(crate) struct Histories<V, T, R> {
-    /// In the order in which they were found, each with the place of its key's row before.
-    rows: Vec<(V, T, R, usize)>,
-    last_rows: Vec<usize>,
+    /// In the order in which they were found.
+    rows: Vec<(V, T, R)>,
+    /// Where each stretch of one key's rows starts, and that key's next stretch. A last one marks the
+    /// end.
+    stretches: Vec<(usize, usize)>,
+    /// Each key's first and last stretch.
+    ends: Vec<(usize, usize)>,
     keys_at_once: usize,
 }
 
 impl<V, T, R> Default for Histories<V, T, R> {
     fn default() -> Self {
-        Self { rows: Vec::new(), last_rows: Vec::new(), keys_at_once: MOST_KEYS }
+        Self { rows: Vec::new(), stretches: Vec::new(), ends: Vec::new(), keys_at_once: MOST_KEYS }
     }
 }
 
@@ -39,17 +44,29 @@ impl<V, T, R> Histories<V, T, R> {
         loop {
             let keys = &keys[..keys.len().min(self.keys_at_once)];
             let most_rows = if keys.len() > 1 { MOST_ROWS } else { usize::MAX };
-            self.rows.clear();
-            self.last_rows.clear();
-            self.last_rows.resize(keys.len(), NONE);
-            let (rows, last_rows) = (&mut self.rows, &mut self.last_rows[..]);
+            let Self { rows, stretches, ends, .. } = self;
+            rows.clear();
+            stretches.clear();
+            ends.clear();
+            ends.resize(keys.len(), (NONE, NONE));
+            let mut current = NONE;
             for batch in batches {
                 batch.probe(keys, |key, val, time, diff| {
-                    let previous = std::mem::replace(&mut last_rows[key], rows.len());
-                    rows.push((val, time, diff, previous));
-                    if rows.len() > most_rows { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
+                    if std::mem::replace(&mut current, key) != key {
+                        let (stretch, (first, last)) = (stretches.len(), &mut ends[key]);
+                        stretches.push((rows.len(), NONE));
+                        let previous = stretches.get_mut(std::mem::replace(last, stretch));
+                        *previous.map_or(first, |(_, next)| next) = stretch;
+                    }
+                    rows.push((val, time, diff));
+                    if rows.len() > most_rows {
+                        ControlFlow::Break(())
+                    } else {
+                        ControlFlow::Continue(())
+                    }
                 });
             }
+            stretches.push((rows.len(), NONE));
             if rows.len() > most_rows {
                 self.keys_at_once = keys.len().div_ceil(4);
                 continue;
@@ -61,23 +78,40 @@ impl<V, T, R> Histories<V, T, R> {
         }
     }
 
-    /// Appends what `each` makes of the updates of the key at `index`, in the order in which they
-    /// were found. That is a few sorted runs.
+    /// The updates of the key at `index`, as a few sorted runs.
     #[inline]
-    pub(crate) fn append<'a, E>(&'a self, index: usize, to: &mut Vec<E>, each: impl Fn(&'a V, &'a T, &'a R) -> E) {
-        let first = to.len();
-        to.extend(self.latest_first(index).map(|(val, time, diff, _)| each(val, time, diff)));
-        to[first..].reverse();
+    pub(crate) fn runs(&self, index: usize) -> impl Iterator<Item = &[(V, T, R)]> {
+        let mut stretch = self.ends[index].0;
+        std::iter::from_fn(move || {
+            let &(start, next) = self.stretches.get(stretch)?;
+            Some(&self.rows[start..self.stretches[std::mem::replace(&mut stretch, next) + 1].0])
+        })
     }
 
+    /// Makes `to` those updates, with their times advanced to `meet` and `own` of their values.
+    /// Neighbours that then agree become one, or none.
     #[inline]
-    pub(crate) fn diffs(&self, index: usize) -> impl Iterator<Item = &R> {
-        self.latest_first(index).map(|(_, _, diff, _)| diff)
-    }
-
-    #[inline]
-    fn latest_first(&self, index: usize) -> impl Iterator<Item = &(V, T, R, usize)> {
-        std::iter::successors(self.rows.get(self.last_rows[index]), |row| self.rows.get(row.3))
+    pub(crate) fn advance<'a, V2: Eq>(
+        &'a self,
+        index: usize,
+        meet: &T,
+        own: impl Fn(&'a V) -> V2,
+        to: &mut Vec<(V2, T, R)>,
+    ) where
+        T: Lattice,
+        R: Semigroup,
+    {
+        to.clear();
+        for (val, time, diff) in self.runs(index).flatten() {
+            let (val, time) = (own(val), time.join(meet));
+            match to.last_mut() {
+                Some(last) if last.0 == val && last.1 == time => {
+                    last.2.plus_equals(diff);
+                    to.pop_if(|last| last.2.is_zero());
+                }
+                _ => to.push((val, time, diff.clone())),
+            }
+        }
     }
 
     /// Drops the updates, and the room that a very large key took.

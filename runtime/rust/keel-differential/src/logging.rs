@@ -42,7 +42,9 @@ impl<T: Timestamp> BatchLog<T> {
     fn replace(&self, inputs: &[usize], length: usize) {
         let operator = self.operator;
         let [first, rest @ ..] = inputs else {
-            return (length > 0).then(|| self.logger.log(BatchEvent { operator, length })).unwrap_or(());
+            return (length > 0)
+                .then(|| self.logger.log(BatchEvent { operator, length }))
+                .unwrap_or(());
         };
         let mut length1 = *first;
         for (index, &length2) in rest.iter().enumerate() {
@@ -86,7 +88,13 @@ impl BatcherLog {
             std::array::from_fn(|index| now[index].wrapping_sub(before[index]).cast_signed());
         if now != before {
             let operator = self.operator;
-            self.logger.log(BatcherEvent { operator, records_diff, size_diff, capacity_diff, allocations_diff });
+            self.logger.log(BatcherEvent {
+                operator,
+                records_diff,
+                size_diff,
+                capacity_diff,
+                allocations_diff,
+            });
         }
     }
 }

@@ -50,7 +50,11 @@ pub trait LookUp<K>: Navigable + Sized {
 
     /// [`Keyed::probe`], if the batch is in Keel.
     #[doc(hidden)]
-    fn probe_in_keel(&self, _keys: &[&K], _found: impl Found<ValOf<Self>, TimeOf<Self>, DiffOf<Self>>) -> Option<()> {
+    fn probe_in_keel(
+        &self,
+        _keys: &[&K],
+        _found: impl Found<ValOf<Self>, TimeOf<Self>, DiffOf<Self>>,
+    ) -> Option<()> {
         None
     }
 }
@@ -60,7 +64,9 @@ pub trait Found<V, T, R>: FnMut(usize, V, T, R) -> ControlFlow<()> {}
 impl<V, T, R, F: FnMut(usize, V, T, R) -> ControlFlow<()>> Found<V, T, R> for F {}
 
 /// Such a batch, whose cursor lends keys of `K`.
-pub trait Keyed<K: 'static>: LookUp<K, Cursor: for<'a> Cursor<Key<'a> = &'a K>> + Clone + 'static {
+pub trait Keyed<K: 'static>:
+    LookUp<K, Cursor: for<'a> Cursor<Key<'a> = &'a K>> + Clone + 'static
+{
     /// Its rows. `own` clones a key.
     fn blocks(&self, own: fn(&K) -> K) -> Blocks<RowOf<K, Self>> {
         self.blocks_in_keel(own).unwrap_or_else(|| {
@@ -68,7 +74,9 @@ pub trait Keyed<K: 'static>: LookUp<K, Cursor: for<'a> Cursor<Key<'a> = &'a K>> 
             Box::new(std::iter::from_fn(move || {
                 let mut block = Vec::new();
                 while let Some(key) = cursor.get_key(&batch).filter(|_| block.len() < BLOCK_ROWS) {
-                    visit_key(&mut cursor, &batch, |val, time, diff| block.push(((own(key), val), time, diff)));
+                    visit_key(&mut cursor, &batch, |val, time, diff| {
+                        block.push(((own(key), val), time, diff))
+                    });
                     cursor.step_key(&batch);
                 }
                 (!block.is_empty()).then(|| Rc::new(block))
@@ -88,7 +96,9 @@ pub trait Keyed<K: 'static>: LookUp<K, Cursor: for<'a> Cursor<Key<'a> = &'a K>> 
             _ = keys.iter().enumerate().try_for_each(|(index, &key)| {
                 cursor.seek_key(self, key);
                 if cursor.get_key(self) == Some(key) {
-                    visit_key(&mut cursor, self, |val, time, diff| flow = found(index, val, time, diff));
+                    visit_key(&mut cursor, self, |val, time, diff| {
+                        flow = found(index, val, time, diff)
+                    });
                 }
                 flow
             });
@@ -101,7 +111,11 @@ impl<K: 'static, B> Keyed<K> for B where
 {
 }
 
-fn visit_key<C: Cursor>(cursor: &mut C, batch: &C::Storage, mut visit: impl FnMut(C::ValOwn, C::Time, C::Diff)) {
+fn visit_key<C: Cursor>(
+    cursor: &mut C,
+    batch: &C::Storage,
+    mut visit: impl FnMut(C::ValOwn, C::Time, C::Diff),
+) {
     while let Some(val) = cursor.get_val(batch) {
         cursor.map_times(batch, |time, diff| {
             visit(C::owned_val(val), C::owned_time(time), C::owned_diff(diff));
@@ -135,7 +149,11 @@ fn blocks_of_runs<U: Layout>(mut runs: keel::Cursor<U>) -> impl Iterator<Item = 
 
 /// Searches the longer of the two for each of the shorter.
 #[inline]
-fn probe_rows<K: Ord, V, T, R>(rows: &[((K, V), T, R)], keys: &[&K], mut found: impl FnMut(usize, &((K, V), T, R))) {
+fn probe_rows<K: Ord, V, T, R>(
+    rows: &[((K, V), T, R)],
+    keys: &[&K],
+    mut found: impl FnMut(usize, &((K, V), T, R)),
+) {
     if keys.len() > rows.len() {
         for row in rows {
             _ = keys.binary_search(&&row.0.0).map(|index| found(index, row));
@@ -173,7 +191,11 @@ impl<U: Layout> LookUp<U::Key> for KeelBatch<U> {
         })
     }
 
-    fn probe_in_keel(&self, keys: &[&U::Key], mut found: impl Found<U::Val, U::Time, U::Change>) -> Option<()> {
+    fn probe_in_keel(
+        &self,
+        keys: &[&U::Key],
+        mut found: impl Found<U::Val, U::Time, U::Change>,
+    ) -> Option<()> {
         let mut take = |index, updates: Updates<'_, U>, row| {
             found(index, updates.val(row), updates.time(row), U::load(updates.diff(row)))
         };
@@ -192,7 +214,10 @@ impl<U: Layout> LookUp<U::Key> for KeelBatch<U> {
                 let mut joining = joining.or_panic("start a join");
                 while let Some(matches) = joining.step(0).or_panic("join") {
                     let mut rows = matches.probe.iter().enumerate();
-                    if rows.try_for_each(|(row, &index)| take(index, matches.updates, row)).is_break() {
+                    if rows
+                        .try_for_each(|(row, &index)| take(index, matches.updates, row))
+                        .is_break()
+                    {
                         break;
                     }
                 }
@@ -210,7 +235,9 @@ fn retimed<K: 'static, V: Clone + 'static, T: Clone + 'static, T2: 'static, R: C
 ) -> Blocks<((K, V), T2, R)> {
     Box::new(blocks.filter_map(move |block| {
         let row = |(pair, time, diff)| Some((pair, retime(time)?, diff));
-        let copy = |((key, val), time, diff): &((K, V), T, R)| ((own(key), val.clone()), time.clone(), diff.clone());
+        let copy = |((key, val), time, diff): &((K, V), T, R)| {
+            ((own(key), val.clone()), time.clone(), diff.clone())
+        };
         let block: Vec<_> = match Rc::try_unwrap(block) {
             Ok(block) => block.into_iter().filter_map(row).collect(),
             Err(shared) => shared.iter().map(copy).filter_map(row).collect(),
@@ -236,8 +263,14 @@ impl<K, B: LookUp<K> + 'static, T: Refines<TimeOf<B>> + Lattice> LookUp<K> for B
     }
 
     #[inline]
-    fn probe_in_keel(&self, keys: &[&K], mut found: impl Found<ValOf<B>, T, DiffOf<B>>) -> Option<()> {
-        self.inner().probe_in_keel(keys, |index, val, time, diff| found(index, val, T::to_inner(time), diff))
+    fn probe_in_keel(
+        &self,
+        keys: &[&K],
+        mut found: impl Found<ValOf<B>, T, DiffOf<B>>,
+    ) -> Option<()> {
+        self.inner().probe_in_keel(keys, |index, val, time, diff| {
+            found(index, val, T::to_inner(time), diff)
+        })
     }
 }
 
@@ -264,10 +297,16 @@ where
         Some(retimed(self.inner().blocks_in_keel(own)?, own, retime))
     }
 
-    fn probe_in_keel(&self, keys: &[&K], mut found: impl Found<ValOf<B>, T, DiffOf<B>>) -> Option<()> {
-        self.inner().probe_in_keel(keys, |index, val, mut time, diff| match self.advance_time(&mut time) {
-            true => found(index, val, time, diff),
-            false => ControlFlow::Continue(()),
+    fn probe_in_keel(
+        &self,
+        keys: &[&K],
+        mut found: impl Found<ValOf<B>, T, DiffOf<B>>,
+    ) -> Option<()> {
+        self.inner().probe_in_keel(keys, |index, val, mut time, diff| {
+            match self.advance_time(&mut time) {
+                true => found(index, val, time, diff),
+                false => ControlFlow::Continue(()),
+            }
         })
     }
 }
@@ -284,11 +323,14 @@ impl<K, B: SpineBatch + Navigable> LookUp<K> for Rc<B> {
 }
 
 /// The blocks of several batches as one sequence. A key's rows are in no order.
-pub(crate) fn blocks_of_all<K: Ord + Clone + 'static, B: Keyed<K>>(batches: &[B]) -> Blocks<RowOf<K, B>> {
+pub(crate) fn blocks_of_all<K: Ord + Clone + 'static, B: Keyed<K>>(
+    batches: &[B],
+) -> Blocks<RowOf<K, B>> {
     if let [only] = batches {
         return only.blocks(K::clone);
     }
-    let mut inputs = Vec::from_iter(batches.iter().map(|batch| (batch.blocks(K::clone).peekable(), 0)));
+    let mut inputs =
+        Vec::from_iter(batches.iter().map(|batch| (batch.blocks(K::clone).peekable(), 0)));
     Box::new(std::iter::from_fn(move || {
         let last_keys = inputs.iter_mut().filter_map(|(blocks, _)| blocks.peek()?.last());
         let last_key = last_keys.map(|row| &row.0.0).min()?.clone();

@@ -143,6 +143,12 @@ where
         name: &str,
         mut logic: impl FnMut(&K, &[(&V, R)], &mut Vec<(V2, R2)>) + 'static,
     ) -> KeelArranged<'scope, K, V2, T, R2> {
-        reduce::<(K, V2, T, R2), _>(self, name, move |key: &_, input: &[(&_, _)], output: &mut _, change: &mut _| abelian(&mut logic)(key, input, output, change))
+        reduce::<(K, V2, T, R2), _>(
+            self,
+            name,
+            move |key: &_, input: &[(&_, _)], output: &mut _, change: &mut _| {
+                abelian(&mut logic)(key, input, output, change)
+            },
+        )
     }
 }

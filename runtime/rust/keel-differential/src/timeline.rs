@@ -79,7 +79,12 @@ struct Writer<U: Layout> {
 
 impl<U: Layout> Writer<U> {
     /// Appends `rows` as a batch that ends at `upper`, and moves the hold.
-    fn commit(&mut self, spine: &Spine<U>, rows: &[Row<U>], upper: &Antichain<U::Time>) -> Result<()> {
+    fn commit(
+        &mut self,
+        spine: &Spine<U>,
+        rows: &[Row<U>],
+        upper: &Antichain<U::Time>,
+    ) -> Result<()> {
         if !rows.is_empty() {
             self.batcher.push(encode(&mut Columns::new(), rows))?;
             self.filled.clone_from(upper);
@@ -125,7 +130,11 @@ fn heap_bytes<D: Data>(data: &D) -> usize {
 
 /// Adds a row to a sorted run. One of the same pair takes it in if no reader can tell their times
 /// apart, so that a key that changes all the time has few rows.
-fn stage<K: Ord, V: Ord, T: Lattice + Ord, R: Semigroup>(staged: &mut Vec<((K, V), T, R)>, row: ((K, V), T, R), floor: &T) {
+fn stage<K: Ord, V: Ord, T: Lattice + Ord, R: Semigroup>(
+    staged: &mut Vec<((K, V), T, R)>,
+    row: ((K, V), T, R),
+    floor: &T,
+) {
     let first = staged.partition_point(|other| other.0 < row.0);
     let (advanced, mut place) = (row.1.join(floor), first);
     for index in first..staged.len() {
@@ -240,14 +249,20 @@ impl<U: Layout> Timeline<U> {
     }
 
     /// Appends the span up to `upper`.
-    pub(crate) fn push(&mut self, upper: &Antichain<U::Time>, batch: Option<&KeelBatch<U>>) -> Result<()> {
+    pub(crate) fn push(
+        &mut self,
+        upper: &Antichain<U::Time>,
+        batch: Option<&KeelBatch<U>>,
+    ) -> Result<()> {
         let contents = match batch.map(|batch| (batch, batch.source())) {
             None => Contents::Empty,
             Some((_, Source::Rows(rows))) => {
                 if self.unflushed_bytes >= MOST_STAGED_BYTES {
                     self.flush()?;
                 }
-                let bytes = |((key, val), ..): &Row<U>| size_of::<Row<U>>() + heap_bytes(key) + heap_bytes(val);
+                let bytes = |((key, val), ..): &Row<U>| {
+                    size_of::<Row<U>>() + heap_bytes(key) + heap_bytes(val)
+                };
                 self.unflushed_bytes += rows.iter().map(bytes).sum::<usize>();
                 Contents::Rows(Rc::clone(rows))
             }
@@ -270,7 +285,11 @@ impl<U: Layout> Timeline<U> {
 
     /// The updates as a batch from the spine's end to `upper`. Only one that was formed without
     /// knowing those is copied.
-    fn sealed_at(&mut self, upper: &Antichain<U::Time>, updates: &KeelBatch<U>) -> Result<Batch<U>> {
+    fn sealed_at(
+        &mut self,
+        upper: &Antichain<U::Time>,
+        updates: &KeelBatch<U>,
+    ) -> Result<Batch<U>> {
         if let Source::Sealed(batch) = updates.source() {
             let sealed = batch.info().description;
             if self.upper == sealed.lower.into() && *upper == sealed.upper.into() {
@@ -337,7 +356,11 @@ impl<U: Layout> Timeline<U> {
         }
     }
 
-    fn stored(&self, from: Option<&Antichain<U::Time>>, through: &Antichain<U::Time>) -> KeelBatch<U> {
+    fn stored(
+        &self,
+        from: Option<&Antichain<U::Time>>,
+        through: &Antichain<U::Time>,
+    ) -> KeelBatch<U> {
         let open = || Rc::new(RefCell::new(self.spine.join().or_panic("open a join")));
         KeelBatch::new(Source::Stored(Rc::new(Stored {
             snapshot: self.spine.snapshot().or_panic("take a snapshot"),
@@ -357,15 +380,22 @@ impl<U: Layout> Timeline<U> {
             self.staged_end.as_ref().map(|end| (end, Piece::Rows(&self.staged))),
             has_gap.then_some((&self.reached, Piece::Empty)),
         ];
-        behind.into_iter().flatten().chain(self.ahead.iter().map(|(end, contents)| match contents {
-            Contents::Empty => (end, Piece::Empty),
-            Contents::Rows(rows) => (end, Piece::Rows(rows)),
-            Contents::Stored => (end, Piece::Stored),
-        }))
+        behind.into_iter().flatten().chain(self.ahead.iter().map(
+            |(end, contents)| match contents {
+                Contents::Empty => (end, Piece::Empty),
+                Contents::Rows(rows) => (end, Piece::Rows(rows)),
+                Contents::Stored => (end, Piece::Stored),
+            },
+        ))
     }
 
     #[inline]
-    fn span(&self, lower: Option<&Antichain<U::Time>>, upper: &Antichain<U::Time>, batch: Option<KeelBatch<U>>) -> Span<U::Time, KeelBatch<U>> {
+    fn span(
+        &self,
+        lower: Option<&Antichain<U::Time>>,
+        upper: &Antichain<U::Time>,
+        batch: Option<KeelBatch<U>>,
+    ) -> Span<U::Time, KeelBatch<U>> {
         let is_compacted = batch.is_some() && at_most(upper, &self.reached);
         let since = if is_compacted { self.floor().clone() } else { U::Time::minimum() };
         let lower = lower.map_or_else(start, Antichain::clone);
@@ -385,7 +415,10 @@ impl<U: Layout> Timeline<U> {
     }
 
     /// The spans with updates before `cut`, the stored ones as one; or `None` if it is inside one.
-    pub(crate) fn spans_through(&self, cut: &[U::Time]) -> Option<Vec<Span<U::Time, KeelBatch<U>>>> {
+    pub(crate) fn spans_through(
+        &self,
+        cut: &[U::Time],
+    ) -> Option<Vec<Span<U::Time, KeelBatch<U>>>> {
         let (mut spans, mut stored, mut lower) = (Vec::new(), None, None::<&Antichain<U::Time>>);
         for (end, piece) in self.pieces() {
             let is_before = at_most(end, cut);
@@ -419,7 +452,10 @@ impl<U: Layout> Timeline<U> {
             Piece::Rows(rows) => Some((end.clone(), rows.len())),
             _ => None,
         });
-        Ok(stored.map(|batch| (batch.description.upper.into(), batch.updates as usize)).chain(rows).collect())
+        Ok(stored
+            .map(|batch| (batch.description.upper.into(), batch.updates as usize))
+            .chain(rows)
+            .collect())
     }
 }
 

@@ -41,7 +41,8 @@ thread_local! {
 }
 
 pub(crate) fn open_timeline<U: Layout>(options: &SpineOptions) -> SharedTimeline<U> {
-    let timeline = runtime().spine(options).and_then(|spine| Timeline::new(spine, U::Time::minimum()));
+    let timeline =
+        runtime().spine(options).and_then(|spine| Timeline::new(spine, U::Time::minimum()));
     Rc::new(RefCell::new(timeline.or_panic("open a spine")))
 }
 
@@ -55,7 +56,12 @@ fn left_for<U: Layout>(operator: usize) -> Option<SharedTimeline<U>> {
 }
 
 impl<U: Layout> KeelTrace<U> {
-    pub(crate) fn over(timeline: SharedTimeline<U>, is_resuming: Option<Rc<Cell<bool>>>, logger: Option<Logger>, operator: usize) -> Self {
+    pub(crate) fn over(
+        timeline: SharedTimeline<U>,
+        is_resuming: Option<Rc<Cell<bool>>>,
+        logger: Option<Logger>,
+        operator: usize,
+    ) -> Self {
         let logical = Antichain::from_elem(timeline.borrow().floor().clone());
         let log = logger.map(|logger| BatchLog::new(logger, operator));
         Self { timeline, logical, physical: start(), is_resuming, log }
@@ -99,7 +105,8 @@ impl<U: Layout> TraceReader for KeelTrace<U> {
 
     fn map_spans<F: FnMut(&SpanOf<Self>)>(&self, mut each: F) {
         let timeline = self.timeline.borrow();
-        if self.is_resuming.as_ref().is_some_and(|flag| flag.get()) && *timeline.upper() != start() {
+        if self.is_resuming.as_ref().is_some_and(|flag| flag.get()) && *timeline.upper() != start()
+        {
             return each(&Span::empty(start(), timeline.upper().clone()));
         }
         timeline.map_spans(each);
@@ -113,7 +120,8 @@ impl<U: Layout> TraceReader for KeelTrace<U> {
 impl<U: Layout> Trace for KeelTrace<U> {
     fn new(info: OperatorInfo, logger: Option<Logger>, _activator: Option<Activator>) -> Self {
         crate::checkpoint::refuse_foreign_operator();
-        let timeline = left_for(info.global_id).unwrap_or_else(|| open_timeline(&SpineOptions::default()));
+        let timeline =
+            left_for(info.global_id).unwrap_or_else(|| open_timeline(&SpineOptions::default()));
         Self::over(timeline, None, logger, info.global_id)
     }
 

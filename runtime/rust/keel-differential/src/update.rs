@@ -94,7 +94,10 @@ pub(crate) const fn is_total<T: keel::Time>() -> bool {
 }
 
 /// Replaces the contents of `columns`.
-pub(crate) fn encode<'c, U: Layout>(columns: &'c mut Columns<U>, rows: &[Row<U>]) -> &'c Columns<U> {
+pub(crate) fn encode<'c, U: Layout>(
+    columns: &'c mut Columns<U>,
+    rows: &[Row<U>],
+) -> &'c Columns<U> {
     columns.clear();
     for ((key, val), time, change) in rows {
         columns.push(key, val, time, U::store(change));

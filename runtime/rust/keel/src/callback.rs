@@ -51,7 +51,9 @@ pub(crate) fn run_confined<R>(callback: impl FnOnce() -> R) -> Option<R> {
 #[inline]
 pub(crate) fn call(function: impl FnOnce() -> sys::keel_status) -> Result<()> {
     if CURRENT.get() == Callback::Confined {
-        return Err(Error::argument("Keel cannot be called from a `Compose` type's methods, a filter or a listener"));
+        return Err(Error::argument(
+            "Keel cannot be called from a `Compose` type's methods, a filter or a listener",
+        ));
     }
     check(function())
 }

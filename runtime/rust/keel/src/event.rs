@@ -82,7 +82,8 @@ pub(crate) unsafe extern "C" fn deliver(context: *mut c_void, raw: *const sys::k
     let event = Event {
         kind,
         // SAFETY: the spine, and so its name, is lent for the call.
-        spine: (!raw.spine.is_null()).then(|| unsafe { lent_text(sys::keel_spine_name(raw.spine)) }),
+        spine: (!raw.spine.is_null())
+            .then(|| unsafe { lent_text(sys::keel_spine_name(raw.spine)) }),
         id: raw.id,
         updates: raw.updates,
         error: (raw.status != sys::KEEL_OK).then(|| kind_of(raw.status)),

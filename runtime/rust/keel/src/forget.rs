@@ -68,7 +68,8 @@ impl<U: Update> Spine<U> {
         let (mut from_bytes, mut before_bytes) = Default::default();
         let from = from.map(|key| to_datum(key, &mut from_bytes));
         let before = before.map(|key| to_datum(key, &mut before_bytes));
-        let [from, before] = [&from, &before].map(|key| key.as_ref().map_or(ptr::null(), |key| key));
+        let [from, before] =
+            [&from, &before].map(|key| key.as_ref().map_or(ptr::null(), |key| key));
         // SAFETY: the spine and the datums are live.
         call(|| unsafe { sys::keel_spine_drop_range(self.raw, from, before) })
     }

@@ -43,7 +43,14 @@ impl<'a, U: Update> Query<'a, U> {
 
     #[inline]
     pub(crate) fn lend<R>(&self, borrower: impl FnOnce(*const sys::keel_query) -> R) -> R {
-        let Self { key_from: None, key_before: None, through: None, from: None, to: None, as_of: None } = self
+        let Self {
+            key_from: None,
+            key_before: None,
+            through: None,
+            from: None,
+            to: None,
+            as_of: None,
+        } = self
         else {
             return self.lend_narrowing(borrower);
         };

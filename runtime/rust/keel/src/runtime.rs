@@ -1,10 +1,10 @@
 //! The runtime: workers, one allowance and optionally a store.
 
 use std::ffi::{c_char, c_void};
-use std::panic::{RefUnwindSafe, UnwindSafe};
-use std::sync::Arc;
 use std::os::unix::ffi::OsStrExt;
+use std::panic::{RefUnwindSafe, UnwindSafe};
 use std::path::PathBuf;
+use std::sync::Arc;
 use std::{ptr, slice};
 
 use keel_sys as sys;
@@ -142,11 +142,15 @@ impl Runtime {
     pub fn metrics(&self) -> Result<String> {
         unsafe extern "C" fn append(all: *mut c_void, text: *const c_char, size: usize) {
             // SAFETY: `all` is the vector below, and Keel lends the text for the call.
-            unsafe { (*all.cast::<Vec<u8>>()).extend(slice::from_raw_parts(text.cast::<u8>(), size)) }
+            unsafe {
+                (*all.cast::<Vec<u8>>()).extend(slice::from_raw_parts(text.cast::<u8>(), size))
+            }
         }
         let mut all = Vec::<u8>::new();
         // SAFETY: the context is what `append` expects.
-        call(|| unsafe { sys::keel_runtime_metrics(self.raw, Some(append), (&raw mut all).cast()) })?;
+        call(|| unsafe {
+            sys::keel_runtime_metrics(self.raw, Some(append), (&raw mut all).cast())
+        })?;
         Ok(String::from_utf8_lossy(&all).into_owned())
     }
 

@@ -7,9 +7,9 @@ use std::time::Duration;
 use keel_sys as sys;
 
 use crate::callback::{call, receive, run_confined};
-use crate::forget::{self, Filter};
 use crate::diff::sealed::Diff as _;
 use crate::error::c_string;
+use crate::forget::{self, Filter};
 use crate::time::{self, Coordinates, Frontier};
 use crate::{Batch, BatchInfo, Batcher, Description, Footprint, Result, Runtime, Snapshot};
 use crate::{SpineStats, Time, Update, Usage, handle, sized, updates};
@@ -65,7 +65,11 @@ impl Runtime {
         self.open_spine(options, None)
     }
 
-    pub(crate) fn open_spine<U: Update>(&self, options: &SpineOptions, filter: Option<Filter>) -> Result<Spine<U>> {
+    pub(crate) fn open_spine<U: Update>(
+        &self,
+        options: &SpineOptions,
+        filter: Option<Filter>,
+    ) -> Result<Spine<U>> {
         let name =
             options.name.as_ref().map(|name| c_string("name", name.as_bytes())).transpose()?;
         let custom = U::Diff::custom_type();
@@ -111,13 +115,20 @@ impl<U: Update> Spine<U> {
 
     /// The same at the given frontiers, or [`Compacted`](crate::ErrorKind::Compacted) if the spine's
     /// have passed them.
-    pub fn hold_at(&self, name: &str, logical: &[U::Time], physical: &[U::Time]) -> Result<Hold<U>> {
+    pub fn hold_at(
+        &self,
+        name: &str,
+        logical: &[U::Time],
+        physical: &[U::Time],
+    ) -> Result<Hold<U>> {
         let name = c_string("name", name.as_bytes())?;
         let (logical, physical) = (Frontier::new(logical), Frontier::new(physical));
         // SAFETY: the arguments are live, and the hold is ours.
         unsafe {
-            receive(|out| sys::keel_hold_open_at(out, self.raw, name.as_ptr(), logical.raw, physical.raw))
-                .map(|raw| Hold::from_raw(raw))
+            receive(|out| {
+                sys::keel_hold_open_at(out, self.raw, name.as_ptr(), logical.raw, physical.raw)
+            })
+            .map(|raw| Hold::from_raw(raw))
         }
     }
 
@@ -157,7 +168,12 @@ impl<U: Update> Spine<U> {
 
     /// Ends a round: seals `batcher` at `upper`, inserts the batch and moves a hold, in one swap and
     /// at less cost. After a failure the batcher still has its updates.
-    pub fn commit(&self, batcher: &mut Batcher<U>, upper: &[U::Time], advance: Option<Advance<'_, U>>) -> Result<()> {
+    pub fn commit(
+        &self,
+        batcher: &mut Batcher<U>,
+        upper: &[U::Time],
+        advance: Option<Advance<'_, U>>,
+    ) -> Result<()> {
         let upper = Frontier::new(upper);
         let (hold, frontiers) = match advance {
             Some(Advance { hold, logical, physical }) => (hold.raw, [logical, physical]),
@@ -166,7 +182,14 @@ impl<U: Update> Spine<U> {
         let [logical, physical] = frontiers.map(Frontier::new);
         // SAFETY: the arguments are live, and no callback can reach the batcher or the hold.
         call(|| unsafe {
-            sys::keel_spine_commit(self.raw, batcher.raw, upper.raw, hold, logical.raw, physical.raw)
+            sys::keel_spine_commit(
+                self.raw,
+                batcher.raw,
+                upper.raw,
+                hold,
+                logical.raw,
+                physical.raw,
+            )
         })
     }
 

@@ -35,6 +35,7 @@ records! {
 
 /// One worker's share of the generator's events, which come at 10,000 a second from a fixed time.
 pub fn events(worker: usize, workers: usize) -> impl Iterator<Item = Event> {
-    let generator = EventGenerator::new(NexmarkConfig { base_time: 1_700_000_000_000, ..Default::default() });
+    let generator =
+        EventGenerator::new(NexmarkConfig { base_time: 1_700_000_000_000, ..Default::default() });
     generator.with_offset(worker as u64).with_step(workers as u64).map(project)
 }

@@ -22,9 +22,14 @@ pub struct Phase {
 /// After the load, changes take turns to remove a random edge and to add one.
 pub fn phases(Size { nodes, edges, large_rounds, small_rounds }: Size) -> [Phase; 3] {
     let mut random = fastrand::Rng::with_seed(1);
-    let edge = |random: &mut fastrand::Rng| (random.usize(..nodes) as Node, random.usize(..nodes) as Node);
+    let edge =
+        |random: &mut fastrand::Rng| (random.usize(..nodes) as Node, random.usize(..nodes) as Node);
     let mut live = Vec::from_iter((0..edges).map(|_| edge(&mut random)));
-    let load = Phase { suffix: "-load", round: edges, changes: live.iter().map(|&edge| (edge, 1)).collect() };
+    let load = Phase {
+        suffix: "-load",
+        round: edges,
+        changes: live.iter().map(|&edge| (edge, 1)).collect(),
+    };
     let mut phase = |suffix, round: usize, rounds| {
         let changes = (0..round * rounds).map(|change| match change % 2 {
             0 => (live.swap_remove(random.usize(..live.len())), -1),

@@ -39,7 +39,9 @@ pub fn main(run: impl FnOnce(&Job) -> Option<Vec<measure::Figure>>) -> ExitCode 
     let arguments = Vec::from_iter(std::env::args().skip(1));
     let lines = parse(&arguments).and_then(|(job, wanted)| {
         let figures = run(&job)?;
-        let line = |name: &String| figures.iter().find(|figure| figure.name == *name).map(ToString::to_string);
+        let line = |name: &String| {
+            figures.iter().find(|figure| figure.name == *name).map(ToString::to_string)
+        };
         match wanted {
             [] => Some(figures.iter().map(ToString::to_string).collect()),
             _ => wanted.iter().map(line).collect::<Option<Vec<_>>>(),

@@ -37,7 +37,9 @@ static CHECKSUM: AtomicU64 = AtomicU64::new(0);
 
 /// The sum is linear, so it is the same for all outputs that consolidate to the same updates.
 pub fn add_to_checksum<D: Hash>(updates: &[(D, u64, isize)]) {
-    let terms = updates.iter().map(|(record, time, diff)| (record, time).hashed().wrapping_mul(*diff as u64));
+    let terms = updates
+        .iter()
+        .map(|(record, time, diff)| (record, time).hashed().wrapping_mul(*diff as u64));
     CHECKSUM.fetch_add(terms.fold(0, u64::wrapping_add), Ordering::Relaxed);
 }
 

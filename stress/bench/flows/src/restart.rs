@@ -11,9 +11,9 @@ use std::time::Instant;
 
 use flows::Job;
 use flows::measure::Figure;
+use keel_dataflow::Checkpoints;
 use keel_dataflow::input::Input;
 use keel_dataflow::keel::RuntimeOptions;
-use keel_dataflow::Checkpoints;
 
 const ROWS: usize = 20_000_000;
 const KEYS: usize = 1000;
@@ -25,10 +25,17 @@ fn start(directory: PathBuf, rows: Arc<Vec<(u64, u64)>>) -> f64 {
         let options = RuntimeOptions { workers: 1, ..Default::default() };
         let opened = Checkpoints::<u64>::open(worker, directory, &options, |worker| {
             worker.dataflow(|scope| {
-                let ((table, all), (keys, asked)) = (scope.new_collection(), scope.new_collection());
+                let ((table, all), (keys, asked)) =
+                    (scope.new_collection(), scope.new_collection());
                 let matches = Rc::clone(&matches);
-                let right = asked.join_map(all, |_: &u64, wanted: &u64, found: &u64| wanted == found);
-                let probe = right.inspect(move |&(right, _, diff)| matches.set(matches.get() + diff * isize::from(right))).probe().0;
+                let right =
+                    asked.join_map(all, |_: &u64, wanted: &u64, found: &u64| wanted == found);
+                let probe = right
+                    .inspect(move |&(right, _, diff)| {
+                        matches.set(matches.get() + diff * isize::from(right))
+                    })
+                    .probe()
+                    .0;
                 (table, keys, probe)
             })
         });
@@ -53,8 +60,10 @@ fn start(directory: PathBuf, rows: Arc<Vec<(u64, u64)>>) -> f64 {
 
 pub fn run(job: &Job) -> Figure {
     let mut random = fastrand::Rng::with_seed(1);
-    let rows = Arc::new(Vec::from_iter((0..job.scaled(ROWS)).map(|_| (random.u64(..), random.u64(..)))));
+    let rows =
+        Arc::new(Vec::from_iter((0..job.scaled(ROWS)).map(|_| (random.u64(..), random.u64(..)))));
     let directory = tempfile::tempdir().expect("there is a temporary directory");
-    let [rebuilding, reopening] = [(); 2].map(|()| start(directory.path().into(), Arc::clone(&rows)));
+    let [rebuilding, reopening] =
+        [(); 2].map(|()| start(directory.path().into(), Arc::clone(&rows)));
     Figure { baseline: rebuilding, ..Figure::new(job.program.clone(), "ms", reopening) }
 }

@@ -66,8 +66,10 @@ impl<U: Layout> InKeel for KeelTrace<U> {
 }
 
 /// The values and diffs of a reduce's output.
-pub(crate) type Values<Tr> =
-    Vec<(<<Tr as InKeel>::Update as crate::keel::Update>::Val, <<Tr as InKeel>::Update as Layout>::Change)>;
+pub(crate) type Values<Tr> = Vec<(
+    <<Tr as InKeel>::Update as crate::keel::Update>::Val,
+    <<Tr as InKeel>::Update as Layout>::Change,
+)>;
 
 /// The same, as differential hands them to a builder.
 type Built<Tr> = Vec<(
@@ -77,7 +79,8 @@ type Built<Tr> = Vec<(
 )>;
 
 /// The arrangement of a reduce's output.
-pub(crate) type Reduced<'scope, Tr> = Arranged<'scope, TraceAgent<KeelTrace<<Tr as InKeel>::Update>>>;
+pub(crate) type Reduced<'scope, Tr> =
+    Arranged<'scope, TraceAgent<KeelTrace<<Tr as InKeel>::Update>>>;
 
 impl<'scope, Tr: TraceReader> Arranged<'scope, Tr> {
     /// The same stream and trace as differential's own arrangement, whose operators use cursors.
@@ -118,7 +121,9 @@ impl<'scope, Tr: TraceReader> Arranged<'scope, Tr> {
     }
 
     /// The collection of its keys and values.
-    pub fn as_vecs<K: Clone + 'static, V: Clone + 'static>(self) -> VecCollection<'scope, Tr::Time, (K, V), DiffOf<Tr::Batch>>
+    pub fn as_vecs<K: Clone + 'static, V: Clone + 'static>(
+        self,
+    ) -> VecCollection<'scope, Tr::Time, (K, V), DiffOf<Tr::Batch>>
     where
         Tr: KeyedTrace<K>,
         BatchCursor<Tr>: Cursor<ValOwn = V>,
@@ -145,7 +150,12 @@ impl<'scope, Tr: TraceReader> Arranged<'scope, Tr> {
 
     /// The arrangement of what `logic` makes of each key's values. Keel forms its own batches, so
     /// the builder and `_push` only settle the types.
-    pub fn reduce_abelian<L, Bu, Tr2, K, P>(self, name: &str, logic: L, _push: P) -> Reduced<'scope, Tr2>
+    pub fn reduce_abelian<L, Bu, Tr2, K, P>(
+        self,
+        name: &str,
+        logic: L,
+        _push: P,
+    ) -> Reduced<'scope, Tr2>
     where
         K: 'static,
         Tr: KeyedTrace<K>,
@@ -158,27 +168,37 @@ impl<'scope, Tr: TraceReader> Arranged<'scope, Tr> {
     }
 
     /// The same, where `logic` gets the output so far and states the change to it.
-    pub fn reduce_core<L, Bu, Tr2, K, P>(self, name: &str, logic: L, _push: P) -> Reduced<'scope, Tr2>
+    pub fn reduce_core<L, Bu, Tr2, K, P>(
+        self,
+        name: &str,
+        logic: L,
+        _push: P,
+    ) -> Reduced<'scope, Tr2>
     where
         K: 'static,
         Tr: KeyedTrace<K>,
         Tr2: InKeel<Update: Layout<Key = K, Time = Tr::Time>>,
         Bu: Builder<Output = Tr2::Batch>,
-        L: FnMut(&K, &[(&ValOf<Tr::Batch>, DiffOf<Tr::Batch>)], &mut Values<Tr2>, &mut Values<Tr2>) + 'static,
+        L: FnMut(&K, &[(&ValOf<Tr::Batch>, DiffOf<Tr::Batch>)], &mut Values<Tr2>, &mut Values<Tr2>)
+            + 'static,
         P: FnMut(&mut Bu::Input, &K, &mut Built<Tr2>),
     {
         share(generic::reduce::<Tr2::Update, _>(self.into_stock(), name, logic))
     }
 }
 
-impl<K: Data, V: Data, T: KeelTime, R: crate::stock::ExchangeData + Semigroup> Arranged<'_, TraceAgent<KeelTrace<AnyUpdate<K, V, T, R>>>> {
+impl<K: Data, V: Data, T: KeelTime, R: crate::stock::ExchangeData + Semigroup>
+    Arranged<'_, TraceAgent<KeelTrace<AnyUpdate<K, V, T, R>>>>
+{
     /// A handle through which any thread can read the arrangement. It keeps that up to date.
     pub fn reader(&self) -> Reader<AnyUpdate<K, V, T, R>> {
         stock::Arranged { stream: self.stream.clone(), trace: self.trace.0.clone() }.reader()
     }
 }
 
-pub(crate) fn share<Tr: TraceReader>(arranged: stock::Arranged<'_, stock::TraceAgent<Tr>>) -> Arranged<'_, TraceAgent<Tr>> {
+pub(crate) fn share<Tr: TraceReader>(
+    arranged: stock::Arranged<'_, stock::TraceAgent<Tr>>,
+) -> Arranged<'_, TraceAgent<Tr>> {
     Arranged { stream: arranged.stream, trace: TraceAgent(arranged.trace) }
 }
 
@@ -186,7 +206,8 @@ pub(crate) fn share<Tr: TraceReader>(arranged: stock::Arranged<'_, stock::TraceA
 pub struct TraceAgent<Tr: TraceReader>(stock::TraceAgent<Tr>);
 
 /// An imported arrangement, and the button that ends the import.
-type Imported<'scope, Tr> = (Arranged<'scope, Tr>, ShutdownButton<CapabilitySet<<Tr as TraceReader>::Time>>);
+type Imported<'scope, Tr> =
+    (Arranged<'scope, Tr>, ShutdownButton<CapabilitySet<<Tr as TraceReader>::Time>>);
 
 impl<Tr: TraceReader + 'static> TraceAgent<Tr> {
     /// The trace as an arrangement of another dataflow.
@@ -195,18 +216,30 @@ impl<Tr: TraceReader + 'static> TraceAgent<Tr> {
     }
 
     /// The same, with a name for the operator.
-    pub fn import_named<'scope>(&mut self, scope: Scope<'scope, Tr::Time>, name: &str) -> Arranged<'scope, Self> {
+    pub fn import_named<'scope>(
+        &mut self,
+        scope: Scope<'scope, Tr::Time>,
+        name: &str,
+    ) -> Arranged<'scope, Self> {
         self.import_core(scope, name).0
     }
 
     /// The same, with a button that ends the import.
-    pub fn import_core<'scope>(&mut self, scope: Scope<'scope, Tr::Time>, name: &str) -> Imported<'scope, Self> {
+    pub fn import_core<'scope>(
+        &mut self,
+        scope: Scope<'scope, Tr::Time>,
+        name: &str,
+    ) -> Imported<'scope, Self> {
         let (arranged, button) = self.0.import_core(scope, name);
         (share(arranged), button)
     }
 
     /// The same, with every time advanced to the logical compaction frontier.
-    pub fn import_frontier<'scope>(&mut self, scope: Scope<'scope, Tr::Time>, name: &str) -> Imported<'scope, TraceFrontier<stock::TraceAgent<Tr>>> {
+    pub fn import_frontier<'scope>(
+        &mut self,
+        scope: Scope<'scope, Tr::Time>,
+        name: &str,
+    ) -> Imported<'scope, TraceFrontier<stock::TraceAgent<Tr>>> {
         let since = self.get_logical_compaction().to_owned();
         self.import_frontier_core(scope, name, since, Antichain::new())
     }

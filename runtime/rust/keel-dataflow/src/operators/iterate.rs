@@ -20,22 +20,30 @@ pub trait Iterate<'scope, T: Timestamp + Lattice, D: Data, R: Semigroup> {
     /// The limit of applying `logic` again and again.
     fn iterate<F>(self, logic: F) -> VecCollection<'scope, T, D, R>
     where
-        for<'inner> F: FnOnce(Iterative<'inner, T, u64>, Inner<'inner, T, D, R>) -> Inner<'inner, T, D, R>;
+        for<'inner> F:
+            FnOnce(Iterative<'inner, T, u64>, Inner<'inner, T, D, R>) -> Inner<'inner, T, D, R>;
 }
 
-impl<'scope, T: Timestamp + Lattice, D: Data, R: Abelian + 'static> Iterate<'scope, T, D, R> for VecCollection<'scope, T, D, R> {
+impl<'scope, T: Timestamp + Lattice, D: Data, R: Abelian + 'static> Iterate<'scope, T, D, R>
+    for VecCollection<'scope, T, D, R>
+{
     fn iterate<F>(self, logic: F) -> Self
     where
-        for<'inner> F: FnOnce(Iterative<'inner, T, u64>, Inner<'inner, T, D, R>) -> Inner<'inner, T, D, R>,
+        for<'inner> F:
+            FnOnce(Iterative<'inner, T, u64>, Inner<'inner, T, D, R>) -> Inner<'inner, T, D, R>,
     {
-        stock::Iterate::iterate(self.into_stock(), |scope, inner| logic(scope, inner.into()).into()).into()
+        stock::Iterate::iterate(self.into_stock(), |scope, inner| logic(scope, inner.into()).into())
+            .into()
     }
 }
 
-impl<'scope, T: Timestamp + Lattice, D: Data, R: Semigroup + 'static> Iterate<'scope, T, D, R> for Scope<'scope, T> {
+impl<'scope, T: Timestamp + Lattice, D: Data, R: Semigroup + 'static> Iterate<'scope, T, D, R>
+    for Scope<'scope, T>
+{
     fn iterate<F>(self, logic: F) -> VecCollection<'scope, T, D, R>
     where
-        for<'inner> F: FnOnce(Iterative<'inner, T, u64>, Inner<'inner, T, D, R>) -> Inner<'inner, T, D, R>,
+        for<'inner> F:
+            FnOnce(Iterative<'inner, T, u64>, Inner<'inner, T, D, R>) -> Inner<'inner, T, D, R>,
     {
         stock::Iterate::iterate(self, |scope, inner| logic(scope, inner.into()).into()).into()
     }
@@ -55,7 +63,10 @@ impl<'scope, T: Timestamp + Lattice, C: Container + ResultsIn<T::Summary>> Varia
     }
 
     /// One that starts as `source`, and its collection.
-    pub fn new_from(source: Collection<'scope, T, C>, step: T::Summary) -> (Self, Collection<'scope, T, C>)
+    pub fn new_from(
+        source: Collection<'scope, T, C>,
+        step: T::Summary,
+    ) -> (Self, Collection<'scope, T, C>)
     where
         C: Clone + Negate,
     {

@@ -26,12 +26,18 @@ where
     }
 
     /// The same, under a name for logs and checkpoints.
-    pub fn arrange_by_key_named(self, name: &str) -> Arranged<'scope, TraceAgent<ValSpine<K, V, T, R>>> {
+    pub fn arrange_by_key_named(
+        self,
+        name: &str,
+    ) -> Arranged<'scope, TraceAgent<ValSpine<K, V, T, R>>> {
         share(generic::arrange::<AnyUpdate<K, V, T, R>>(self.into_stock(), name))
     }
 
     /// Arranges them with any batcher and trace. No checkpoint can hold the result.
-    pub fn arrange<Ba, Tr>(self, batcher: impl FnOnce(Option<Logger>, usize) -> Ba) -> Arranged<'scope, TraceAgent<Tr>>
+    pub fn arrange<Ba, Tr>(
+        self,
+        batcher: impl FnOnce(Option<Logger>, usize) -> Ba,
+    ) -> Arranged<'scope, TraceAgent<Tr>>
     where
         Ba: Batcher<Vec<((K, V), T, R)>, Time = T, Output: Into<Tr::Batch>> + 'static,
         Tr: Trace<Time = T> + 'static,
@@ -40,7 +46,11 @@ where
     }
 
     /// The same, under a name for logs.
-    pub fn arrange_named<Ba, Tr>(self, name: &str, batcher: impl FnOnce(Option<Logger>, usize) -> Ba) -> Arranged<'scope, TraceAgent<Tr>>
+    pub fn arrange_named<Ba, Tr>(
+        self,
+        name: &str,
+        batcher: impl FnOnce(Option<Logger>, usize) -> Ba,
+    ) -> Arranged<'scope, TraceAgent<Tr>>
     where
         Ba: Batcher<Vec<((K, V), T, R)>, Time = T, Output: Into<Tr::Batch>> + 'static,
         Tr: Trace<Time = T> + 'static,
@@ -49,7 +59,10 @@ where
     }
 
     /// Each two values that have the same key.
-    pub fn join<V2, R2>(self, other: VecCollection<'scope, T, (K, V2), R2>) -> VecCollection<'scope, T, (K, (V, V2)), R::Output>
+    pub fn join<V2, R2>(
+        self,
+        other: VecCollection<'scope, T, (K, V2), R2>,
+    ) -> VecCollection<'scope, T, (K, (V, V2)), R::Output>
     where
         V2: ExchangeData,
         R2: Sendable + Semigroup,
@@ -59,7 +72,11 @@ where
     }
 
     /// What `logic` makes of each two values that have the same key.
-    pub fn join_map<V2, R2, D, L>(self, other: VecCollection<'scope, T, (K, V2), R2>, mut logic: L) -> VecCollection<'scope, T, D, R::Output>
+    pub fn join_map<V2, R2, D, L>(
+        self,
+        other: VecCollection<'scope, T, (K, V2), R2>,
+        mut logic: L,
+    ) -> VecCollection<'scope, T, D, R::Output>
     where
         V2: ExchangeData,
         R2: Sendable + Semigroup,
@@ -67,11 +84,16 @@ where
         D: Clone + 'static,
         L: FnMut(&K, &V, &V2) -> D + 'static,
     {
-        self.arrange_by_key().join_core(other.arrange_by_key(), move |key, left, right| [logic(key, left, right)])
+        self.arrange_by_key()
+            .join_core(other.arrange_by_key(), move |key, left, right| [logic(key, left, right)])
     }
 
     /// The same with an arrangement, and any number of records for each two.
-    pub fn join_core<Tr2, I, L, R2>(self, other: Arranged<'scope, Tr2>, result: L) -> VecCollection<'scope, T, I::Item, R2>
+    pub fn join_core<Tr2, I, L, R2>(
+        self,
+        other: Arranged<'scope, Tr2>,
+        result: L,
+    ) -> VecCollection<'scope, T, I::Item, R2>
     where
         Tr2: KeyedTrace<K, Time = T>,
         R: Multiply<DiffOf<Tr2::Batch>, Output = R2>,
@@ -83,11 +105,15 @@ where
     }
 
     /// The records whose keys are in `keys`, multiplied by their counts there.
-    pub fn semijoin<R2: Sendable + Semigroup>(self, keys: VecCollection<'scope, T, K, R2>) -> VecCollection<'scope, T, (K, V), R::Output>
+    pub fn semijoin<R2: Sendable + Semigroup>(
+        self,
+        keys: VecCollection<'scope, T, K, R2>,
+    ) -> VecCollection<'scope, T, (K, V), R::Output>
     where
         R: Multiply<R2, Output: Semigroup + 'static>,
     {
-        self.arrange_by_key().join_core(keys.arrange_by_self(), |key: &K, val, ()| [(key.clone(), val.clone())])
+        self.arrange_by_key()
+            .join_core(keys.arrange_by_self(), |key: &K, val, ()| [(key.clone(), val.clone())])
     }
 
     /// The collection less its semijoin.
@@ -99,7 +125,10 @@ where
     }
 
     /// What `logic` makes of each key's values, which it gets in order.
-    pub fn reduce<L, V2: Data, R2: Sendable + Abelian>(self, logic: L) -> VecCollection<'scope, T, (K, V2), R2>
+    pub fn reduce<L, V2: Data, R2: Sendable + Abelian>(
+        self,
+        logic: L,
+    ) -> VecCollection<'scope, T, (K, V2), R2>
     where
         L: FnMut(&K, &[(&V, R)], &mut Vec<(V2, R2)>) + 'static,
     {
@@ -107,12 +136,22 @@ where
     }
 
     /// The same, under a name for logs and checkpoints.
-    pub fn reduce_named<L, V2: Data, R2: Sendable + Abelian>(self, name: &str, logic: L) -> VecCollection<'scope, T, (K, V2), R2>
+    pub fn reduce_named<L, V2: Data, R2: Sendable + Abelian>(
+        self,
+        name: &str,
+        logic: L,
+    ) -> VecCollection<'scope, T, (K, V2), R2>
     where
         L: FnMut(&K, &[(&V, R)], &mut Vec<(V2, R2)>) + 'static,
     {
         let (input, logic) = (self.input_of(name).into_stock(), generic::abelian(logic));
-        generic::reduce_to_collection::<AnyUpdate<K, V2, T, R2>, _, _>(input, name, logic, |key, val| (key, val)).into()
+        generic::reduce_to_collection::<AnyUpdate<K, V2, T, R2>, _, _>(
+            input,
+            name,
+            logic,
+            |key, val| (key, val),
+        )
+        .into()
     }
 
     /// The same, as an arrangement of the type `Tr2`.
@@ -152,14 +191,18 @@ where
     }
 
     /// The same, under a name for logs and checkpoints.
-    pub fn arrange_by_self_named(self, name: &str) -> Arranged<'scope, TraceAgent<KeySpine<K, T, R>>> {
+    pub fn arrange_by_self_named(
+        self,
+        name: &str,
+    ) -> Arranged<'scope, TraceAgent<KeySpine<K, T, R>>> {
         self.map(|key| (key, ())).arrange_by_key_named(name)
     }
 
     /// Adds up each record's updates at each time, once that is complete.
     pub fn consolidate(self) -> Self {
         let keyed = self.map(|key| (key, ())).into_stock();
-        generic::consolidate::<AnyUpdate<K, (), T, R>, _>(keyed, "Consolidate", |key, ()| key).into()
+        generic::consolidate::<AnyUpdate<K, (), T, R>, _>(keyed, "Consolidate", |key, ()| key)
+            .into()
     }
 
     /// One of each record whose count is not zero.
@@ -168,17 +211,26 @@ where
     }
 
     /// The same, with any diff.
-    pub fn distinct_core<R2: Sendable + Abelian + From<i8>>(self) -> VecCollection<'scope, T, K, R2> {
+    pub fn distinct_core<R2: Sendable + Abelian + From<i8>>(
+        self,
+    ) -> VecCollection<'scope, T, K, R2> {
         self.threshold_named("Distinct", |_, _| R2::from(1))
     }
 
     /// Each such record, with what `weigh` makes of its count.
-    pub fn threshold<R2: Sendable + Abelian, F: FnMut(&K, &R) -> R2 + 'static>(self, weigh: F) -> VecCollection<'scope, T, K, R2> {
+    pub fn threshold<R2: Sendable + Abelian, F: FnMut(&K, &R) -> R2 + 'static>(
+        self,
+        weigh: F,
+    ) -> VecCollection<'scope, T, K, R2> {
         self.threshold_named("Threshold", weigh)
     }
 
     /// The same, under a name for logs and checkpoints.
-    pub fn threshold_named<R2: Sendable + Abelian, F: FnMut(&K, &R) -> R2 + 'static>(self, name: &str, weigh: F) -> VecCollection<'scope, T, K, R2> {
+    pub fn threshold_named<R2: Sendable + Abelian, F: FnMut(&K, &R) -> R2 + 'static>(
+        self,
+        name: &str,
+        weigh: F,
+    ) -> VecCollection<'scope, T, K, R2> {
         let input = self.arrange_by_self_named(&format!("Arrange: {name}")).into_stock();
         generic::threshold::<AnyUpdate<K, (), T, R2>, _>(input, name, weigh).into()
     }
@@ -189,14 +241,18 @@ where
     }
 
     /// The same, with any diff.
-    pub fn count_core<R2: Sendable + Abelian + From<i8>>(self) -> VecCollection<'scope, T, (K, R), R2> {
+    pub fn count_core<R2: Sendable + Abelian + From<i8>>(
+        self,
+    ) -> VecCollection<'scope, T, (K, R), R2> {
         let input = self.arrange_by_self_named("Arrange: Count").into_stock();
-        generic::count::<AnyUpdate<K, AnyDiff<R>, T, R2>, _>(input, "Count", AnyDiff, |sum| sum.0).into()
+        generic::count::<AnyUpdate<K, AnyDiff<R>, T, R2>, _>(input, "Count", AnyDiff, |sum| sum.0)
+            .into()
     }
 
     /// Panics if the collection is ever not empty.
     pub fn assert_empty(self) {
-        self.consolidate().inspect(|update| panic!("the collection is not empty: it has {update:?}"));
+        self.consolidate()
+            .inspect(|update| panic!("the collection is not empty: it has {update:?}"));
     }
 
     /// Panics if the two ever differ.

@@ -13,7 +13,9 @@ use crate::{ExchangeData, Hashable, VecCollection, stock};
 /// Pairs each record with its count.
 pub trait CountTotal<'scope, T: Timestamp + TotalOrder, K, R>: Sized {
     /// With any diff.
-    fn count_total_core<R2: Semigroup + From<i8> + 'static>(self) -> VecCollection<'scope, T, (K, R), R2>;
+    fn count_total_core<R2: Semigroup + From<i8> + 'static>(
+        self,
+    ) -> VecCollection<'scope, T, (K, R), R2>;
 
     /// With the usual one.
     fn count_total(self) -> VecCollection<'scope, T, (K, R), isize> {
@@ -22,7 +24,13 @@ pub trait CountTotal<'scope, T: Timestamp + TotalOrder, K, R>: Sized {
 }
 
 /// Changes each record's count.
-pub trait ThresholdTotal<'scope, T: Timestamp + TotalOrder, K: Clone + 'static, R: Semigroup + 'static>: Sized {
+pub trait ThresholdTotal<
+    'scope,
+    T: Timestamp + TotalOrder,
+    K: Clone + 'static,
+    R: Semigroup + 'static,
+>: Sized
+{
     /// `change` gets a record, its new count and any old one, and gives the change in the output.
     fn threshold_semigroup<R2, F>(self, change: F) -> VecCollection<'scope, T, K, R2>
     where
@@ -30,7 +38,10 @@ pub trait ThresholdTotal<'scope, T: Timestamp + TotalOrder, K: Clone + 'static, 
         F: FnMut(&K, &R, Option<&R>) -> Option<R2> + 'static;
 
     /// Each record whose count is not zero, with what `weigh` makes of that.
-    fn threshold_total<R2: Abelian + 'static, F: FnMut(&K, &R) -> R2 + 'static>(self, weigh: F) -> VecCollection<'scope, T, K, R2> {
+    fn threshold_total<R2: Abelian + 'static, F: FnMut(&K, &R) -> R2 + 'static>(
+        self,
+        weigh: F,
+    ) -> VecCollection<'scope, T, K, R2> {
         self.threshold_semigroup(generic::change_in_weight(weigh))
     }
 
@@ -40,7 +51,9 @@ pub trait ThresholdTotal<'scope, T: Timestamp + TotalOrder, K: Clone + 'static, 
     }
 
     /// The same, with any diff.
-    fn distinct_total_core<R2: Abelian + From<i8> + 'static>(self) -> VecCollection<'scope, T, K, R2> {
+    fn distinct_total_core<R2: Abelian + From<i8> + 'static>(
+        self,
+    ) -> VecCollection<'scope, T, K, R2> {
         self.threshold_total(|_, _| R2::from(1))
     }
 }
@@ -51,7 +64,9 @@ where
     K: ExchangeData + Hashable,
     R: stock::ExchangeData + Semigroup,
 {
-    fn count_total_core<R2: Semigroup + From<i8> + 'static>(self) -> VecCollection<'scope, T, (K, R), R2> {
+    fn count_total_core<R2: Semigroup + From<i8> + 'static>(
+        self,
+    ) -> VecCollection<'scope, T, (K, R), R2> {
         self.arrange_by_self_named("Arrange: CountTotal").count_total_core()
     }
 }
@@ -71,17 +86,21 @@ where
     }
 }
 
-impl<'scope, K: ExchangeData, Tr> CountTotal<'scope, Tr::Time, K, DiffOf<Tr::Batch>> for Arranged<'scope, Tr>
+impl<'scope, K: ExchangeData, Tr> CountTotal<'scope, Tr::Time, K, DiffOf<Tr::Batch>>
+    for Arranged<'scope, Tr>
 where
     Tr: KeyedTrace<K, Time: TotalOrder>,
     BatchCursor<Tr>: Cursor<ValOwn = ()>,
 {
-    fn count_total_core<R2: Semigroup + From<i8> + 'static>(self) -> VecCollection<'scope, Tr::Time, (K, DiffOf<Tr::Batch>), R2> {
+    fn count_total_core<R2: Semigroup + From<i8> + 'static>(
+        self,
+    ) -> VecCollection<'scope, Tr::Time, (K, DiffOf<Tr::Batch>), R2> {
         generic::count_total(self.into_stock(), "CountTotal").into()
     }
 }
 
-impl<'scope, K: ExchangeData, Tr> ThresholdTotal<'scope, Tr::Time, K, DiffOf<Tr::Batch>> for Arranged<'scope, Tr>
+impl<'scope, K: ExchangeData, Tr> ThresholdTotal<'scope, Tr::Time, K, DiffOf<Tr::Batch>>
+    for Arranged<'scope, Tr>
 where
     Tr: KeyedTrace<K, Time: TotalOrder>,
     BatchCursor<Tr>: Cursor<ValOwn = ()>,

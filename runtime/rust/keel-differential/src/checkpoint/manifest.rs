@@ -77,6 +77,8 @@ impl Manifest {
 
     pub(super) fn decode(blob: &[u8]) -> Result<Self, CheckpointError> {
         let manifest = blob.strip_prefix(MAGIC).and_then(|rest| bincode::deserialize(rest).ok());
-        manifest.ok_or_else(|| CheckpointError("the store holds no checkpoint that this release can read".into()))
+        manifest.ok_or_else(|| {
+            CheckpointError("the store holds no checkpoint that this release can read".into())
+        })
     }
 }

@@ -68,7 +68,12 @@ impl<T: KeelTime> Checkpoints<T> {
     ///
     /// `options` are for each worker's own runtime, whose store is a directory in `directory`. By
     /// default that has no limit on memory, and writes files only for checkpoints.
-    pub fn open<R>(worker: &mut Worker, directory: impl AsRef<Path>, options: &RuntimeOptions, build: impl FnOnce(&mut Worker) -> R) -> Result<(Self, R)> {
+    pub fn open<R>(
+        worker: &mut Worker,
+        directory: impl AsRef<Path>,
+        options: &RuntimeOptions,
+        build: impl FnOnce(&mut Worker) -> R,
+    ) -> Result<(Self, R)> {
         let mut peers = Peers::new(worker);
         let (runtime, last) = Self::open_store(worker, &mut peers, directory.as_ref(), options)?;
         let (runtime, is_resuming) = (Rc::new(runtime), Rc::new(Cell::new(true)));
@@ -83,14 +88,24 @@ impl<T: KeelTime> Checkpoints<T> {
         is_resuming.set(false);
         let building = BUILDING.take().expect("checkpoints are not opened inside one another");
         let unbuilt = building.saved.iter().flat_map(BTreeMap::keys).next();
-        let unbuilt = unbuilt.map(|name| CheckpointError(format!("arrangement {name:?}: the dataflows no longer have it")));
+        let unbuilt = unbuilt.map(|name| {
+            CheckpointError(format!("arrangement {name:?}: the dataflows no longer have it"))
+        });
         peers.agree(worker, building.error.or(unbuilt).map_or(Ok(0), Err))?;
         let time = T::read(&last.time);
-        Ok((Self { runtime, peers, arrangements: building.built, last, time, is_split: false }, built))
+        Ok((
+            Self { runtime, peers, arrangements: building.built, last, time, is_split: false },
+            built,
+        ))
     }
 
     /// Opens this worker's store at the latest checkpoint that every worker has.
-    fn open_store(worker: &mut Worker, peers: &mut Peers, directory: &Path, options: &RuntimeOptions) -> Result<(Runtime, Manifest)> {
+    fn open_store(
+        worker: &mut Worker,
+        peers: &mut Peers,
+        directory: &Path,
+        options: &RuntimeOptions,
+    ) -> Result<(Runtime, Manifest)> {
         let none = Manifest {
             number: 0,
             place: Place::new(worker.index(), worker.peers()),
@@ -103,16 +118,23 @@ impl<T: KeelTime> Checkpoints<T> {
             workers: options.workers,
             store: Some(directory.join(format!("worker-{}", worker.index()))),
             allowance: options.allowance.or(Some(usize::MAX)),
-            output_ceiling: options.output_ceiling.or(options.allowance.is_none().then_some(usize::MAX)),
+            output_ceiling: options
+                .output_ceiling
+                .or(options.allowance.is_none().then_some(usize::MAX)),
         };
-        let open = |publication| Runtime::builder(&options).keep_publications(1).open_publication(publication).open();
+        let open = |publication| {
+            Runtime::builder(&options).keep_publications(1).open_publication(publication).open()
+        };
         let opened = std::fs::create_dir_all(directory)
-            .map_err(|error| CheckpointError(format!("cannot make {}: {error}", directory.display())))
+            .map_err(|error| {
+                CheckpointError(format!("cannot make {}: {error}", directory.display()))
+            })
             .and_then(|()| {
                 let runtime = open(0)?;
                 Ok((kept_checkpoints(&runtime, &none)?, runtime))
             });
-        let latest = opened.as_ref().map(|(kept, _)| kept.last().map_or(0, |(_, manifest)| manifest.number));
+        let latest =
+            opened.as_ref().map(|(kept, _)| kept.last().map_or(0, |(_, manifest)| manifest.number));
         let numbers = peers.agree(worker, latest.map_err(Clone::clone))?;
         let (kept, runtime) = opened?;
         let common = numbers.iter().copied().min().unwrap_or(0);
@@ -122,7 +144,10 @@ impl<T: KeelTime> Checkpoints<T> {
                 "the workers' latest checkpoints are {numbers:?}, so a directory is missing or is of another run"
             ))
         };
-        peers.agree(worker, (chosen.is_some() || kept.is_empty()).then_some(0).ok_or_else(is_too_far))?;
+        peers.agree(
+            worker,
+            (chosen.is_some() || kept.is_empty()).then_some(0).ok_or_else(is_too_far),
+        )?;
 
         // The chosen one becomes the store's last, so that the next checkpoint leaves it in place.
         let is_last = |id| kept.last().is_some_and(|(last, _)| *last == id);
@@ -130,7 +155,8 @@ impl<T: KeelTime> Checkpoints<T> {
             Some((id, _)) if is_last(*id) => Ok(runtime),
             Some((id, manifest)) => {
                 drop(runtime);
-                open(*id).and_then(|runtime| runtime.publish(&[], &manifest.encode()).map(|_| runtime))
+                open(*id)
+                    .and_then(|runtime| runtime.publish(&[], &manifest.encode()).map(|_| runtime))
             }
             None => runtime.publish(&[], &none.encode()).map(|_| runtime),
         };
@@ -160,17 +186,28 @@ impl<T: KeelTime> Checkpoints<T> {
     /// After an error the last checkpoint stands, and the dataflows can go on.
     pub fn save(&mut self, worker: &mut Worker, time: T, blob: &[u8]) -> Result<()> {
         if self.is_split {
-            return Err(CheckpointError("only some workers made the last checkpoint; restart before the next".into()));
+            return Err(CheckpointError(
+                "only some workers made the last checkpoint; restart before the next".into(),
+            ));
         }
         self.peers.quiesce(worker);
         let at = coordinates(&time);
         let passed = self.arrangements.iter().try_for_each(|(name, arrangement)| {
-            let blame = |cause| CheckpointError(format!("arrangement {name:?} is not ready for a checkpoint at {time:?}: {cause}"));
+            let blame = |cause| {
+                CheckpointError(format!(
+                    "arrangement {name:?} is not ready for a checkpoint at {time:?}: {cause}"
+                ))
+            };
             arrangement.check_passed(&at[..T::DIMS]).map_err(blame)
         });
         self.peers.agree(worker, passed.map(|()| 0))?;
 
-        let mut next = Manifest { number: self.last.number + 1, time: at, blob: blob.to_vec(), ..self.last.clone() };
+        let mut next = Manifest {
+            number: self.last.number + 1,
+            time: at,
+            blob: blob.to_vec(),
+            ..self.last.clone()
+        };
         let published = self.publish(&mut next).map_err(CheckpointError::from);
         let outcomes = self.peers.exchange(worker, published);
         if let Some(Err(error)) = outcomes.iter().find(|outcome| outcome.is_err()) {
@@ -196,13 +233,16 @@ impl<T: KeelTime> Checkpoints<T> {
 /// worker like that of `ours`.
 fn kept_checkpoints(runtime: &Runtime, ours: &Manifest) -> Result<Vec<(u64, Manifest)>> {
     let publications = runtime.publications()?.into_iter();
-    let kept = publications.map(|publication| Ok((publication.id, Manifest::decode(&publication.blob)?)));
+    let kept =
+        publications.map(|publication| Ok((publication.id, Manifest::decode(&publication.blob)?)));
     let kept: Vec<_> = kept.collect::<Result<_>>()?;
     if let Some((_, last)) = kept.last().filter(|(_, last)| last.number > 0) {
         ours.place.check_against(last.place)?;
         if last.time_type != ours.time_type {
             let (before, now) = (&last.time_type, &ours.time_type);
-            return Err(CheckpointError(format!("the checkpoint has times of {before}, and the dataflows of {now}")));
+            return Err(CheckpointError(format!(
+                "the checkpoint has times of {before}, and the dataflows of {now}"
+            )));
         }
     }
     Ok(kept)

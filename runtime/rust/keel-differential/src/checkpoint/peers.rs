@@ -33,7 +33,11 @@ impl Peers {
     }
 
     /// Gives every worker the word of each.
-    pub(super) fn exchange(&mut self, worker: &mut Worker, word: Result<u64, CheckpointError>) -> Vec<Result<u64, CheckpointError>> {
+    pub(super) fn exchange(
+        &mut self,
+        worker: &mut Worker,
+        word: Result<u64, CheckpointError>,
+    ) -> Vec<Result<u64, CheckpointError>> {
         self.round += 1;
         self.push.send((self.round, worker.index(), word.map_err(|error| error.0)).into());
         self.push.done();
@@ -50,7 +54,11 @@ impl Peers {
     }
 
     /// The same, or on every worker the first error.
-    pub(super) fn agree(&mut self, worker: &mut Worker, word: Result<u64, CheckpointError>) -> Result<Vec<u64>, CheckpointError> {
+    pub(super) fn agree(
+        &mut self,
+        worker: &mut Worker,
+        word: Result<u64, CheckpointError>,
+    ) -> Result<Vec<u64>, CheckpointError> {
         self.exchange(worker, word).into_iter().collect()
     }
 

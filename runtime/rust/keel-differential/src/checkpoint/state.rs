@@ -41,17 +41,27 @@ thread_local! {
     pub(super) static BUILDING: RefCell<Option<Building>> = const { RefCell::new(None) };
 }
 
-fn state_over<U: Layout>(timeline: &SharedTimeline<U>, runtime: Option<Rc<Runtime>>, logger: Option<Logger>, operator: usize) -> SharedState<U> {
+fn state_over<U: Layout>(
+    timeline: &SharedTimeline<U>,
+    runtime: Option<Rc<Runtime>>,
+    logger: Option<Logger>,
+    operator: usize,
+) -> SharedState<U> {
     let batcher = KeelBatcher::over(timeline, logger, operator);
     let upper = timeline.borrow().upper().clone();
     Rc::new(RefCell::new(State { batcher, upper, has_deferred: false, _runtime: runtime }))
 }
 
 /// A new operator's state and trace: empty, or as the checkpoint that is being opened has them.
-pub(crate) fn open_state<U: Layout>(name: &str, logger: Option<Logger>, operator: usize) -> (SharedState<U>, KeelTrace<U>) {
+pub(crate) fn open_state<U: Layout>(
+    name: &str,
+    logger: Option<Logger>,
+    operator: usize,
+) -> (SharedState<U>, KeelTrace<U>) {
     let durable = BUILDING.with_borrow_mut(|building| {
         let building = building.as_mut()?;
-        let mut names = (1..).map(|n| if n == 1 { name.to_string() } else { format!("{name} #{n}") });
+        let mut names =
+            (1..).map(|n| if n == 1 { name.to_string() } else { format!("{name} #{n}") });
         let name = names.find(|name| !building.built.contains_key(name))?;
         let opened = building.open(&name, logger.clone(), operator);
         let blame = |cause| CheckpointError(format!("arrangement {name:?}: {cause}"));
@@ -59,7 +69,10 @@ pub(crate) fn open_state<U: Layout>(name: &str, logger: Option<Logger>, operator
     });
     durable.unwrap_or_else(|| {
         let timeline = open_timeline(&SpineOptions::default());
-        (state_over(&timeline, None, logger.clone(), operator), KeelTrace::over(timeline, None, logger, operator))
+        (
+            state_over(&timeline, None, logger.clone(), operator),
+            KeelTrace::over(timeline, None, logger, operator),
+        )
     })
 }
 
@@ -68,7 +81,9 @@ pub(crate) fn refuse_foreign_operator() {
     BUILDING.with_borrow_mut(|building| {
         let cause = "an arrangement is made by differential's own operator, which cannot restart; \
                      use `arrange_by_key` and `reduce`, or their forms in Keel";
-        building.iter_mut().for_each(|building| _ = building.error.get_or_insert(CheckpointError(cause.into())));
+        building
+            .iter_mut()
+            .for_each(|building| _ = building.error.get_or_insert(CheckpointError(cause.into())));
     });
 }
 
@@ -83,17 +98,30 @@ fn named(name: String) -> SpineOptions {
 }
 
 impl Building {
-    fn open<U: Layout>(&mut self, name: &str, logger: Option<Logger>, operator: usize) -> Result<(SharedState<U>, KeelTrace<U>), CheckpointError> {
+    fn open<U: Layout>(
+        &mut self,
+        name: &str,
+        logger: Option<Logger>,
+        operator: usize,
+    ) -> Result<(SharedState<U>, KeelTrace<U>), CheckpointError> {
         let is_new = || CheckpointError("the checkpoint does not have it".into());
-        let saved = self.saved.as_mut().map(|saved| saved.remove(name).ok_or_else(is_new)).transpose()?;
-        if let Some(Saved { types: before, .. }) = saved.as_ref().filter(|saved| saved.types != types::<U>()) {
-            return Err(CheckpointError(format!("it was saved with {before}, and now has {}", types::<U>())));
+        let saved =
+            self.saved.as_mut().map(|saved| saved.remove(name).ok_or_else(is_new)).transpose()?;
+        if let Some(Saved { types: before, .. }) =
+            saved.as_ref().filter(|saved| saved.types != types::<U>())
+        {
+            return Err(CheckpointError(format!(
+                "it was saved with {before}, and now has {}",
+                types::<U>()
+            )));
         }
-        let floor = saved.as_ref().map_or_else(U::Time::minimum, |saved| U::Time::read(&saved.floor));
+        let floor =
+            saved.as_ref().map_or_else(U::Time::minimum, |saved| U::Time::read(&saved.floor));
         let timeline = Timeline::new(self.runtime.spine(&named(name.into()))?, floor)?;
         let timeline = Rc::new(RefCell::new(timeline));
         let state = state_over(&timeline, Some(Rc::clone(&self.runtime)), logger.clone(), operator);
-        let mut arrangement = Arrangement { timeline: Rc::clone(&timeline), state: Rc::clone(&state), waiting: None };
+        let mut arrangement =
+            Arrangement { timeline: Rc::clone(&timeline), state: Rc::clone(&state), waiting: None };
         if saved.is_some_and(|saved| saved.has_waiting) {
             arrangement.restore_waiting(&self.runtime, name)?;
         }
@@ -118,12 +146,22 @@ pub(super) trait Durable {
     /// Whether it is done with all before a time, given as its first coordinates.
     fn check_passed(&self, time: &[u64]) -> Result<(), CheckpointError>;
 
-    fn save(&mut self, runtime: &Runtime, name: &str, snapshots: &mut Vec<Box<dyn Publishable>>) -> keel::Result<Saved>;
+    fn save(
+        &mut self,
+        runtime: &Runtime,
+        name: &str,
+        snapshots: &mut Vec<Box<dyn Publishable>>,
+    ) -> keel::Result<Saved>;
 }
 
 /// Updates for later times, with each time as a part of its value. The spine's own times count the
 /// checkpoints, each of which replaces all that it holds.
-type Waiting<U> = (<U as keel::Update>::Key, (<U as keel::Update>::Val, Coordinates), u64, <U as keel::Update>::Diff);
+type Waiting<U> = (
+    <U as keel::Update>::Key,
+    (<U as keel::Update>::Val, Coordinates),
+    u64,
+    <U as keel::Update>::Diff,
+);
 
 struct Arrangement<U: Layout> {
     timeline: SharedTimeline<U>,
@@ -131,7 +169,11 @@ struct Arrangement<U: Layout> {
     waiting: Option<Spine<Waiting<U>>>,
 }
 
-fn waiting_spine<'a, U: Layout>(spine: &'a mut Option<Spine<Waiting<U>>>, runtime: &Runtime, name: &str) -> keel::Result<&'a Spine<Waiting<U>>> {
+fn waiting_spine<'a, U: Layout>(
+    spine: &'a mut Option<Spine<Waiting<U>>>,
+    runtime: &Runtime,
+    name: &str,
+) -> keel::Result<&'a Spine<Waiting<U>>> {
     Ok(match spine {
         Some(spine) => spine,
         None => spine.insert(runtime.spine(&named(format!("{name} (waiting)")))?),
@@ -143,13 +185,19 @@ impl<U: Layout> Arrangement<U> {
         let spine = waiting_spine::<U>(&mut self.waiting, runtime, name)?;
         let mut runs = spine.snapshot()?.cursor(&Query::default())?;
         while !runs.read()?.is_empty() {
-            let rows = runs.lent().iter().map(|(key, (val, time), _, diff)| ((key, val), U::Time::read(&time), U::load(diff)));
+            let rows = runs.lent().iter().map(|(key, (val, time), _, diff)| {
+                ((key, val), U::Time::read(&time), U::load(diff))
+            });
             self.state.borrow_mut().batcher.push(&Vec::from_iter(rows));
         }
         Ok(())
     }
 
-    fn save_waiting(&mut self, runtime: &Runtime, name: &str) -> keel::Result<Snapshot<Waiting<U>>> {
+    fn save_waiting(
+        &mut self,
+        runtime: &Runtime,
+        name: &str,
+    ) -> keel::Result<Snapshot<Waiting<U>>> {
         let spine = waiting_spine::<U>(&mut self.waiting, runtime, name)?;
         let tick = spine.snapshot()?.description().upper[0];
         let (mut batcher, mut columns) = (spine.batcher()?, Columns::new());
@@ -171,18 +219,28 @@ impl<U: Layout> Arrangement<U> {
 impl<U: Layout> Durable for Arrangement<U> {
     fn check_passed(&self, time: &[u64]) -> Result<(), CheckpointError> {
         let State { upper, has_deferred, .. } = &*self.state.borrow();
-        let is_before = |end: &U::Time| coordinates(end).iter().zip(time).any(|(end, time)| end < time);
+        let is_before =
+            |end: &U::Time| coordinates(end).iter().zip(time).any(|(end, time)| end < time);
         if upper.iter().any(is_before) {
             let upper = upper.elements();
-            return Err(CheckpointError(format!("it has only reached {upper:?}; advance and flush every input")));
+            return Err(CheckpointError(format!(
+                "it has only reached {upper:?}; advance and flush every input"
+            )));
         }
         match has_deferred {
-            true => Err(CheckpointError("it has work left at times that the frontier has not passed".into())),
+            true => Err(CheckpointError(
+                "it has work left at times that the frontier has not passed".into(),
+            )),
             false => Ok(()),
         }
     }
 
-    fn save(&mut self, runtime: &Runtime, name: &str, snapshots: &mut Vec<Box<dyn Publishable>>) -> keel::Result<Saved> {
+    fn save(
+        &mut self,
+        runtime: &Runtime,
+        name: &str,
+        snapshots: &mut Vec<Box<dyn Publishable>>,
+    ) -> keel::Result<Saved> {
         let has_waiting = !self.state.borrow().batcher.is_empty();
         if has_waiting || self.waiting.is_some() {
             snapshots.push(Box::new(self.save_waiting(runtime, name)?));

@@ -23,7 +23,8 @@ struct Sealer<U: Layout> {
 }
 
 /// A span, and the capabilities under which to send it.
-type Sealed<U> = (Span<<U as keel::Update>::Time, KeelBatch<U>>, CapabilitySet<<U as keel::Update>::Time>);
+type Sealed<U> =
+    (Span<<U as keel::Update>::Time, KeelBatch<U>>, CapabilitySet<<U as keel::Update>::Time>);
 
 impl<U: Layout> Sealer<U> {
     fn new(state: SharedState<U>, capability: Capability<U::Time>) -> Self {
@@ -86,23 +87,24 @@ where
     U: Layout<Key: ExchangeData + Hashable, Val: ExchangeData, Change: ExchangeData>,
 {
     let (logger, mut trace) = (logger(collection.scope()), None);
-    let stream = collection.inner.unary_frontier(Exchange::new(worker_of), name, |capability, info| {
-        let (state, opened) = open_state::<U>(name, logger.clone(), info.global_id);
-        let (agent, mut writer) = TraceAgent::new(opened, info, logger);
-        writer.seal(state.borrow().upper.clone());
-        trace = Some(agent);
-        let mut sealer = Sealer::new(state, capability);
-        move |(input, frontier), output| {
-            input.for_each(|capability, rows| sealer.accept(&capability, rows));
-            if let Some((span, retired)) = sealer.seal(&frontier.frontier()) {
-                if span.has_updates() {
-                    output.session(&retired).give_container(&mut vec![span.clone()]);
+    let stream =
+        collection.inner.unary_frontier(Exchange::new(worker_of), name, |capability, info| {
+            let (state, opened) = open_state::<U>(name, logger.clone(), info.global_id);
+            let (agent, mut writer) = TraceAgent::new(opened, info, logger);
+            writer.seal(state.borrow().upper.clone());
+            trace = Some(agent);
+            let mut sealer = Sealer::new(state, capability);
+            move |(input, frontier), output| {
+                input.for_each(|capability, rows| sealer.accept(&capability, rows));
+                if let Some((span, retired)) = sealer.seal(&frontier.frontier()) {
+                    if span.has_updates() {
+                        output.session(&retired).give_container(&mut vec![span.clone()]);
+                    }
+                    writer.insert(span, retired.iter().map(|held| held.time().clone()).collect());
                 }
-                writer.insert(span, retired.iter().map(|held| held.time().clone()).collect());
+                writer.exert();
             }
-            writer.exert();
-        }
-    });
+        });
     Arranged { stream, trace: trace.expect("the operator is built at once") }
 }
 
@@ -116,18 +118,26 @@ where
     U: Layout<Key: ExchangeData + Hashable, Val: ExchangeData, Change: ExchangeData>,
 {
     let logger = logger(collection.scope());
-    let stream = collection.inner.unary_frontier(Exchange::new(worker_of), name, |capability, info| {
-        let mut sealer = Sealer::new(open_state::<U>(name, logger, info.global_id).0, capability);
-        move |(input, frontier), output| {
-            input.for_each(|capability, rows| sealer.accept(&capability, rows));
-            let Some((Span { inner: Some(batch), .. }, retired)) = sealer.seal(&frontier.frontier()) else { return };
-            let (blocks, mut session) = ({ batch }.blocks(Clone::clone), output.session(&retired));
-            for block in blocks {
-                let rows = std::rc::Rc::unwrap_or_clone(block).into_iter();
-                let records = rows.map(|((key, val), time, change)| (reify(key, val), time, change));
-                session.give_container(&mut records.collect::<Vec<_>>());
+    let stream =
+        collection.inner.unary_frontier(Exchange::new(worker_of), name, |capability, info| {
+            let mut sealer =
+                Sealer::new(open_state::<U>(name, logger, info.global_id).0, capability);
+            move |(input, frontier), output| {
+                input.for_each(|capability, rows| sealer.accept(&capability, rows));
+                let Some((Span { inner: Some(batch), .. }, retired)) =
+                    sealer.seal(&frontier.frontier())
+                else {
+                    return;
+                };
+                let (blocks, mut session) =
+                    ({ batch }.blocks(Clone::clone), output.session(&retired));
+                for block in blocks {
+                    let rows = std::rc::Rc::unwrap_or_clone(block).into_iter();
+                    let records =
+                        rows.map(|((key, val), time, change)| (reify(key, val), time, change));
+                    session.give_container(&mut records.collect::<Vec<_>>());
+                }
             }
-        }
-    });
+        });
     stream.as_collection()
 }

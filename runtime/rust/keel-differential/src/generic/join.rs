@@ -45,18 +45,20 @@ where
     I: IntoIterator<Item: Clone + 'static>,
     R: Semigroup + 'static,
 {
-    let emit = move |output: &mut Output<_>,
-                     key: &K,
-                     time: Tr0::Time,
-                     (left, left_diff): (&ValOf<Tr0::Batch>, &DiffOf<Tr0::Batch>),
-                     (right, right_diff): (&ValOf<Tr1::Batch>, &DiffOf<Tr1::Batch>)| {
-        let diff = left_diff.clone().multiply(right_diff);
-        for record in result(key, left, right) {
-            output.push((record, time.clone(), diff.clone()));
-        }
-    };
+    let emit =
+        move |output: &mut Output<_>,
+              key: &K,
+              time: Tr0::Time,
+              (left, left_diff): (&ValOf<Tr0::Batch>, &DiffOf<Tr0::Batch>),
+              (right, right_diff): (&ValOf<Tr1::Batch>, &DiffOf<Tr1::Batch>)| {
+            let diff = left_diff.clone().multiply(right_diff);
+            for record in result(key, left, right) {
+                output.push((record, time.clone(), diff.clone()));
+            }
+        };
     let shared = Shared { emit, left: Histories::default(), right: Histories::default() };
-    let tactic = Tactic::<K, Tr0::Batch, Tr1::Batch, _> { shared: Rc::new(RefCell::new(shared)), own };
+    let tactic =
+        Tactic::<K, Tr0::Batch, Tr1::Batch, _> { shared: Rc::new(RefCell::new(shared)), own };
     join_with_tactic(left, right, name, tactic).as_collection()
 }
 
@@ -99,10 +101,17 @@ where
     K: Ord + 'static,
     B0: Keyed<K>,
     B1: Keyed<K, Cursor: Cursor<Time = TimeOf<B0>>>,
-    E: FnMut(&mut Output<X>, &K, TimeOf<B0>, (&ValOf<B0>, &DiffOf<B0>), (&ValOf<B1>, &DiffOf<B1>)) + 'static,
+    E: FnMut(&mut Output<X>, &K, TimeOf<B0>, (&ValOf<B0>, &DiffOf<B0>), (&ValOf<B1>, &DiffOf<B1>))
+        + 'static,
     X: 'static,
 {
-    fn prep(&mut self, left: Vec<B0>, right: Vec<B1>, fresh: Fresh, _meet: TimeOf<B0>) -> Box<dyn Iterator<Item = Vec<X>>> {
+    fn prep(
+        &mut self,
+        left: Vec<B0>,
+        right: Vec<B1>,
+        fresh: Fresh,
+        _meet: TimeOf<B0>,
+    ) -> Box<dyn Iterator<Item = Vec<X>>> {
         if left.is_empty() || right.is_empty() {
             return Box::new(std::iter::empty());
         }
@@ -174,12 +183,13 @@ fn join_keys<K: Ord + 'static, V: Ord, R: Semigroup, B: Keyed<K>, X>(
         // Each result is at or past this time, so advancing to it changes none.
         let mut meet = read[0].1.clone();
         read[1..].iter().for_each(|(_, time, _)| meet.meet_assign(time));
-        found.clear();
-        histories.append(index, &mut found, |val, time, diff| (val, time.join(&meet), diff.clone()));
+        histories.advance(index, &meet, |val| val, &mut found);
         if may_repeat(&found) {
             consolidate_runs(&mut found);
         }
-        let mut emit = |time, read: (&V, &R), found: (&ValOf<B>, &DiffOf<B>)| emit(output, keys[index], time, read, found);
+        let mut emit = |time, read: (&V, &R), found: (&ValOf<B>, &DiffOf<B>)| {
+            emit(output, keys[index], time, read, found)
+        };
         if read.len().min(found.len()) > SHORT_HISTORY && read.iter().any(|row| row.1 != meet) {
             let read = read.iter().map(|((_, val), time, diff)| (val, time.clone(), diff.clone()));
             replay(read, found.drain(..), emit);
@@ -205,7 +215,14 @@ fn may_repeat<V: Eq, T, R>(rows: &[(V, T, R)]) -> bool {
 /// Takes both sides in order of time, and joins each update with the other side's earlier ones,
 /// which by then have mostly cancelled. The plain product of two long histories is quadratic.
 #[inline(never)]
-fn replay<'a, V0: Ord + 'a, V1: Ord + 'a, T: Lattice + Ord + Clone, R0: Semigroup, R1: Semigroup>(
+fn replay<
+    'a,
+    V0: Ord + 'a,
+    V1: Ord + 'a,
+    T: Lattice + Ord + Clone,
+    R0: Semigroup,
+    R1: Semigroup,
+>(
     left_rows: impl Iterator<Item = (&'a V0, T, R0)>,
     right_rows: impl Iterator<Item = (&'a V1, T, R1)>,
     mut emit: impl FnMut(T, (&V0, &R0), (&V1, &R1)),

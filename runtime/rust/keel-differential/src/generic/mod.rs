@@ -24,17 +24,24 @@ pub use totals::{change_in_weight, count, count_total, threshold, threshold_tota
 
 /// A trace whose batches have keys of `K`, and can be read by these operators.
 pub trait KeyedTrace<K: 'static>:
-    TraceReader<Batch: Keyed<K, Cursor: differential_dataflow::trace::Cursor<Time = Self::Time>>> + 'static
+    TraceReader<Batch: Keyed<K, Cursor: differential_dataflow::trace::Cursor<Time = Self::Time>>>
+    + 'static
 {
 }
 
 impl<K: 'static, Tr> KeyedTrace<K> for Tr where
-    Tr: TraceReader<Batch: Keyed<K, Cursor: differential_dataflow::trace::Cursor<Time = Tr::Time>>> + 'static
+    Tr: TraceReader<Batch: Keyed<K, Cursor: differential_dataflow::trace::Cursor<Time = Tr::Time>>>
+        + 'static
 {
 }
 
 /// `flat_map_ref`: the collection of what `logic` makes of each key and value.
-pub fn flat_map<'scope, K: Clone + 'static, Tr: KeyedTrace<K>, I: IntoIterator<Item: Clone + 'static>>(
+pub fn flat_map<
+    'scope,
+    K: Clone + 'static,
+    Tr: KeyedTrace<K>,
+    I: IntoIterator<Item: Clone + 'static>,
+>(
     arranged: Arranged<'scope, Tr>,
     mut logic: impl FnMut(&K, &ValOf<Tr::Batch>) -> I + 'static,
 ) -> VecCollection<'scope, Tr::Time, I::Item, DiffOf<Tr::Batch>> {

@@ -62,14 +62,20 @@ pub fn reduce<'scope, U: Layout, Tr: KeyedTrace<U::Key, Time = U::Time>>(
 }
 
 /// The same, giving the collection of what `reify` makes of each key and value.
-pub fn reduce_to_collection<'scope, U: Layout, Tr: KeyedTrace<U::Key, Time = U::Time>, D: Clone + 'static>(
+pub fn reduce_to_collection<
+    'scope,
+    U: Layout,
+    Tr: KeyedTrace<U::Key, Time = U::Time>,
+    D: Clone + 'static,
+>(
     arranged: Arranged<'scope, Tr>,
     name: &str,
     logic: impl Logic<Tr::Batch, U>,
     mut reify: impl FnMut(U::Key, U::Val) -> D + 'static,
 ) -> VecCollection<'scope, U::Time, D, U::Change> {
     let send_rows = move |rows: Vec<Row<U>>| {
-        let records = rows.into_iter().map(|((key, val), time, change)| (reify(key, val), time, change));
+        let records =
+            rows.into_iter().map(|((key, val), time, change)| (reify(key, val), time, change));
         Some(records.collect::<Vec<_>>())
     };
     drive(arranged, name, logic, send_rows, |_| None).0.as_collection()
@@ -100,7 +106,10 @@ fn drive<'scope, U: Layout, Tr: KeyedTrace<U::Key, Time = U::Time>, C: Container
 
         move |(input, frontier), output| {
             input.for_each(|capability, spans| {
-                capability.stamp().iter().for_each(|time| capabilities.insert(capability.delayed(time, 0)));
+                capability
+                    .stamp()
+                    .iter()
+                    .for_each(|time| capabilities.insert(capability.delayed(time, 0)));
                 for span in spans.drain(..) {
                     taken.clone_from(span.upper());
                     new.extend(span.inner);
@@ -120,12 +129,20 @@ fn drive<'scope, U: Layout, Tr: KeyedTrace<U::Key, Time = U::Time>, C: Container
             let mut span = Span::new(Description::new(lower, upper, start()), None);
             if !(retired.is_empty() && new.is_empty()) {
                 let inputs = source.batches_through(reduced.borrow()).expect("the cut is held");
-                let outputs = agent.batches_through(span.lower().borrow()).expect("the cut is held");
+                let outputs =
+                    agent.batches_through(span.lower().borrow()).expect("the cut is held");
                 let mut session = output.session(&retired);
-                reducer.retire(&std::mem::take(&mut new), (&inputs, &outputs), span.upper(), |rows| {
-                    state.batcher.push(&rows);
-                    send_rows(rows).iter_mut().for_each(|container| session.give_container(container));
-                });
+                reducer.retire(
+                    &std::mem::take(&mut new),
+                    (&inputs, &outputs),
+                    span.upper(),
+                    |rows| {
+                        state.batcher.push(&rows);
+                        send_rows(rows)
+                            .iter_mut()
+                            .for_each(|container| session.give_container(container));
+                    },
+                );
                 span.inner = state.batcher.extract(span.upper().borrow()).0;
                 if let Some(mut container) = span.inner.as_ref().and_then(|_| send_span(&span)) {
                     session.give_container(&mut container);
@@ -165,7 +182,10 @@ fn tasks<'a, K: Ord, V, T, R>(
     mut due: &'a [(K, T)],
 ) -> impl Iterator<Item = Task<'a, K, T, ((K, V), T, R)>> {
     std::iter::from_fn(move || {
-        let key = [new.first().map(|row| &row.0.0), due.first().map(|visit| &visit.0)].into_iter().flatten().min()?;
+        let key = [new.first().map(|row| &row.0.0), due.first().map(|visit| &visit.0)]
+            .into_iter()
+            .flatten()
+            .min()?;
         let rows = new.iter().take_while(|row| row.0.0 == *key).count();
         let visits = due.iter().take_while(|visit| visit.0 == *key).count();
         Some((key, new.split_off(..rows)?, due.split_off(..visits)?))
@@ -179,7 +199,13 @@ where
     L: Logic<B, U>,
 {
     /// Gives `produce` the changes to the output at times before `upper`.
-    fn retire(&mut self, new: &[B], earlier: Earlier<'_, B, U>, upper: &Antichain<U::Time>, mut produce: impl FnMut(Vec<Row<U>>)) {
+    fn retire(
+        &mut self,
+        new: &[B],
+        earlier: Earlier<'_, B, U>,
+        upper: &Antichain<U::Time>,
+        mut produce: impl FnMut(Vec<Row<U>>),
+    ) {
         let mut due = Vec::new();
         self.deferred.retain(|time, keys| {
             if !upper.less_equal(time) {
@@ -219,7 +245,9 @@ where
                     new,
                     due,
                     (&self.inputs, &self.outputs, index),
-                    |input: &[(&_, _)], output: &mut _, change: &mut _| (self.logic)(key, input, output, change),
+                    |input: &[(&_, _)], output: &mut _, change: &mut _| {
+                        (self.logic)(key, input, output, change)
+                    },
                     |val, time, change| rows.push(((key.clone(), val), time.clone(), change)),
                 );
                 deferred.for_each(|time| self.deferred.entry(time).or_default().push(key.clone()));

@@ -19,7 +19,10 @@ use crate::histories::{Histories, consolidate_runs};
 const ROWS_AT_ONCE: usize = 16;
 
 /// What a reduce's logic gets: the input, the output so far, and where to put the change to that.
-pub(crate) trait Logic<V, R, V2, R2>: FnMut(&[(&V, R)], &mut Vec<(V2, R2)>, &mut Vec<(V2, R2)>) {}
+pub(crate) trait Logic<V, R, V2, R2>:
+    FnMut(&[(&V, R)], &mut Vec<(V2, R2)>, &mut Vec<(V2, R2)>)
+{
+}
 impl<V, R, V2, R2, L> Logic<V, R, V2, R2> for L where
     L: FnMut(&[(&V, R)], &mut Vec<(V2, R2)>, &mut Vec<(V2, R2)>)
 {
@@ -46,7 +49,10 @@ impl<T: Timestamp + Lattice> Agenda<'_, T> {
     #[inline]
     fn next(&mut self, before: Option<&T>) -> Option<T> {
         let (index, least) = self.now.iter().enumerate().min_by_key(|&(_, time)| time)?;
-        before.is_none_or(|before| least < before).then_some(index).map(|index| self.now.swap_remove(index))
+        before
+            .is_none_or(|before| least < before)
+            .then_some(index)
+            .map(|index| self.now.swap_remove(index))
     }
 
     /// Whether a visit to `time` sees an update at `other`. If not, it is followed up.
@@ -74,7 +80,8 @@ pub(crate) struct Replay<'a, V, V2, T, R, R2> {
 }
 
 /// One key's earlier updates, by its index.
-pub(crate) type Past<'a, V, V2, T, R, R2> = (&'a Histories<V, T, R>, &'a Histories<V2, T, R2>, usize);
+pub(crate) type Past<'a, V, V2, T, R, R2> =
+    (&'a Histories<V, T, R>, &'a Histories<V2, T, R2>, usize);
 
 impl<'a, V, V2, T, R, R2> Replay<'a, V, V2, T, R, R2>
 where
@@ -103,10 +110,8 @@ where
         let times = new.iter().map(|(_, time, _)| time).chain(due.iter().map(|(_, time)| time));
         let meet = times.cloned().reduce(|a, b| a.meet(&b)).expect("the key has something to do");
         due.iter().for_each(|(_, time)| self.agenda.add(time.clone()));
-        self.input.clear();
-        self.output.clear();
-        inputs.append(index, &mut self.input, |val, time, diff| (val, time.join(&meet), diff.clone()));
-        outputs.append(index, &mut self.output, |val, time, diff| (val.clone(), time.join(&meet), diff.clone()));
+        inputs.advance(index, &meet, |val| val, &mut self.input);
+        outputs.advance(index, &meet, V2::clone, &mut self.output);
 
         let rows = new.iter().map(|((_, val), time, diff)| (val, time.clone(), diff.clone()));
         if new.len() <= ROWS_AT_ONCE || new.iter().all(|row| row.1 == meet) {
@@ -156,7 +161,12 @@ where
     }
 
     #[inline]
-    fn visit(&mut self, time: &T, logic: &mut impl Logic<V, R, V2, R2>, produce: &mut impl FnMut(V2, &T, R2)) {
+    fn visit(
+        &mut self,
+        time: &T,
+        logic: &mut impl Logic<V, R, V2, R2>,
+        produce: &mut impl FnMut(V2, &T, R2),
+    ) {
         self.input_now.clear();
         for rows in self.input.chunk_by(|a, b| a.0 == b.0) {
             let mut seen = rows.iter().filter(|row| self.agenda.sees(time, &row.1));

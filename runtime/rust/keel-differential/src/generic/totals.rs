@@ -10,18 +10,30 @@ use timely::dataflow::channels::pact::Pipeline;
 use timely::dataflow::operators::{CapabilitySet, Operator};
 
 use super::{KeyedTrace, abelian, reduce_to_collection};
+use crate::Layout;
 use crate::histories::Histories;
 use crate::look_up::{DiffOf, blocks_of_all};
 use crate::timeline::{at_most, start};
 use crate::update::is_total;
-use crate::Layout;
 
 /// For totally ordered times. At each change to a key's sum, `logic` gets the key, the time, the new
 /// sum, the old one if there were updates before, and where to put its updates.
-fn totals<'scope, K: Ord + Clone + 'static, Tr: KeyedTrace<K>, D: Clone + 'static, R2: Clone + 'static>(
+fn totals<
+    'scope,
+    K: Ord + Clone + 'static,
+    Tr: KeyedTrace<K>,
+    D: Clone + 'static,
+    R2: Clone + 'static,
+>(
     Arranged { stream, mut trace }: Arranged<'scope, Tr>,
     name: &str,
-    mut logic: impl FnMut(&K, &Tr::Time, &DiffOf<Tr::Batch>, Option<&DiffOf<Tr::Batch>>, &mut Vec<(D, Tr::Time, R2)>) + 'static,
+    mut logic: impl FnMut(
+        &K,
+        &Tr::Time,
+        &DiffOf<Tr::Batch>,
+        Option<&DiffOf<Tr::Batch>>,
+        &mut Vec<(D, Tr::Time, R2)>,
+    ) + 'static,
 ) -> VecCollection<'scope, Tr::Time, D, R2> {
     let stream = stream.unary_frontier(Pipeline, name, move |_, _| {
         let (mut histories, mut upper) = (Histories::default(), start());
@@ -30,7 +42,10 @@ fn totals<'scope, K: Ord + Clone + 'static, Tr: KeyedTrace<K>, D: Clone + 'stati
         move |(input, frontier), output| {
             let (mut capabilities, lower) = (CapabilitySet::new(), upper.clone());
             input.for_each(|capability, spans| {
-                capability.stamp().iter().for_each(|time| capabilities.insert(capability.delayed(time, 0)));
+                capability
+                    .stamp()
+                    .iter()
+                    .for_each(|time| capabilities.insert(capability.delayed(time, 0)));
                 for span in spans.drain(..) {
                     upper.clone_from(span.upper());
                     new.extend(span.inner);
@@ -74,7 +89,11 @@ fn sum_keys<K: Ord + 'static, V, T: Ord, R: Semigroup, B>(
     while !keys.is_empty() {
         let loaded = histories.load(earlier, keys);
         for (index, group) in groups.by_ref().take(loaded).enumerate() {
-            let mut old = histories.diffs(index).cloned().reduce(|sum, diff| plus(sum, &diff));
+            let mut old = histories
+                .runs(index)
+                .flatten()
+                .map(|row| row.2.clone())
+                .reduce(|sum, diff| plus(sum, &diff));
             let mut step = |((key, _), time, diff): &((K, V), T, R)| {
                 let sum = old.iter().fold(diff.clone(), plus);
                 each(key, time, &sum, old.as_ref());
@@ -100,7 +119,12 @@ fn plus<R: Semigroup>(mut sum: R, diff: &R) -> R {
 }
 
 /// `threshold_semigroup`, for totally ordered times. `change` gets a key, its new sum and any old one.
-pub fn threshold_total<'scope, K: Ord + Clone + 'static, Tr: KeyedTrace<K>, R2: Semigroup + 'static>(
+pub fn threshold_total<
+    'scope,
+    K: Ord + Clone + 'static,
+    Tr: KeyedTrace<K>,
+    R2: Semigroup + 'static,
+>(
     arranged: Arranged<'scope, Tr>,
     name: &str,
     mut change: impl FnMut(&K, &DiffOf<Tr::Batch>, Option<&DiffOf<Tr::Batch>>) -> Option<R2> + 'static,
@@ -112,16 +136,25 @@ pub fn threshold_total<'scope, K: Ord + Clone + 'static, Tr: KeyedTrace<K>, R2: 
 }
 
 /// The `change` that gives each key whose sum is not zero what `weigh` makes of that.
-pub fn change_in_weight<K, R: Semigroup, R2: Abelian>(mut weigh: impl FnMut(&K, &R) -> R2) -> impl FnMut(&K, &R, Option<&R>) -> Option<R2> {
+pub fn change_in_weight<K, R: Semigroup, R2: Abelian>(
+    mut weigh: impl FnMut(&K, &R) -> R2,
+) -> impl FnMut(&K, &R, Option<&R>) -> Option<R2> {
     move |key, sum, old| {
-        let [mut old, new] = [old, Some(sum)].map(|sum| sum.filter(|sum| !sum.is_zero()).map_or_else(R2::zero, |sum| weigh(key, sum)));
+        let [mut old, new] = [old, Some(sum)].map(|sum| {
+            sum.filter(|sum| !sum.is_zero()).map_or_else(R2::zero, |sum| weigh(key, sum))
+        });
         old.negate();
         Some(plus(new, &old))
     }
 }
 
 /// `count_total_core`, for totally ordered times.
-pub fn count_total<'scope, K: Ord + Clone + 'static, Tr: KeyedTrace<K>, R2: Clone + From<i8> + 'static>(
+pub fn count_total<
+    'scope,
+    K: Ord + Clone + 'static,
+    Tr: KeyedTrace<K>,
+    R2: Clone + From<i8> + 'static,
+>(
     arranged: Arranged<'scope, Tr>,
     name: &str,
 ) -> VecCollection<'scope, Tr::Time, (K, DiffOf<Tr::Batch>), R2> {
@@ -147,7 +180,8 @@ where
     if const { is_total::<U::Time>() } {
         return threshold_total(arranged, name, change_in_weight(weigh));
     }
-    let logic = abelian(move |key, input: &[(&_, _)], output| output.push(((), weigh(key, &input[0].1))));
+    let logic =
+        abelian(move |key, input: &[(&_, _)], output| output.push(((), weigh(key, &input[0].1))));
     reduce_to_collection::<U, _, _>(arranged, name, logic, |key, ()| key)
 }
 
@@ -166,6 +200,8 @@ where
     if const { is_total::<U::Time>() } {
         return count_total(arranged, name);
     }
-    let logic = abelian(move |_, input: &[(&_, DiffOf<Tr::Batch>)], output| output.push((wrap(input[0].1.clone()), 1.into())));
+    let logic = abelian(move |_, input: &[(&_, DiffOf<Tr::Batch>)], output| {
+        output.push((wrap(input[0].1.clone()), 1.into()))
+    });
     reduce_to_collection::<U, _, _>(arranged, name, logic, move |key, sum| (key, unwrap(sum)))
 }

@@ -153,7 +153,8 @@ fn the_cursor_moves_as_the_stock_one_does() {
 #[test]
 fn what_a_cursor_lends_lasts_as_long_as_the_handle_it_was_given() {
     let mut builder = KeelBuilder::<(String, String, u64, isize)>::default();
-    builder.push(&mut vec![(("key".into(), "val".into()), 0, 1)]);
+    // So many that they are in Keel, and have to be decoded.
+    builder.push(&mut (0..100).map(|time| (("key".into(), "val".into()), time, 1)).collect());
     let first = builder.done().unwrap();
     let (cursor, second) = (first.cursor(), first.clone());
     let own = (cursor.key(&first).as_ptr(), cursor.val(&first).as_ptr());

@@ -49,16 +49,26 @@ pub fn bfs(edges: Stream<'_, Edge>, probe: &ProbeHandle<u64>) {
 
 /// Gives each node the least label that reaches it. Lesser labels set out first, which spares most
 /// nodes a series of others.
-fn propagate<'scope, T: Timestamp + Lattice>(edges: Edges<'scope, T>, labels: Edges<'scope, T>) -> Edges<'scope, T> {
+fn propagate<'scope, T: Timestamp + Lattice>(
+    edges: Edges<'scope, T>,
+    labels: Edges<'scope, T>,
+) -> Edges<'scope, T> {
     let edges = edges.arrange_by_key();
     labels.scope().iterate(|scope, reached: Edges<'_, _>| {
-        let start = labels.enter_at(scope, |(_, label)| 256 * u64::from(Node::BITS - label.leading_zeros()));
-        reached.join_core(edges.enter(scope), |_, &label, &to| [(to, label)]).concat(start).reduce(least)
+        let start = labels
+            .enter_at(scope, |(_, label)| 256 * u64::from(Node::BITS - label.leading_zeros()));
+        reached
+            .join_core(edges.enter(scope), |_, &label, &to| [(to, label)])
+            .concat(start)
+            .reduce(least)
     })
 }
 
 /// Keeps, reversed, the `edges` whose ends get the same label along `cycles`.
-fn trim<'scope, T: Timestamp + Lattice>(cycles: Edges<'scope, T>, edges: Edges<'scope, T>) -> Edges<'scope, T> {
+fn trim<'scope, T: Timestamp + Lattice>(
+    cycles: Edges<'scope, T>,
+    edges: Edges<'scope, T>,
+) -> Edges<'scope, T> {
     let nodes = edges.clone().map(|(_, to)| (to, to)).consolidate();
     let labels = propagate(cycles, nodes).arrange_by_key();
     (edges.join_core(labels.clone(), |&from, &to, &label| [(to, (from, label))]))
@@ -81,7 +91,8 @@ pub fn pagerank(edges: Stream<'_, Edge>, probe: &ProbeHandle<u64>) {
     let degrees = edges.clone().map(|(from, _)| from).count().arrange_by_key();
     let edges = edges.arrange_by_key();
     let ranks = outer.iterative::<u64, _, _>(|scope| {
-        let weighted = |weight: isize| nodes.clone().explode(move |node| [(node, weight)]).enter(scope);
+        let weighted =
+            |weight: isize| nodes.clone().explode(move |node| [(node, weight)]).enter(scope);
         let (variable, ranks) = Variable::new_from(weighted(6000), Product::new(0, 1));
         let shares = (ranks.arrange_by_self())
             .join_core(degrees.enter(scope), |&node, (), &degree| [(node, degree)])

@@ -6,10 +6,10 @@ mod nexmark;
 
 use std::hash::Hash;
 
+use flows::Job;
 use flows::events::{Auction, Bid, Event, Person, events};
 use flows::graph::{Edge, Size, phases};
 use flows::measure::{Figure, add_to_checksum, peak_memory, process_time, thread_time};
-use flows::Job;
 use timely::dataflow::ProbeHandle;
 use timely::worker::Worker;
 
@@ -33,12 +33,18 @@ fn check<D: Hash + Clone + 'static>(output: Stream<'_, D>, probe: &ProbeHandle<u
     output.inspect_batch(|_, updates| add_to_checksum(updates)).probe_with(probe);
 }
 
+/// Timely's input keeps what it is given, unless something reads it.
+fn discard<D: Clone + 'static>(unused: Stream<'_, D>, probe: &ProbeHandle<u64>) {
+    unused.probe_with(probe);
+}
+
 type GraphProgram = fn(Stream<'_, Edge>, &ProbeHandle<u64>);
 type Query = fn(Streams<'_>, &ProbeHandle<u64>);
 
 pub fn run(job: &Job) -> Option<Vec<Figure>> {
     let graph = |program, [nodes, edges, large_rounds, small_rounds]: [usize; 4]| {
-        let [nodes, edges, large_rounds, small_rounds] = [nodes, edges, large_rounds, small_rounds].map(|full| job.scaled(full));
+        let [nodes, edges, large_rounds, small_rounds] =
+            [nodes, edges, large_rounds, small_rounds].map(|full| job.scaled(full));
         run_graph(job, program, Size { nodes, edges, large_rounds, small_rounds })
     };
     Some(match job.program.as_str() {
@@ -58,8 +64,15 @@ pub fn run(job: &Job) -> Option<Vec<Figure>> {
 }
 
 /// What each worker returns, by index.
-fn execute<R: Send + 'static>(job: &Job, work: impl Fn(&mut Worker) -> R + Send + Sync + 'static) -> Vec<R> {
-    let config = if job.workers == 1 { timely::Config::thread() } else { timely::Config::process(job.workers) };
+fn execute<R: Send + 'static>(
+    job: &Job,
+    work: impl Fn(&mut Worker) -> R + Send + Sync + 'static,
+) -> Vec<R> {
+    let config = if job.workers == 1 {
+        timely::Config::thread()
+    } else {
+        timely::Config::process(job.workers)
+    };
     let results = timely::execute(config, work).expect("the workers start").join();
     results.into_iter().map(|result| result.expect("the workers finish")).collect()
 }
@@ -102,11 +115,13 @@ fn run_query(job: &Job, query: Query) -> Vec<Figure> {
     let ends = execute(job, move |worker| {
         let probe = ProbeHandle::new();
         let mut inputs = worker.dataflow(|scope| {
-            let (people, auctions, bids) = (scope.new_collection(), scope.new_collection(), scope.new_collection());
+            let (people, auctions, bids) =
+                (scope.new_collection(), scope.new_collection(), scope.new_collection());
             query(Streams { people: people.1, auctions: auctions.1, bids: bids.1 }, &probe);
             (people.0, auctions.0, bids.0)
         });
-        let (mut events, mut round, mut generating) = (events(worker.index(), worker.peers()), Vec::new(), 0.0);
+        let (mut events, mut round, mut generating) =
+            (events(worker.index(), worker.peers()), Vec::new(), 0.0);
         for time in 1..=rounds {
             generating -= thread_time();
             round.extend(events.by_ref().take(ROUND / worker.peers()));

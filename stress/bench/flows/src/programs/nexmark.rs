@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 
 use timely::dataflow::ProbeHandle;
 
-use super::{Streams, check};
+use super::{Streams, check, discard};
 
 /// In milliseconds.
 const WINDOW: u64 = 10_000;
@@ -18,16 +18,21 @@ fn greatest<K, V: Clone>(_: &K, input: &[(&V, isize)], output: &mut Vec<(V, isiz
 }
 
 /// Who is selling in one category, in three states.
-pub fn q3(Streams { people, auctions, .. }: Streams<'_>, probe: &ProbeHandle<u64>) {
-    let sellers = auctions.filter(|auction| auction.category == 10).map(|auction| (auction.seller, auction.id));
+pub fn q3(Streams { people, auctions, bids }: Streams<'_>, probe: &ProbeHandle<u64>) {
+    discard(bids, probe);
+    let sellers = auctions
+        .filter(|auction| auction.category == 10)
+        .map(|auction| (auction.seller, auction.id));
     let locals = (people.filter(|person| ["or", "id", "ca"].contains(&person.state.as_str())))
         .map(|person| (person.id, (person.name, person.city, person.state)));
     check(sellers.join_map(locals, |_, &auction, person| (person.clone(), auction)), probe);
 }
 
 /// The average winning price in each category.
-pub fn q4(Streams { auctions, bids, .. }: Streams<'_>, probe: &ProbeHandle<u64>) {
-    let auctions = auctions.map(|auction| (auction.id, (auction.category, auction.date_time, auction.expires)));
+pub fn q4(Streams { people, auctions, bids }: Streams<'_>, probe: &ProbeHandle<u64>) {
+    discard(people, probe);
+    let auctions = auctions
+        .map(|auction| (auction.id, (auction.category, auction.date_time, auction.expires)));
     let averages = (bids.map(|bid| (bid.auction, (bid.price, bid.date_time))))
         .join_core(auctions.arrange_by_key(), |&id, &(price, time), &(category, opens, expires)| {
             (opens..=expires).contains(&time).then_some(((id, category), price))
@@ -40,9 +45,13 @@ pub fn q4(Streams { auctions, bids, .. }: Streams<'_>, probe: &ProbeHandle<u64>)
 }
 
 /// The auctions with the most bids in each sliding window.
-pub fn q5(Streams { bids, .. }: Streams<'_>, probe: &ProbeHandle<u64>) {
+pub fn q5(Streams { people, auctions, bids }: Streams<'_>, probe: &ProbeHandle<u64>) {
+    discard(people, probe);
+    discard(auctions, probe);
     let hottest = bids
-        .flat_map(|bid| (0..WINDOW / SLIDE).map(move |back| (bid.date_time / SLIDE - back, bid.auction)))
+        .flat_map(|bid| {
+            (0..WINDOW / SLIDE).map(move |back| (bid.date_time / SLIDE - back, bid.auction))
+        })
         .count()
         .map(|((window, auction), bids)| (window, (bids, auction)))
         .reduce(|_, input, output| {
@@ -54,24 +63,29 @@ pub fn q5(Streams { bids, .. }: Streams<'_>, probe: &ProbeHandle<u64>) {
 }
 
 /// The highest bids of each tumbling window.
-pub fn q7(Streams { bids, .. }: Streams<'_>, probe: &ProbeHandle<u64>) {
-    let highest = (bids.clone().map(|bid| ((bid.date_time / WINDOW, bid.auction as u64 / GROUP), bid.price)))
-        .reduce(greatest)
-        .map(|((window, _), price)| (window, price))
-        .reduce(greatest);
+pub fn q7(Streams { people, auctions, bids }: Streams<'_>, probe: &ProbeHandle<u64>) {
+    discard(people, probe);
+    discard(auctions, probe);
+    let highest =
+        (bids.clone().map(|bid| ((bid.date_time / WINDOW, bid.auction as u64 / GROUP), bid.price)))
+            .reduce(greatest)
+            .map(|((window, _), price)| (window, price))
+            .reduce(greatest);
     let by_price = bids.map(|bid| ((bid.date_time / WINDOW, bid.price), bid));
     check(by_price.semijoin(highest), probe);
 }
 
 /// The people who opened an auction in the window in which they joined.
-pub fn q8(Streams { people, auctions, .. }: Streams<'_>, probe: &ProbeHandle<u64>) {
+pub fn q8(Streams { people, auctions, bids }: Streams<'_>, probe: &ProbeHandle<u64>) {
+    discard(bids, probe);
     let joined = people.map(|person| ((person.id, person.date_time / WINDOW), person.name));
     let sellers = auctions.map(|auction| (auction.seller, auction.date_time / WINDOW)).distinct();
     check(joined.semijoin(sellers), probe);
 }
 
 /// Each auction with its winning bid: the highest, and of those the first.
-pub fn q9(Streams { auctions, bids, .. }: Streams<'_>, probe: &ProbeHandle<u64>) {
+pub fn q9(Streams { people, auctions, bids }: Streams<'_>, probe: &ProbeHandle<u64>) {
+    discard(people, probe);
     let auctions = auctions.map(|auction| (auction.id, auction)).arrange_by_key();
     let winners = (bids.map(|bid| (bid.auction, bid)))
         .join_core(auctions.clone(), |&id, bid, auction| {
