@@ -12,8 +12,12 @@ struct key_list key_list_of(const struct rows *rows, size_t first, uint32_t coun
 
 /* Whether a byte key differs from the one before, whose last word was `*tail`. That word usually
  * saves a comparison. */
-static inline bool starts_key(uint64_t *tail, const keel_datum *keys, uint32_t row)
+static inline bool starts_key(uint64_t *tail, const struct key_list *list, uint32_t row)
 {
+    const keel_datum *keys = list->bytes;
+    if (is_two_words(list->size))
+        return row == 0 || !bytes_equal(datum_bytes(keys[row - 1].data, list->size),
+                                        datum_bytes(keys[row].data, list->size));
     uint64_t before = *tail;
     *tail = bytes_head(keys[row], keys[row].size - min_size(keys[row].size, sizeof *tail));
     return *tail != before || row == 0 || !bytes_equal(keys[row - 1], keys[row]);
@@ -27,7 +31,7 @@ uint32_t key_list_repeats(const struct key_list *keys, const struct kernels *ker
     uint32_t repeats = 0;
     uint64_t tail = 0;
     for (uint32_t row = 0; row < keys->count; row++)
-        repeats += !starts_key(&tail, keys->bytes, row);
+        repeats += !starts_key(&tail, keys, row);
     return repeats;
 }
 
@@ -43,7 +47,7 @@ keel_status key_list_distinct(struct key_list *distinct, const struct key_list *
         count = (uint32_t)kernels->list_changes(starts, keys->ints, keys->count);
     for (uint32_t row = 0; keys->bytes && row < keys->count; row++) {
         starts[count] = row;
-        count += starts_key(&tail, keys->bytes, row);
+        count += starts_key(&tail, keys, row);
     }
     starts[count] = keys->count;
     void *cells =

@@ -10,14 +10,13 @@ use crate::look_up::Keyed;
 
 const MOST_KEYS: usize = 1024;
 /// More rows than this are fetched only for a key on its own.
-const MOST_ROWS: usize = 1 << 16;
+pub(crate) const MOST_ROWS: usize = 1 << 16;
 const NONE: usize = usize::MAX;
 
 pub(crate) struct Histories<V, T, R> {
     /// In the order in which they were found.
     rows: Vec<(V, T, R)>,
-    /// Where each stretch of one key's rows starts, and that key's next stretch. A last one marks the
-    /// end.
+    /// Where each stretch of one key's rows starts, and that key's next stretch.
     stretches: Vec<(usize, usize)>,
     /// Each key's first and last stretch.
     ends: Vec<(usize, usize)>,
@@ -36,7 +35,7 @@ impl<V, T, R> Histories<V, T, R> {
         self.keys_at_once
     }
 
-    /// Fetches the updates of the first of the ascending `keys`, at least one, and says how many.
+    /// Fetches the updates of the first of the ascending `keys`, at least one if there is any, and says how many.
     pub(crate) fn load<K: Eq + 'static, B>(&mut self, batches: &[B], keys: &[&K]) -> usize
     where
         B: Keyed<K> + Navigable<Cursor: Cursor<ValOwn = V, Time = T, Diff = R>>,
@@ -50,7 +49,7 @@ impl<V, T, R> Histories<V, T, R> {
             ends.clear();
             ends.resize(keys.len(), (NONE, NONE));
             let mut current = NONE;
-            for batch in batches {
+            for batch in batches.iter().filter(|_| !keys.is_empty()) {
                 batch.probe(keys, |key, val, time, diff| {
                     if std::mem::replace(&mut current, key) != key {
                         let (stretch, (first, last)) = (stretches.len(), &mut ends[key]);
@@ -66,7 +65,6 @@ impl<V, T, R> Histories<V, T, R> {
                     }
                 });
             }
-            stretches.push((rows.len(), NONE));
             if rows.len() > most_rows {
                 self.keys_at_once = keys.len().div_ceil(4);
                 continue;
@@ -78,13 +76,26 @@ impl<V, T, R> Histories<V, T, R> {
         }
     }
 
+    /// Adds the next key, whose updates are at hand.
+    #[inline]
+    pub(crate) fn push_key(&mut self, rows: impl Iterator<Item = (V, T, R)>) {
+        self.ends.push((self.stretches.len(), self.stretches.len()));
+        self.stretches.push((self.rows.len(), NONE));
+        self.rows.extend(rows);
+    }
+
+    pub(crate) fn len(&self) -> usize {
+        self.rows.len()
+    }
+
     /// The updates of the key at `index`, as a few sorted runs.
     #[inline]
     pub(crate) fn runs(&self, index: usize) -> impl Iterator<Item = &[(V, T, R)]> {
         let mut stretch = self.ends[index].0;
         std::iter::from_fn(move || {
             let &(start, next) = self.stretches.get(stretch)?;
-            Some(&self.rows[start..self.stretches[std::mem::replace(&mut stretch, next) + 1].0])
+            let end = self.stretches.get(std::mem::replace(&mut stretch, next) + 1);
+            Some(&self.rows[start..end.map_or(self.rows.len(), |&(end, _)| end)])
         })
     }
 

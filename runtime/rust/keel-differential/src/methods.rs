@@ -8,7 +8,7 @@ use differential_dataflow::trace::{BatchCursor, Cursor, Navigable, TraceReader};
 use differential_dataflow::{Data, ExchangeData, Hashable, VecCollection};
 use timely::progress::Timestamp;
 
-use crate::generic::{abelian, arrange, count, join, reduce, threshold};
+use crate::generic::{abelian, arrange, arrange_by_self, count, join, reduce, threshold};
 use crate::{KeelData, KeelDiff, KeelSpine, KeelTime, LookUp};
 
 /// An arrangement in Keel.
@@ -58,7 +58,7 @@ where
     R: KeelDiff + ExchangeData,
 {
     fn arrange_by_self_in_keel(self) -> KeelArranged<'scope, K, (), T, R> {
-        self.map(|key| (key, ())).arrange_by_key_in_keel()
+        arrange_by_self::<(K, (), T, R)>(self, "ArrangeInKeel")
     }
 }
 

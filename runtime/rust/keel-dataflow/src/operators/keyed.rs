@@ -195,14 +195,12 @@ where
         self,
         name: &str,
     ) -> Arranged<'scope, TraceAgent<KeySpine<K, T, R>>> {
-        self.map(|key| (key, ())).arrange_by_key_named(name)
+        share(generic::arrange_by_self::<AnyUpdate<K, (), T, R>>(self.into_stock(), name))
     }
 
     /// Adds up each record's updates at each time, once that is complete.
     pub fn consolidate(self) -> Self {
-        let keyed = self.map(|key| (key, ())).into_stock();
-        generic::consolidate::<AnyUpdate<K, (), T, R>, _>(keyed, "Consolidate", |key, ()| key)
-            .into()
+        generic::consolidate::<AnyUpdate<K, (), T, R>>(self.into_stock(), "Consolidate").into()
     }
 
     /// One of each record whose count is not zero.

@@ -74,11 +74,19 @@ impl<U: Layout> Sealer<U> {
     }
 }
 
-fn worker_of<K: Hashable, V, T, R>(((key, _), ..): &((K, V), T, R)) -> u64 {
-    key.hashed().into()
+/// The updates of a collection whose records are the keys of `U`.
+type Keys<U> = Vec<(<U as keel::Update>::Key, <U as keel::Update>::Time, <U as Layout>::Change)>;
+
+impl<U: Layout<Val = ()>> Sealer<U> {
+    #[inline]
+    fn accept_keys(&mut self, capability: &InputCapability<U::Time>, keys: &mut Keys<U>) {
+        let rows =
+            std::mem::take(keys).into_iter().map(|(key, time, change)| ((key, ()), time, change));
+        self.accept(capability, &mut rows.collect());
+    }
 }
 
-/// `arrange_named`, in Keel. A checkpoint knows the arrangement by `name`.
+/// `arrange_by_key_named`, in Keel. A checkpoint knows the arrangement by `name`.
 pub fn arrange<'scope, U>(
     collection: VecCollection<'scope, U::Time, (U::Key, U::Val), U::Change>,
     name: &str,
@@ -86,58 +94,75 @@ pub fn arrange<'scope, U>(
 where
     U: Layout<Key: ExchangeData + Hashable, Val: ExchangeData, Change: ExchangeData>,
 {
+    arrange_records(collection, name, |(key, _)| key.hashed().into(), Sealer::accept)
+}
+
+/// `arrange_by_self_named`, likewise.
+pub fn arrange_by_self<'scope, U>(
+    collection: VecCollection<'scope, U::Time, U::Key, U::Change>,
+    name: &str,
+) -> Arranged<'scope, TraceAgent<KeelTrace<U>>>
+where
+    U: Layout<Key: ExchangeData + Hashable, Val = (), Change: ExchangeData>,
+{
+    arrange_records(collection, name, |key| key.hashed().into(), Sealer::accept_keys)
+}
+
+fn arrange_records<'scope, U: Layout<Change: ExchangeData>, D: ExchangeData>(
+    collection: VecCollection<'scope, U::Time, D, U::Change>,
+    name: &str,
+    route: impl Fn(&D) -> u64 + 'static,
+    accept: impl Fn(&mut Sealer<U>, &InputCapability<U::Time>, &mut Vec<(D, U::Time, U::Change)>)
+    + 'static,
+) -> Arranged<'scope, TraceAgent<KeelTrace<U>>> {
     let (logger, mut trace) = (logger(collection.scope()), None);
-    let stream =
-        collection.inner.unary_frontier(Exchange::new(worker_of), name, |capability, info| {
-            let (state, opened) = open_state::<U>(name, logger.clone(), info.global_id);
-            let (agent, mut writer) = TraceAgent::new(opened, info, logger);
-            writer.seal(state.borrow().upper.clone());
-            trace = Some(agent);
-            let mut sealer = Sealer::new(state, capability);
-            move |(input, frontier), output| {
-                input.for_each(|capability, rows| sealer.accept(&capability, rows));
-                if let Some((span, retired)) = sealer.seal(&frontier.frontier()) {
-                    if span.has_updates() {
-                        output.session(&retired).give_container(&mut vec![span.clone()]);
-                    }
-                    writer.insert(span, retired.iter().map(|held| held.time().clone()).collect());
+    let exchange = Exchange::new(move |(record, ..): &(D, _, _)| route(record));
+    let stream = collection.inner.unary_frontier(exchange, name, |capability, info| {
+        let (state, opened) = open_state::<U>(name, logger.clone(), info.global_id);
+        let (agent, mut writer) = TraceAgent::new(opened, info, logger);
+        writer.seal(state.borrow().upper.clone());
+        trace = Some(agent);
+        let mut sealer = Sealer::new(state, capability);
+        move |(input, frontier), output| {
+            input.for_each(|capability, updates| accept(&mut sealer, &capability, updates));
+            if let Some((span, retired)) = sealer.seal(&frontier.frontier()) {
+                if span.has_updates() {
+                    output.session(&retired).give_container(&mut vec![span.clone()]);
                 }
-                writer.exert();
+                writer.insert(span, retired.iter().map(|held| held.time().clone()).collect());
             }
-        });
+            writer.exert();
+        }
+    });
     Arranged { stream, trace: trace.expect("the operator is built at once") }
 }
 
-/// `consolidate`, with Keel's sort. `reify` makes a record of each key and value.
-pub fn consolidate<'scope, U, D: Clone + 'static>(
-    collection: VecCollection<'scope, U::Time, (U::Key, U::Val), U::Change>,
+/// `consolidate`, with Keel's sort.
+pub fn consolidate<'scope, U>(
+    collection: VecCollection<'scope, U::Time, U::Key, U::Change>,
     name: &str,
-    mut reify: impl FnMut(U::Key, U::Val) -> D + 'static,
-) -> VecCollection<'scope, U::Time, D, U::Change>
+) -> VecCollection<'scope, U::Time, U::Key, U::Change>
 where
-    U: Layout<Key: ExchangeData + Hashable, Val: ExchangeData, Change: ExchangeData>,
+    U: Layout<Key: ExchangeData + Hashable, Val = (), Change: ExchangeData>,
 {
     let logger = logger(collection.scope());
-    let stream =
-        collection.inner.unary_frontier(Exchange::new(worker_of), name, |capability, info| {
-            let mut sealer =
-                Sealer::new(open_state::<U>(name, logger, info.global_id).0, capability);
-            move |(input, frontier), output| {
-                input.for_each(|capability, rows| sealer.accept(&capability, rows));
-                let Some((Span { inner: Some(batch), .. }, retired)) =
-                    sealer.seal(&frontier.frontier())
-                else {
-                    return;
-                };
-                let (blocks, mut session) =
-                    ({ batch }.blocks(Clone::clone), output.session(&retired));
-                for block in blocks {
-                    let rows = std::rc::Rc::unwrap_or_clone(block).into_iter();
-                    let records =
-                        rows.map(|((key, val), time, change)| (reify(key, val), time, change));
-                    session.give_container(&mut records.collect::<Vec<_>>());
-                }
+    let exchange = Exchange::new(|(key, ..): &(U::Key, _, _)| key.hashed().into());
+    let stream = collection.inner.unary_frontier(exchange, name, |capability, info| {
+        let mut sealer = Sealer::new(open_state::<U>(name, logger, info.global_id).0, capability);
+        move |(input, frontier), output| {
+            input.for_each(|capability, keys| sealer.accept_keys(&capability, keys));
+            let Some((Span { inner: Some(batch), .. }, retired)) =
+                sealer.seal(&frontier.frontier())
+            else {
+                return;
+            };
+            let (blocks, mut session) = ({ batch }.blocks(Clone::clone), output.session(&retired));
+            for block in blocks {
+                let rows = std::rc::Rc::unwrap_or_clone(block).into_iter();
+                let keys = rows.map(|((key, ()), time, change)| (key, time, change));
+                session.give_container(&mut keys.collect::<Keys<U>>());
             }
-        });
+        }
+    });
     stream.as_collection()
 }

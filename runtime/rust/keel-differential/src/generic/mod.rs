@@ -4,6 +4,7 @@
 mod arrange;
 mod join;
 mod reduce;
+mod reducer;
 mod replay;
 mod totals;
 
@@ -17,9 +18,10 @@ use timely::progress::Timestamp;
 
 pub use crate::look_up::{DiffOf, Keyed, TimeOf, ValOf};
 pub use crate::update::Row;
-pub use arrange::{arrange, consolidate};
+pub use arrange::{arrange, arrange_by_self, consolidate};
 pub use join::join;
-pub use reduce::{Logic, abelian, reduce, reduce_to_collection};
+pub use reduce::{abelian, reduce, reduce_to_collection};
+pub use reducer::Logic;
 pub use totals::{change_in_weight, count, count_total, threshold, threshold_total};
 
 /// A trace whose batches have keys of `K`, and can be read by these operators.

@@ -17,6 +17,7 @@ use crate::histories::{Histories, consolidate_runs};
 /// New updates are taken in by order of time, about this many at once, so that the earlier ones have
 /// cancelled before a visit has to read them.
 const ROWS_AT_ONCE: usize = 16;
+const MOST_KEPT_ROWS: usize = 1 << 19;
 
 /// What a reduce's logic gets: the input, the output so far, and where to put the change to that.
 pub(crate) trait Logic<V, R, V2, R2>:
@@ -79,6 +80,8 @@ pub(crate) struct Replay<'a, V, V2, T, R, R2> {
     change: Vec<(V2, R2)>,
 }
 
+type Work<'a, K, V, T, R> = (&'a [((K, V), T, R)], &'a [(K, T)], &'a T);
+
 /// One key's earlier updates, by its index.
 pub(crate) type Past<'a, V, V2, T, R, R2> =
     (&'a Histories<V, T, R>, &'a Histories<V2, T, R2>, usize);
@@ -97,18 +100,18 @@ where
         Self { agenda, new, input, output, input_now, output_now, change }
     }
 
-    /// Gives `produce` the changes to the output, and returns the times that it defers.
+    /// Gives `produce` the changes to the output, from the key's new updates, its times that are due,
+    /// and the meet of those. Returns the time to which it has advanced the key's updates.
     #[inline]
     pub(crate) fn run<K>(
         &mut self,
-        new: &'a [((K, V), T, R)],
-        due: &[(K, T)],
+        (new, due, meet): Work<'a, K, V, T, R>,
         (inputs, outputs, index): Past<'a, V, V2, T, R, R2>,
         mut logic: impl Logic<V, R, V2, R2>,
         mut produce: impl FnMut(V2, &T, R2),
-    ) -> impl Iterator<Item = T> {
-        let times = new.iter().map(|(_, time, _)| time).chain(due.iter().map(|(_, time)| time));
-        let meet = times.cloned().reduce(|a, b| a.meet(&b)).expect("the key has something to do");
+    ) -> T {
+        let mut meet = meet.clone();
+        self.agenda.deferred.clear();
         due.iter().for_each(|(_, time)| self.agenda.add(time.clone()));
         inputs.advance(index, &meet, |val| val, &mut self.input);
         outputs.advance(index, &meet, V2::clone, &mut self.output);
@@ -125,11 +128,34 @@ where
             while let Some(time) = self.agenda.next(self.new.last().map(|(row, _)| &row.1)) {
                 self.visit(&time, &mut logic, &mut produce);
             }
-            if self.new.is_empty() {
-                return self.agenda.deferred.drain(..);
-            }
-            self.take_in_more();
+            let Some((_, later)) = self.new.last() else { return meet };
+            meet = self.agenda.now.iter().fold(later.clone(), |meet, time| meet.meet(time));
+            self.take_in_more(&meet);
         }
+    }
+
+    /// The times that the last key has deferred.
+    pub(crate) fn deferred(&self) -> &[T] {
+        &self.agenda.deferred
+    }
+
+    /// Adds the last key's updates to the two, unless they have too many.
+    pub(crate) fn keep(
+        &mut self,
+        inputs: &mut Histories<V, T, R>,
+        outputs: &mut Histories<V2, T, R2>,
+    ) -> bool
+    where
+        V: Clone,
+    {
+        let fits =
+            inputs.len() + outputs.len() + self.input.len() + self.output.len() <= MOST_KEPT_ROWS;
+        if fits {
+            inputs
+                .push_key(self.input.drain(..).map(|(val, time, diff)| (val.clone(), time, diff)));
+            outputs.push_key(self.output.drain(..));
+        }
+        fits
     }
 
     #[inline]
@@ -147,13 +173,11 @@ where
         }
     }
 
-    /// And advances what is there to the meet of all the times that may yet be visited.
+    /// And advances what is there to `meet`, that of all the times that may yet be visited.
     #[cold]
-    fn take_in_more(&mut self) {
-        let Some((_, later)) = self.new.last() else { return };
-        let meet = self.agenda.now.iter().fold(later.clone(), |meet, time| meet.meet(time));
-        self.input.iter_mut().for_each(|(_, time, _)| time.join_assign(&meet));
-        self.output.iter_mut().for_each(|(_, time, _)| time.join_assign(&meet));
+    fn take_in_more(&mut self, meet: &T) {
+        self.input.iter_mut().for_each(|(_, time, _)| time.join_assign(meet));
+        self.output.iter_mut().for_each(|(_, time, _)| time.join_assign(meet));
         let last_time = self.new[self.new.len().saturating_sub(ROWS_AT_ONCE)].0.1.clone();
         while let Some((row, _)) = self.new.pop_if(|(row, _)| row.1 <= last_time) {
             self.take_in(row);
@@ -185,7 +209,8 @@ where
         }
         logic(&self.input_now, &mut self.output_now, &mut self.change);
         consolidate(&mut self.change);
-        let is_last = self.agenda.now.is_empty() && self.new.is_empty();
+        let is_last =
+            self.agenda.now.is_empty() && self.agenda.deferred.is_empty() && self.new.is_empty();
         for (val, diff) in self.change.drain(..) {
             if !is_last {
                 self.output.push((val.clone(), time.clone(), diff.clone()));
