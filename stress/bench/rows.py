@@ -255,6 +255,7 @@ ROWS = (
         20,
         Probe("Keel", RESTART, "flow-restart"),
         (Probe("rebuilding, on Keel", RESTART, "flow-restart", field="baseline"),),
+        family="flow-restart",
     ),
     plain("merge", 6),
     plain("merge-cancel", 6),

@@ -97,7 +97,7 @@ type Fed<'scope, T, D, R> = (InputSession<T, D, R>, VecCollection<'scope, T, D, 
 
 /// Makes collections that a session feeds.
 pub trait Input<'scope>: TimelyInput<'scope> {
-    /// One that starts with `updates`.
+    /// One that starts with `updates`, unless a checkpoint has them already.
     fn new_collection_from_raw<D: Data, R: Semigroup + 'static, I>(
         &self,
         updates: I,
@@ -128,6 +128,9 @@ impl<'scope, T: Timestamp + Lattice + TotalOrder> Input<'scope> for Scope<'scope
     where
         I: IntoIterator<Item = (D, T, R)> + 'static,
     {
+        if crate::is_restarting() {
+            return self.new_collection();
+        }
         let (session, collection) = stock::Input::new_collection_from_raw(self, updates);
         (InputSession(session), collection.into())
     }

@@ -18,7 +18,9 @@ pub mod operators;
 
 pub use collection::{AsCollection, Collection, VecCollection};
 pub use differential_dataflow as stock;
-pub use keel_differential::{CheckpointError, Checkpoints, Reader, keel, runtime, set_runtime};
+pub use keel_differential::{
+    CheckpointError, Checkpoints, Reader, is_restarting, keel, runtime, set_runtime,
+};
 pub use stock::{Config, Diff, Hashable, configure};
 pub use stock::{batcher, capture, consolidation, difference, hashable, logging};
 

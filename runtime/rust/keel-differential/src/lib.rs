@@ -32,7 +32,7 @@ use keel::{Runtime, RuntimeOptions};
 
 pub use batch::KeelBatch;
 pub use batcher::{KeelBatcher, KeelBuilder};
-pub use checkpoint::{CheckpointError, Checkpoints};
+pub use checkpoint::{CheckpointError, Checkpoints, is_restarting};
 pub use cursor::KeelCursor;
 pub use keel;
 pub use look_up::LookUp;

@@ -42,9 +42,10 @@ impl<T: Timestamp> BatchLog<T> {
     fn replace(&self, inputs: &[usize], length: usize) {
         let operator = self.operator;
         let [first, rest @ ..] = inputs else {
-            return (length > 0)
-                .then(|| self.logger.log(BatchEvent { operator, length }))
-                .unwrap_or(());
+            if length > 0 {
+                self.logger.log(BatchEvent { operator, length });
+            }
+            return;
         };
         let mut length1 = *first;
         for (index, &length2) in rest.iter().enumerate() {

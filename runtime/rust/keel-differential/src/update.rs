@@ -17,6 +17,10 @@ pub trait KeelTime: keel::Time + Timestamp + Lattice {}
 impl<T: keel::Time + Timestamp + Lattice> KeelTime for T {}
 
 /// A diff that both take as it is. It must add as its lanes do.
+#[diagnostic::on_unimplemented(
+    message = "Keel cannot add `{Self}` as lanes of integers",
+    note = "the `keel-dataflow` crate takes any `Semigroup` as a diff, and so does `AnyUpdate`"
+)]
 pub trait KeelDiff: keel::Lanes + Semigroup + Ord {}
 impl<R: keel::Lanes + Semigroup + Ord> KeelDiff for R {}
 

@@ -69,8 +69,8 @@ impl<U: Update> Join<U> {
         self.datums.clear();
         let count = keys.into_iter().map(|key| self.keys.push(key)).count();
         let keys = self.keys.lend::<U::Key>(&mut self.datums);
-        // SAFETY: only a `Joining` steps, and it borrows `self`, so the keys stay as they are.
         query.lend(|query| {
+            // SAFETY: only a `Joining` steps, and it borrows `self`, so the keys stay as they are.
             call(|| unsafe { sys::keel_join_keys(self.raw, snapshot.raw, keys, count, query) })
         })?;
         Ok(Joining::new(self))
@@ -83,8 +83,8 @@ impl<U: Update> Join<U> {
         probes: &Batch<P>,
         query: &Query<'_, U>,
     ) -> Result<Joining<'_, U, P>> {
-        // SAFETY: the handles are live, and the join takes its own references.
         query.lend(|query| {
+            // SAFETY: the handles are live, and the join takes its own references.
             call(|| unsafe { sys::keel_join_batch(self.raw, snapshot.raw, probes.raw, query) })
         })?;
         Ok(Joining::new(self))

@@ -67,9 +67,8 @@ pub use updates::{Columns, Update, Updates};
 macro_rules! sized {
     ($name:ident $(, $field:ident: $value:expr)* $(,)?) => {
         keel_sys::$name {
-            struct_size: size_of::<keel_sys::$name>(),
             $($field: $value,)*
-            ..Default::default()
+            ..keel_sys::$name { struct_size: size_of::<keel_sys::$name>(), ..Default::default() }
         }
     };
 }

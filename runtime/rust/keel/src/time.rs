@@ -202,9 +202,11 @@ impl Frontier {
 ///
 /// Keel returned `raw`, and what it borrows from is alive.
 pub(crate) unsafe fn read_frontier<T: Time>(raw: &sys::keel_frontier) -> Vec<T> {
+    if raw.count == 0 {
+        return Vec::new();
+    }
     // SAFETY: a frontier that Keel returns has `times` set.
-    let times =
-        if raw.count == 0 { &[] } else { unsafe { slice::from_raw_parts(raw.times, raw.count) } };
+    let times = unsafe { slice::from_raw_parts(raw.times, raw.count) };
     times.iter().map(|time| T::read(&time.at)).collect()
 }
 

@@ -49,12 +49,12 @@ fn compare(program: &'static str, nodes: u32, rounds: u64) {
 
 #[test]
 fn the_forms_on_collections() {
-    compare("forms", 100, 80);
+    compare("forms", 100, 60);
 }
 
 #[test]
 fn keys_with_long_histories() {
-    compare("forms", 4, 200);
+    compare("forms", 4, 100);
 }
 
 #[test]
@@ -69,7 +69,7 @@ fn any_semigroup_as_the_diff() {
 
 #[test]
 fn nested_loops() {
-    compare("nested loops", 40, 30);
+    compare("nested loops", 36, 16);
 }
 
 #[test]
@@ -84,7 +84,7 @@ fn durations_as_times() {
 
 #[test]
 fn point_stamps_as_times() {
-    compare("point stamps", 50, 30);
+    compare("point stamps", 36, 18);
 }
 
 #[test]

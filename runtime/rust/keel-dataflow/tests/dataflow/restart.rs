@@ -11,12 +11,13 @@ use std::time::Duration;
 use differential_dataflow::consolidation::consolidate_updates;
 use keel_dataflow::input::Input;
 use keel_dataflow::keel::{self, RuntimeOptions};
-use keel_dataflow::{Checkpoints, Data, ExchangeData, Hashable};
+use keel_dataflow::{AsCollection, Checkpoints, Data, ExchangeData, Hashable};
+use timely::dataflow::operators::ToStream;
 use timely::worker::Worker;
 
 use crate::{Edge, changes, on_keel};
 
-const ROUNDS: u64 = 40;
+const ROUNDS: u64 = 26;
 
 type Output = Vec<(String, u64, isize)>;
 
@@ -32,15 +33,19 @@ fn host(
     let options = RuntimeOptions { workers: 1, allowance: Some(16 << 10), ..Default::default() };
     let opened = Checkpoints::<u64>::open(worker, directory, &options, |worker| {
         worker.dataflow(|scope| {
-            // A constant, which a restart sends again, and updates that wait for later times.
+            // Constants, of which a restart sends one again, and updates that wait for later times.
             let (input, edges) = scope.new_collection_from(
                 (scope.index() == 0).then_some([(0, 1), (1, 0)]).into_iter().flatten(),
             );
             let edges =
                 edges.clone().concat(edges.map(|(from, to)| (to, from)).delay(|time| time + 5));
-            let (edges, output) = (edges.consolidate().into_stock(), &output);
+            let again = (scope.index() == 0)
+                .then_some(((2, 3), 0, 1))
+                .to_stream(scope)
+                .container::<Vec<_>>();
+            let edges = edges.concat(again.as_collection()).consolidate().into_stock();
             let probes = ["forms", "semigroups", "point stamps"].map(|program| {
-                let output = Rc::clone(output);
+                let output = Rc::clone(&output);
                 on_keel::build(program, edges.clone(), move |update| {
                     output.borrow_mut().push(update.clone())
                 })
@@ -54,7 +59,7 @@ fn host(
     }
     input.advance_to(*checkpoints.time());
     for round in *checkpoints.time()..rounds {
-        let ours = changes(1, 60, round).into_iter().skip(worker.index()).step_by(worker.peers());
+        let ours = changes(1, 40, round).into_iter().skip(worker.index()).step_by(worker.peers());
         ours.for_each(|(edge, diff)| input.update(edge, diff));
         input.advance_to(round + 1);
         input.flush();

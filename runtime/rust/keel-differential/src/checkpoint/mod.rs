@@ -20,6 +20,7 @@ use timely::worker::Worker;
 use crate::KeelTime;
 use manifest::{Manifest, Place, coordinates};
 use peers::Peers;
+pub use state::is_restarting;
 use state::{BUILDING, Building, Durable};
 pub(crate) use state::{SharedState, open_state, refuse_foreign_operator};
 

@@ -76,6 +76,13 @@ pub(crate) fn open_state<U: Layout>(
     })
 }
 
+/// Whether this worker is building dataflows that start from a checkpoint. That has what their
+/// constant sources sent.
+pub fn is_restarting() -> bool {
+    BUILDING
+        .with_borrow(|building| building.as_ref().is_some_and(|building| building.saved.is_some()))
+}
+
 /// Makes the opening of a checkpoint fail, if one is going on: this trace could not be restored.
 pub(crate) fn refuse_foreign_operator() {
     BUILDING.with_borrow_mut(|building| {

@@ -1,6 +1,8 @@
 //! Keel's operators, in their general forms. The [`prelude`](crate::prelude) and the `keel-dataflow`
 //! crate are made of these.
 
+#![expect(clippy::type_complexity, reason = "the signatures are differential's own")]
+
 mod arrange;
 mod join;
 mod reduce;

@@ -19,7 +19,6 @@ use crate::update::Row;
 use crate::{KeelTrace, Layout};
 
 /// Turns the logic of `reduce`, which states the whole output, into that of `reduce_core`.
-#[expect(clippy::type_complexity, reason = "it is differential's own signature")]
 pub fn abelian<K, V, R, V2, R2: Abelian>(
     mut logic: impl FnMut(&K, &[(&V, R)], &mut Vec<(V2, R2)>),
 ) -> impl FnMut(&K, &[(&V, R)], &mut Vec<(V2, R2)>, &mut Vec<(V2, R2)>) {
