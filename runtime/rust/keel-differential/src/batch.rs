@@ -22,6 +22,9 @@ use crate::{Layout, OrPanic, runtime};
 /// The most updates that stay Rust values. A batch in Keel has a fixed cost of about this many.
 pub(crate) const FEW_ROWS: usize = 32;
 
+pub(crate) const ABANDONED: &str = "the checkpoint lacks this arrangement's updates, since its trace \
+    had been dropped; keep a handle to a trace that is read after a restart";
+
 /// Updates in Keel, as differential's operators see them.
 ///
 /// The keys and values that its cursors lend stay in memory until it is dropped. Code that keeps a
@@ -42,6 +45,7 @@ pub(crate) enum Source<U: Layout> {
 pub(crate) struct Stored<U: Layout> {
     pub(crate) snapshot: Snapshot<U>,
     pub(crate) join: Rc<RefCell<Join<U>>>,
+    pub(crate) is_abandoned: bool,
     /// `None` where that is the snapshot's own end.
     pub(crate) from: Option<Antichain<U::Time>>,
     pub(crate) through: Option<Antichain<U::Time>>,
@@ -50,6 +54,7 @@ pub(crate) struct Stored<U: Layout> {
 impl<U: Layout> Stored<U> {
     #[inline]
     pub(crate) fn query(&self) -> Query<'_, U> {
+        assert!(!self.is_abandoned, "{ABANDONED}");
         Query { from: self.from.as_deref(), through: self.through.as_deref(), ..Default::default() }
     }
 

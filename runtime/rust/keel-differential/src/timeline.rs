@@ -23,7 +23,7 @@ use timely::PartialOrder;
 use timely::progress::frontier::AntichainRef;
 use timely::progress::{Antichain, Timestamp};
 
-use crate::batch::{Source, Stored};
+use crate::batch::{ABANDONED, Source, Stored};
 use crate::update::{Row, encode};
 use crate::{KeelBatch, Layout, OrPanic};
 
@@ -62,6 +62,7 @@ pub(crate) struct Timeline<U: Layout> {
     unflushed: usize,
     unflushed_bytes: usize,
     has_reader: bool,
+    is_abandoned: bool,
 }
 
 /// What changes the spine.
@@ -185,6 +186,7 @@ impl<U: Layout> Timeline<U> {
             unflushed: 0,
             unflushed_bytes: 0,
             has_reader: false,
+            is_abandoned: false,
         })
     }
 
@@ -202,13 +204,24 @@ impl<U: Layout> Timeline<U> {
 
     /// From now on the spine is kept up to date.
     pub(crate) fn expect_reader(&mut self) {
+        assert!(!self.is_abandoned, "{ABANDONED}");
         self.has_reader = true;
         self.flush_all().or_panic("insert a batch");
         self.writer.move_hold();
     }
 
-    /// Forgets the updates, unless a reader may want them. Only empty spans may follow.
+    pub(crate) fn is_abandoned(&self) -> bool {
+        self.is_abandoned
+    }
+
+    /// From now on it is a mistake to read the updates.
+    pub(crate) fn mark_abandoned(&mut self) {
+        self.is_abandoned = true;
+    }
+
+    /// And forgets them, unless a reader may want them.
     pub(crate) fn abandon(&mut self) {
+        self.mark_abandoned();
         self.set_physical(&[]);
         if !self.has_reader {
             (self.staged_end, self.staged) = (None, Rc::default());
@@ -365,6 +378,7 @@ impl<U: Layout> Timeline<U> {
         KeelBatch::new(Source::Stored(Rc::new(Stored {
             snapshot: self.spine.snapshot().or_panic("take a snapshot"),
             join: Rc::clone(self.join.get_or_init(open)),
+            is_abandoned: self.is_abandoned,
             from: from.cloned(),
             through: (!at_most(&self.writer.filled, through)).then(|| through.clone()),
         })))

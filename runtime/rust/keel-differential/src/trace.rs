@@ -30,6 +30,7 @@ pub struct KeelTrace<U: Layout> {
     /// Set while a restarted dataflow is built. Its operators have seen the stored updates already,
     /// so they are shown an empty span in their place, and start from its end.
     is_resuming: Option<Rc<Cell<bool>>>,
+    is_as_restored: bool,
     log: Option<BatchLog<U::Time>>,
 }
 
@@ -64,7 +65,8 @@ impl<U: Layout> KeelTrace<U> {
     ) -> Self {
         let logical = Antichain::from_elem(timeline.borrow().floor().clone());
         let log = logger.map(|logger| BatchLog::new(logger, operator));
-        Self { timeline, logical, physical: start(), is_resuming, log }
+        let is_as_restored = *timeline.borrow().upper() != start();
+        Self { timeline, logical, physical: start(), is_resuming, is_as_restored, log }
     }
 
     /// A reader that does not keep the trace alive; see [`ReadFromOutside`](crate::ReadFromOutside)
@@ -105,8 +107,7 @@ impl<U: Layout> TraceReader for KeelTrace<U> {
 
     fn map_spans<F: FnMut(&SpanOf<Self>)>(&self, mut each: F) {
         let timeline = self.timeline.borrow();
-        if self.is_resuming.as_ref().is_some_and(|flag| flag.get()) && *timeline.upper() != start()
-        {
+        if self.is_resuming.as_ref().is_some_and(|flag| flag.get()) && self.is_as_restored {
             return each(&Span::empty(start(), timeline.upper().clone()));
         }
         timeline.map_spans(each);
@@ -141,6 +142,7 @@ impl<U: Layout> Trace for KeelTrace<U> {
         if !span.has_updates() && at_most(span.upper(), timeline.upper()) {
             return;
         }
+        self.is_as_restored = false;
         if let (Some(log), Some(batch)) = (&mut self.log, &span.inner) {
             log.add(span.upper(), batch.count() as usize);
         }

@@ -7,6 +7,13 @@ use keel_sys as sys;
 
 /// A time of up to four coordinates. One time is `<=` another if each of its coordinates is, and
 /// the least time has them all zero.
+///
+/// A type that cannot be held is refused when the program is compiled:
+///
+/// ```compile_fail,E0080
+/// let runtime = keel::Runtime::open(&Default::default()).unwrap();
+/// runtime.spine::<(u8, (), (i64, u64), i64)>(&Default::default());
+/// ```
 #[diagnostic::on_unimplemented(
     message = "Keel cannot hold `{Self}` as a time",
     note = "a time has at most four coordinates of 64 bits, under the product order",
@@ -18,6 +25,9 @@ pub trait Time: Sized + 'static {
 
     /// The most bits in a coordinate.
     const BITS: u32 = 64;
+
+    /// Whether its usual values are in the middle of that range, as zero is for a signed integer.
+    const SIGNED: bool = false;
 
     /// Writes the first `DIMS` of `coordinates`.
     fn write(&self, coordinates: &mut [u64]);
@@ -31,6 +41,7 @@ macro_rules! integers {
         impl Time for $int {
             const DIMS: usize = 1;
             const BITS: u32 = <$int>::BITS;
+            const SIGNED: bool = <$int>::MIN != 0;
 
             #[inline]
             fn write(&self, coordinates: &mut [u64]) {
@@ -89,9 +100,14 @@ impl<A: Time, B: Time> Time for (A, B) {
             A::DIMS <= 1 && B::DIMS <= 1,
             "Keel holds a pair as a time only if both parts are totally ordered"
         );
+        assert!(
+            A::BITS + B::BITS <= 64 || !Self::SIGNED,
+            "Keel holds a pair with a signed part as a time only if the two have up to 64 bits"
+        );
         1
     };
     const BITS: u32 = if A::BITS + B::BITS < 64 { A::BITS + B::BITS } else { 64 };
+    const SIGNED: bool = A::SIGNED || B::SIGNED;
 
     #[inline]
     fn write(&self, coordinates: &mut [u64]) {

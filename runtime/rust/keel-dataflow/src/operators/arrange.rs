@@ -142,7 +142,7 @@ impl<'scope, Tr: TraceReader> Arranged<'scope, Tr> {
         Tr: KeyedTrace<K>,
         Tr2: KeyedTrace<K, Time = Tr::Time>,
         DiffOf<Tr::Batch>: Multiply<DiffOf<Tr2::Batch>, Output = R>,
-        I: IntoIterator<Item: Clone + 'static>,
+        I: IntoIterator<Item: crate::stock::Data>,
         R: Semigroup + 'static,
     {
         generic::join(self.into_stock(), other.into_stock(), "Join", K::clone, result).into()

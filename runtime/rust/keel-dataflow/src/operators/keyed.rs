@@ -81,7 +81,7 @@ where
         V2: ExchangeData,
         R2: Sendable + Semigroup,
         R: Multiply<R2, Output: Semigroup + 'static>,
-        D: Clone + 'static,
+        D: crate::stock::Data,
         L: FnMut(&K, &V, &V2) -> D + 'static,
     {
         self.arrange_by_key()
@@ -98,7 +98,7 @@ where
         Tr2: KeyedTrace<K, Time = T>,
         R: Multiply<DiffOf<Tr2::Batch>, Output = R2>,
         R2: Semigroup + 'static,
-        I: IntoIterator<Item: Clone + 'static>,
+        I: IntoIterator<Item: crate::stock::Data>,
         L: FnMut(&K, &V, &ValOf<Tr2::Batch>) -> I + 'static,
     {
         self.arrange_by_key().join_core(other, result)

@@ -94,7 +94,7 @@ fn a_loop_that_is_too_deep_is_refused_as_it_is_built() {
 }
 
 /// Few keys with many values are fetched a few at a time, and their product is sent in pieces. The
-/// plain product of the two long histories would have 25 million terms.
+/// plain product of the two long histories would have 6 million terms.
 #[test]
 fn large_keys_are_joined_whole_and_long_histories_in_linear_work() {
     let (sender, receiver) = mpsc::channel();
@@ -109,12 +109,14 @@ fn large_keys_are_joined_whole_and_long_histories_in_linear_work() {
                 .flat_map(|at| [((0, at), at.into(), 1), ((0, at), u64::from(at) + 1, -1)])
                 .collect(),
         );
-        (wide
-            .join_map(keys, |_, _, _| "wide")
-            .concat(moving.clone().join_map(moving, |_, _, _| "long")))
-        .inspect(move |&(join, ..)| sender.send(join).unwrap());
+        let calls = sender.clone();
+        wide.join_map(keys, |_, _, _| ()).inspect(move |_| sender.send("wide").unwrap());
+        let (odd, even) =
+            [1, 0].map(|rest| moving.clone().filter(move |row| row.1 % 2 == rest)).into();
+        odd.join_map(even, move |_, &odd, &even| (calls.send("long").unwrap(), odd, even))
+            .inspect(|update| panic!("the two are never there at once, but gave {update:?}"));
     });
     let (wide, long): (Vec<_>, Vec<_>) = receiver.try_iter().partition(|&join| join == "wide");
     assert_eq!(wide.len(), 90_000);
-    assert!((5000..20_000).contains(&long.len()), "{}", long.len());
+    assert!(long.len() < 10_000, "{}", long.len());
 }

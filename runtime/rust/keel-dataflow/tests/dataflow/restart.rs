@@ -9,9 +9,10 @@ use std::rc::Rc;
 use std::time::Duration;
 
 use differential_dataflow::consolidation::consolidate_updates;
+use differential_dataflow::operators::CountTotal;
 use keel_dataflow::input::Input;
 use keel_dataflow::keel::{self, RuntimeOptions};
-use keel_dataflow::{AsCollection, Checkpoints, Data, ExchangeData, Hashable};
+use keel_dataflow::{AsCollection, Checkpoints, ExchangeData, Hashable};
 use timely::dataflow::operators::ToStream;
 use timely::worker::Worker;
 
@@ -200,6 +201,15 @@ fn a_checkpoint_that_only_one_worker_made_is_undone() {
         copy(&saved, &store(behind));
     }
     assert!(run(directory.path(), 2, 12) == unbroken(12));
+
+    let once = tempfile::tempdir().unwrap();
+    run(once.path(), 2, 2);
+    std::fs::remove_dir_all(once.path().join("worker-1")).unwrap();
+    assert!(
+        try_open::<first::Record>(once.path(), 2, &[])
+            .unwrap_err()
+            .contains("are [1, 0], so a directory")
+    );
 }
 
 /// Arranges one pair under each of `names`, and makes two checkpoints.
@@ -302,6 +312,7 @@ fn an_arrangement_that_cannot_restart_is_refused() {
                 );
             });
         });
+        assert!(!worker.has_dataflows());
         opened.err().unwrap().to_string()
     });
     assert!(error.contains("differential's own operator, which cannot restart"), "{error}");
@@ -320,41 +331,54 @@ fn a_checkpoint_of_the_first_format_opens() {
     assert!(consolidated(output) == unbroken(16));
 }
 
-/// A dataflow that is built after the restart sees the restored updates, as any importer does.
-#[test]
-fn a_restored_arrangement_can_be_imported() {
-    fn contents<D: Data>(log: Rc<RefCell<Vec<(D, isize)>>>) -> Vec<(D, isize)> {
-        let mut updates = log.take();
-        differential_dataflow::consolidation::consolidate(&mut updates);
-        updates
-    }
-    let directory = tempfile::tempdir().unwrap();
-    for (start, expected) in [(0, vec![((1, 0), 1)]), (1, vec![((1, 0), 1), ((1, 1), 1)])] {
-        let path = directory.path().to_owned();
-        let found = timely::execute_directly(move |worker| {
-            let opened = Checkpoints::open(worker, path, &Default::default(), |worker| {
-                worker.dataflow::<u64, _, _>(|scope| {
-                    let (input, edges) = scope.new_collection::<Edge, isize>();
-                    (input, edges.arrange_by_key().trace)
-                })
-            });
-            let (mut checkpoints, (mut input, mut trace)) = opened.unwrap();
-            input.advance_to(start);
-            input.insert((1, start as u32));
-            input.advance_to(start + 1);
-            input.flush();
-            checkpoints.save(worker, start + 1, &[]).unwrap();
-            let log = Rc::new(RefCell::new(Vec::new()));
-            let (writer, _) = (Rc::clone(&log), input.close());
-            worker.dataflow(|scope| {
-                trace
-                    .import(scope)
-                    .as_vecs()
-                    .inspect(move |&(edge, _, diff)| writer.borrow_mut().push((edge, diff)));
-            });
-            while worker.step() {}
-            contents(log)
+/// One run of a host that adds the edge `(1, time)` and makes a checkpoint. Returns what differential's
+/// own `count_total` puts out, and what a dataflow finds that imports the edges before that.
+fn run_with_import(directory: &Path, keeps_trace: bool) -> Vec<String> {
+    let directory = directory.to_owned();
+    let (sender, receiver) = std::sync::mpsc::channel();
+    timely::execute_directly(move |worker| {
+        let counts = sender.clone();
+        let opened = Checkpoints::<u64>::open(worker, directory, &Default::default(), |worker| {
+            worker.dataflow::<u64, _, _>(|scope| {
+                let (input, edges) = scope.new_collection::<Edge, isize>();
+                (edges.clone().map(|edge| edge.0).arrange_by_self().into_stock().count_total())
+                    .inspect(move |((_, count), _, diff)| {
+                        counts.send(format!("count {count}: {diff}")).unwrap()
+                    });
+                (input, edges.arrange_by_key().trace)
+            })
         });
-        assert_eq!(found, expected);
+        let (mut checkpoints, (mut input, mut trace)) = opened.unwrap();
+        worker.dataflow(|scope| {
+            trace.import(scope).as_vecs().inspect(move |((_, to), _, diff)| {
+                sender.send(format!("edge to {to}: {diff}")).unwrap()
+            });
+        });
+        let (time, _kept) = (*checkpoints.time(), keeps_trace.then_some(trace));
+        input.advance_to(time);
+        input.insert((1, time as u32));
+        input.advance_to(time + 1);
+        input.flush();
+        checkpoints.save(worker, time + 1, &[]).unwrap();
+    });
+    let mut lines = Vec::from_iter(receiver);
+    lines.sort();
+    lines
+}
+
+#[test]
+fn importers_and_stock_operators_go_on_from_a_restored_arrangement() {
+    let directory = tempfile::tempdir().unwrap();
+    assert_eq!(run_with_import(directory.path(), true), ["count 1: 1", "edge to 0: 1"]);
+    let second = run_with_import(directory.path(), true);
+    assert_eq!(second, ["count 1: -1", "count 2: 1", "edge to 0: 1", "edge to 1: 1"]);
+}
+
+#[test]
+#[should_panic(expected = "its trace had been dropped; keep a handle")]
+fn an_arrangement_that_was_dropped_is_not_taken_for_empty() {
+    let directory = tempfile::tempdir().unwrap();
+    for _ in 0..2 {
+        run_with_import(directory.path(), false);
     }
 }

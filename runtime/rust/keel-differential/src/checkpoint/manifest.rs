@@ -68,6 +68,8 @@ pub(super) struct Saved {
     pub(super) floor: Coordinates,
     /// Whether it has updates for later times. Those are in a second spine.
     pub(super) has_waiting: bool,
+    /// Its last handle was dropped, and its updates with that.
+    pub(super) is_abandoned: bool,
 }
 
 impl Manifest {

@@ -14,6 +14,7 @@ use std::fmt;
 use std::path::Path;
 use std::rc::Rc;
 
+use differential_dataflow::Hashable;
 use keel::{Runtime, RuntimeOptions, Schema};
 use timely::worker::Worker;
 
@@ -77,7 +78,7 @@ impl<T: KeelTime> Checkpoints<T> {
     ) -> Result<(Self, R)> {
         let mut peers = Peers::new(worker);
         let (runtime, last) = Self::open_store(worker, &mut peers, directory.as_ref(), options)?;
-        let (runtime, is_resuming) = (Rc::new(runtime), Rc::new(Cell::new(true)));
+        let (runtime, is_resuming) = (Rc::new(runtime), Rc::new(Cell::new(last.number > 0)));
         BUILDING.set(Some(Building {
             runtime: Rc::clone(&runtime),
             saved: (last.number > 0).then(|| last.arrangements.clone()),
@@ -85,14 +86,26 @@ impl<T: KeelTime> Checkpoints<T> {
             is_resuming: Rc::clone(&is_resuming),
             error: None,
         }));
+        let first = worker.next_dataflow_index();
         let built = build(worker);
-        is_resuming.set(false);
+        peers.dataflows = first..worker.next_dataflow_index();
         let building = BUILDING.take().expect("checkpoints are not opened inside one another");
         let unbuilt = building.saved.iter().flat_map(BTreeMap::keys).next();
         let unbuilt = unbuilt.map(|name| {
             CheckpointError(format!("arrangement {name:?}: the dataflows no longer have it"))
         });
-        peers.agree(worker, building.error.or(unbuilt).map_or(Ok(0), Err))?;
+        let error = building.error.or(unbuilt);
+        // Closing their inputs would run refused dataflows to a wrong end.
+        let drop_all = |worker: &mut Worker, peers: &Peers| {
+            peers.dataflows.clone().for_each(|index| worker.drop_dataflow(index))
+        };
+        if error.is_some() {
+            drop_all(worker, &peers);
+        }
+        // Differential's own operators look for where they start only when they first run.
+        worker.step();
+        is_resuming.set(false);
+        peers.agree(worker, error.map_or(Ok(0), Err)).inspect_err(|_| drop_all(worker, &peers))?;
         let time = T::read(&last.time);
         Ok((
             Self { runtime, peers, arrangements: building.built, last, time, is_split: false },
@@ -134,21 +147,30 @@ impl<T: KeelTime> Checkpoints<T> {
                 let runtime = open(0)?;
                 Ok((kept_checkpoints(&runtime, &none)?, runtime))
             });
-        let latest =
-            opened.as_ref().map(|(kept, _)| kept.last().map_or(0, |(_, manifest)| manifest.number));
-        let numbers = peers.agree(worker, latest.map_err(Clone::clone))?;
+        // An empty store has 0, and so is told from one that has only the checkpoint of that number.
+        let count = opened
+            .as_ref()
+            .map(|(kept, _)| kept.last().map_or(0, |(_, manifest)| manifest.number + 1));
+        let counts = peers.agree(worker, count.map_err(Clone::clone))?;
         let (kept, runtime) = opened?;
+        let numbers = Vec::from_iter(counts.iter().map(|count| count.saturating_sub(1)));
         let common = numbers.iter().copied().min().unwrap_or(0);
         let chosen = kept.iter().rfind(|(_, manifest)| manifest.number == common).cloned();
-        let is_too_far = || {
+        let mismatch = || {
             CheckpointError(format!(
                 "the workers' latest checkpoints are {numbers:?}, so a directory is missing or is of another run"
             ))
         };
-        peers.agree(
-            worker,
-            (chosen.is_some() || kept.is_empty()).then_some(0).ok_or_else(is_too_far),
-        )?;
+        let is_new = numbers.iter().all(|&number| number == 0).then_some(&none);
+        let time = chosen
+            .as_ref()
+            .map(|(_, manifest)| manifest)
+            .or(is_new)
+            .map(|manifest| manifest.time.hashed());
+        let times = peers.agree(worker, time.ok_or_else(mismatch))?;
+        if times.iter().any(|time| *time != times[0]) {
+            return Err(mismatch());
+        }
 
         // The chosen one becomes the store's last, so that the next checkpoint leaves it in place.
         let is_last = |id| kept.last().is_some_and(|(last, _)| *last == id);
@@ -182,7 +204,7 @@ impl<T: KeelTime> Checkpoints<T> {
 
     /// Runs the dataflows until they have nothing to do, and makes their state durable, with a blob
     /// such as the positions of this worker's sources. First advance every input to `time`, flush it,
-    /// and pause any source that would keep a dataflow busy.
+    /// and pause any source that would keep one of them busy.
     ///
     /// After an error the last checkpoint stands, and the dataflows can go on.
     pub fn save(&mut self, worker: &mut Worker, time: T, blob: &[u8]) -> Result<()> {

@@ -1,6 +1,7 @@
 //! What the timely workers tell one another about a checkpoint.
 
 use std::collections::BTreeMap;
+use std::ops::Range;
 use std::rc::Rc;
 use std::time::Duration;
 
@@ -24,12 +25,14 @@ pub(super) struct Peers {
     heard: BTreeMap<(u64, usize), Result<u64, String>>,
     /// A dataflow has run since this worker last said so.
     was_busy: bool,
+    /// Those that count.
+    pub(super) dataflows: Range<usize>,
 }
 
 impl Peers {
     pub(super) fn new(worker: &Worker) -> Self {
         let (push, pull) = worker.broadcast(worker.new_identifier(), Rc::new([ADDRESS]));
-        Self { push, pull, round: 0, heard: BTreeMap::new(), was_busy: false }
+        Self { push, pull, round: 0, heard: BTreeMap::new(), was_busy: false, dataflows: 0..0 }
     }
 
     /// Gives every worker the word of each.
@@ -81,7 +84,10 @@ impl Peers {
     fn step(&mut self, worker: &mut Worker, patience: Duration) -> bool {
         worker.step_or_park(Some(patience));
         let mut ran = false;
-        worker.activations().borrow().for_extensions(&[], |address| ran |= address != ADDRESS);
+        worker
+            .activations()
+            .borrow()
+            .for_extensions(&[], |address| ran |= self.dataflows.contains(&address));
         self.was_busy |= ran;
         ran
     }

@@ -126,6 +126,9 @@ impl Building {
             saved.as_ref().map_or_else(U::Time::minimum, |saved| U::Time::read(&saved.floor));
         let timeline = Timeline::new(self.runtime.spine(&named(name.into()))?, floor)?;
         let timeline = Rc::new(RefCell::new(timeline));
+        if saved.as_ref().is_some_and(|saved| saved.is_abandoned) {
+            timeline.borrow_mut().mark_abandoned();
+        }
         let state = state_over(&timeline, Some(Rc::clone(&self.runtime)), logger.clone(), operator);
         let mut arrangement =
             Arrangement { timeline: Rc::clone(&timeline), state: Rc::clone(&state), waiting: None };
@@ -258,6 +261,11 @@ impl<U: Layout> Durable for Arrangement<U> {
         }
         timeline.flush_all()?;
         snapshots.push(Box::new(timeline.spine().snapshot()?));
-        Ok(Saved { types: types::<U>(), floor: coordinates(timeline.floor()), has_waiting })
+        Ok(Saved {
+            types: types::<U>(),
+            floor: coordinates(timeline.floor()),
+            has_waiting,
+            is_abandoned: timeline.is_abandoned(),
+        })
     }
 }

@@ -29,7 +29,8 @@ const FEW_UPDATES: usize = 16;
 
 /// `join_core`, for arrangements of which either or both are in Keel. `own` clones a key.
 ///
-/// Updates that cancel in an arrangement are not joined. The output is not consolidated.
+/// Updates that cancel in an arrangement are not joined. The output is consolidated only in
+/// part, and only where a key changes at several times at once.
 pub fn join<'scope, K, Tr0, Tr1, I, R>(
     left: Arranged<'scope, Tr0>,
     right: Arranged<'scope, Tr1>,
@@ -42,7 +43,7 @@ where
     Tr0: KeyedTrace<K>,
     Tr1: KeyedTrace<K, Time = Tr0::Time>,
     DiffOf<Tr0::Batch>: Multiply<DiffOf<Tr1::Batch>, Output = R>,
-    I: IntoIterator<Item: Clone + 'static>,
+    I: IntoIterator<Item: Ord + 'static>,
     R: Semigroup + 'static,
 {
     let emit =
@@ -65,20 +66,42 @@ where
 struct Output<X> {
     full: VecDeque<Vec<X>>,
     open: Vec<X>,
+    /// A key has changed at several times. The results of such keys often cancel.
+    may_cancel: bool,
 }
 
-impl<X> Output<X> {
+impl<X: Update> Output<X> {
     #[inline]
     fn push(&mut self, row: X) {
         if self.open.len() == CONTAINER_ROWS {
-            self.close();
+            self.make_room();
         }
         self.open.push(row);
     }
 
     #[cold]
-    fn close(&mut self) {
-        self.full.push_back(std::mem::replace(&mut self.open, Vec::with_capacity(CONTAINER_ROWS)));
+    fn make_room(&mut self) {
+        self.consolidate();
+        if self.open.len() > CONTAINER_ROWS / 2 {
+            self.full
+                .push_back(std::mem::replace(&mut self.open, Vec::with_capacity(CONTAINER_ROWS)));
+        }
+    }
+
+    fn consolidate(&mut self) {
+        if self.may_cancel {
+            X::consolidate(&mut self.open);
+        }
+    }
+}
+
+trait Update: Sized + 'static {
+    fn consolidate(updates: &mut Vec<Self>);
+}
+
+impl<D: Ord + 'static, T: Ord + 'static, R: Semigroup + 'static> Update for (D, T, R) {
+    fn consolidate(updates: &mut Vec<Self>) {
+        differential_dataflow::consolidation::consolidate_updates(updates);
     }
 }
 
@@ -103,7 +126,7 @@ where
     B1: Keyed<K, Cursor: Cursor<Time = TimeOf<B0>>>,
     E: FnMut(&mut Output<X>, &K, TimeOf<B0>, (&ValOf<B0>, &DiffOf<B0>), (&ValOf<B1>, &DiffOf<B1>))
         + 'static,
-    X: 'static,
+    X: Update,
 {
     fn prep(
         &mut self,
@@ -143,13 +166,14 @@ fn outnumbers<K: 'static>(new: &[impl Keyed<K>], old: &[impl Keyed<K>]) -> bool 
 
 /// What `join_some` makes of the rows of `read`. It takes the first of those that it is given, and
 /// says how many.
-fn containers<K: 'static, B: Keyed<K>, X: 'static>(
+fn containers<K: 'static, B: Keyed<K>, X: Update>(
     read: Vec<B>,
     own: fn(&K) -> K,
     mut join_some: impl FnMut(&[RowOf<K, B>], &mut Output<X>) -> usize + 'static,
 ) -> Box<dyn Iterator<Item = Vec<X>>> {
     let mut blocks = read.into_iter().flat_map(move |batch| batch.blocks(own)).peekable();
-    let (mut output, mut done) = (Output { full: VecDeque::new(), open: Vec::new() }, 0);
+    let (mut output, mut done) =
+        (Output { full: VecDeque::new(), open: Vec::new(), may_cancel: false }, 0);
     Box::new(std::iter::from_fn(move || {
         while let Some(block) = output.full.is_empty().then(|| blocks.peek()).flatten() {
             done += join_some(&block[done..], &mut output);
@@ -157,13 +181,15 @@ fn containers<K: 'static, B: Keyed<K>, X: 'static>(
                 (done, _) = (0, blocks.next());
             }
         }
-        let rest = || (!output.open.is_empty()).then(|| std::mem::take(&mut output.open));
-        output.full.pop_front().or_else(rest)
+        output.full.pop_front().or_else(|| {
+            output.consolidate();
+            (!output.open.is_empty()).then(|| std::mem::take(&mut output.open))
+        })
     }))
 }
 
 /// Joins the first keys of `rows` with `searched`, and says how many rows those have.
-fn join_keys<K: Ord + 'static, V: Ord, R: Semigroup, B: Keyed<K>, X>(
+fn join_keys<K: Ord + 'static, V: Ord, R: Semigroup, B: Keyed<K>, X: Update>(
     rows: &[((K, V), TimeOf<B>, R)],
     searched: &[B],
     histories: &mut HistoriesOf<B>,
@@ -184,13 +210,15 @@ fn join_keys<K: Ord + 'static, V: Ord, R: Semigroup, B: Keyed<K>, X>(
         let mut meet = read[0].1.clone();
         read[1..].iter().for_each(|(_, time, _)| meet.meet_assign(time));
         histories.advance(index, &meet, |val| val, &mut found);
+        let has_many_times = read[1..].iter().any(|row| row.1 != read[0].1);
+        output.may_cancel |= has_many_times && found.len() > 1;
         if may_repeat(&found) {
             consolidate_runs(&mut found);
         }
         let mut emit = |time, read: (&V, &R), found: (&ValOf<B>, &DiffOf<B>)| {
             emit(output, keys[index], time, read, found)
         };
-        if read.len().min(found.len()) > SHORT_HISTORY && read.iter().any(|row| row.1 != meet) {
+        if read.len().min(found.len()) > SHORT_HISTORY && has_many_times {
             let read = read.iter().map(|((_, val), time, diff)| (val, time.clone(), diff.clone()));
             replay(read, found.drain(..), emit);
             continue;

@@ -11,12 +11,12 @@ mod replay;
 mod totals;
 
 use differential_dataflow::operators::arrange::Arranged;
-use differential_dataflow::trace::TraceReader;
+use differential_dataflow::trace::{Span, TraceReader};
 use differential_dataflow::{AsCollection, VecCollection};
 use timely::dataflow::Scope;
 use timely::dataflow::channels::pact::Pipeline;
-use timely::dataflow::operators::Operator;
-use timely::progress::Timestamp;
+use timely::dataflow::operators::{CapabilitySet, InputCapability, Operator};
+use timely::progress::{Antichain, Timestamp};
 
 pub use crate::look_up::{DiffOf, Keyed, TimeOf, ValOf};
 pub use crate::update::Row;
@@ -66,6 +66,20 @@ pub fn flat_map<
         }
     });
     stream.as_collection()
+}
+
+/// Keeps a message's capabilities and batches, and moves `upper` to the end of its spans.
+fn take_spans<T: Timestamp, B>(
+    (capability, spans): (&InputCapability<T>, &mut Vec<Span<T, B>>),
+    capabilities: &mut CapabilitySet<T>,
+    upper: &mut Antichain<T>,
+    batches: &mut Vec<B>,
+) {
+    capability.stamp().iter().for_each(|time| capabilities.insert(capability.delayed(time, 0)));
+    for span in spans.drain(..) {
+        upper.clone_from(span.upper());
+        batches.extend(span.inner);
+    }
 }
 
 fn logger<T: Timestamp>(scope: Scope<'_, T>) -> Option<differential_dataflow::logging::Logger> {

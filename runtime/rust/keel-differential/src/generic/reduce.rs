@@ -12,7 +12,7 @@ use timely::dataflow::channels::pact::Pipeline;
 use timely::dataflow::operators::{CapabilitySet, Operator};
 
 use super::reducer::{Logic, Reducer};
-use super::{KeyedTrace, logger};
+use super::{KeyedTrace, logger, take_spans};
 use crate::checkpoint::open_state;
 use crate::timeline::{at_most, start};
 use crate::update::Row;
@@ -85,14 +85,7 @@ fn drive<'scope, U: Layout, Tr: KeyedTrace<U::Key, Time = U::Time>, C: Container
 
         move |(input, frontier), output| {
             input.for_each(|capability, spans| {
-                capability
-                    .stamp()
-                    .iter()
-                    .for_each(|time| capabilities.insert(capability.delayed(time, 0)));
-                for span in spans.drain(..) {
-                    taken.clone_from(span.upper());
-                    new.extend(span.inner);
-                }
+                take_spans((&capability, spans), &mut capabilities, &mut taken, &mut new)
             });
             if !at_most(&frontier.frontier(), &taken) {
                 source.advance_upper(&mut taken);

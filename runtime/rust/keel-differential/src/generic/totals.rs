@@ -9,7 +9,7 @@ use differential_dataflow::{AsCollection, VecCollection};
 use timely::dataflow::channels::pact::Pipeline;
 use timely::dataflow::operators::{CapabilitySet, Operator};
 
-use super::{KeyedTrace, abelian, reduce_to_collection};
+use super::{KeyedTrace, abelian, reduce_to_collection, take_spans};
 use crate::Layout;
 use crate::histories::Histories;
 use crate::look_up::{DiffOf, blocks_of_all};
@@ -42,14 +42,7 @@ fn totals<
         move |(input, frontier), output| {
             let (mut capabilities, lower) = (CapabilitySet::new(), upper.clone());
             input.for_each(|capability, spans| {
-                capability
-                    .stamp()
-                    .iter()
-                    .for_each(|time| capabilities.insert(capability.delayed(time, 0)));
-                for span in spans.drain(..) {
-                    upper.clone_from(span.upper());
-                    new.extend(span.inner);
-                }
+                take_spans((&capability, spans), &mut capabilities, &mut upper, &mut new)
             });
             if !new.is_empty() {
                 let earlier = trace.batches_through(lower.borrow()).expect("the cut is held");
