@@ -17,7 +17,7 @@ keel_status inspection_open(struct inspection *inspection)
                                            .open_publication = inspection->publication,
                                            .read_only = true}));
     inspection->store = store;
-    return KEEL_OK;
+    return history_select(&inspection->selected, &store->history, inspection->publication);
 }
 
 void inspection_close(struct inspection *inspection)

@@ -15,6 +15,7 @@ struct inspection {
     bool json;
     struct arena *arena;
     struct store *store;
+    struct manifest_range selected; /* That publication, or all. */
     keel_runtime *runtime; /* Has no store. Its spines give shapes to the store's batches. */
     uint64_t faults;       /* Reported so far. */
 };

@@ -83,9 +83,10 @@ static keel_status show_publication(struct survey *survey, const struct manifest
     bool cut = !json && blob.size > BLOB_PREVIEW_BYTES;
     print_bytes(datum_bytes(blob.data, cut ? BLOB_PREVIEW_BYTES : blob.size), json);
     fputs(json ? ",\"spines\":[" : cut ? "...\n" : "\n", stdout);
+    struct manifest_walk walk = {.manifest = manifest};
     for (size_t s = 0; s < manifest->count; s++) {
         fputs(json && s ? "," : "", stdout);
-        TRY(show_spine(survey, &manifest->spines[s]));
+        TRY(show_spine(survey, manifest_next(&walk)));
     }
     fputs(json ? "]}" : "", stdout);
     return KEEL_OK;
@@ -95,7 +96,7 @@ static keel_status count_files(struct survey *survey)
 {
     struct live_batches live;
     TRY(live_batches_list(&live, &survey->inspection->arena->account,
-                          &survey->inspection->store->history, survey->inspection->publication));
+                          survey->inspection->selected));
     survey->files = live.file_count;
     for (size_t i = 0; i < live.file_count; i++)
         survey->file_bytes += live.files[i]->bytes;
@@ -113,14 +114,13 @@ keel_status run_stat(struct inspection *inspection)
                 : "store %08" PRIx32 ": %" PRIu64 " files, %" PRIu64 " bytes\n",
            inspection->store->directory.identity, survey.files, survey.file_bytes);
     const char *separator = "";
-    for (const struct manifest *kept = inspection->store->history.kept; kept; kept = kept->later) {
-        if (inspection->publication != 0 && inspection->publication != kept->id)
-            continue;
+    for (const struct manifest *kept = inspection->selected.first; kept;
+         kept = manifest_after(inspection->selected, kept)) {
         fputs(separator, stdout);
         separator = json ? "," : "";
         TRY(show_publication(&survey, kept));
     }
-    fputs(json ? "]" : inspection->store->history.kept ? "" : "nothing is published\n", stdout);
+    fputs(json ? "]" : inspection->selected.first ? "" : "nothing is published\n", stdout);
     TRY(show_set_aside(inspection));
     fputs(json ? "}\n" : "", stdout);
     return KEEL_OK;

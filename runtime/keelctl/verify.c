@@ -94,8 +94,7 @@ static keel_status verify_live_batch(struct verifier *verifier, const struct liv
 keel_status run_verify(struct inspection *inspection)
 {
     struct live_batches live;
-    TRY(live_batches_list(&live, &inspection->arena->account, &inspection->store->history,
-                          inspection->publication));
+    TRY(live_batches_list(&live, &inspection->arena->account, inspection->selected));
     struct verifier verifier = {inspection, progress_start("verifying", 0), .chunks = 0};
     for (size_t i = 0; i < live.count; i++)
         verifier.progress.total += live.items[i].batch->updates;

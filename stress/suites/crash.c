@@ -1,6 +1,6 @@
 /* Simulated power cuts and real kills. After each, the store must open to one whole publication, no
  * older than the last that was acknowledged. */
-#include "stress/harness/io_log.h"
+#include "stress/harness/errand.h"
 
 #include <glob.h>
 #include <signal.h>
@@ -174,6 +174,29 @@ static void kill_for_real(struct lifecycle_plan plan, struct rng *rng)
     munmap(shared, sizeof *shared);
 }
 
+/* Cuts an errand at every point, in every way. A brief pass takes the ways in turn. */
+static void cut_errand(const struct errand *errand, struct rng *rng)
+{
+    struct io_log log = {0};
+    io_seam.perform = io_log_perform;
+    const char *store = errand_begin(errand, &log);
+    size_t first = log.count;
+    MUST(errand->run(store, &log.bounds));
+    for (size_t point = first; point <= log.count; point++) {
+        for (unsigned crash = 0; crash < CRASHES; crash++) {
+            if (options.seconds == 0 && crash != (point + options.seed) % CRASHES)
+                continue;
+            struct io_log after = io_log_crash(&log, point, (enum crash)crash, rng);
+            io_seam.context = &after;
+            errand->check(store, &after.bounds);
+            io_log_free(&after);
+            tally("cuts of an errand", 1);
+        }
+    }
+    io_log_free(&log);
+    io_seam.perform = NULL;
+}
+
 void suite_crash(void)
 {
     uint64_t least = options.seconds == 0 ? 0 : LEAST_POINTS;
@@ -185,5 +208,7 @@ void suite_crash(void)
         cut_power(plan, &rng);
         kill_for_real(plan, &rng);
     }
+    for (const struct errand *errand = errands; errand->name; errand++)
+        cut_errand(errand, &(struct rng){options.seed});
     tally_paths();
 }

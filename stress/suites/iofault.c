@@ -2,7 +2,7 @@
  *
  * The lifecycle starts by recovering a store that was left by a crash, and later closes and opens
  * it again. It ends in a power cut, so an error that was swallowed shows as a lost publication. */
-#include "stress/harness/io_log.h"
+#include "stress/harness/errand.h"
 #include "tests/support/counter.h"
 
 #include <errno.h>
@@ -150,6 +150,38 @@ static struct io_log draw_start(struct lifecycle_plan plan, struct rng *rng)
     return start;
 }
 
+/* Returns whether the errand came as far as that call. */
+static bool inject_errand(const struct errand *errand, enum fault fault, uint64_t index)
+{
+    struct rng rng = {options.seed + index};
+    struct io_log log = {0};
+    const char *store = errand_begin(errand, &log);
+    injection = (struct injection){true, fault, index, .rng = rng};
+    keel_status status = errand->run(store, &log.bounds);
+    injection.armed = false;
+    CHECK(status == KEEL_OK || is_expected(status, fault), "%s, with call %" PRIu64 " failed: %s",
+          errand->name, index, keel_error_message());
+    check_no_leak();
+    CHECK(io_log_open_descriptors() == 0, "%s leaked a descriptor", errand->name);
+    struct io_log after = io_log_crash(&log, log.count, (enum crash)rng_below(&rng, CRASHES), &rng);
+    io_seam.context = &after;
+    errand->check(store, &after.bounds);
+    io_log_free(&after);
+    io_log_free(&log);
+    return injection.calls > index;
+}
+
+static void sweep_errand(const struct errand *errand)
+{
+    inject_errand(errand, FAULT_HARMLESS, 0);
+    for (uint64_t index = 0; inject_errand(errand, FAULT_ONCE, index); index += sweep_stride()) {
+        for (enum fault fault = FAULT_FROM_THEN_ON; fault < FAULT_HARMLESS; fault++)
+            inject_errand(errand, fault, index);
+        tally("calls of an errand failed four ways", 1);
+        watchdog_reset();
+    }
+}
+
 void suite_iofault(void)
 {
     counter_install();
@@ -167,5 +199,7 @@ void suite_iofault(void)
         }
         io_log_free(&start);
     }
+    for (const struct errand *errand = errands; errand->name; errand++)
+        sweep_errand(errand);
     tally_paths();
 }

@@ -2,7 +2,7 @@
  *
  * After one failure the lifecycle must have lost nothing, and go on to its end. After many, it is
  * taken apart while allocations still fail. Either way nothing may leak. */
-#include "stress/harness/io_log.h"
+#include "stress/harness/errand.h"
 #include "tests/support/counter.h"
 
 /* Returns whether the lifecycle came as far as that allocation. */
@@ -51,6 +51,22 @@ static void sweep(struct lifecycle_plan plan)
     }
 }
 
+/* Returns whether the errand came as far as that allocation. */
+static bool starve_errand(const struct errand *errand, uint64_t index)
+{
+    struct io_log log = {0};
+    const char *store = errand_begin(errand, &log);
+    uint64_t failures = counter_failures();
+    counter_fail_from(index);
+    MAY(errand->run(store, &log.bounds), OR(MEMORY));
+    counter_stop_failing();
+    check_no_leak();
+    CHECK(io_log_open_descriptors() == 0, "%s leaked a descriptor", errand->name);
+    errand->check(store, &log.bounds);
+    io_log_free(&log);
+    return counter_failures() != failures;
+}
+
 void suite_oom(void)
 {
     counter_install();
@@ -59,5 +75,8 @@ void suite_oom(void)
         sweep((struct lifecycle_plan){.seed = rng_next(&rng),
                                       .rounds = 5,
                                       .store = episode_seed() % 2 ? store_fresh() : NULL});
+    for (const struct errand *errand = errands; errand->name; errand++)
+        for (uint64_t index = 0; starve_errand(errand, index); index += sweep_stride())
+            tally("allocations of an errand failed", 1);
     tally_paths();
 }

@@ -52,6 +52,49 @@ keel_status catalog_run(struct catalog *catalog, const char *sql)
     return catalog_status(catalog, sqlite3_exec(catalog->db, sql, NULL, NULL, NULL));
 }
 
+static int bind_value(sqlite3_stmt *statement, int index, const struct catalog_value *value)
+{
+    if (value->text)
+        return sqlite3_bind_text(statement, index, value->text, -1, SQLITE_STATIC);
+    if (value->bytes)
+        return sqlite3_bind_blob64(statement, index, value->bytes, value->size, SQLITE_STATIC);
+    return sqlite3_bind_int64(statement, index, (sqlite3_int64)value->integer);
+}
+
+keel_status catalog_step(struct catalog *catalog, sqlite3_stmt *statement,
+                         const struct catalog_value *values, size_t count)
+{
+    for (size_t i = 0; i < count; i++)
+        TRY(catalog_status(catalog, bind_value(statement, (int)i + 1, &values[i])));
+    keel_status status = catalog_status(catalog, sqlite3_step(statement));
+    sqlite3_reset(statement);
+    return status;
+}
+
+keel_status catalog_change(struct catalog *catalog, const char *sql,
+                           const struct catalog_value *values, size_t count)
+{
+    sqlite3_stmt *statement = NULL;
+    TRY(catalog_statement(&statement, catalog, sql));
+    keel_status status = catalog_step(catalog, statement, values, count);
+    sqlite3_finalize(statement);
+    return status;
+}
+
+keel_status catalog_each_row(struct catalog *catalog, const char *sql, catalog_row_fn *on_row,
+                             void *context)
+{
+    sqlite3_stmt *statement = NULL;
+    TRY(catalog_statement(&statement, catalog, sql));
+    keel_status status = KEEL_OK;
+    for (int code = SQLITE_ROW; status == KEEL_OK && code == SQLITE_ROW;) {
+        code = sqlite3_step(statement);
+        status = code == SQLITE_ROW ? on_row(context, statement) : catalog_status(catalog, code);
+    }
+    sqlite3_finalize(statement);
+    return status;
+}
+
 static keel_status query(int64_t *result, struct catalog *catalog, const char *sql)
 {
     sqlite3_stmt *statement = NULL;

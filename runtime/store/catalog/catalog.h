@@ -3,7 +3,10 @@
 #ifndef KEEL_RUNTIME_STORE_CATALOG_CATALOG_H
 #define KEEL_RUNTIME_STORE_CATALOG_CATALOG_H
 
+#include "alloc/util.h"
 #include "runtime/store/catalog/vfs.h"
+
+#include <keel/data.h>
 
 #define CATALOG_NAME "catalog.db"
 #define CATALOG_LOG_NAME CATALOG_NAME "-wal"
@@ -33,5 +36,44 @@ keel_status catalog_status(struct catalog *catalog, int code);
 /* Prepares one statement, or runs several that give no rows. */
 keel_status catalog_statement(sqlite3_stmt **statement, struct catalog *catalog, const char *sql);
 keel_status catalog_run(struct catalog *catalog, const char *sql);
+
+/* A parameter of a statement: `integer`, unless one of the others is set. */
+struct catalog_value {
+    uint64_t integer;
+    const char *text;
+    const void *bytes;
+    size_t size;
+};
+
+#define VALUES(...)                                                                                \
+    (const struct catalog_value[]){__VA_ARGS__},                                                   \
+        COUNT_OF(((const struct catalog_value[]){__VA_ARGS__}))
+
+/* Each runs one statement that gives no rows, with VALUES(...) as its last arguments. */
+keel_status catalog_step(struct catalog *catalog, sqlite3_stmt *statement,
+                         const struct catalog_value *values, size_t count);
+keel_status catalog_change(struct catalog *catalog, const char *sql,
+                           const struct catalog_value *values, size_t count);
+
+/* Calls `on_row` with each row of a query, until it fails. */
+typedef keel_status catalog_row_fn(void *context, sqlite3_stmt *row);
+keel_status catalog_each_row(struct catalog *catalog, const char *sql, catalog_row_fn *on_row,
+                             void *context);
+
+static inline uint64_t catalog_number(sqlite3_stmt *row, int column)
+{
+    return (uint64_t)sqlite3_column_int64(row, column);
+}
+
+static inline keel_datum catalog_blob(sqlite3_stmt *row, int column)
+{
+    const void *data = sqlite3_column_blob(row, column);
+    return keel_bytes(data, data ? (size_t)sqlite3_column_bytes(row, column) : 0);
+}
+
+static inline keel_status catalog_damaged(const char *what)
+{
+    return FAIL(KEEL_E_CORRUPT, CATALOG_NAME " is damaged: %s", what);
+}
 
 #endif

@@ -10,17 +10,20 @@
  * what was loaded is durable: an earlier process may have written it and failed to sync. */
 keel_status catalog_prepare(struct catalog *catalog, uint32_t identity);
 
-/* Raises an outdated catalog's version, after which earlier releases refuse the store. */
-keel_status catalog_upgrade(struct catalog *catalog);
+/* Writes an outdated catalog again in the present format, after which earlier releases refuse the
+ * store. `kept` is all that it has. */
+keel_status catalog_upgrade(struct catalog *catalog, struct manifest_range kept);
 
 /* Records that identities below `end` may be in use. */
 keel_status catalog_reserve(struct catalog *catalog, uint64_t end);
 
-/* Records a complete file. The record lasts until a publication that does not need the file. */
+/* Records a complete file, until the next publication. This and the next need the present format.
+ */
 keel_status catalog_record(struct catalog *catalog, const struct disk_file *disk);
 
-/* Records a publication with its files, and forgets those before `oldest_kept`. */
-keel_status catalog_publish(struct catalog *catalog, const struct manifest *manifest,
-                            uint64_t oldest_kept);
+/* Records the publication that follows `last`, which may be NULL, and forgets those before
+ * `oldest_kept`. It writes only the rows in which the two differ. */
+keel_status catalog_publish(struct catalog *catalog, const struct manifest *last,
+                            const struct manifest *next, uint64_t oldest_kept);
 
 #endif

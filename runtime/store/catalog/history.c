@@ -2,38 +2,40 @@
 
 #include <inttypes.h>
 
-static keel_status mark_file(void *manifest, struct disk_file *disk)
+void history_append(struct history *history, struct manifest *manifest)
 {
-    disk->newest_publication = ((const struct manifest *)manifest)->id;
+    *(history->kept.last ? &history->kept.last->later : &history->kept.first) = manifest;
+    history->kept.last = history->current = manifest;
+}
+
+static keel_status find_new_location(void *found, const struct manifest_spine *before,
+                                     const struct manifest_spine *after)
+{
+    for (size_t b = 0, old = 0; after && b < after->count; b++) {
+        const struct manifest_batch *batch = &after->batches[b];
+        while (before && old < before->count && before->batches[old].ordinal < batch->ordinal)
+            old++;
+        *(bool *)found |=
+            batch->location.disk &&
+            !(before && old < before->count && manifest_batch_equal(&before->batches[old], batch));
+    }
     return KEEL_OK;
 }
 
-void history_append(struct history *history, struct manifest *manifest)
+bool history_may_add_files(const struct history *history, const struct manifest *manifest)
 {
-    struct manifest **tail = &history->kept;
-    while (*tail)
-        tail = &(*tail)->later;
-    *tail = history->current = manifest;
-    history->last = manifest->id;
-    (void)manifest_each_file(manifest, mark_file, manifest);
-}
-
-static keel_status find_in_last(void *history, struct disk_file *disk)
-{
-    uint64_t last = ((const struct history *)history)->last;
-    return last != 0 && disk->newest_publication == last ? KEEL_OK : KEEL_E_NOT_FOUND;
-}
-
-bool history_adds_files(struct history *history, const struct manifest *manifest)
-{
-    return manifest_each_file(manifest, find_in_last, history) != KEEL_OK;
+    bool found = false;
+    (void)manifest_each_change(history->kept.last, manifest, find_new_location, &found);
+    return found;
 }
 
 void history_forget(struct history *history, uint64_t last)
 {
-    while (history->kept && history->kept->id <= last) {
-        struct manifest *oldest = history->kept;
-        history->kept = oldest->later;
+    while (history->kept.first && history->kept.first->id <= last) {
+        struct manifest *oldest = history->kept.first;
+        history->kept.first = oldest->later;
+        if (history->kept.last == oldest)
+            history->kept.last = NULL;
         if (history->current == oldest)
             history->current = NULL;
         manifest_release(oldest);
@@ -42,13 +44,21 @@ void history_forget(struct history *history, uint64_t last)
 
 struct manifest *history_find(const struct history *history, uint64_t id)
 {
-    for (struct manifest *manifest = history->kept; manifest; manifest = manifest->later)
+    for (struct manifest *manifest = history->kept.first; manifest; manifest = manifest->later)
         if (manifest->id == id)
             return manifest;
-    if (history->kept)
+    if (history->kept.first)
         error_set("there is no publication %" PRIu64 ": the store keeps %" PRIu64 " to %" PRIu64,
-                  id, history->kept->id, history->last);
+                  id, history->kept.first->id, history_last_id(history));
     else
         error_set("there is no publication %" PRIu64 ": the store has none", id);
     return NULL;
+}
+
+keel_status history_select(struct manifest_range *range, const struct history *history, uint64_t id)
+{
+    *range = history->kept;
+    if (id != 0)
+        range->first = range->last = history_find(history, id);
+    return id == 0 || range->first ? KEEL_OK : KEEL_E_NOT_FOUND;
 }

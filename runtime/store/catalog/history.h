@@ -5,21 +5,29 @@
 #include "runtime/store/catalog/manifest.h"
 
 struct history {
-    struct manifest *kept;    /* Oldest first. */
+    struct manifest_range kept;
     struct manifest *current; /* The one that the next publication starts from, or NULL. */
-    uint64_t last;            /* The id of the newest. */
 };
+
+static inline uint64_t history_last_id(const struct history *history)
+{
+    return history->kept.last ? history->kept.last->id : 0;
+}
 
 /* Takes over a committed publication, which becomes the last and the current one. */
 void history_append(struct history *history, struct manifest *manifest);
 
-/* Whether `manifest` needs a file that the last publication does not. */
-bool history_adds_files(struct history *history, const struct manifest *manifest);
+/* False only if the last publication needs every file that `manifest` does. */
+bool history_may_add_files(const struct history *history, const struct manifest *manifest);
 
 /* Lets go of the publications up to and including `last`. */
 void history_forget(struct history *history, uint64_t last);
 
 /* A kept publication, or NULL with a message. */
 struct manifest *history_find(const struct history *history, uint64_t id);
+
+/* That one publication, or all if `id` is 0. */
+keel_status history_select(struct manifest_range *range, const struct history *history,
+                           uint64_t id);
 
 #endif

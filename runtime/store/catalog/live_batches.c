@@ -2,23 +2,29 @@
 
 #include <stdlib.h>
 
-/* With `items` NULL, only counts. */
-static size_t gather(struct live_batch *items, const struct history *history, uint64_t publication)
+/* With no `items`, only counts. */
+static keel_status gather_spine(void *context, const struct manifest_spine *before,
+                                const struct manifest_spine *spine)
 {
-    size_t count = 0;
-    for (const struct manifest *kept = history->kept; kept; kept = kept->later) {
-        if (publication != 0 && publication != kept->id)
-            continue;
-        for (const struct manifest_spine *spine = kept->spines; spine < kept->spines + kept->count;
-             spine++) {
-            for (size_t b = 0; b < spine->count; b++) {
-                if (items && spine->batches[b].location.disk)
-                    items[count] = (struct live_batch){spine, &spine->batches[b]};
-                count += spine->batches[b].location.disk != NULL;
-            }
-        }
+    (void)before;
+    struct live_batches *live = context;
+    for (size_t b = 0; spine && b < spine->count; b++) {
+        if (live->items && spine->batches[b].location.disk)
+            live->items[live->count] = (struct live_batch){spine, &spine->batches[b]};
+        live->count += spine->batches[b].location.disk != NULL;
     }
-    return count;
+    return KEEL_OK;
+}
+
+static size_t gather(struct live_batches *live, struct manifest_range range)
+{
+    live->count = 0;
+    const struct manifest *before = NULL;
+    for (const struct manifest *next = range.first; next; next = manifest_after(range, next)) {
+        (void)manifest_each_change(before, next, gather_spine, live);
+        before = next;
+    }
+    return live->count;
 }
 
 static int compare_locations(const void *a, const void *b)
@@ -57,14 +63,15 @@ static keel_status list_files(struct live_batches *live)
 }
 
 keel_status live_batches_list(struct live_batches *live, struct account *account,
-                              const struct history *history, uint64_t publication)
+                              struct manifest_range range)
 {
-    size_t count = gather(NULL, history, publication);
+    live->items = NULL;
+    size_t count = gather(live, range);
     scratch_init(&live->scratch, (struct payer){account, BLOCK_WORKSPACE}, NULL, 0);
     live->items = scratch_take(&live->scratch, count * sizeof *live->items);
     if (!live->items)
         return KEEL_E_MEMORY;
-    gather(live->items, history, publication);
+    gather(live, range);
     qsort(live->items, count, sizeof *live->items, compare_locations);
     live->count = 0;
     for (size_t i = 0; i < count; i++)

@@ -1,8 +1,8 @@
-/* The batches with rows that kept publications hold: each once, in the order of their files. */
+/* The batches with rows that some publications hold: each once, in the order of their files. */
 #ifndef KEEL_RUNTIME_STORE_CATALOG_LIVE_BATCHES_H
 #define KEEL_RUNTIME_STORE_CATALOG_LIVE_BATCHES_H
 
-#include "runtime/store/catalog/history.h"
+#include "runtime/store/catalog/manifest.h"
 
 struct live_batch {
     const struct manifest_spine *spine;
@@ -17,9 +17,9 @@ struct live_batches {
     struct scratch scratch;
 };
 
-/* Lists those of one publication, or of all if that is 0. The list borrows from `history`. */
+/* The list borrows from the publications. */
 keel_status live_batches_list(struct live_batches *live, struct account *account,
-                              const struct history *history, uint64_t publication);
+                              struct manifest_range range);
 void live_batches_free(struct live_batches *live);
 
 bool live_batches_use_file(const struct live_batches *live, uint64_t id);

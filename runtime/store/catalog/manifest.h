@@ -1,77 +1,77 @@
-/* A publication in memory. It is immutable once committed, and holds a reference to each file that
- * it needs. */
+/* A publication in memory. It is immutable once committed.
+ *
+ * Its spines lie in pages, in the order of their names. A publication shares with the one that it
+ * was made from every page in which nothing changed, so making, comparing and freeing one all cost
+ * little more than the change. */
 #ifndef KEEL_RUNTIME_STORE_CATALOG_MANIFEST_H
 #define KEEL_RUNTIME_STORE_CATALOG_MANIFEST_H
 
-#include "runtime/store/files/batch_location.h"
-#include "spine/batch/tombstones.h"
-
-struct manifest_batch {
-    struct description description;
-    uint64_t updates;
-    struct batch_location location; /* All zero if the batch has no rows. */
-};
-
-/* Its `upper` and `serial` are not used. */
-struct manifest_tombstone {
-    struct tombstone keys;
-    size_t batches; /* The oldest, in which it hides rows; 0 for the key bound. */
-};
-
-struct manifest_spine {
-    const char *name;
-    struct shape_record shape;
-    struct manifest_batch *batches;
-    size_t count;
-    struct manifest_tombstone *tombstones;
-    size_t tombstone_count;
-    uint64_t forgets; /* Of its snapshot. It is not stored, and is 0 after recovery. */
-};
+#include "runtime/store/catalog/manifest_spine.h"
 
 struct manifest {
     struct block block;
-    struct manifest *later; /* Among those that a store keeps. */
+    struct manifest *later; /* The publication with the next id. Set once, and not owned. */
     uint64_t id;
     uint64_t parent;
     keel_datum blob;
-    struct manifest_spine *spines; /* In the order of their names. */
-    size_t count;
-    struct scratch scratch;
+    size_t count;       /* Of spines, */
+    uint64_t spine_sum; /* and the sum of their checksums. */
+    size_t page_count;
+    struct manifest_page *pages[];
 };
 
-/* Each of these copies what it is given into room that the one before made. Publication and
- * recovery both come through them, so what one accepts the other does. They refuse with
- * KEEL_E_LIMIT. */
-keel_status manifest_new(struct manifest **out, struct payer payer, keel_datum blob, size_t spines);
-keel_status manifest_add_spine(struct manifest *manifest, const char *name,
-                               const struct shape_record *shape, size_t batches);
-keel_status manifest_add_batch(struct manifest *manifest, const struct manifest_batch *batch);
-keel_status manifest_add_tombstone(struct manifest *manifest,
-                                   const struct manifest_tombstone *tombstone);
+struct spine_edit {
+    const char *name;
+    struct manifest_spine *spine; /* NULL takes the name out. */
+};
 
-/* Adds a spine of another manifest, with its batches and tombstones. */
-keel_status manifest_carry_over(struct manifest *manifest, const struct manifest_spine *spine);
+/* Makes `base`, which may be NULL, with `edits`, whose names must ascend. It copies the blob and
+ * takes its own references. The ids are the caller's to set. */
+keel_status manifest_new(struct manifest **out, struct payer payer, const struct manifest *base,
+                         const struct spine_edit *edits, size_t count, keel_datum blob);
 
-/* Calls `on_file` with each file of each batch, until it fails. `manifest` may be NULL.
- */
+/* Wherever one of these takes a manifest, that may be NULL, and then has no spines. */
+struct manifest *manifest_retain(struct manifest *manifest);
+void manifest_release(struct manifest *manifest);
+const struct manifest_spine *manifest_find(const struct manifest *manifest, const char *name);
+
+/* Goes through the spines in order, from `{manifest}`. */
+struct manifest_walk {
+    const struct manifest *manifest;
+    size_t page;
+    size_t slot;
+};
+
+/* NULL after the last. */
+const struct manifest_spine *manifest_next(struct manifest_walk *walk);
+
+/* Calls `on_change` for each name whose spine is not the very same in both, until it fails. A spine
+ * is NULL on the side that lacks it. */
+typedef keel_status manifest_change_fn(void *context, const struct manifest_spine *before,
+                                       const struct manifest_spine *after);
+keel_status manifest_each_change(const struct manifest *before, const struct manifest *after,
+                                 manifest_change_fn *on_change, void *context);
+
+/* Calls `on_file` with each file of each batch, until it fails. */
 typedef keel_status manifest_file_fn(void *context, struct disk_file *disk);
 keel_status manifest_each_file(const struct manifest *manifest, manifest_file_fn *on_file,
                                void *context);
 
-void manifest_release(struct manifest *manifest);
-
-/* `manifest` may be NULL. */
-const struct manifest_spine *manifest_find(const struct manifest *manifest, const char *name);
-
-/* Covers all that the catalog records of a publication, since SQLite has no checksums of its own.
- */
+/* Each covers what the catalog records of a publication, since SQLite has no checksums. */
 uint64_t manifest_checksum(const struct manifest *manifest);
+uint64_t manifest_checksum_in_format_1(const struct manifest *manifest);
 
-struct frontier manifest_upper(const struct manifest_spine *spine);
-uint64_t manifest_updates(const struct manifest_spine *spine);
+/* Consecutive publications, or none if both are NULL. */
+struct manifest_range {
+    struct manifest *first;
+    struct manifest *last;
+};
 
-/* Makes a batch from its entry, charged to `account`. Under the store's lock. */
-keel_status manifest_load_batch(keel_batch **batch, struct account *account,
-                                const struct shape *shape, const struct manifest_batch *entry);
+/* It never reads the last one's `later`, so whoever holds references to all needs no lock. */
+static inline struct manifest *manifest_after(struct manifest_range range,
+                                              const struct manifest *manifest)
+{
+    return manifest == range.last ? NULL : manifest->later;
+}
 
 #endif

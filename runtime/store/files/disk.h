@@ -37,10 +37,9 @@ struct disk_file {
 
     /* Of a complete file, under the store's lock. */
     uint64_t bytes;
-    uint64_t checksum;           /* The footer's. */
-    uint64_t newest_publication; /* That holds a batch in the file, or 0. */
-    struct footer footer;        /* Once it has been read back. */
-    struct disk_file *copy;      /* The shared file that it is read from, for want of a mapping. */
+    uint64_t checksum;      /* The footer's. */
+    struct footer footer;   /* Once it has been read back. */
+    struct disk_file *copy; /* The shared file that it is read from, for want of a mapping. */
 };
 
 /* Starts a growing file. A spill's is refused with KEEL_E_LIMIT if descriptors are short. Here and

@@ -1,22 +1,15 @@
 #include "runtime/store/publish/browse.h"
 
-static struct manifest *retain(struct manifest *manifest)
-{
-    if (manifest)
-        block_retain(&manifest->block);
-    return manifest;
-}
-
 /* The first kept publication after `id`. It lowers `*last` to the last there is, so that a walk
  * ends even if its callback publishes. */
 static struct manifest *take_next(struct store *store, uint64_t id, uint64_t *last)
 {
     store_lock(store);
-    *last = min_u64(*last, store->history.last);
-    struct manifest *manifest = store->history.kept;
+    *last = min_u64(*last, history_last_id(&store->history));
+    struct manifest *manifest = store->history.kept.first;
     while (manifest && manifest->id <= id)
         manifest = manifest->later;
-    manifest = manifest && manifest->id <= *last ? retain(manifest) : NULL;
+    manifest = manifest && manifest->id <= *last ? manifest_retain(manifest) : NULL;
     store_unlock(store);
     return manifest;
 }
@@ -38,13 +31,13 @@ keel_status store_map_published_spines(struct store *store, uint64_t publication
                                        keel_published_spine_fn *on_spine, void *context)
 {
     store_lock(store);
-    struct manifest *manifest =
-        retain(publication ? history_find(&store->history, publication) : store->history.current);
+    struct manifest *manifest = manifest_retain(
+        publication ? history_find(&store->history, publication) : store->history.current);
     store_unlock(store);
     if (!manifest)
         return publication ? KEEL_E_NOT_FOUND : KEEL_OK;
-    for (size_t s = 0; s < manifest->count; s++) {
-        const struct manifest_spine *spine = &manifest->spines[s];
+    struct manifest_walk walk = {.manifest = manifest};
+    for (const struct manifest_spine *spine; (spine = manifest_next(&walk));) {
         keel_diff_type type;
         on_spine(context,
                  &(keel_published_spine){.struct_size = sizeof(keel_published_spine),

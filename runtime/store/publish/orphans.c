@@ -63,7 +63,7 @@ static keel_status classify(void *context, const char *text)
 static keel_status list(struct listing listing)
 {
     const struct directory *directory = &listing.store->directory;
-    TRY(live_batches_list(&listing.live, directory->account, &listing.store->history, 0));
+    TRY(live_batches_list(&listing.live, directory->account, listing.store->history.kept));
     keel_status status = io_list(directory->io, classify, &listing);
     live_batches_free(&listing.live);
     return status;
@@ -75,7 +75,7 @@ static keel_status survey_entry(struct store *store, const struct entry *entry, 
     findings->orphans += entry->kind == ENTRY_ORPHAN;
     if (entry->kind != ENTRY_MARKER)
         return KEEL_OK;
-    if (entry->intent.publication > store->history.last)
+    if (entry->intent.publication > history_last_id(&store->history))
         findings->missing_publication =
             max_u64(findings->missing_publication, entry->intent.publication);
     findings->catalog_is_whole |= entry->intent.reserved_end == RELAXED_LOAD(&store->reserved_end);

@@ -2,6 +2,7 @@
 
 #include "alloc/probe.h"
 #include "runtime/store/catalog/catalog_write.h"
+#include "runtime/store/publish/commit.h"
 #include "runtime/store/publish/completion.h"
 #include "spine/spine.h"
 
@@ -11,7 +12,6 @@
 struct change {
     keel_snapshot **snapshots; /* In the order of their spines' names. */
     size_t count;
-    const char *dropped;
     keel_datum blob;
 };
 
@@ -79,104 +79,72 @@ static keel_status complete_snapshots(struct store *store, struct scratch *scrat
     for (size_t s = 0; s < change->count; s++)
         for (size_t b = 0; b < keel_snapshot_batch_count(change->snapshots[s]); b++)
             *next++ = keel_snapshot_batch(change->snapshots[s], b);
-    for (size_t s = 0; s < change->count; s++)
-        if (change->snapshots[s]->tombstones)
-            TRY(store_admit_format(store));
     return complete_batches(store, batches, count, true);
 }
 
-static keel_status add_tombstones(struct manifest *manifest, const keel_snapshot *snapshot)
+static void draft_tombstones(struct manifest_spine *draft, const keel_snapshot *snapshot)
 {
     for (size_t t = 0; t < tombstones_count(snapshot->tombstones); t++) {
         struct manifest_tombstone entry = {snapshot->tombstones->items[t], 0};
         if (!entry.keys.is_bound)
             entry.batches = list_search(snapshot, false, frontier_passes, entry.keys.upper);
         if (entry.keys.is_bound || entry.batches != 0)
-            TRY(manifest_add_tombstone(manifest, &entry));
+            draft->tombstones[draft->tombstone_count++] = entry;
     }
-    return KEEL_OK;
 }
 
-static keel_status add_snapshot(struct manifest *manifest, const keel_snapshot *snapshot)
+/* Leaves `*edited` NULL if the current publication has the snapshot already. */
+static keel_status describe_snapshot(struct manifest_spine **edited, struct store *store,
+                                     struct scratch *scratch, const keel_snapshot *snapshot)
 {
     const keel_spine *spine = snapshot_spine(snapshot);
-    struct shape_record shape = shape_record_of(&spine->shape);
-    size_t count = keel_snapshot_batch_count(snapshot);
-    TRY(manifest_add_spine(manifest, keel_spine_name(spine), &shape, count));
-    manifest->spines[manifest->count - 1].forgets = snapshot->forgets;
-    for (size_t b = 0; b < count; b++) {
-        const keel_batch *batch = keel_snapshot_batch(snapshot, b);
-        struct manifest_batch entry = {batch->description, batch->totals.rows,
-                                       batch_location_of(batch)};
-        TRY(manifest_add_batch(manifest, &entry));
-    }
-    return add_tombstones(manifest, snapshot);
-}
-
-/* Merges the spines of `base`, which may be NULL, with the change's. */
-static keel_status add_spines(struct manifest *manifest, const struct manifest *base,
-                              const struct change *change)
-{
-    size_t next = 0;
-    for (size_t s = 0; base && s < base->count; s++) {
-        const struct manifest_spine *spine = &base->spines[s];
-        bool keep = !change->dropped || strcmp(change->dropped, spine->name) != 0;
-        for (; next < change->count; next++) {
-            int order =
-                strcmp(keel_spine_name(snapshot_spine(change->snapshots[next])), spine->name);
-            if (order > 0)
-                break;
-            keep &= order != 0;
-            TRY(add_snapshot(manifest, change->snapshots[next]));
-        }
-        if (keep)
-            TRY(manifest_carry_over(manifest, spine));
-    }
-    for (; next < change->count; next++)
-        TRY(add_snapshot(manifest, change->snapshots[next]));
-    return KEEL_OK;
-}
-
-static keel_status write_commit(struct store *store, const struct manifest *manifest,
-                                uint64_t oldest_kept)
-{
-    struct directory *directory = &store->directory;
-    TRY(health_check(&directory->health));
-    struct intent next = {RELAXED_LOAD(&store->reserved_end), manifest->id};
-    TRY(health_note(&directory->health, intent_advance(&store->intent, directory->io, next)));
-    directory->names_unsynced |= history_adds_files(&store->history, manifest);
-    TRY(directory_sync_names(directory));
-    return store_note_commit(store, catalog_publish(&store->catalog, manifest, oldest_kept));
-}
-
-static keel_status commit(struct store *store, const struct change *change)
-{
-    const struct manifest *base = store->history.current;
-    struct manifest *manifest = NULL;
-    TRY(manifest_new(&manifest, directory_payer(&store->directory, BLOCK_SETTLED), change->blob,
-                     change->count + (base ? base->count : 0)));
-    manifest->id = store->history.last + 1;
-    manifest->parent = base ? base->id : 0;
-    uint64_t oldest_kept = manifest->id - min_u64(manifest->id - 1, store->keep_publications);
-    keel_status status = add_spines(manifest, base, change);
+    struct manifest_spine draft = {.name = keel_spine_name(spine),
+                                   .shape = shape_record_of(&spine->shape),
+                                   .count = keel_snapshot_batch_count(snapshot),
+                                   .forgets = snapshot->forgets};
+    draft.batches = scratch_take(scratch, draft.count * sizeof *draft.batches);
+    draft.tombstones =
+        scratch_take(scratch, tombstones_count(snapshot->tombstones) * sizeof *draft.tombstones);
+    if (!draft.batches || !draft.tombstones)
+        return KEEL_E_MEMORY;
+    for (size_t b = 0; b < draft.count; b++)
+        draft.batches[b] = manifest_batch_of(keel_snapshot_batch(snapshot, b));
+    draft_tombstones(&draft, snapshot);
+    const struct manifest_spine *published = manifest_find(store->history.current, draft.name);
+    manifest_spine_number(&draft, published);
+    if (published && published->forgets == draft.forgets && manifest_spine_equal(published, &draft))
+        return KEEL_OK;
+    keel_status status =
+        manifest_spine_new(edited, directory_payer(&store->directory, BLOCK_SETTLED), &draft);
     if (status == KEEL_E_LIMIT)
         error_set("the publication would not reopen: %s", keel_error_message());
-    if (status == KEEL_OK)
-        status = write_commit(store, manifest, oldest_kept);
-    if (status != KEEL_OK) {
-        manifest_release(manifest);
-        return status;
+    return status;
+}
+
+static keel_status commit_snapshots(struct store *store, struct scratch *scratch,
+                                    const struct change *change)
+{
+    struct spine_edit *edits = scratch_take(scratch, change->count * sizeof *edits);
+    keel_status status = edits ? KEEL_OK : KEEL_E_MEMORY;
+    size_t count = 0;
+    for (size_t s = 0; status == KEEL_OK && s < change->count; s++) {
+        struct manifest_spine *spine = NULL;
+        status = describe_snapshot(&spine, store, scratch, change->snapshots[s]);
+        if (spine)
+            edits[count++] = (struct spine_edit){spine->name, spine};
     }
-    history_append(&store->history, manifest);
-    history_forget(&store->history, oldest_kept - 1);
-    RELAXED_ADD(&store->publications, 1);
-    return KEEL_OK;
+    if (status == KEEL_OK)
+        status =
+            store_commit(store, history_last_id(&store->history) + 1, edits, count, change->blob);
+    while (count > 0)
+        manifest_spine_release(edits[--count].spine);
+    return status;
 }
 
 /* Leaves the lock after an attempt to commit, and tells of a success. */
 static keel_status conclude(uint64_t *id, struct store *store, keel_status status)
 {
-    uint64_t published = store->history.last;
+    uint64_t published = history_last_id(&store->history);
     if (status == KEEL_OK)
         PROBE(publish, published, store->history.current->count, store->history.current->blob.size);
     store_unlock(store);
@@ -194,7 +162,8 @@ static keel_status publish(uint64_t *id, struct store *store, struct scratch *sc
     keel_status status = health_check(&store->directory.health);
     if (status == KEEL_OK)
         status = complete_snapshots(store, scratch, change);
-    return conclude(id, store, status == KEEL_OK ? commit(store, change) : status);
+    return conclude(id, store,
+                    status == KEEL_OK ? commit_snapshots(store, scratch, change) : status);
 }
 
 keel_status store_publish(uint64_t *id, struct store *store, keel_snapshot *const *snapshots,
@@ -222,8 +191,10 @@ keel_status store_unpublish(uint64_t *id, struct store *store, const char *name)
     store_lock(store);
     if (!manifest_find(store->history.current, name))
         return conclude(id, store, FAIL(KEEL_E_NOT_FOUND, "no spine '%.300s' is published", name));
-    struct change change = {.dropped = name, .blob = store->history.current->blob};
-    return conclude(id, store, commit(store, &change));
+    return conclude(id, store,
+                    store_commit(store, history_last_id(&store->history) + 1,
+                                 &(struct spine_edit){name, NULL}, 1,
+                                 store->history.current->blob));
 }
 
 static keel_status write_batch(keel_batch **written, keel_receipt *receipt, struct store *store,
@@ -231,10 +202,10 @@ static keel_status write_batch(keel_batch **written, keel_receipt *receipt, stru
 {
     TRY(health_check(&store->directory.health));
     TRY(complete_batches(store, &batch, 1, false));
-    struct manifest_batch entry = {batch->description, batch->totals.rows,
-                                   batch_location_of(batch)};
+    struct manifest_batch entry = manifest_batch_of(batch);
     const struct disk_file *disk = entry.location.disk;
     if (disk) {
+        TRY(store_admit_format(store));
         TRY(directory_sync_names(&store->directory));
         TRY(store_note_commit(store, catalog_record(&store->catalog, disk)));
         *receipt =

@@ -86,7 +86,7 @@ static keel_status read_catalog(struct store *store, bool read_only)
 
 static keel_status choose_publication(struct store *store, uint64_t id)
 {
-    id = id ? id : store->history.last;
+    id = id ? id : history_last_id(&store->history);
     if (id && !(store->history.current = history_find(&store->history, id)))
         return KEEL_E_NOT_FOUND;
     keel_datum blob = id ? store->history.current->blob : datum_bytes("", 0);
@@ -156,7 +156,7 @@ static void announce_set_aside(struct store *store, const struct findings *findi
         (void)snprintf(missing, sizeof missing,
                        "publication %" PRIu64 " was begun, but the catalog ends at %" PRIu64
                        ": a crash cut it short, or the log is damaged; ",
-                       findings->missing_publication, store->history.last);
+                       findings->missing_publication, history_last_id(&store->history));
     (void)snprintf(message, sizeof message,
                    "%s%" PRIu64 " files are set aside as %.400s/*" SET_ASIDE_SUFFIX, missing,
                    store->set_aside_files, store->directory.io.name);
@@ -175,7 +175,8 @@ static keel_status start_writing(struct store *store)
     uint64_t first_file = RELAXED_LOAD(&store->reserved_end);
     RELAXED_STORE(&store->next_file, first_file);
     TRY(store_reserve(store, first_file));
-    store->intent = (struct intent){RELAXED_LOAD(&store->reserved_end), store->history.last};
+    store->intent =
+        (struct intent){RELAXED_LOAD(&store->reserved_end), history_last_id(&store->history)};
     TRY(intent_create(directory->io, store->intent));
     TRY(shared_spill_start(directory));
     TRY(sweeper_start(&directory->sweeper, disk_delete));

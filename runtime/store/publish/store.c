@@ -94,5 +94,5 @@ keel_status store_admit_format(struct store *store)
     if (!store->catalog.outdated)
         return KEEL_OK;
     TRY(health_check(&store->directory.health));
-    return store_note_commit(store, catalog_upgrade(&store->catalog));
+    return store_note_commit(store, catalog_upgrade(&store->catalog, store->history.kept));
 }

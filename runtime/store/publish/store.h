@@ -62,8 +62,9 @@ void store_notify(struct store *store, keel_event event);
 /* Takes the outcome of a write to the catalog. Every failure but a full disk is poison. */
 keel_status store_note_commit(struct store *store, keel_status status);
 
-/* The catalog admits format 2 before anything in the store uses it. So wherever a crash falls, an
- * earlier release either refuses the store or meets only what it can read. Under the lock. */
+/* Converts a catalog of format 1, before anything in the store uses format 2. So wherever a crash
+ * falls, an earlier release either refuses the store or meets only what it can read. Under the
+ * lock. */
 keel_status store_admit_format(struct store *store);
 
 /* Takes an identity for a new file, with or without the lock. */

@@ -11,13 +11,20 @@ static void an_altered_catalog_is_refused(void **state)
     static const char *const edits[] = {
         "UPDATE publications SET blob = 'blub'",
         "DELETE FROM publications",
-        "DELETE FROM batches WHERE batch = 1",
-        "DELETE FROM batches WHERE batch = 0",
+        "DELETE FROM batches WHERE ordinal = 1",
+        "DELETE FROM batches WHERE ordinal = 0",
         "UPDATE batches SET upper = x'00'",
         "UPDATE spines SET name = 't'",
-        "UPDATE spines SET name = NULL",
+        "UPDATE spines SET name = ''",
+        "UPDATE spines SET diff_name = NULL",
         "DELETE FROM spines",
-        "DELETE FROM files",
+        "UPDATE batches SET file_bytes = 0",
+        "UPDATE batches SET file_checksum = ordinal",
+        "UPDATE batches SET links = x'01'",
+        "UPDATE batches SET ordinal = 2 WHERE ordinal = 1",
+        "UPDATE batches SET removed = 2",
+        "UPDATE spines SET removed = 1",
+        "UPDATE spines SET added = 2",
         "DELETE FROM store",
         "UPDATE store SET reserved = 1",
         "DROP TABLE batches",
@@ -29,6 +36,22 @@ static void an_altered_catalog_is_refused(void **state)
     }
     edit_catalog("PRAGMA user_version = 3");
     assert_refused_untouched(KEEL_E_FORMAT, "format version 3");
+}
+
+static void an_altered_catalog_of_format_1_is_refused(void **state)
+{
+    (void)state;
+    static const char *const edits[] = {
+        "DELETE FROM files",
+        "DELETE FROM batches WHERE publication = 1 AND batch = 2",
+        "DELETE FROM spines WHERE spine = 3",
+        "UPDATE batches SET updates = 1 WHERE publication = 2 AND spine = 1",
+    };
+    for (size_t i = 0; i < COUNT_OF(edits); i++) {
+        copy_fixture("v1");
+        edit_catalog(edits[i]);
+        assert_refused_untouched(KEEL_E_CORRUPT, "catalog.db is damaged");
+    }
 }
 
 static void a_flipped_catalog_gives_an_error_or_the_truth(void **state)
@@ -102,6 +125,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         STORE_TEST(an_altered_catalog_is_refused),
+        STORE_TEST(an_altered_catalog_of_format_1_is_refused),
         STORE_TEST(a_flipped_catalog_gives_an_error_or_the_truth),
         STORE_TEST(sqlite_cannot_touch_a_live_catalog),
         STORE_TEST(a_catalog_that_sqlite_has_open_is_refused),

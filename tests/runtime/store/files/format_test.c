@@ -293,7 +293,6 @@ static void a_store_keeps_version_1_until_it_gets_a_file(void **state)
     copy_fixture("v1");
     open_store(f, ALL_IN_FILES);
     resume_spine(f, "numbers");
-    publish(f, "the same batches");
     insert(f, .count = 500);
     compact(f);
     assert_at_least(spine_stats(f->spine).outputs_spilled, 1);
@@ -310,6 +309,24 @@ static void a_store_keeps_version_1_until_it_gets_a_file(void **state)
     keel_batch_release(batch);
     close_store(f);
     assert_int_equal(catalog_version(), 2);
+}
+
+static void the_upgrade_keeps_every_publication(void **state)
+{
+    struct fixture *f = *state;
+    const char *const blobs[] = {"", SAMPLE_BLOB, "upgraded"};
+    for (uint64_t id = 1; id <= COUNT_OF(blobs); id++) {
+        copy_fixture("v1");
+        open_store(f, .keep_publications = 2);
+        assert_ok(keel_runtime_publish(NULL, f->runtime, NULL, 0, keel_text(blobs[2])));
+        close_store(f);
+        assert_int_equal(catalog_version(), 2);
+        assert_int_equal(last_file_version(), 1);
+        open_store(f, .open_publication = id);
+        assert_recovered(f, id, blobs[id - 1]);
+        check_samples(f, id == 1 ? 1 : SAMPLES_OF_FORMAT_1);
+        close_store(f);
+    }
 }
 
 static void files_of_both_versions_make_one_spine(void **state)
@@ -348,6 +365,7 @@ int main(void)
         STORE_TEST(the_store_of_version_2_opens),
         STORE_TEST(a_new_store_has_version_2),
         STORE_TEST(a_store_keeps_version_1_until_it_gets_a_file),
+        STORE_TEST(the_upgrade_keeps_every_publication),
         STORE_TEST(files_of_both_versions_make_one_spine),
     };
     return run_tests_named(tests);

@@ -52,8 +52,8 @@ void forge_finish(struct forgery *forgery)
     free(forgery->file);
     char sql[200];
     snprintf(sql, sizeof sql,
-             "UPDATE files SET bytes = %zu, checksum = %" PRId64
-             " WHERE id = (SELECT max(id) FROM files)",
+             "UPDATE batches SET file_bytes = %zu, file_checksum = %" PRId64
+             " WHERE file = (SELECT max(file) FROM batches)",
              forgery->end + sizeof trailer, (int64_t)trailer.footer_checksum);
     edit_catalog(sql);
 }
