@@ -45,9 +45,15 @@ static int open_at(int directory, const char *name, int flags)
 }
 
 /* The lock belongs to the open file, so the host cannot drop it by closing another descriptor. */
-static int lock_bytes(int fd, int type)
+static int lock_bytes(const struct io_call *call, int command)
 {
-    return fcntl(fd, F_OFD_SETLK, &(struct flock){.l_type = (short)type, .l_whence = SEEK_SET});
+    struct flock range = {.l_type = (short)call->flags,
+                          .l_whence = SEEK_SET,
+                          .l_start = (off_t)call->offset,
+                          .l_len = (off_t)call->size};
+    if (fcntl(call->fd, command, &range) != 0)
+        return -1;
+    return command == F_OFD_GETLK && range.l_type != F_UNLCK;
 }
 
 static int64_t system_call(const struct io_call *call)
@@ -62,13 +68,17 @@ static int64_t system_call(const struct io_call *call)
     case IO_LOCK:
         return flock(fd, call->flags);
     case IO_LOCK_BYTES:
-        return lock_bytes(fd, call->flags);
+        return lock_bytes(call, F_OFD_SETLK);
+    case IO_TEST_BYTES:
+        return lock_bytes(call, F_OFD_GETLK);
     case IO_LIST:
         return !offset && lseek(fd, 0, SEEK_SET) ? -1 : getdents64(fd, call->into, call->size);
     case IO_OPEN: /* Without O_NONBLOCK, a FIFO in a file's place would hang the call. */
         return open_at(fd, call->name, call->flags | O_NONBLOCK);
     case IO_RENAME:
         return renameat(fd, call->name, fd, call->new_name);
+    case IO_LINK:
+        return linkat(fd, call->name, call->new_fd, call->new_name, 0);
     case IO_UNLINK:
         return unlinkat(fd, call->name, 0);
     case IO_SYNC_DIRECTORY:

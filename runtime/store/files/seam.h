@@ -15,14 +15,16 @@
 
 /* With the members of the call that each uses, and its result if that is not 0. */
 enum io_op {
-    IO_MAKE_DIRECTORY,  /* name: the store's path. */
-    IO_OPEN_DIRECTORY,  /* fd, name: the store's path, "." or "..". Gives a descriptor. */
-    IO_LOCK,            /* fd: the directory. flags: for flock(). */
-    IO_LOCK_BYTES,      /* fd. flags: F_RDLCK or F_WRLCK, for the whole file. */
-    IO_LIST,            /* fd: the directory. into, size, offset: 0 to start again. Gives bytes. */
-    IO_OPEN,            /* fd: the directory. name, flags: for openat(). Gives a descriptor. */
-    IO_RENAME,          /* fd: the directory. name, new_name. */
-    IO_UNLINK,          /* fd: the directory. name. */
+    IO_MAKE_DIRECTORY, /* name: the store's path. */
+    IO_OPEN_DIRECTORY, /* fd, name: the store's path, "." or "..". Gives a descriptor. */
+    IO_LOCK,           /* fd: the directory. flags: for flock(). */
+    IO_LOCK_BYTES, /* fd, offset, size: 0 for all the rest. flags: F_RDLCK, F_WRLCK or F_UNLCK. */
+    IO_TEST_BYTES, /* As IO_LOCK_BYTES, but only gives 1 if that would be refused. */
+    IO_LIST,       /* fd: the directory. into, size, offset: 0 to start again. Gives bytes. */
+    IO_OPEN,       /* fd: the directory. name, flags: for openat(). Gives a descriptor. */
+    IO_RENAME,     /* fd: the directory. name, new_name. */
+    IO_LINK,       /* fd and new_fd: directories. name, new_name. */
+    IO_UNLINK,     /* fd: the directory. name. */
     IO_SYNC_DIRECTORY,  /* fd. Makes its entries durable. */
     IO_SIZE,            /* fd. Gives bytes. */
     IO_READ,            /* fd, into, size, offset. Gives bytes, perhaps too few. */
@@ -38,6 +40,7 @@ enum io_op {
 struct io_call {
     enum io_op op;
     int fd;
+    int new_fd;
     int flags;
     const char *name; /* Always set: the file that `fd` is, where the list above has no name. */
     const char *new_name;
