@@ -95,18 +95,23 @@ static void relay_store_event(void *owner, keel_event *event)
 
 static keel_status open_store(keel_runtime *runtime, const keel_runtime_options *options)
 {
+    if (!options->store && (options->open_publication || options->store_access))
+        return FAIL(KEEL_E_ARGUMENT, "%s is set, but there is no store",
+                    options->open_publication ? "open_publication" : "store_access");
     if (!options->store)
-        return options->open_publication
-                   ? FAIL(KEEL_E_ARGUMENT, "open_publication is set, but there is no store")
-                   : KEEL_OK;
-    struct store_options ours = {.path = options->store,
-                                 .ceiling_bytes =
-                                     limit_or(options->output_ceiling, OUTPUT_CEILING_BYTES),
-                                 .keep_publications = options->keep_publications,
-                                 .open_publication = options->open_publication,
-                                 .descriptors = options->store_descriptors,
-                                 .mappings = options->store_mappings,
-                                 .listener = {relay_store_event, &runtime->scheduler.owner}};
+        return KEEL_OK;
+    if (options->store_access > KEEL_STORE_READ_ONLY)
+        return FAIL(KEEL_E_ARGUMENT,
+                    "store_access is neither KEEL_STORE_READ_WRITE nor KEEL_STORE_READ_ONLY");
+    struct store_options ours = {
+        .path = options->store,
+        .ceiling_bytes = limit_or(options->output_ceiling, OUTPUT_CEILING_BYTES),
+        .keep_publications = options->keep_publications,
+        .open_publication = options->open_publication,
+        .descriptors = options->store_descriptors,
+        .mappings = options->store_mappings,
+        .mode = options->store_access == KEEL_STORE_READ_ONLY ? STORE_READ : STORE_WRITE,
+        .listener = {relay_store_event, &runtime->scheduler.owner}};
     TRY(store_open(&runtime->store, &runtime->arena.account, &ours));
     runtime->scheduler.owner.sink = &runtime->store.sink;
     return KEEL_OK;

@@ -52,7 +52,7 @@ keel_status keel_runtime_get_stats(keel_runtime_stats *stats, keel_runtime *runt
         .worker_parks = RELAXED_LOAD(&runtime->scheduler.parks),
         .lease_retries = RELAXED_LOAD(&runtime->arena.allowance.retries),
         .publications = RELAXED_LOAD(&runtime->store.publications),
-        .poison = sink_health(runtime->scheduler.owner.sink),
+        .poison = health_check(&runtime->store.directory.health),
         .store_descriptors = RELAXED_LOAD(&directory->descriptors.used),
         .store_descriptor_limit = RELAXED_LOAD(&directory->descriptors.limit),
         .store_mappings = RELAXED_LOAD(&directory->mappings.used),

@@ -1,4 +1,5 @@
 #include "runtime/keelctl/keelctl.h"
+#include "runtime/store/catalog/catalog_copy.h"
 
 struct holder {
     struct arena arena;
@@ -15,9 +16,19 @@ keel_status inspection_open(struct inspection *inspection)
     TRY(store_open(store, &inspection->arena->account,
                    &(struct store_options){.path = inspection->path,
                                            .open_publication = inspection->publication,
-                                           .read_only = true}));
+                                           .mode = STORE_INSPECT}));
     inspection->store = store;
+    inspection->saw_writer = catalog_has_writer(store->directory.io);
     return history_select(&inspection->selected, &store->history, inspection->publication);
+}
+
+/* Beside a writer, the directory is ahead of the catalog that was read, and nothing is lost. */
+keel_status inspection_survey(struct findings *findings, const struct inspection *inspection)
+{
+    TRY(orphans_survey(findings, inspection->store));
+    if (inspection->saw_writer || catalog_has_writer(inspection->store->directory.io))
+        *findings = (struct findings){.catalog_is_whole = true};
+    return KEEL_OK;
 }
 
 void inspection_close(struct inspection *inspection)

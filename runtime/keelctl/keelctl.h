@@ -3,6 +3,7 @@
 #define KEEL_RUNTIME_KEELCTL_KEELCTL_H
 
 #include "runtime/store/catalog/live_batches.h"
+#include "runtime/store/publish/orphans.h"
 #include "runtime/store/publish/recover.h"
 #include "runtime/store/publish/restore.h"
 
@@ -16,6 +17,7 @@ struct inspection {
     struct arena *arena;
     struct store *store;
     struct manifest_range selected; /* That publication, or all. */
+    bool saw_writer;                /* Just after the catalog was read. */
     keel_runtime *runtime; /* Has no store. Its spines give shapes to the store's batches. */
     uint64_t faults;       /* Reported so far. */
 };
@@ -30,6 +32,9 @@ keel_status show_set_aside(const struct inspection *inspection);
 
 keel_status inspection_open(struct inspection *inspection);
 void inspection_close(struct inspection *inspection);
+
+/* What recovery would find. */
+keel_status inspection_survey(struct findings *findings, const struct inspection *inspection);
 
 /* Opens an empty spine with the shape of `published`. A host's diffs cannot be composed in it. */
 keel_status inspection_open_spine(keel_spine **spine, const struct inspection *inspection,

@@ -15,7 +15,7 @@ static const char help[] =
     "       keelctl verify [OPTION...] STORE\n"
     "       keelctl dump   [OPTION...] STORE [SPINE]\n"
     "\n"
-    "Looks into a Keel store that no runtime has open. It only reads.\n"
+    "Looks into a Keel store, even while its host runs. It only reads.\n"
     "\n"
     "  stat     Shows the kept publications, with their spines, batches and bytes, and\n"
     "           the files that recovery has set aside or is about to.\n"

@@ -1,7 +1,6 @@
 /* Shows what recovery has set aside, and what it will when the store is next opened. */
 #include "runtime/keelctl/keelctl.h"
 #include "runtime/keelctl/print.h"
-#include "runtime/store/publish/orphans.h"
 
 #include <inttypes.h>
 
@@ -30,7 +29,7 @@ keel_status show_set_aside(const struct inspection *inspection)
 {
     bool json = inspection->json;
     struct findings findings;
-    TRY(orphans_survey(&findings, inspection->store));
+    TRY(inspection_survey(&findings, inspection));
     if (json || findings.missing_publication != 0)
         printf(json ? ",\"missing_publication\":%" PRIu64 ",\"set_aside\":["
                     : "publication %" PRIu64 " was begun, and is not in the catalog\n",

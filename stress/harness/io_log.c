@@ -100,6 +100,9 @@ static void record(struct io_log *log, const struct io_call *call, int64_t resul
     case IO_RENAME:
         append_naming(log, IO_RENAME, file_named(log, call->name), call->new_name, call->name);
         break;
+    case IO_LINK:
+        append_naming(log, IO_LINK, file_named(log, call->name), call->new_name, "");
+        break;
     case IO_UNLINK:
         append_naming(log, IO_UNLINK, NO_FILE, "", call->name);
         break;

@@ -358,10 +358,36 @@ static keel_status unpublish(struct lifecycle *lifecycle, struct spine_state *st
     return status;
 }
 
+/* The reader is read some publications after it opened, and then closed. */
+static keel_status read_beside(struct lifecycle *lifecycle, struct spine_state *state)
+{
+    if (!lifecycle->plan.store || !sometimes(lifecycle, 4))
+        return KEEL_OK;
+    if (!lifecycle->reader) {
+        keel_runtime_options settings = {KEEL_RUNTIME_DEFAULTS, .store = lifecycle->plan.store,
+                                         .store_access = KEEL_STORE_READ_ONLY};
+        return keel_runtime_open(&lifecycle->reader, &settings);
+    }
+    struct lifecycle seen = {
+        .plan = lifecycle->plan, .runtime = lifecycle->reader, .step = lifecycle->step};
+    struct spine_state *spine = &seen.spines[state - lifecycle->spines];
+    spine->workload = state->workload;
+    read_recovered(&seen);
+    keel_status status = open_spine(&seen, spine);
+    if (status == KEEL_OK)
+        status = read_all(&seen, spine);
+    keel_spine_close(spine->spine);
+    keel_runtime_close(lifecycle->reader);
+    lifecycle->reader = NULL;
+    tally("readers beside the writer", 1);
+    return status;
+}
+
 /* Each step is taken for one spine and then for the other. Rounds repeat from FIRST_OF_ROUND. */
 static keel_status (*const steps[])(struct lifecycle *, struct spine_state *) = {
-    open_runtime, open_spine,  open_hold,   read_all,   seal,     write_ahead, insert,  advance,
-    work,         view_merger, raise_bound, drop_range, read_all, join_keys,   publish, unpublish,
+    open_runtime, open_spine, open_hold, read_all,    seal,        write_ahead,
+    insert,       advance,    work,      view_merger, raise_bound, drop_range,
+    read_all,     join_keys,  publish,   unpublish,   read_beside,
 };
 
 void lifecycle_start(struct lifecycle *lifecycle, struct lifecycle_plan plan)
@@ -377,6 +403,21 @@ void lifecycle_start(struct lifecycle *lifecycle, struct lifecycle_plan plan)
     lifecycle->spines[rng_below(&rng, LIFECYCLE_SPINES)].workload.forgets = true;
 }
 
+static void close_writer(struct lifecycle *lifecycle)
+{
+    for (struct spine_state *state = lifecycle->spines;
+         state < lifecycle->spines + LIFECYCLE_SPINES; state++) {
+        keel_batch_release(state->batch);
+        keel_batcher_close(state->batcher);
+        keel_hold_close(state->hold);
+        keel_spine_close(state->spine);
+        *state = (struct spine_state){.workload = state->workload};
+    }
+    keel_runtime_close(lifecycle->runtime);
+    lifecycle->runtime = NULL;
+    lifecycle->step = 0;
+}
+
 keel_status lifecycle_run(struct lifecycle *lifecycle)
 {
     const struct lifecycle_plan *plan = &lifecycle->plan;
@@ -390,7 +431,7 @@ keel_status lifecycle_run(struct lifecycle *lifecycle)
             continue;
         lifecycle->step = FIRST_OF_ROUND;
         if (++lifecycle->rounds_done % 4 == 0 && plan->store)
-            lifecycle_end(lifecycle);
+            close_writer(lifecycle);
     }
     return KEEL_OK;
 }
@@ -408,17 +449,9 @@ void lifecycle_check(struct lifecycle *lifecycle)
 
 void lifecycle_end(struct lifecycle *lifecycle)
 {
-    for (struct spine_state *state = lifecycle->spines;
-         state < lifecycle->spines + LIFECYCLE_SPINES; state++) {
-        keel_batch_release(state->batch);
-        keel_batcher_close(state->batcher);
-        keel_hold_close(state->hold);
-        keel_spine_close(state->spine);
-        *state = (struct spine_state){.workload = state->workload};
-    }
-    keel_runtime_close(lifecycle->runtime);
-    lifecycle->runtime = NULL;
-    lifecycle->step = 0;
+    close_writer(lifecycle);
+    keel_runtime_close(lifecycle->reader);
+    lifecycle->reader = NULL;
 }
 
 uint64_t lifecycle_recover(struct lifecycle_plan plan)

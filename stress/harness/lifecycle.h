@@ -2,8 +2,9 @@
  *
  * A lifecycle opens a runtime and two spines, and repeats: seal, insert and move a hold, or commit;
  * merge, forget, read, join. With a store it also writes batches, publishes, unpublishes, closes,
- * recovers and rolls back; and with workers, two threads race to publish. A step that fails can be
- * taken again, and with no workers the same seed makes the same calls.
+ * recovers, rolls back and is read by a second runtime; and with workers, two threads race to
+ * publish. A step that fails can be taken again, and with no workers the same seed makes the same
+ * calls.
  *
  * One of the spines forgets. What it has forgotten by the end of a round follows from its upper
  * frontier, so that is known after any recovery. */
@@ -46,6 +47,7 @@ struct lifecycle {
     size_t step;
     uint64_t rounds_done;
     keel_runtime *runtime;
+    keel_runtime *reader; /* Only reads the store. It may outlast `runtime`. */
     uint64_t last_id;
     uint64_t published[LIFECYCLE_SPINES]; /* The uppers in the current publication. */
     bool may_unpublish;

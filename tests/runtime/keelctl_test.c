@@ -168,8 +168,6 @@ static void it_changes_nothing_even_after_a_crash(void **state)
     open_spine(f, .name = "s");
     insert(f, .count = 10);
     publish(f, "only in the log");
-    assert_int_equal(keelctl("stat", store_path()), 2);
-    assert_text_has(err, "open in another process");
     tap_fail(OP(IO_WRITE), 0, EIO); /* So that closing leaves the log as a crash would. */
     assert_int_equal(try_publish(NULL, f->runtime, f->spine, ""), KEEL_E_IO);
     close_store(f);
@@ -180,6 +178,26 @@ static void it_changes_nothing_even_after_a_crash(void **state)
     assert_int_equal(keelctl("stat", store_path()), 0);
     assert_text_has(out, "only in the log");
     assert_int_equal(directory_hash(), before);
+}
+
+static void it_works_beside_a_writer(void **state)
+{
+    struct fixture *f = *state;
+    open_store(f, ALL_IN_FILES);
+    open_spine(f, .name = "s");
+    insert(f, .count = 10);
+    publish(f, "live");
+    insert(f, .count = 10);
+    tap_fail(OP(IO_WRITE), 3, ENOSPC); /* Leaves a file and a marker as a commit under way does. */
+    assert_int_equal(try_publish(NULL, f->runtime, f->spine, ""), KEEL_E_IO);
+    assert_int_equal(count_files("-0000000000000002"), 1);
+    assert_int_equal(keelctl("verify", store_path()), 0);
+    assert_int_equal(keelctl("dump", store_path()), 0);
+    assert_int_equal(keelctl("stat", "--json", store_path()), 0);
+    assert_json("$.publications[0].blob", "live");
+    assert_json("$.missing_publication", "0");
+    assert_json("$.set_aside", "[]");
+    assert_int_equal(publish(f, ""), 2);
 }
 
 static void progress_shows_only_on_a_terminal(void **state)
@@ -320,6 +338,7 @@ int main(void)
         STORE_TEST(verify_finds_damage_in_every_file),
         STORE_TEST(verify_adds_up_the_diffs),
         STORE_TEST(it_changes_nothing_even_after_a_crash),
+        STORE_TEST(it_works_beside_a_writer),
         STORE_TEST(progress_shows_only_on_a_terminal),
         STORE_TEST(mistakes_are_explained),
         STORE_TEST(stat_shows_what_is_set_aside),

@@ -20,6 +20,10 @@ KEEL_BEGIN_DECLS
 #define KEEL_MIN_MERGE_RATE 1024          /* Bytes a second. */
 #define KEEL_FOREVER UINT64_MAX           /* As a timeout, or as fuel. */
 
+/* For `store_access`. */
+#define KEEL_STORE_READ_WRITE 0
+#define KEEL_STORE_READ_ONLY 1
+
 typedef struct keel_runtime keel_runtime;
 
 /* An option for which zero is a value: `.allowance = KEEL_BYTE_LIMIT(0)`. Any other number of bytes
@@ -60,6 +64,9 @@ typedef struct keel_runtime_options {
      * from 16 to 256 descriptors, and 32,768 mappings. <keel/store.h> has the least of each. */
     size_t store_descriptors;
     size_t store_mappings;
+    /* KEEL_STORE_READ_ONLY opens a store that exists, even beside its writer. See <keel/store.h>.
+     */
+    uint64_t store_access;
 } keel_runtime_options;
 
 #define KEEL_RUNTIME_DEFAULTS .struct_size = sizeof(keel_runtime_options)

@@ -13,6 +13,11 @@
  * Opening a store deletes only files that are provably garbage. It renames others to NAME.aside,
  * counts them in keel_runtime_stats and sends KEEL_EVENT_SET_ASIDE, until the host deletes them.
  *
+ * A store has one writer, and any number of runtimes with KEEL_STORE_READ_ONLY, in any processes.
+ * Each of those sees the publications that were kept when it opened, for as long as it is open, and
+ * the writer keeps their files for it. Neither waits for the other. Such a runtime changes no file:
+ * its inserts, work, waits, receipts and publications get KEEL_E_CLOSED.
+ *
  * Without a store, each call here returns KEEL_E_ARGUMENT. None may overlap with
  * keel_runtime_close(). */
 #ifndef KEEL_STORE_H

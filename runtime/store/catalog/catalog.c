@@ -2,6 +2,11 @@
 
 #include <inttypes.h>
 
+enum {
+    CHECKPOINT_PAGES = 256,
+    DELAYED_CHECKPOINT_PAGES = 65536,
+};
+
 /* clang-format off */
 /* An exclusive connection keeps the log's index on the heap. */
 static const char settings[] =
@@ -11,7 +16,6 @@ static const char settings[] =
     "PRAGMA synchronous = FULL;"
     "PRAGMA secure_delete = OFF;"
     "PRAGMA cache_size = -512;"
-    "PRAGMA wal_autocheckpoint = 256;"
     "PRAGMA journal_size_limit = 4194304;";
 /* clang-format on */
 
@@ -126,10 +130,11 @@ static keel_status identify(struct catalog *catalog)
     return KEEL_OK;
 }
 
-keel_status catalog_open(struct catalog *catalog, struct io_file directory, bool read_only)
+keel_status catalog_open(struct catalog *catalog, struct io_file directory,
+                         const struct vfs_copy *copy)
 {
-    int flags = read_only ? SQLITE_OPEN_READONLY : SQLITE_OPEN_READWRITE | SQLITE_OPEN_CREATE;
-    TRY(catalog_status(catalog, vfs_register(&catalog->vfs, directory, read_only)));
+    int flags = copy ? SQLITE_OPEN_READONLY : SQLITE_OPEN_READWRITE | SQLITE_OPEN_CREATE;
+    TRY(catalog_status(catalog, vfs_register(&catalog->vfs, directory, copy)));
     TRY(catalog_status(catalog,
                        sqlite3_open_v2(CATALOG_NAME, &catalog->db, flags | SQLITE_OPEN_PRIVATECACHE,
                                        catalog->vfs.name)));
@@ -138,7 +143,13 @@ keel_status catalog_open(struct catalog *catalog, struct io_file directory, bool
     sqlite3_db_config(catalog->db, SQLITE_DBCONFIG_ENABLE_TRIGGER, 0, NULL);
     sqlite3_db_config(catalog->db, SQLITE_DBCONFIG_ENABLE_VIEW, 0, NULL);
     TRY(catalog_run(catalog, settings));
+    catalog_delay_checkpoints(catalog, false);
     return identify(catalog);
+}
+
+void catalog_delay_checkpoints(struct catalog *catalog, bool delay)
+{
+    sqlite3_wal_autocheckpoint(catalog->db, delay ? DELAYED_CHECKPOINT_PAGES : CHECKPOINT_PAGES);
 }
 
 void catalog_close(struct catalog *catalog)
@@ -147,6 +158,7 @@ void catalog_close(struct catalog *catalog)
         sqlite3_db_config(catalog->db, SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, 0, NULL);
     sqlite3_close(catalog->db);
     vfs_unregister(&catalog->vfs);
+    *catalog = (struct catalog){0};
 }
 
 keel_status catalog_check(struct catalog *catalog)

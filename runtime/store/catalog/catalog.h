@@ -23,9 +23,14 @@ struct catalog {
     bool sound;    /* It was read whole and then written, so closing may fold its log in. */
 };
 
-/* Checks that the database is a catalog of a known format, or blank. Close it even on failure. */
-keel_status catalog_open(struct catalog *catalog, struct io_file directory, bool read_only);
+/* Checks that the database is a catalog of a known format, or blank. With a `copy`, which it
+ * borrows, it reads only that. Close it even on failure; closing it twice does no harm. */
+keel_status catalog_open(struct catalog *catalog, struct io_file directory,
+                         const struct vfs_copy *copy);
 void catalog_close(struct catalog *catalog);
+
+/* Sets whether the next commits put off their checkpoints, for as long as the log is not huge. */
+void catalog_delay_checkpoints(struct catalog *catalog, bool delay);
 
 /* Has SQLite check every page. */
 keel_status catalog_check(struct catalog *catalog);

@@ -142,7 +142,7 @@ static keel_status load_publication(void *context, sqlite3_stmt *row)
     struct loader *loader = context;
     struct history *history = loader->history;
     uint64_t id = catalog_number(row, 0);
-    if (id <= history_last_id(history))
+    if (id <= history_last_id(history) || id >= INT64_MAX)
         return catalog_damaged("its publications are out of order");
     if (!loader->events)
         TRY(list_events(loader, id));

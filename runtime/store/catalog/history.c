@@ -29,17 +29,17 @@ bool history_may_add_files(const struct history *history, const struct manifest 
     return found;
 }
 
-void history_forget(struct history *history, uint64_t last)
+struct manifest *history_forget(struct history *history, uint64_t last)
 {
-    while (history->kept.first && history->kept.first->id <= last) {
-        struct manifest *oldest = history->kept.first;
-        history->kept.first = oldest->later;
-        if (history->kept.last == oldest)
-            history->kept.last = NULL;
-        if (history->current == oldest)
-            history->current = NULL;
-        manifest_release(oldest);
-    }
+    struct manifest *oldest = history->kept.first;
+    if (!oldest || oldest->id > last)
+        return NULL;
+    history->kept.first = oldest->later;
+    if (history->kept.last == oldest)
+        history->kept.last = NULL;
+    if (history->current == oldest)
+        history->current = NULL;
+    return oldest;
 }
 
 struct manifest *history_find(const struct history *history, uint64_t id)

@@ -20,8 +20,8 @@ void history_append(struct history *history, struct manifest *manifest);
 /* False only if the last publication needs every file that `manifest` does. */
 bool history_may_add_files(const struct history *history, const struct manifest *manifest);
 
-/* Lets go of the publications up to and including `last`. */
-void history_forget(struct history *history, uint64_t last);
+/* Hands over the oldest publication, unless there is none or its id is above `last`. */
+struct manifest *history_forget(struct history *history, uint64_t last);
 
 /* A kept publication, or NULL with a message. */
 struct manifest *history_find(const struct history *history, uint64_t id);

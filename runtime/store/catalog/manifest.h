@@ -10,7 +10,8 @@
 
 struct manifest {
     struct block block;
-    struct manifest *later; /* The publication with the next id. Set once, and not owned. */
+    struct manifest *later;       /* The publication with the next id. Set once, and not owned. */
+    struct manifest *next_pinned; /* Among those that are forgotten, and that a reader needs. */
     uint64_t id;
     uint64_t parent;
     keel_datum blob;

@@ -1,5 +1,7 @@
 #include "runtime/store/catalog/vfs.h"
 
+#include "alloc/util.h"
+
 #include <errno.h>
 #include <fcntl.h>
 #include <stdio.h>
@@ -16,6 +18,7 @@ struct vfs_file {
     struct io_file io; /* Until it is first written, it may be absent and have no descriptor. */
     int kind;          /* Among the flags that SQLite opened it with. */
     bool name_synced;
+    keel_datum copy; /* All of it, if the connection only reads. */
 };
 
 static void keep_message(struct vfs *vfs)
@@ -34,15 +37,14 @@ static int outcome(struct vfs *vfs, keel_status status)
 
 static bool may_write(const struct vfs *vfs)
 {
-    return vfs->failure == KEEL_OK && !vfs->read_only;
+    return vfs->failure == KEEL_OK && !vfs->copy;
 }
 
 static keel_status lock_database(const struct vfs_file *file)
 {
     if (!(file->kind & SQLITE_OPEN_MAIN_DB) || file->io.fd < 0)
         return KEEL_OK;
-    struct io_call call = {IO_LOCK_BYTES, file->io.fd, .name = file->io.name,
-                           .flags = file->vfs->read_only ? F_RDLCK : F_WRLCK};
+    struct io_call call = {IO_LOCK_BYTES, file->io.fd, .name = file->io.name, .flags = F_WRLCK};
     int64_t result = io_try(&call);
     if (result == -EAGAIN || result == -EACCES)
         return FAIL(KEEL_E_LOCKED, "another program has %s open", call.name);
@@ -62,6 +64,10 @@ static int file_read(sqlite3_file *base, void *into, int size, sqlite3_int64 off
 {
     struct vfs_file *file = (struct vfs_file *)base;
     size_t got = 0;
+    if ((uint64_t)offset < file->copy.size) {
+        got = min_size((size_t)size, file->copy.size - (size_t)offset);
+        memcpy(into, (const char *)file->copy.data + offset, got);
+    }
     if (file->io.fd >= 0 &&
         outcome(file->vfs, io_read(&got, file->io, into, (size_t)size, (uint64_t)offset)))
         return SQLITE_IOERR_READ;
@@ -137,7 +143,7 @@ static int file_sync(sqlite3_file *base, int flags)
 static int file_size(sqlite3_file *base, sqlite3_int64 *out)
 {
     struct vfs_file *file = (struct vfs_file *)base;
-    uint64_t size = 0;
+    uint64_t size = file->copy.size;
     int code = outcome(file->vfs, file->io.fd < 0 ? KEEL_OK : io_size(&size, file->io));
     *out = (sqlite3_int64)size;
     return code;
@@ -175,6 +181,12 @@ static int file_characteristics(sqlite3_file *base)
     return SQLITE_IOCAP_POWERSAFE_OVERWRITE;
 }
 
+static keel_datum copy_named(const struct vfs_copy *copy, const char *name)
+{
+    const char *suffix = strrchr(name, '-');
+    return !suffix ? copy->database : strcmp(suffix, "-wal") == 0 ? copy->log : (keel_datum){0};
+}
+
 static int vfs_open(sqlite3_vfs *base, const char *name, sqlite3_file *out, int flags, int *granted)
 {
     static const sqlite3_io_methods methods = {
@@ -194,11 +206,13 @@ static int vfs_open(sqlite3_vfs *base, const char *name, sqlite3_file *out, int 
     };
     struct vfs *vfs = (struct vfs *)base;
     struct vfs_file *file = (struct vfs_file *)out;
-    *file = (struct vfs_file){.vfs = vfs, .kind = flags};
+    *file = (struct vfs_file){.vfs = vfs, .io = {-1, name}, .kind = flags};
     if (!name || vfs->failure != KEEL_OK) /* The catalog keeps its temporary tables in memory. */
         return SQLITE_CANTOPEN;
     int mode = may_write(vfs) && (flags & SQLITE_OPEN_READWRITE) ? O_RDWR : O_RDONLY;
-    if (outcome(vfs, io_open(&file->io, vfs->directory, name, mode)))
+    if (vfs->copy)
+        file->copy = copy_named(vfs->copy, name);
+    else if (outcome(vfs, io_open(&file->io, vfs->directory, name, mode)))
         return SQLITE_CANTOPEN;
     if (outcome(vfs, lock_database(file))) {
         io_discard(file->io);
@@ -216,7 +230,7 @@ static int vfs_delete(sqlite3_vfs *base, const char *name, int sync_directory)
     (void)sync_directory;
     struct vfs *vfs = (struct vfs *)base;
     if (!may_write(vfs))
-        return vfs->read_only ? SQLITE_OK : SQLITE_IOERR_DELETE;
+        return vfs->copy ? SQLITE_OK : SQLITE_IOERR_DELETE;
     keel_status status = io_unlink(vfs->directory, name);
     return outcome(vfs, status == KEEL_OK ? io_apply(IO_SYNC_DIRECTORY, vfs->directory) : status);
 }
@@ -225,8 +239,8 @@ static int vfs_access(sqlite3_vfs *base, const char *name, int flags, int *exist
 {
     (void)flags;
     struct vfs *vfs = (struct vfs *)base;
-    uint64_t size = 0;
-    int code = outcome(vfs, io_size_by_name(&size, vfs->directory, name));
+    uint64_t size = vfs->copy ? copy_named(vfs->copy, name).size : 0;
+    int code = outcome(vfs, vfs->copy ? KEEL_OK : io_size_by_name(&size, vfs->directory, name));
     *exists = size > 0;
     return code;
 }
@@ -237,7 +251,7 @@ static int vfs_full_name(sqlite3_vfs *base, const char *name, int size, char *ou
     return snprintf(out, (size_t)size, "%s", name) < size ? SQLITE_OK : SQLITE_CANTOPEN;
 }
 
-int vfs_register(struct vfs *vfs, struct io_file directory, bool read_only)
+int vfs_register(struct vfs *vfs, struct io_file directory, const struct vfs_copy *copy)
 {
     /* The usual VFS lends its clock, its sleep and its randomness, none of which uses `vfs`. */
     const sqlite3_vfs *usual = sqlite3_vfs_find("unix");
@@ -255,7 +269,7 @@ int vfs_register(struct vfs *vfs, struct io_file directory, bool read_only)
                                  .xSleep = usual->xSleep,
                                  .xCurrentTime = usual->xCurrentTime},
                         .directory = directory,
-                        .read_only = read_only};
+                        .copy = copy};
     (void)snprintf(vfs->name, sizeof vfs->name, "keel-%p", (void *)vfs);
     return sqlite3_vfs_register(&vfs->base, false);
 }

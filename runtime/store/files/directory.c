@@ -18,8 +18,9 @@ keel_status directory_open(struct directory *directory, const char *path, bool r
     if (result < 0)
         return io_fail(&call, result);
     directory->io = (struct io_file){(int)result, path};
-    call = (struct io_call){IO_LOCK, directory->io.fd, .name = path,
-                            .flags = LOCK_NB | (read_only ? LOCK_SH : LOCK_EX)};
+    if (read_only)
+        return KEEL_OK;
+    call = (struct io_call){IO_LOCK, directory->io.fd, .name = path, .flags = LOCK_NB | LOCK_EX};
     result = io_try(&call);
     if (result == -EWOULDBLOCK)
         return FAIL(KEEL_E_LOCKED, "it is open in another process or runtime");

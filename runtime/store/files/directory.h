@@ -49,7 +49,7 @@ static inline struct payer directory_payer(const struct directory *directory,
     return (struct payer){directory->account, state};
 }
 
-/* Opens and locks the directory, which a writer makes if it is absent. Borrows `path`. Close the
+/* Opens the directory, which a writer locks, and makes if it is absent. Borrows `path`. Close the
  * directory even on failure. */
 keel_status directory_open(struct directory *directory, const char *path, bool read_only);
 void directory_close(struct directory *directory);

@@ -1,17 +1,19 @@
 #include "runtime/store/publish/commit.h"
 
 #include "runtime/store/catalog/catalog_write.h"
+#include "runtime/store/catalog/pins.h"
 
 static keel_status write_commit(struct store *store, const struct manifest *manifest,
                                 uint64_t oldest_kept)
 {
     struct directory *directory = &store->directory;
-    TRY(health_check(&directory->health));
+    TRY(store_check_writable(store));
     TRY(store_admit_format(store));
     struct intent next = {RELAXED_LOAD(&store->reserved_end), manifest->id};
     TRY(health_note(&directory->health, intent_advance(&store->intent, directory->io, next)));
     directory->names_unsynced |= history_may_add_files(&store->history, manifest);
     TRY(directory_sync_names(directory));
+    catalog_delay_checkpoints(&store->catalog, pins_catalog_is_being_read(directory->io));
     return store_note_commit(
         store, catalog_publish(&store->catalog, store->history.kept.last, manifest, oldest_kept));
 }
@@ -32,7 +34,9 @@ keel_status store_commit(struct store *store, uint64_t id, const struct spine_ed
         return status;
     }
     history_append(&store->history, manifest);
-    history_forget(&store->history, oldest_kept - 1);
+    while ((manifest = history_forget(&store->history, oldest_kept - 1)))
+        pinned_add_publication(&store->pinned, manifest);
+    (void)pinned_review(&store->pinned, store->directory.io);
     RELAXED_ADD(&store->publications, 1);
     return KEEL_OK;
 }

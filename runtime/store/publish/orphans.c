@@ -2,6 +2,7 @@
 
 #include "runtime/store/catalog/live_batches.h"
 
+#include <errno.h>
 #include <fcntl.h>
 #include <inttypes.h>
 #include <stdio.h>
@@ -21,6 +22,7 @@ enum entry_kind {
 struct entry {
     const char *name;
     enum entry_kind kind;
+    uint64_t id;          /* Of a batch file. */
     struct intent intent; /* Of a marker. */
 };
 
@@ -46,7 +48,7 @@ static keel_status classify(void *context, const char *text)
 {
     const struct listing *listing = context;
     struct entry entry = {.name = text, .kind = ENTRY_OTHER};
-    struct file_name name;
+    struct file_name name = {0};
     if (intent_parse(&entry.intent, text))
         entry.kind = ENTRY_MARKER;
     else if (is_set_aside(text))
@@ -57,6 +59,7 @@ static keel_status classify(void *context, const char *text)
         entry.kind = ENTRY_TEMPORARY;
     else if (!live_batches_use_file(&listing->live, name.id))
         entry.kind = ENTRY_ORPHAN;
+    entry.id = name.id;
     return listing->on_entry(listing->store, &entry, listing->context);
 }
 
@@ -171,22 +174,42 @@ keel_status orphans_keep_catalog(struct store *store, const struct findings *fin
     return io_apply(IO_SYNC_DIRECTORY, store->directory.io);
 }
 
-static keel_status clear_entry(struct store *store, const struct entry *entry,
-                               void *catalog_is_whole)
+struct clearing {
+    bool catalog_is_whole;
+    bool has_readers;
+};
+
+/* A reader may need the old name, so where it can, the file gets a second one. */
+static keel_status set_aside(bool *renamed, struct directory *directory, const char *name,
+                             bool has_readers)
 {
+    char aside[ASIDE_NAME_BYTES];
+    (void)snprintf(aside, sizeof aside, "%.*s" SET_ASIDE_SUFFIX, FILE_NAME_BYTES, name);
+    directory->names_unsynced = true;
+    struct io_call link = {IO_LINK, directory->io.fd, directory->io.fd, .name = name,
+                           .new_name = aside};
+    int64_t result = has_readers ? io_try(&link) : -EPERM;
+    *renamed = result != 0 && result != -EEXIST;
+    return *renamed ? io_rename(directory->io, name, aside) : KEEL_OK;
+}
+
+static keel_status clear_entry(struct store *store, const struct entry *entry, void *context)
+{
+    const struct clearing *clearing = context;
     struct directory *directory = &store->directory;
     if (entry->kind == ENTRY_OTHER || entry->kind == ENTRY_SET_ASIDE)
         return KEEL_OK;
-    if (entry->kind != ENTRY_ORPHAN || *(const bool *)catalog_is_whole)
+    if (entry->kind != ENTRY_ORPHAN || (clearing->catalog_is_whole && !clearing->has_readers))
         return io_unlink(directory->io, entry->name);
-    char aside[ASIDE_NAME_BYTES];
-    (void)snprintf(aside, sizeof aside, "%.*s" SET_ASIDE_SUFFIX, FILE_NAME_BYTES, entry->name);
-    directory->names_unsynced = true;
-    return io_rename(directory->io, entry->name, aside);
+    bool renamed = false;
+    if (!clearing->catalog_is_whole)
+        TRY(set_aside(&renamed, directory, entry->name, clearing->has_readers));
+    return renamed ? KEEL_OK : pinned_add_file(&store->pinned, directory, entry->id);
 }
 
-keel_status orphans_clear(struct store *store, bool catalog_is_whole)
+keel_status orphans_clear(struct store *store, bool catalog_is_whole, bool has_readers)
 {
-    TRY(list((struct listing){store, clear_entry, .context = &catalog_is_whole}));
+    TRY(list((struct listing){store, clear_entry,
+                              .context = &(struct clearing){catalog_is_whole, has_readers}}));
     return catalog_is_whole ? KEEL_OK : directory_sync_names(&store->directory);
 }

@@ -34,7 +34,8 @@ keel_status orphans_delete_temporary(struct store *store);
 keel_status orphans_keep_catalog(struct store *store, const struct findings *findings);
 
 /* Deletes every orphan and marker, except that unless the catalog is known to be whole, complete
- * files are durably set aside. */
-keel_status orphans_clear(struct store *store, bool catalog_is_whole);
+ * files are durably set aside. If the store `has_readers`, complete files go to its `pinned`, to be
+ * deleted later. */
+keel_status orphans_clear(struct store *store, bool catalog_is_whole, bool has_readers);
 
 #endif

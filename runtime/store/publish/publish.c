@@ -159,7 +159,7 @@ static keel_status publish(uint64_t *id, struct store *store, struct scratch *sc
                            const struct change *change)
 {
     store_lock(store);
-    keel_status status = health_check(&store->directory.health);
+    keel_status status = store_check_writable(store);
     if (status == KEEL_OK)
         status = complete_snapshots(store, scratch, change);
     return conclude(id, store,
@@ -200,7 +200,7 @@ keel_status store_unpublish(uint64_t *id, struct store *store, const char *name)
 static keel_status write_batch(keel_batch **written, keel_receipt *receipt, struct store *store,
                                keel_batch *batch)
 {
-    TRY(health_check(&store->directory.health));
+    TRY(store_check_writable(store));
     TRY(complete_batches(store, &batch, 1, false));
     struct manifest_batch entry = manifest_batch_of(batch);
     const struct disk_file *disk = entry.location.disk;

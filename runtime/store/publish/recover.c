@@ -1,10 +1,11 @@
 #include "runtime/store/publish/recover.h"
 
 #include "alloc/utf8.h"
-#include "runtime/store/catalog/catalog_load.h"
 #include "runtime/store/catalog/catalog_write.h"
+#include "runtime/store/catalog/pins.h"
 #include "runtime/store/files/read_back.h"
 #include "runtime/store/files/shared_spill.h"
+#include "runtime/store/publish/load.h"
 #include "runtime/store/publish/orphans.h"
 #include "runtime/store/publish/spill.h"
 
@@ -25,7 +26,7 @@ enum {
     DEFAULT_MAPPINGS = 32768,
 };
 
-static keel_status lock_directory(struct store *store, const struct store_options *options)
+static keel_status open_directory(struct store *store, const struct store_options *options)
 {
     size_t size = strnlen(options->path, PATH_MAX) + 1;
     if (size == 1 || size > PATH_MAX)
@@ -34,54 +35,7 @@ static keel_status lock_directory(struct store *store, const struct store_option
     if (!path)
         return KEEL_E_MEMORY;
     memcpy(path, options->path, size);
-    return directory_open(&store->directory, path, options->read_only);
-}
-
-static keel_status refuse_any_file(void *context, const char *text)
-{
-    (void)context;
-    if (file_name_parse(&(struct file_name){0}, text))
-        return FAIL(KEEL_E_CORRUPT, CATALOG_NAME " is missing or empty, but %s is there", text);
-    return KEEL_OK;
-}
-
-static keel_status refuse_unreserved_file(void *context, const char *text)
-{
-    const struct store *store = context;
-    struct file_name name;
-    if (file_name_parse(&name, text) && name.store == store->directory.identity &&
-        name.id >= RELAXED_LOAD(&store->reserved_end))
-        return FAIL(KEEL_E_CORRUPT, CATALOG_NAME " is out of date: it never reserved %s", text);
-    return KEEL_OK;
-}
-
-/* SQLite would take a lost database for a new one, and delete its log. */
-static keel_status check_catalog_is_there(struct store *store, bool read_only)
-{
-    uint64_t size = 0;
-    TRY(io_size_by_name(&size, store->directory.io, CATALOG_NAME));
-    if (size > 0)
-        return KEEL_OK;
-    TRY(io_list(store->directory.io, refuse_any_file, NULL));
-    TRY(io_size_by_name(&size, store->directory.io, CATALOG_LOG_NAME));
-    if (size > 0)
-        return FAIL(KEEL_E_CORRUPT, CATALOG_NAME " is missing or empty, but its log is there");
-    return read_only ? FAIL(KEEL_E_NOT_FOUND, "it has no " CATALOG_NAME) : KEEL_OK;
-}
-
-static keel_status read_catalog(struct store *store, bool read_only)
-{
-    TRY(check_catalog_is_there(store, read_only));
-    TRY(catalog_open(&store->catalog, store->directory.io, read_only));
-    if (store->catalog.blank) {
-        sqlite3_randomness(sizeof store->directory.identity, &store->directory.identity);
-        RELAXED_STORE(&store->reserved_end, 1);
-        return io_list(store->directory.io, refuse_any_file, NULL);
-    }
-    uint64_t reserved_end = 0;
-    TRY(catalog_load(&store->history, &reserved_end, &store->directory, &store->catalog));
-    RELAXED_STORE(&store->reserved_end, reserved_end);
-    return io_list(store->directory.io, refuse_unreserved_file, store);
+    return directory_open(&store->directory, path, store->read_only);
 }
 
 static keel_status choose_publication(struct store *store, uint64_t id)
@@ -144,7 +98,10 @@ static keel_status tidy(struct findings *findings, struct store *store)
                              : orphans_delete_temporary(store));
     TRY(orphans_keep_catalog(store, findings));
     TRY(catalog_prepare(&store->catalog, store->directory.identity));
-    TRY(orphans_clear(store, findings->catalog_is_whole));
+    /* A reader may have seen a commit that was then lost. */
+    store->pinned.files_through = history_last_id(&store->history) + 1;
+    TRY(orphans_clear(store, findings->catalog_is_whole,
+                      pins_exist(store->directory.io, 1, store->pinned.files_through)));
     return orphans_each_set_aside(store, NULL, count_set_aside, store);
 }
 
@@ -170,7 +127,6 @@ static keel_status start_writing(struct store *store)
 {
     struct directory *directory = &store->directory;
     struct findings findings;
-    TRY(check_files(store));
     TRY(tidy(&findings, store));
     uint64_t first_file = RELAXED_LOAD(&store->reserved_end);
     RELAXED_STORE(&store->next_file, first_file);
@@ -215,17 +171,27 @@ static keel_status recover(struct store *store, const struct store_options *opti
         return FAIL(KEEL_E_LIMIT, "keep_publications is %u; the limit is %d",
                     options->keep_publications, KEEL_MAX_KEPT_PUBLICATIONS);
     TRY(set_budgets(&store->directory, options));
-    TRY(lock_directory(store, options));
-    TRY(read_catalog(store, options->read_only));
+    TRY(open_directory(store, options));
+    TRY(store_load(store));
     TRY(choose_publication(store, options->open_publication));
-    return options->read_only ? KEEL_OK : start_writing(store);
+    if (options->mode == STORE_INSPECT)
+        return KEEL_OK;
+    TRY(check_files(store));
+    if (options->mode == STORE_WRITE)
+        return start_writing(store);
+    store_unload_catalog(store);
+    return KEEL_OK;
 }
 
 static void release_all(struct store *store)
 {
     shared_spill_stop(&store->directory);
-    history_forget(&store->history, UINT64_MAX);
-    catalog_close(&store->catalog);
+    pinned_clear(&store->pinned);
+    for (struct manifest *manifest; (manifest = history_forget(&store->history, UINT64_MAX));)
+        manifest_release(manifest);
+    store_unload_catalog(store);
+    if (store->read_only)
+        pins_drop(store->directory.io);
     directory_close(&store->directory);
     scratch_clear(&store->constants);
 }
@@ -235,6 +201,7 @@ keel_status store_open(struct store *store, struct account *account,
 {
     store_init(store, account, options->listener);
     spill_init(store, options->ceiling_bytes);
+    store->read_only = options->mode != STORE_WRITE;
     store->keep_publications = options->keep_publications;
     keel_status status = io_public_status(recover(store, options));
     if (status == KEEL_OK)
@@ -245,16 +212,29 @@ keel_status store_open(struct store *store, struct account *account,
     return status;
 }
 
+/* Files that readers pin are left for the next opening, with the marker that proves them garbage.
+ */
+static keel_status tidy_on_closing(struct store *store, bool pinned)
+{
+    if (health_is_poisoned(&store->directory.health))
+        return orphans_delete_temporary(store);
+    if (!pinned)
+        return orphans_clear(store, true, false);
+    struct intent last = {RELAXED_LOAD(&store->reserved_end), history_last_id(&store->history)};
+    TRY(intent_advance(&store->intent, store->directory.io, last));
+    return orphans_delete_temporary(store);
+}
+
 void store_close(struct store *store)
 {
     if (store->directory.sweeper.started) {
+        bool pinned = pinned_review(&store->pinned, store->directory.io);
         use_count_leave(&store->directory.visitors);
         while (!use_count_is_zero(&store->directory.visitors))
             (void)sched_yield();
         sweeper_stop(&store->directory.sweeper);
         /* What fails here is done when the store is next opened. */
-        (void)(health_is_poisoned(&store->directory.health) ? orphans_delete_temporary(store)
-                                                            : orphans_clear(store, true));
+        (void)tidy_on_closing(store, pinned);
     }
     store->catalog.sound &= !health_is_poisoned(&store->directory.health);
     release_all(store);

@@ -5,6 +5,13 @@
 
 #include "runtime/store/publish/store.h"
 
+enum store_mode {
+    STORE_WRITE,
+    STORE_READ, /* Changes nothing on disk, and is safe beside a writer. */
+    /* The same, but keeps the catalog open, and checks no batch file until it is asked for. */
+    STORE_INSPECT,
+};
+
 struct store_options {
     const char *path;
     size_t ceiling_bytes;
@@ -12,9 +19,7 @@ struct store_options {
     uint64_t open_publication;
     size_t descriptors; /* Each budget is zero for its default. */
     size_t mappings;
-    /* Changes nothing on disk, shares the lock with others who only read, and checks no batch file
-     * until it is asked for. */
-    bool read_only;
+    enum store_mode mode;
     struct store_listener listener;
 };
 
@@ -23,8 +28,8 @@ struct store_options {
 keel_status store_open(struct store *store, struct account *account,
                        const struct store_options *options);
 
-/* Deletes the files that no publication needs, and unlocks the directory. Those that are mapped can
- * still be read. */
+/* Deletes the files that no publication or reader needs, and unlocks the directory. Those that are
+ * mapped can still be read. */
 void store_close(struct store *store);
 
 #endif

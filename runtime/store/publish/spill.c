@@ -21,7 +21,7 @@ static keel_status create(struct file **file, struct sink *sink, uint64_t bytes)
 
 static keel_status health(struct sink *sink)
 {
-    return health_check(&CONTAINER_OF(sink, struct store, sink)->directory.health);
+    return store_check_writable(CONTAINER_OF(sink, struct store, sink));
 }
 
 void spill_init(struct store *store, size_t ceiling_bytes)

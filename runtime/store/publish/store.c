@@ -47,6 +47,8 @@ void store_init(struct store *store, struct account *account, struct store_liste
     store->listener = listener;
     store->lock = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
     scratch_init(&store->constants, directory_payer(&store->directory, BLOCK_SETTLED), NULL, 0);
+    scratch_init(&store->catalog_bytes, directory_payer(&store->directory, BLOCK_WORKSPACE), NULL,
+                 0);
 }
 
 void store_unlock(struct store *store)
@@ -58,6 +60,13 @@ void store_unlock(struct store *store)
     (void)pthread_mutex_unlock(&store->lock);
     if (announce)
         announce_poison(store);
+}
+
+keel_status store_check_writable(struct store *store)
+{
+    if (store->read_only)
+        return FAIL(KEEL_E_CLOSED, "the store is open for reading only");
+    return health_check(&store->directory.health);
 }
 
 keel_status store_note_commit(struct store *store, keel_status status)

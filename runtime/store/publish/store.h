@@ -15,6 +15,7 @@
 #include "runtime/store/catalog/history.h"
 #include "runtime/store/catalog/intent.h"
 #include "runtime/store/publish/open_names.h"
+#include "runtime/store/publish/pinned.h"
 #include "spine/merge/placement.h"
 #include <keel/event.h>
 
@@ -30,6 +31,7 @@ struct store {
     struct sink sink;
     struct directory directory;
     struct store_listener listener;
+    bool read_only;
     unsigned keep_publications;
     uint64_t recovered_id;
     keel_datum recovered_blob;
@@ -42,7 +44,10 @@ struct store {
 
     pthread_mutex_t lock; /* For all that follows. */
     struct catalog catalog;
+    struct vfs_copy catalog_copy; /* What `catalog` reads, if the store is only read. */
+    struct scratch catalog_bytes;
     struct history history;
+    struct pinned pinned;
     struct intent intent;
     struct open_names open_names;
     bool poison_unannounced;
@@ -58,6 +63,9 @@ void store_unlock(struct store *store);
 
 /* Tells the listener, unless the store is closed. Not under the lock. */
 void store_notify(struct store *store, keel_event event);
+
+/* Refuses a store that is only read, or gives its poison. */
+keel_status store_check_writable(struct store *store);
 
 /* Takes the outcome of a write to the catalog. Every failure but a full disk is poison. */
 keel_status store_note_commit(struct store *store, keel_status status);
