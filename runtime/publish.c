@@ -1,6 +1,7 @@
 /* The calls of <keel/store.h>, each of which hands over to the runtime's store. */
 #include "runtime/runtime.h"
 
+#include "runtime/store/publish/backup.h"
 #include "runtime/store/publish/browse.h"
 #include "runtime/store/publish/publish.h"
 
@@ -61,4 +62,34 @@ keel_status keel_runtime_map_published_spines(keel_runtime *runtime, uint64_t pu
     TRY(check_has_store(runtime, __func__));
     REQUIRE(on_spine);
     return store_map_published_spines(&runtime->store, publication, on_spine, context);
+}
+
+keel_status keel_runtime_backup(keel_backup_info *info, keel_runtime *runtime, const char *path,
+                                const keel_backup_options *options)
+{
+    TRY(check_has_store(runtime, __func__));
+    REQUIRE(path);
+    keel_backup_options settings;
+    keel_backup_info ours = {0};
+    TRY(struct_import(&settings, sizeof settings, options, "keel_backup_options"));
+    if (info) /* Refuses a malformed one before anything is written. */
+        TRY(struct_export(info, &ours, sizeof ours, "keel_backup_info"));
+    TRY(store_backup(&ours, &runtime->store, path, &settings));
+    return info ? struct_export(info, &ours, sizeof ours, "keel_backup_info") : KEEL_OK;
+}
+
+keel_status keel_store_restore(keel_backup_info *info, const char *backup, const char *path,
+                               const keel_backup_options *options)
+{
+    REQUIRE(backup);
+    REQUIRE(path);
+    keel_backup_options settings;
+    TRY(struct_import(&settings, sizeof settings, options, "keel_backup_options"));
+    keel_runtime *reader = NULL;
+    TRY(keel_runtime_open(&reader, &(keel_runtime_options){KEEL_RUNTIME_DEFAULTS, .store = backup,
+                                                           .open_publication = settings.publication,
+                                                           .store_access = KEEL_STORE_READ_ONLY}));
+    keel_status status = keel_runtime_backup(info, reader, path, options);
+    keel_runtime_close(reader);
+    return status;
 }

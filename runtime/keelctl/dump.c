@@ -113,15 +113,14 @@ static keel_status choose_spine(const struct manifest_spine **published,
     const struct manifest *manifest = inspection->store->history.current;
     if (!manifest)
         return FAIL(KEEL_E_NOT_FOUND, "nothing is published");
-    if (!inspection->spine_name && manifest->count != 1)
+    if (!inspection->operand && manifest->count != 1)
         return FAIL(KEEL_E_ARGUMENT, "name one of the %zu spines that `keelctl stat` lists",
                     manifest->count);
-    *published = inspection->spine_name
-                     ? manifest_find(manifest, inspection->spine_name)
-                     : manifest_next(&(struct manifest_walk){.manifest = manifest});
+    *published = inspection->operand ? manifest_find(manifest, inspection->operand)
+                                     : manifest_next(&(struct manifest_walk){.manifest = manifest});
     if (!*published)
         return FAIL(KEEL_E_NOT_FOUND, "publication %" PRIu64 " has no spine '%.300s'", manifest->id,
-                    inspection->spine_name);
+                    inspection->operand);
     return KEEL_OK;
 }
 

@@ -11,9 +11,10 @@
 
 struct inspection {
     const char *path;
-    const char *spine_name; /* For dump. */
-    uint64_t publication;   /* 0 unless one was asked for. */
+    const char *operand;  /* The spine to dump, or the directory of a new store. */
+    uint64_t publication; /* 0 unless one was asked for. */
     bool json;
+    bool always_copy;
     struct arena *arena;
     struct store *store;
     struct manifest_range selected; /* That publication, or all. */
@@ -26,6 +27,11 @@ struct inspection {
 keel_status run_stat(struct inspection *inspection);
 keel_status run_verify(struct inspection *inspection);
 keel_status run_dump(struct inspection *inspection);
+keel_status run_backup(struct inspection *inspection);
+keel_status run_restore(struct inspection *inspection);
+
+/* The checks of verify, with no output. */
+keel_status verify_until_fault(struct inspection *inspection);
 
 /* Prints lines, or further members of the JSON object that is open. */
 keel_status show_set_aside(const struct inspection *inspection);

@@ -11,20 +11,26 @@ enum {
 };
 
 static const char help[] =
-    "Usage: keelctl stat   [OPTION...] STORE\n"
-    "       keelctl verify [OPTION...] STORE\n"
-    "       keelctl dump   [OPTION...] STORE [SPINE]\n"
+    "Usage: keelctl stat    [OPTION...] STORE\n"
+    "       keelctl verify  [OPTION...] STORE\n"
+    "       keelctl dump    [OPTION...] STORE [SPINE]\n"
+    "       keelctl backup  [OPTION...] STORE NEW\n"
+    "       keelctl restore [OPTION...] BACKUP NEW\n"
     "\n"
-    "Looks into a Keel store, even while its host runs. It only reads.\n"
+    "Reads a Keel store, even while its host runs, and changes nothing in it. NEW must be\n"
+    "absent or an empty directory.\n"
     "\n"
     "  stat     Shows the kept publications, with their spines, batches and bytes, and\n"
     "           the files that recovery has set aside or is about to.\n"
     "  verify   Checks the catalog, and every published checksum, diff sum and row order.\n"
     "  dump     Prints a spine's updates as key, value, time and diff, with tabs between and\n"
     "           bytes escaped. SPINE may be left out if there is only one.\n"
+    "  backup   Makes NEW a store with the same publications, by hard links where it can.\n"
+    "  restore  Checks every row of BACKUP, and then does the same.\n"
     "\n"
     "  -p, --publication ID   Only this publication. By default dump takes the last, and the\n"
     "                         others take all.\n"
+    "  -c, --copy             Has backup and restore copy every file, and link none.\n"
     "  -j, --json             Prints one JSON object, or with dump, one for each update.\n"
     "  -h, --help             Prints this.\n"
     "\n"
@@ -33,23 +39,31 @@ static const char help[] =
 static const struct command {
     const char *name;
     keel_status (*run)(struct inspection *inspection);
+    int least_operands;
     int most_operands;
-} commands[] = {{"stat", run_stat, 1}, {"verify", run_verify, 1}, {"dump", run_dump, 2}};
+    bool links;
+} commands[] = {
+    {"stat", run_stat, 1, 1, false},      {"verify", run_verify, 1, 1, false},
+    {"dump", run_dump, 1, 2, false},      {"backup", run_backup, 2, 2, true},
+    {"restore", run_restore, 2, 2, true},
+};
 
 static keel_status parse_options(struct inspection *inspection, bool *wants_help, int argc,
                                  char **argv)
 {
     static const struct option options[] = {{"publication", required_argument, NULL, 'p'},
+                                            {"copy", no_argument, NULL, 'c'},
                                             {"json", no_argument, NULL, 'j'},
                                             {"help", no_argument, NULL, 'h'},
                                             {0}};
-    for (int option; (option = getopt_long(argc, argv, ":p:jh", options, NULL)) != -1;) {
-        if (option == '?' && optopt != 0 && !strchr("jh", optopt))
+    for (int option; (option = getopt_long(argc, argv, ":p:cjh", options, NULL)) != -1;) {
+        if (option == '?' && optopt != 0 && !strchr("cjh", optopt))
             return FAIL(KEEL_E_ARGUMENT, "the option '-%c' is unknown", optopt);
         if (option == '?' || option == ':')
             return FAIL(KEEL_E_ARGUMENT, "the option '%.100s' %s", argv[optind - 1],
                         option == '?' ? "is unknown" : "needs a value");
         inspection->json |= option == 'j';
+        inspection->always_copy |= option == 'c';
         *wants_help |= option == 'h';
         if (option != 'p')
             continue;
@@ -73,10 +87,14 @@ static keel_status parse_operands(const struct command **command, struct inspect
         return FAIL(KEEL_E_ARGUMENT, "'%.100s' is not a command", words[0]);
     if (count == 1)
         return FAIL(KEEL_E_ARGUMENT, "%s needs the directory of a store", words[0]);
+    if (count - 1 < (*command)->least_operands)
+        return FAIL(KEEL_E_ARGUMENT, "%s needs a directory for the new store", words[0]);
+    if (inspection->always_copy && !(*command)->links)
+        return FAIL(KEEL_E_ARGUMENT, "%s has no use for --copy", words[0]);
     if (count - 1 > (*command)->most_operands)
         return FAIL(KEEL_E_ARGUMENT, "%s has no use for '%.100s'", words[0], words[count - 1]);
     inspection->path = words[1];
-    inspection->spine_name = count > 2 ? words[2] : NULL;
+    inspection->operand = count > 2 ? words[2] : NULL;
     return KEEL_OK;
 }
 

@@ -87,26 +87,47 @@ static keel_status verify_live_batch(struct verifier *verifier, const struct liv
     }
     keel_spine_close(spine);
     if (status == KEEL_E_CHECK)
-        error_set("%s is damaged: %s", disk_name(live->batch->location.disk), keel_error_message());
+        status = FAIL(KEEL_E_CORRUPT, "%s is damaged: %s", disk_name(live->batch->location.disk),
+                      keel_error_message());
+    if (status != KEEL_OK)
+        error_set("spine '%s': %s", live->spine->name, keel_error_message());
+    return status;
+}
+
+static keel_status start(struct verifier *verifier, struct live_batches *live,
+                         struct inspection *inspection)
+{
+    TRY(live_batches_list(live, &inspection->arena->account, inspection->selected));
+    *verifier = (struct verifier){inspection, progress_start("verifying", 0), .chunks = 0};
+    for (size_t i = 0; i < live->count; i++)
+        verifier->progress.total += live->items[i].batch->updates;
+    return KEEL_OK;
+}
+
+keel_status verify_until_fault(struct inspection *inspection)
+{
+    struct live_batches live;
+    struct verifier verifier;
+    TRY(start(&verifier, &live, inspection));
+    keel_status status = KEEL_OK;
+    for (size_t i = 0; status == KEEL_OK && i < live.count; i++)
+        status = verify_live_batch(&verifier, &live.items[i]);
+    progress_erase(&verifier.progress);
+    live_batches_free(&live);
     return status;
 }
 
 keel_status run_verify(struct inspection *inspection)
 {
     struct live_batches live;
-    TRY(live_batches_list(&live, &inspection->arena->account, inspection->selected));
-    struct verifier verifier = {inspection, progress_start("verifying", 0), .chunks = 0};
-    for (size_t i = 0; i < live.count; i++)
-        verifier.progress.total += live.items[i].batch->updates;
+    struct verifier verifier;
+    TRY(start(&verifier, &live, inspection));
     fputs(inspection->json ? "{\"errors\":[" : "", stdout);
     if (catalog_check(&inspection->store->catalog) != KEEL_OK)
         report(&verifier);
-    for (size_t i = 0; i < live.count; i++) {
-        if (verify_live_batch(&verifier, &live.items[i]) != KEEL_OK) {
-            error_set("spine '%s': %s", live.items[i].spine->name, keel_error_message());
+    for (size_t i = 0; i < live.count; i++)
+        if (verify_live_batch(&verifier, &live.items[i]) != KEEL_OK)
             report(&verifier);
-        }
-    }
     progress_erase(&verifier.progress);
     if (inspection->json)
         printf("],\"ok\":%s,", inspection->faults ? "false" : "true");

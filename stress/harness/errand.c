@@ -160,8 +160,56 @@ static void check_upgrade(const char *store, const struct serial_bounds *bounds)
     globfree(&sample);
 }
 
+static char backup[PATH_MAX];
+
+/* A backup of the sample, on the file system of the store, so that its files can be linked. */
+static void prepare_backup(const char *store)
+{
+    (void)store;
+    snprintf(backup, sizeof backup, "%s", backup_fresh());
+    MUST(keel_store_restore(NULL, FORMAT_1_STORE, backup,
+                            &(keel_backup_options){KEEL_BACKUP_DEFAULTS, .always_copy = true}));
+}
+
+static keel_status restore(const char *store, struct serial_bounds *bounds, bool always_copy)
+{
+    TRY(keel_store_restore(
+        NULL, backup, store,
+        &(keel_backup_options){KEEL_BACKUP_DEFAULTS, .always_copy = always_copy}));
+    bounds->acknowledged = 1;
+    return KEEL_OK;
+}
+
+static keel_status restore_by_links(const char *store, struct serial_bounds *bounds)
+{
+    return restore(store, bounds, false);
+}
+
+static keel_status restore_by_copies(const char *store, struct serial_bounds *bounds)
+{
+    return restore(store, bounds, true);
+}
+
+static void check_restore(const char *store, const struct serial_bounds *bounds)
+{
+    keel_runtime *runtime = NULL;
+    uint64_t id = 0;
+    keel_runtime_options settings = {KEEL_RUNTIME_DEFAULTS, .store = store};
+    if (MAY(keel_runtime_open(&runtime, &settings), OR(CORRUPT)))
+        MUST(keel_runtime_recovered(&id, NULL, runtime));
+    else
+        CHECK(strstr(keel_error_message(), "catalog.db is missing or empty"), "recovery failed: %s",
+              keel_error_message());
+    keel_runtime_close(runtime);
+    if (id != 0 || bounds->acknowledged)
+        check_sample(store);
+    tally("restores that left no publication", id == 0);
+}
+
 const struct errand errands[] = {
     {"upgrade", copy_sample, upgrade, check_upgrade},
+    {"restore by links", prepare_backup, restore_by_links, check_restore},
+    {"restore by copies", prepare_backup, restore_by_copies, check_restore},
     {0},
 };
 

@@ -19,6 +19,7 @@ enum {
 #define DIRECTORY SIZE_MAX
 #define PARENT (SIZE_MAX - 1)
 #define NO_FILE (SIZE_MAX - 2)
+#define ELSEWHERE (SIZE_MAX - 3) /* Another directory than the store, or a file in one. */
 
 struct io_log_entry {
     enum io_op op; /* IO_OPEN is a creation, and IO_SYNC is any sync. */
@@ -68,8 +69,33 @@ static size_t file_named(const struct io_log *log, const char *name)
     return NO_FILE;
 }
 
+static bool is_elsewhere(const struct io_call *call)
+{
+    if (call->op == IO_MAKE_DIRECTORY || call->fd == AT_FDCWD)
+        return strcmp(call->name, store_path()) != 0;
+    return targets[call->op == IO_LINK ? call->new_fd : call->fd] == ELSEWHERE;
+}
+
+/* A file from another directory is durable already. Only its new name is not. */
+static size_t import_file(struct io_log *log, const struct io_call *link)
+{
+    size_t file = ++files_created;
+    struct stat status;
+    int fd = openat(link->fd, link->name, O_RDONLY | O_CLOEXEC);
+    CHECK(fd >= 0 && fstat(fd, &status) == 0, "cannot open %s", link->name);
+    size_t size = (size_t)status.st_size;
+    unsigned char *bytes = heap_zeroed(size, 1);
+    CHECK(read(fd, bytes, size) == status.st_size && close(fd) == 0, "cannot read %s", link->name);
+    append(log,
+           (struct io_log_entry){IO_WRITE, file, .size = size, .bytes = bytes, .survived = true});
+    free(bytes);
+    return file;
+}
+
 static size_t record_open(struct io_log *log, const struct io_call *call)
 {
+    if (is_elsewhere(call))
+        return ELSEWHERE;
     if (call->op == IO_OPEN_DIRECTORY)
         return strcmp(call->name, "..") == 0 ? PARENT : DIRECTORY;
     size_t file = file_named(log, call->name);
@@ -84,6 +110,10 @@ static size_t record_open(struct io_log *log, const struct io_call *call)
 
 static void record(struct io_log *log, const struct io_call *call, int64_t result)
 {
+    bool counts_descriptors =
+        call->op == IO_OPEN_DIRECTORY || call->op == IO_OPEN || call->op == IO_CLOSE;
+    if (!counts_descriptors && is_elsewhere(call))
+        return;
     switch (call->op) {
     case IO_MAKE_DIRECTORY:
         append(log, (struct io_log_entry){IO_MAKE_DIRECTORY, .target = PARENT});
@@ -101,7 +131,10 @@ static void record(struct io_log *log, const struct io_call *call, int64_t resul
         append_naming(log, IO_RENAME, file_named(log, call->name), call->new_name, call->name);
         break;
     case IO_LINK:
-        append_naming(log, IO_LINK, file_named(log, call->name), call->new_name, "");
+        append_naming(log, IO_LINK,
+                      targets[call->fd] == ELSEWHERE ? import_file(log, call)
+                                                     : file_named(log, call->name),
+                      call->new_name, "");
         break;
     case IO_UNLINK:
         append_naming(log, IO_UNLINK, NO_FILE, "", call->name);
@@ -150,7 +183,7 @@ int64_t io_log_perform(void *log, const struct io_call *call)
     synced_fd = &synced;
     int64_t result = call->op == IO_START_WRITEBACK ? 0 : io_perform(call);
     synced_fd = NULL;
-    if (synced >= 0)
+    if (synced >= 0 && targets[synced] != ELSEWHERE)
         append(log, (struct io_log_entry){IO_SYNC, .target = targets[synced]});
     if (result >= 0)
         record(log, call, result);

@@ -3,7 +3,8 @@
  * The model is the least that POSIX promises. A write or truncation is durable once its file is
  * synced; a created, renamed or deleted name once the directory is; and the directory itself once
  * its parent is. A power cut may keep any part of the rest, sector by sector. The catalog's calls
- * come through the same seam, so it gets the same treatment. */
+ * come through the same seam, so it gets the same treatment. Only the directory at store_path() is
+ * recorded. */
 #ifndef KEEL_STRESS_IO_LOG_H
 #define KEEL_STRESS_IO_LOG_H
 

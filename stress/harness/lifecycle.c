@@ -383,11 +383,23 @@ static keel_status read_beside(struct lifecycle *lifecycle, struct spine_state *
     return status;
 }
 
+static keel_status back_up(struct lifecycle *lifecycle, struct spine_state *state)
+{
+    if (state == lifecycle->spines || lifecycle->last_id == 0 || !sometimes(lifecycle, 8))
+        return KEEL_OK;
+    keel_backup_info info = {KEEL_BACKUP_INFO_INIT};
+    keel_status status = keel_runtime_backup(&info, lifecycle->runtime, backup_fresh(), NULL);
+    CHECK(status != KEEL_OK || info.publication == lifecycle->last_id,
+          "a backup lacks the last publication");
+    tally("backups of a running store", status == KEEL_OK);
+    return status;
+}
+
 /* Each step is taken for one spine and then for the other. Rounds repeat from FIRST_OF_ROUND. */
 static keel_status (*const steps[])(struct lifecycle *, struct spine_state *) = {
     open_runtime, open_spine, open_hold, read_all,    seal,        write_ahead,
     insert,       advance,    work,      view_merger, raise_bound, drop_range,
-    read_all,     join_keys,  publish,   unpublish,   read_beside,
+    read_all,     join_keys,  publish,   unpublish,   read_beside, back_up,
 };
 
 void lifecycle_start(struct lifecycle *lifecycle, struct lifecycle_plan plan)

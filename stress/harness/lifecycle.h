@@ -2,9 +2,9 @@
  *
  * A lifecycle opens a runtime and two spines, and repeats: seal, insert and move a hold, or commit;
  * merge, forget, read, join. With a store it also writes batches, publishes, unpublishes, closes,
- * recovers, rolls back and is read by a second runtime; and with workers, two threads race to
- * publish. A step that fails can be taken again, and with no workers the same seed makes the same
- * calls.
+ * recovers, rolls back backs up and is read by a second runtime; and with workers, two threads race
+ * to publish. A step that fails can be taken again, and with no workers the same seed makes the
+ * same calls.
  *
  * One of the spines forgets. What it has forgotten by the end of a round follows from its upper
  * frontier, so that is known after any recovery. */

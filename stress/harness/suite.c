@@ -172,10 +172,8 @@ void join(pthread_t thread)
     CHECK(pthread_join(thread, NULL) == 0, "cannot join a thread");
 }
 
-const char *store_fresh(void)
+static const char *cleared(const char *path)
 {
-    static char path[PATH_MAX];
-    snprintf(path, sizeof path, "%s/store", options.scratch);
     DIR *directory = opendir(path);
     if (!directory)
         return path;
@@ -185,6 +183,26 @@ const char *store_fresh(void)
     closedir(directory);
     CHECK(rmdir(path) == 0, "cannot remove %s: %s", path, strerror(errno));
     return path;
+}
+
+const char *store_path(void)
+{
+    static char path[PATH_MAX];
+    if (!*path)
+        snprintf(path, sizeof path, "%s/store", options.scratch);
+    return path;
+}
+
+const char *store_fresh(void)
+{
+    return cleared(store_path());
+}
+
+const char *backup_fresh(void)
+{
+    static char path[PATH_MAX];
+    snprintf(path, sizeof path, "%s/backup", options.scratch);
+    return cleared(path);
 }
 
 void units_shrink(struct rng *rng)

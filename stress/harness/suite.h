@@ -78,6 +78,10 @@ void join(pthread_t thread);
 
 /* The path for a store, where there is now nothing. It is the same each time. */
 const char *store_fresh(void);
+const char *store_path(void);
+
+/* The same for a backup. */
+const char *backup_fresh(void);
 
 /* Draws tiny chunks, windows, slices, stages and files. With NULL, restores the real sizes. */
 void units_shrink(struct rng *rng);

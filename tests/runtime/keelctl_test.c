@@ -200,6 +200,33 @@ static void it_works_beside_a_writer(void **state)
     assert_int_equal(publish(f, ""), 2);
 }
 
+static void a_live_store_is_backed_up_and_restored(void **state)
+{
+    struct fixture *f = *state;
+    open_store(f, .workers = 0);
+    open_spine(f, .name = "s");
+    insert(f, .count = 100);
+    publish(f, "live");
+    uint64_t hash = f->hash;
+    assert_int_equal(keelctl("backup", store_path(), other_path()), 0);
+    assert_text_has(out, "ok: publication 1; 1 files, ");
+    assert_text_has(out, "copied 0 files");
+    close_store(f);
+    remove_store();
+    assert_int_equal(keelctl("restore", "--copy", "--json", other_path(), store_path()), 0);
+    assert_json("$.copied_files", "1");
+    open_store(f, .workers = 0);
+    resume_spine(f, "s");
+    assert_int_equal(f->hash, hash);
+    close_store(f);
+
+    remove_other();
+    flip_bit(last_file(".keel").text, 100);
+    assert_int_equal(keelctl("restore", store_path(), other_path()), 1);
+    assert_text_has(err, "does not match its checksum");
+    assert_int_not_equal(access(other_path(), F_OK), 0);
+}
+
 static void progress_shows_only_on_a_terminal(void **state)
 {
     (void)state;
@@ -233,6 +260,9 @@ static void mistakes_are_explained(void **state)
         {"no use for 'words'", "stat", store_path(), "words"},
         {"'--force' is unknown", "stat", store_path(), "--force"},
         {"'-x' is unknown", "stat", store_path(), "-xj"},
+        {"a directory for the new store", "backup", store_path()},
+        {"no use for --copy", "stat", store_path(), "--copy"},
+        {"is not empty", "restore", store_path(), store_path()},
         {"needs a value", "stat", store_path(), "-p"},
         {"not the id", "stat", store_path(), "-p-1"},
         {"no publication 3", "stat", store_path(), "-p3"},
@@ -339,6 +369,7 @@ int main(void)
         STORE_TEST(verify_adds_up_the_diffs),
         STORE_TEST(it_changes_nothing_even_after_a_crash),
         STORE_TEST(it_works_beside_a_writer),
+        STORE_TEST(a_live_store_is_backed_up_and_restored),
         STORE_TEST(progress_shows_only_on_a_terminal),
         STORE_TEST(mistakes_are_explained),
         STORE_TEST(stat_shows_what_is_set_aside),

@@ -18,7 +18,7 @@
  * the writer keeps their files for it. Neither waits for the other. Such a runtime changes no file:
  * its inserts, work, waits, receipts and publications get KEEL_E_CLOSED.
  *
- * Without a store, each call here returns KEEL_E_ARGUMENT. None may overlap with
+ * Without a store, each call on a runtime returns KEEL_E_ARGUMENT. None may overlap with
  * keel_runtime_close(). */
 #ifndef KEEL_STORE_H
 #define KEEL_STORE_H
@@ -107,6 +107,42 @@ KEEL_API keel_status keel_runtime_map_publications(keel_runtime *runtime,
 KEEL_API keel_status keel_runtime_map_published_spines(keel_runtime *runtime, uint64_t publication,
                                                        keel_published_spine_fn *on_spine,
                                                        void *context);
+
+typedef struct keel_backup_options {
+    size_t struct_size;
+    uint64_t publication; /* Only this kept publication. By default, all. */
+    /* Copies every file. Otherwise files are hard links where the file system allows, which cost
+     * nothing, and are no protection from damage to the file or the disk. */
+    bool always_copy;
+} keel_backup_options;
+
+#define KEEL_BACKUP_DEFAULTS .struct_size = sizeof(keel_backup_options)
+
+typedef struct keel_backup_info {
+    size_t struct_size;
+    uint64_t publication; /* The last that the new store has. */
+    uint64_t files;       /* Batch files. */
+    uint64_t bytes;
+    uint64_t copied_files; /* Those of them that are not hard links. */
+    uint64_t copied_bytes;
+} keel_backup_info;
+
+#define KEEL_BACKUP_INFO_INIT .struct_size = sizeof(keel_backup_info)
+
+/* Makes `path`, which must be absent or an empty directory, a durable store with the publications
+ * that are kept now. With none, it returns KEEL_E_NOT_FOUND. It checks each file's size and
+ * identity, but reads no chunk: `keelctl verify` does.
+ *
+ * A failure deletes what it made inside `path`, and never poisons the runtime. What a crash leaves
+ * there is whole, or has no publication and cannot be restored. The runtime may be read-only or
+ * poisoned. Publications go on meanwhile. `info` and `options` may be NULL. Any thread; blocks. */
+KEEL_API keel_status keel_runtime_backup(keel_backup_info *info, keel_runtime *runtime,
+                                         const char *path, const keel_backup_options *options);
+
+/* Makes `path` a store from the one at `backup`, as keel_runtime_backup() does from a read-only
+ * runtime. The backup stays as it is, and can be restored again. Any thread; blocks. */
+KEEL_API keel_status keel_store_restore(keel_backup_info *info, const char *backup,
+                                        const char *path, const keel_backup_options *options);
 
 KEEL_END_DECLS
 #endif

@@ -31,6 +31,8 @@ static const char in_format_2[] =
     " PRIMARY KEY (removed, spine, ordinal)) WITHOUT ROWID;";
 /* clang-format on */
 
+static const char start_log[] = "PRAGMA journal_mode = WAL; PRAGMA wal_checkpoint(TRUNCATE)";
+
 /* Commits if `status` is KEEL_OK. On a full disk, SQLite may have rolled back by itself. */
 static keel_status end_transaction(struct catalog *catalog, keel_status status)
 {
@@ -51,20 +53,31 @@ static keel_status write_publications(struct catalog *catalog, struct manifest_r
     return KEEL_OK;
 }
 
-static keel_status write_tables(struct catalog *catalog, uint32_t identity)
+static keel_status write_tables(struct catalog *catalog, uint32_t identity, uint64_t reserved_end,
+                                struct manifest_range kept)
 {
     TRY(catalog_run(catalog, "BEGIN"));
     TRY(catalog_run(catalog, in_every_format));
     TRY(catalog_run(catalog, in_format_2));
-    return catalog_change(catalog, "INSERT INTO store VALUES (?, 1, 0)",
-                          VALUES({.integer = identity}));
+    TRY(catalog_change(catalog, "INSERT INTO store VALUES (?, ?, 0)",
+                       VALUES({.integer = identity}, {.integer = reserved_end})));
+    return write_publications(catalog, kept);
+}
+
+keel_status catalog_create(struct catalog *catalog, uint32_t identity, uint64_t reserved_end,
+                           struct manifest_range kept)
+{
+    TRY(catalog_run(catalog, start_log));
+    TRY(end_transaction(catalog, write_tables(catalog, identity, reserved_end, kept)));
+    catalog->sound = true;
+    return KEEL_OK;
 }
 
 keel_status catalog_prepare(struct catalog *catalog, uint32_t identity)
 {
-    TRY(catalog_run(catalog, "PRAGMA journal_mode = WAL; PRAGMA wal_checkpoint(TRUNCATE)"));
     if (catalog->blank)
-        TRY(end_transaction(catalog, write_tables(catalog, identity)));
+        return catalog_create(catalog, identity, 1, (struct manifest_range){0});
+    TRY(catalog_run(catalog, start_log));
     catalog->sound = true;
     return KEEL_OK;
 }

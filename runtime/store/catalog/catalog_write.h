@@ -10,6 +10,10 @@
  * what was loaded is durable: an earlier process may have written it and failed to sync. */
 keel_status catalog_prepare(struct catalog *catalog, uint32_t identity);
 
+/* In place of that, gives a blank catalog its tables and some publications of another store. */
+keel_status catalog_create(struct catalog *catalog, uint32_t identity, uint64_t reserved_end,
+                           struct manifest_range kept);
+
 /* Writes an outdated catalog again in the present format, after which earlier releases refuse the
  * store. `kept` is all that it has. */
 keel_status catalog_upgrade(struct catalog *catalog, struct manifest_range kept);

@@ -10,6 +10,7 @@
 
 static char parent[200];
 static char store[220];
+static char other[220];
 
 pid_t start_program(const char *path, const posix_spawn_file_actions_t *actions,
                     const char *const *arguments)
@@ -31,6 +32,7 @@ int scratch_setup(void **state)
     snprintf(parent, sizeof parent, "%s/keel-test-XXXXXX", temporary ? temporary : "/tmp");
     assert_non_null(mkdtemp(parent));
     snprintf(store, sizeof store, "%s/store", parent);
+    snprintf(other, sizeof other, "%s/other", parent);
     tap_install();
     return fixture_setup(state);
 }
@@ -40,12 +42,18 @@ int scratch_teardown(void **state)
     int result = fixture_teardown(state);
     tap_remove();
     remove_store();
+    remove_other();
     return rmdir(parent) == 0 ? result : -1;
 }
 
 const char *store_path(void)
 {
     return store;
+}
+
+const char *other_path(void)
+{
+    return other;
 }
 
 static struct name join(const char *directory, const char *name)
@@ -82,13 +90,31 @@ static struct listing list(const char *directory, const char *suffix)
     return listing;
 }
 
+static void remove_directory(const char *directory)
+{
+    struct listing listing = list(directory, "");
+    for (size_t i = 0; i < listing.count; i++)
+        assert_int_equal(remove(join(directory, listing.names[i].text).text), 0);
+    free(listing.names);
+    (void)remove(directory);
+}
+
 void remove_store(void)
 {
-    struct listing listing = list(store, "");
-    for (size_t i = 0; i < listing.count; i++)
-        assert_int_equal(remove(path_of(listing.names[i].text).text), 0);
-    free(listing.names);
-    (void)remove(store);
+    remove_directory(store);
+}
+
+void remove_other(void)
+{
+    remove_directory(other);
+}
+
+void swap_stores(void)
+{
+    struct name spare = join(parent, "spare");
+    (void)rename(store, spare.text); /* Either may be absent. */
+    (void)rename(other, store);
+    (void)rename(spare.text, other);
 }
 
 size_t count_files(const char *suffix)

@@ -15,6 +15,12 @@ int scratch_teardown(void **state);
 const char *store_path(void);
 void remove_store(void);
 
+/* Another such place, for a store that is made from the first. swap_stores() exchanges what the
+ * two hold, so that the helpers here can look at either. */
+const char *other_path(void);
+void remove_other(void);
+void swap_stores(void);
+
 /* Starts a program of this build, under the emulator if there is one. Skips `arguments[0]`. */
 pid_t start_program(const char *path, const posix_spawn_file_actions_t *actions,
                     const char *const *arguments);
