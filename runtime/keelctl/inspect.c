@@ -12,11 +12,15 @@ keel_status inspection_open(struct inspection *inspection)
     inspection->arena = arena_new(sizeof(struct holder), SIZE_MAX);
     if (!inspection->arena)
         return KEEL_E_MEMORY;
+    losses_init(&inspection->losses, &inspection->arena->account);
     struct store *store = &CONTAINER_OF(inspection->arena, struct holder, arena)->store;
-    TRY(store_open(store, &inspection->arena->account,
-                   &(struct store_options){.path = inspection->path,
-                                           .open_publication = inspection->publication,
-                                           .mode = STORE_INSPECT}));
+    TRY(store_open(
+        store, &inspection->arena->account,
+        &(struct store_options){
+            .path = inspection->path,
+            .open_publication = inspection->publication,
+            .mode = STORE_INSPECT,
+            .damage = {inspection->salvages ? losses_add_message : NULL, &inspection->losses}}));
     inspection->store = store;
     inspection->saw_writer = catalog_has_writer(store->directory.io);
     return history_select(&inspection->selected, &store->history, inspection->publication);
@@ -34,6 +38,7 @@ keel_status inspection_survey(struct findings *findings, const struct inspection
 void inspection_close(struct inspection *inspection)
 {
     keel_runtime_close(inspection->runtime);
+    losses_free(&inspection->losses);
     if (inspection->store)
         store_close(inspection->store);
     if (inspection->arena)

@@ -2,6 +2,7 @@
 #ifndef KEEL_RUNTIME_KEELCTL_KEELCTL_H
 #define KEEL_RUNTIME_KEELCTL_KEELCTL_H
 
+#include "runtime/keelctl/losses.h"
 #include "runtime/store/catalog/live_batches.h"
 #include "runtime/store/publish/orphans.h"
 #include "runtime/store/publish/recover.h"
@@ -15,6 +16,8 @@ struct inspection {
     uint64_t publication; /* 0 unless one was asked for. */
     bool json;
     bool always_copy;
+    bool salvages; /* Damage to the catalog goes to `losses`. */
+    struct losses losses;
     struct arena *arena;
     struct store *store;
     struct manifest_range selected; /* That publication, or all. */
@@ -29,6 +32,7 @@ keel_status run_verify(struct inspection *inspection);
 keel_status run_dump(struct inspection *inspection);
 keel_status run_backup(struct inspection *inspection);
 keel_status run_restore(struct inspection *inspection);
+keel_status run_salvage(struct inspection *inspection);
 
 /* The checks of verify, with no output. */
 keel_status verify_until_fault(struct inspection *inspection);

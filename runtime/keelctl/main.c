@@ -16,6 +16,7 @@ static const char help[] =
     "       keelctl dump    [OPTION...] STORE [SPINE]\n"
     "       keelctl backup  [OPTION...] STORE NEW\n"
     "       keelctl restore [OPTION...] BACKUP NEW\n"
+    "       keelctl salvage [OPTION...] STORE NEW\n"
     "\n"
     "Reads a Keel store, even while its host runs, and changes nothing in it. NEW must be\n"
     "absent or an empty directory.\n"
@@ -27,9 +28,10 @@ static const char help[] =
     "           bytes escaped. SPINE may be left out if there is only one.\n"
     "  backup   Makes NEW a store with the same publications, by hard links where it can.\n"
     "  restore  Checks every row of BACKUP, and then does the same.\n"
+    "  salvage  Copies what is sound of one publication to NEW, and lists what is not.\n"
     "\n"
-    "  -p, --publication ID   Only this publication. By default dump takes the last, and the\n"
-    "                         others take all.\n"
+    "  -p, --publication ID   Only this publication. By default dump and salvage take the last,\n"
+    "                         and the others take all.\n"
     "  -c, --copy             Has backup and restore copy every file, and link none.\n"
     "  -j, --json             Prints one JSON object, or with dump, one for each update.\n"
     "  -h, --help             Prints this.\n"
@@ -45,7 +47,7 @@ static const struct command {
 } commands[] = {
     {"stat", run_stat, 1, 1, false},      {"verify", run_verify, 1, 1, false},
     {"dump", run_dump, 1, 2, false},      {"backup", run_backup, 2, 2, true},
-    {"restore", run_restore, 2, 2, true},
+    {"restore", run_restore, 2, 2, true}, {"salvage", run_salvage, 2, 2, false},
 };
 
 static keel_status parse_options(struct inspection *inspection, bool *wants_help, int argc,
@@ -108,6 +110,7 @@ static keel_status run(struct inspection *inspection, int argc, char **argv)
     }
     const struct command *command = NULL;
     TRY(parse_operands(&command, inspection, argc - optind, argv + optind));
+    inspection->salvages = command->run == run_salvage;
     TRY(inspection_open(inspection));
     return command->run(inspection);
 }

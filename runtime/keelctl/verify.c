@@ -1,8 +1,8 @@
 /* keelctl verify: reads every published chunk, and goes on after damage to report all of it. */
+#include "runtime/keelctl/chunk_check.h"
 #include "runtime/keelctl/keelctl.h"
 #include "runtime/keelctl/print.h"
 #include "spine/batch/audit.h"
-#include "spine/chunk/image_sum.h"
 
 #include <inttypes.h>
 
@@ -27,40 +27,15 @@ static void report(struct verifier *verifier)
     verifier->inspection->faults++;
 }
 
-static keel_status verify_sum(struct verifier *verifier, const struct shape *shape,
-                              const struct column *image, const struct chunk_summary *summary)
-{
-    const struct sum *recorded = &summary->sum;
-    if (!recorded->known || shape->stated.diff) {
-        verifier->sums_skipped++;
-        return KEEL_OK;
-    }
-    struct shape weighing = *shape;
-    weighing.strong = recorded->weighed;
-    struct sum sum = image_sum(&weighing, image, (struct row_range){0, summary->rows});
-    verifier->sums_checked++;
-    if (memcmp(sum.lanes, recorded->lanes, sizeof sum.lanes) != 0)
-        return FAIL(KEEL_E_CHECK, "a chunk's diffs sum to %s, but %s is recorded",
-                    sum_text(shape, &sum).text, sum_text(shape, recorded).text);
-    if (recorded->weighed && sum.weight != recorded->weight)
-        return FAIL(KEEL_E_CHECK, "a chunk's rows do not have the weight that is recorded");
-    return KEEL_OK;
-}
-
 static keel_status verify_chunk(struct verifier *verifier, const struct shape *shape,
                                 struct chunk *chunk)
 {
-    const struct chunk_summary *summary = &chunk->summary;
-    const struct column *image = NULL;
-    TRY(chunk_open(&image, shape, chunk));
+    TRY(chunk_check(shape, chunk));
     verifier->chunks++;
-    verifier->bytes += summary->image_bytes;
-    progress_add(&verifier->progress, summary->rows);
-    uint64_t fence[FENCE_WORDS];
-    fence_of(fence, shape, image_cell(image, FIELD_KEY, summary->rows - 1));
-    if (memcmp(fence, summary->fence, sizeof fence) != 0)
-        return FAIL(KEEL_E_CHECK, "a chunk does not end with the key that is recorded");
-    return verify_sum(verifier, shape, image, summary);
+    verifier->bytes += chunk->summary.image_bytes;
+    ++*(chunk_sum_is_checked(shape, chunk) ? &verifier->sums_checked : &verifier->sums_skipped);
+    progress_add(&verifier->progress, chunk->summary.rows);
+    return KEEL_OK;
 }
 
 static keel_status verify_batch(struct verifier *verifier, const struct shape *shape,

@@ -15,7 +15,15 @@
 #define CATALOG_OLDEST_VERSION 1
 #define CATALOG_MAX_RESERVED (INT64_MAX / 2)
 
+/* Hears of damage, which is then passed over, so that the rest of a catalog can be salvaged. The
+ * message is the thread's. */
+struct damage_listener {
+    keel_status (*on_damage)(void *context);
+    void *context;
+};
+
 struct catalog {
+    struct damage_listener damage; /* Optional, and only for a copy. */
     struct vfs vfs;
     sqlite3 *db;
     bool outdated; /* Its version is earlier than CATALOG_VERSION. */
@@ -74,6 +82,14 @@ static inline keel_datum catalog_blob(sqlite3_stmt *row, int column)
 {
     const void *data = sqlite3_column_blob(row, column);
     return keel_bytes(data, data ? (size_t)sqlite3_column_bytes(row, column) : 0);
+}
+
+/* Takes the outcome of reading something that the rest can do without. */
+static inline keel_status catalog_tolerate(const struct catalog *catalog, keel_status status)
+{
+    if (status == KEEL_E_CORRUPT && catalog->damage.on_damage)
+        return catalog->damage.on_damage(catalog->damage.context);
+    return status;
 }
 
 static inline keel_status catalog_damaged(const char *what)

@@ -48,7 +48,9 @@ static keel_status check_lifetimes(const struct loader *loader, const struct row
 {
     for (size_t i = 0; i < table->count; i++)
         if (max_u64(row_at(table, i)->added, row_at(table, i)->removed) > loader->last_publication)
-            return catalog_damaged("a row belongs to a publication that was never made");
+            return catalog_tolerate(
+                loader->catalog,
+                catalog_damaged("a row belongs to a publication that was never made"));
     return KEEL_OK;
 }
 
@@ -129,10 +131,14 @@ static keel_status gather_edits(size_t *count, struct loader *loader, uint64_t p
         if (*count == 0 || strcmp(loader->edits[*count - 1].name, event->name) != 0)
             loader->edits[(*count)++] = (struct spine_edit){event->name, NULL};
         struct spine_edit *edit = &loader->edits[*count - 1];
-        if (edit->spine)
-            return catalog_damaged("a publication has a spine twice");
-        if (event->row)
-            TRY(load_spine(&edit->spine, loader, event));
+        if (!event->row)
+            continue;
+        keel_status status = edit->spine ? catalog_damaged("a publication has a spine twice")
+                                         : load_spine(&edit->spine, loader, event);
+        if (status == KEEL_E_CORRUPT)
+            error_set("%s: '%s', from publication %" PRIu64, keel_error_message(), event->name,
+                      publication);
+        TRY(catalog_tolerate(loader->catalog, status));
     }
     return KEEL_OK;
 }
@@ -160,11 +166,10 @@ static keel_status load_publication(void *context, sqlite3_stmt *row)
     history_append(history, manifest);
     uint64_t checksum = loader->catalog->outdated ? manifest_checksum_in_format_1(manifest)
                                                   : manifest_checksum(manifest);
-    if (checksum != catalog_number(row, 2))
-        return FAIL(KEEL_E_CORRUPT,
-                    CATALOG_NAME " is damaged: publication %" PRIu64 " does not match its checksum",
-                    id);
-    return KEEL_OK;
+    if (checksum == catalog_number(row, 2))
+        return KEEL_OK;
+    error_set(CATALOG_NAME " is damaged: publication %" PRIu64 " does not match its checksum", id);
+    return catalog_tolerate(loader->catalog, KEEL_E_CORRUPT);
 }
 
 static keel_status load_all(struct loader *loader)
@@ -178,11 +183,12 @@ static keel_status load_all(struct loader *loader)
     TRY(check_lifetimes(loader, &loader->rows.spines));
     TRY(check_lifetimes(loader, &loader->rows.batches));
     TRY(check_lifetimes(loader, &loader->rows.tombstones));
-    TRY(catalog_each_row(catalog, "SELECT id, parent, checksum, blob FROM publications ORDER BY id",
-                         load_publication, loader));
-    if (loader->last_publication != history_last_id(loader->history))
-        return catalog_damaged("its last publication is missing");
-    return KEEL_OK;
+    keel_status status =
+        catalog_each_row(catalog, "SELECT id, parent, checksum, blob FROM publications ORDER BY id",
+                         load_publication, loader);
+    if (status == KEEL_OK && loader->last_publication != history_last_id(loader->history))
+        status = catalog_damaged("its last publication is missing");
+    return loader->history->kept.last ? catalog_tolerate(catalog, status) : status;
 }
 
 keel_status catalog_load(struct history *history, uint64_t *reserved_end,

@@ -182,10 +182,11 @@ static keel_status copy_row(void *context, sqlite3_stmt *row)
     struct row_key *key = (void *)(table->rows + table->count * table->row_bytes);
     *key = (struct row_key){NULL, catalog_number(row, 1), catalog_number(row, 2),
                             catalog_number(row, 3)};
-    TRY(keep_name(&key->spine, reader, row, 0));
-    TRY(reader->copy(reader, key, row));
-    table->count++;
-    return KEEL_OK;
+    keel_status status = keep_name(&key->spine, reader, row, 0);
+    if (status == KEEL_OK)
+        status = reader->copy(reader, key, row);
+    table->count += status == KEEL_OK;
+    return catalog_tolerate(reader->catalog, status);
 }
 
 static keel_status read_table(struct reader *reader, struct row_table *table, const char *sql,
@@ -194,12 +195,16 @@ static keel_status read_table(struct reader *reader, struct row_table *table, co
     reader->table = table;
     reader->copy = copy;
     reader->room = 0;
-    if (sql)
-        TRY(catalog_each_row(reader->catalog, sql, count_row, reader));
+    keel_status status = sql ? catalog_each_row(reader->catalog, sql, count_row, reader) : KEEL_OK;
+    if (status != KEEL_E_CORRUPT) /* The second pass meets that again, after the sound rows. */
+        TRY(status);
     table->rows = scratch_take(&reader->rows->scratch, reader->room * table->row_bytes);
     if (!table->rows)
         return KEEL_E_MEMORY;
-    return reader->room ? catalog_each_row(reader->catalog, sql, copy_row, reader) : KEEL_OK;
+    if (!sql)
+        return KEEL_OK;
+    return catalog_tolerate(reader->catalog,
+                            catalog_each_row(reader->catalog, sql, copy_row, reader));
 }
 
 static int compare_mentions(const void *a, const void *b)
@@ -229,7 +234,8 @@ static keel_status resolve_files(struct reader *reader, struct directory *direct
             rows->files[rows->file_count++] = disk;
         }
         if (disk->bytes != file.bytes || disk->checksum != file.checksum)
-            return catalog_damaged("two batches disagree about a file");
+            TRY(catalog_tolerate(reader->catalog,
+                                 catalog_damaged("two batches disagree about a file")));
         *sorted[i]->slot = disk;
     }
     return KEEL_OK;

@@ -252,6 +252,17 @@ uint64_t manifest_updates(const struct manifest_spine *spine)
     return updates;
 }
 
+keel_status manifest_check_batch(keel_batch **batch, const struct manifest_batch *entry)
+{
+    if ((*batch)->totals.rows == entry->updates &&
+        description_equal(&(*batch)->description, &entry->description))
+        return KEEL_OK;
+    keel_batch_release(*batch);
+    *batch = NULL;
+    return FAIL(KEEL_E_CORRUPT, "%s is damaged: a batch is not the one that the catalog lists",
+                disk_name(entry->location.disk));
+}
+
 keel_status manifest_load_batch(keel_batch **batch, struct account *account,
                                 const struct shape *shape, const struct manifest_batch *entry)
 {
@@ -261,10 +272,5 @@ keel_status manifest_load_batch(keel_batch **batch, struct account *account,
         return *batch ? KEEL_OK : KEEL_E_MEMORY;
     }
     TRY(batch_load(batch, account, shape, &entry->location));
-    if ((*batch)->totals.rows == entry->updates &&
-        description_equal(&(*batch)->description, &entry->description))
-        return KEEL_OK;
-    keel_batch_release(*batch);
-    return FAIL(KEEL_E_CORRUPT, "%s is damaged: a batch is not the one that the catalog lists",
-                disk_name(entry->location.disk));
+    return manifest_check_batch(batch, entry);
 }

@@ -78,6 +78,10 @@ static inline struct manifest_batch manifest_batch_of(const keel_batch *batch)
                                    .location = batch_location_of(batch)};
 }
 
+/* Checks a batch from a footer against its entry. If they differ, it releases and clears `*batch`.
+ */
+keel_status manifest_check_batch(keel_batch **batch, const struct manifest_batch *entry);
+
 /* Makes a batch from its entry, charged to `account`. Under the store's lock. */
 keel_status manifest_load_batch(keel_batch **batch, struct account *account,
                                 const struct shape *shape, const struct manifest_batch *entry);

@@ -92,7 +92,7 @@ static keel_status load(struct store *store, struct census *census)
     uint64_t reserved_end = 0;
     TRY(catalog_load(&store->history, &reserved_end, &store->directory, &store->catalog));
     RELAXED_STORE(&store->reserved_end, reserved_end);
-    return refuse_unreserved_file(census, store);
+    return catalog_tolerate(&store->catalog, refuse_unreserved_file(census, store));
 }
 
 keel_status store_load(struct store *store)

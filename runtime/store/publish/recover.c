@@ -202,6 +202,7 @@ keel_status store_open(struct store *store, struct account *account,
     store_init(store, account, options->listener);
     spill_init(store, options->ceiling_bytes);
     store->read_only = options->mode != STORE_WRITE;
+    store->catalog.damage = options->damage;
     store->keep_publications = options->keep_publications;
     keel_status status = io_public_status(recover(store, options));
     if (status == KEEL_OK)
