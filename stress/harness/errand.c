@@ -166,7 +166,7 @@ static char backup[PATH_MAX];
 static void prepare_backup(const char *store)
 {
     (void)store;
-    snprintf(backup, sizeof backup, "%s", backup_fresh());
+    snprintf(backup, sizeof backup, "%s", backup_fresh("errand"));
     MUST(keel_store_restore(NULL, FORMAT_1_STORE, backup,
                             &(keel_backup_options){KEEL_BACKUP_DEFAULTS, .always_copy = true}));
 }

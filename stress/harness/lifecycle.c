@@ -388,7 +388,7 @@ static keel_status back_up(struct lifecycle *lifecycle, struct spine_state *stat
     if (state == lifecycle->spines || lifecycle->last_id == 0 || !sometimes(lifecycle, 8))
         return KEEL_OK;
     keel_backup_info info = {KEEL_BACKUP_INFO_INIT};
-    keel_status status = keel_runtime_backup(&info, lifecycle->runtime, backup_fresh(), NULL);
+    keel_status status = keel_runtime_backup(&info, lifecycle->runtime, backup_fresh("host"), NULL);
     CHECK(status != KEEL_OK || info.publication == lifecycle->last_id,
           "a backup lacks the last publication");
     tally("backups of a running store", status == KEEL_OK);

@@ -14,7 +14,7 @@ static const struct {
     {"model", suite_model},   {"torture", suite_torture}, {"freeze", suite_freeze},
     {"leases", suite_leases}, {"frames", suite_frames},   {"accounting", suite_accounting},
     {"oom", suite_oom},       {"iofault", suite_iofault}, {"crash", suite_crash},
-    {"costs", suite_costs},
+    {"costs", suite_costs},   {"soak", suite_soak},
 };
 
 static bool parse_number(uint64_t *number, const char *text, uint64_t least, uint64_t most)

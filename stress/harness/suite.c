@@ -198,10 +198,10 @@ const char *store_fresh(void)
     return cleared(store_path());
 }
 
-const char *backup_fresh(void)
+const char *backup_fresh(const char *name)
 {
     static char path[PATH_MAX];
-    snprintf(path, sizeof path, "%s/backup", options.scratch);
+    snprintf(path, sizeof path, "%s/backup-%s", options.scratch, name);
     return cleared(path);
 }
 

@@ -80,8 +80,8 @@ void join(pthread_t thread);
 const char *store_fresh(void);
 const char *store_path(void);
 
-/* The same for a backup. */
-const char *backup_fresh(void);
+/* The same for a backup. The path lasts until the next call. */
+const char *backup_fresh(const char *name);
 
 /* Draws tiny chunks, windows, slices, stages and files. With NULL, restores the real sizes. */
 void units_shrink(struct rng *rng);
@@ -103,5 +103,6 @@ void suite_oom(void);
 void suite_iofault(void);
 void suite_crash(void);
 void suite_costs(void);
+void suite_soak(void);
 
 #endif
