@@ -342,3 +342,39 @@ keel_status footer_load_batch(keel_batch **batch, const struct footer *footer, u
     scratch_clear(&loader.scratch);
     return status;
 }
+
+keel_status footer_outline(struct batch_outline *outline, const struct footer *footer,
+                           uint64_t from)
+{
+    struct reader rest = {.at = footer->sections + from, .left = footer->size - from};
+    struct sections in = {0};
+    struct reader contents;
+    for (const struct section *section = NULL;
+         !section || section_slot(&in, section) != &in.batch;) {
+        *outline = (struct batch_outline){.at = footer->size - rest.left};
+        if (!(section = take_section(&contents, &rest)))
+            return KEEL_OK;
+    }
+    outline->next = footer->size - rest.left;
+    TRY(find_sections(&in, footer, outline->at));
+    outline->spine = take_text(&in.batch);
+    outline->description.lower = take_frontier(&in.batch);
+    outline->description.upper = take_frontier(&in.batch);
+    outline->description.since = take_frontier(&in.batch);
+    for (size_t i = 0; i < SHAPE_WORDS; i++)
+        outline->shape.words[i] = take_word(&in.shape);
+    outline->shape.diff_name = take_text(&in.shape);
+    outline->link_count = in.links.at ? take_word(&in.links) : 0;
+    outline->links = in.links.at ? take(&in.links, outline->link_count, WORD_BYTES) : NULL;
+    for (uint64_t runs = take_word(&in.runs); runs != 0 && !in.runs.spoiled; runs--) {
+        (void)take_word(&in.runs);
+        uint64_t count = take_word(&in.runs);
+        const struct chunk_entry *entries = take(&in.runs, count, sizeof *entries);
+        for (uint64_t i = 0; entries && i < count; i++)
+            outline->updates += entries[i].rows;
+    }
+    if (in.batch.spoiled || in.shape.spoiled || in.links.spoiled || in.runs.spoiled ||
+        !description_valid(&outline->description, outline->shape.words[SHAPE_TIME_DIMS]))
+        return damaged(footer, "a batch has an impossible section");
+    return KEEL_OK;
+}

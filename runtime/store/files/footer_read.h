@@ -31,4 +31,21 @@ keel_status footer_load_batch(keel_batch **batch, const struct footer *footer, u
                               struct account *account, const struct shape *shape,
                               const struct chunk_file *files, size_t file_count);
 
+/* What a footer says of a batch, for a reader that has no catalog. It borrows the footer's bytes.
+ */
+struct batch_outline {
+    uint64_t at;
+    uint64_t next;     /* Where to look for the next batch. */
+    const char *spine; /* NULL if there is no batch left. */
+    struct shape_record shape;
+    struct description description;
+    uint64_t updates;
+    const uint64_t *links;
+    size_t link_count;
+};
+
+/* Outlines the first batch at or after `from`, which is 0 or an outline's `next`. */
+keel_status footer_outline(struct batch_outline *outline, const struct footer *footer,
+                           uint64_t from);
+
 #endif
