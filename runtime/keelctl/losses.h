@@ -24,6 +24,13 @@ struct losses {
     struct scratch scratch;
 };
 
+/* A shortage of memory or descriptors says nothing about the store. */
+static inline bool is_damage(keel_status status)
+{
+    return status == KEEL_E_CORRUPT || status == KEEL_E_CHECK || status == KEEL_E_IO ||
+           status == KEEL_E_FORMAT;
+}
+
 void losses_init(struct losses *losses, struct account *account);
 void losses_free(struct losses *losses);
 

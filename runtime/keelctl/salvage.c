@@ -4,6 +4,7 @@
  * is lost whole stays as an empty one, so frontiers and tombstones mean what they did. */
 #include "runtime/keelctl/keelctl.h"
 #include "runtime/keelctl/print.h"
+#include "runtime/keelctl/rebuild.h"
 #include "runtime/keelctl/salvage_batch.h"
 #include "runtime/runtime.h"
 #include "runtime/store/publish/commit.h"
@@ -168,13 +169,24 @@ static keel_status note_missing_publication(struct inspection *inspection)
     return losses_add_message(&inspection->losses);
 }
 
+static keel_status find_publication(struct inspection *inspection)
+{
+    struct store *store = inspection->store;
+    if (store->history.current)
+        return note_missing_publication(inspection);
+    if (!inspection->losses.first)
+        return FAIL(KEEL_E_NOT_FOUND, "nothing is published");
+    struct manifest *rebuilt = NULL;
+    TRY(rebuild_publication(&rebuilt, &inspection->losses, &store->directory));
+    history_append(&store->history, rebuilt);
+    return KEEL_OK;
+}
+
 keel_status run_salvage(struct inspection *inspection)
 {
+    TRY(find_publication(inspection));
     struct salvage salvage = {inspection, inspection->store->history.current,
                               .progress = progress_start("salvaging", 0)};
-    if (!salvage.manifest)
-        return FAIL(KEEL_E_NOT_FOUND, "nothing is published");
-    TRY(note_missing_publication(inspection));
     struct manifest_walk walk = {.manifest = salvage.manifest};
     for (const struct manifest_spine *spine; (spine = manifest_next(&walk));)
         salvage.progress.total += manifest_updates(spine);

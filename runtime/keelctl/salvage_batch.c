@@ -14,13 +14,6 @@ struct sifter {
     struct scratch scratch;
 };
 
-/* A shortage of memory or descriptors says nothing about the store. */
-static bool is_damage(keel_status status)
-{
-    return status == KEEL_E_CORRUPT || status == KEEL_E_CHECK || status == KEEL_E_IO ||
-           status == KEEL_E_FORMAT;
-}
-
 static keel_status map_remains(struct disk_file *disk)
 {
     struct io_file file;
@@ -36,7 +29,8 @@ static keel_status map_remains(struct disk_file *disk)
     return status;
 }
 
-/* The batch's own footer has the checksum of each chunk, so a linked file needs only its images. */
+/* The batch's own footer has the checksum of each chunk, so a linked file needs only its images,
+ * as far as they go. */
 static keel_status open_link(struct chunk_file *file, struct sifter *sifter, struct disk_file *disk)
 {
     struct footer footer;
@@ -47,7 +41,7 @@ static keel_status open_link(struct chunk_file *file, struct sifter *sifter, str
     }
     if (!is_damage(status))
         TRY(status);
-    *file = (struct chunk_file){batch_file_open(disk), disk->id, .images_end = disk->bytes};
+    *file = (struct chunk_file){batch_file_open(disk), disk->id, .images_end = INT64_MAX};
     return file->file ? KEEL_OK : KEEL_E_MEMORY;
 }
 

@@ -170,9 +170,39 @@ static void a_damaged_row_of_the_catalog_costs_one_spine(void **state)
     }
     copy_fixture("v2");
     assert_same_dump("phrases");
-    remove_other();
+}
+
+static void without_a_catalog_spines_are_rebuilt_from_their_files(void **state)
+{
+    struct fixture *f = *state;
+    copy_fixture("v1");
     write_file(path_of("catalog.db").text, "garbage", 7);
+    assert_int_equal(salvage(), 1);
+    assert_json("$.spines", "5");
+    assert_text_has(out, "'words': no file has the times from [2] to [3]");
+    assert_text_has(out, "the blob is lost");
+    copy_fixture("v1");
+    assert_same_dump("words");
+    assert_same_dump("lists");
+
+    /* The linked files also describe the batches that were merged. */
+    struct name files[LINKED_FILES];
+    remove_store();
+    make_linked(f, files, 0);
+    publish(f, "");
+    close_store(f);
+    assert_int_equal(unlink(path_of("catalog.db").text), 0);
+    assert_int_equal(unlink(path_of(files[0].text).text), 0);
+    assert_int_equal(salvage(), 1);
+    assert_json("$.lost_updates", "2048");
+    assert_all_keys_but(f, LINKED_FILES * LINKED_ROWS, (struct number_range){0, LINKED_ROWS});
+
+    remove_other();
+    for (size_t left = count_files(".keel"); left > 0; left--)
+        assert_int_equal(unlink(path_of(last_file(".keel").text).text), 0);
+    write_file(path_of(files[0].text).text, "garbage", 7);
     assert_int_equal(keelctl("salvage", store_path(), other_path()), 1);
+    assert_text_has(err, "neither the catalog nor any batch file");
     assert_int_not_equal(access(other_path(), F_OK), 0);
 }
 
@@ -202,6 +232,7 @@ int main(void)
         STORE_TEST(a_batch_with_no_footer_stays_as_an_empty_one),
         STORE_TEST(rows_that_contradict_their_footer_are_lost),
         STORE_TEST(a_damaged_row_of_the_catalog_costs_one_spine),
+        STORE_TEST(without_a_catalog_spines_are_rebuilt_from_their_files),
         STORE_TEST(a_salvage_that_finds_no_room_leaves_no_store),
     };
     return run_tests_named(tests);

@@ -188,7 +188,7 @@ static keel_status load_all(struct loader *loader)
                          load_publication, loader);
     if (status == KEEL_OK && loader->last_publication != history_last_id(loader->history))
         status = catalog_damaged("its last publication is missing");
-    return loader->history->kept.last ? catalog_tolerate(catalog, status) : status;
+    return catalog_tolerate(catalog, status);
 }
 
 keel_status catalog_load(struct history *history, uint64_t *reserved_end,

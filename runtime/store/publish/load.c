@@ -103,7 +103,7 @@ keel_status store_load(struct store *store)
                  sizeof buffer);
     keel_status status = load(store, &census);
     scratch_clear(&census.scratch);
-    TRY(status);
+    TRY(catalog_tolerate(&store->catalog, status));
     return store->read_only ? pins_keep_only(store->directory.io, store->history.kept) : KEEL_OK;
 }
 

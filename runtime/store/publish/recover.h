@@ -20,7 +20,7 @@ struct store_options {
     size_t descriptors; /* Each budget is zero for its default. */
     size_t mappings;
     enum store_mode mode;
-    struct damage_listener damage; /* Only with STORE_INSPECT. */
+    struct damage_listener damage; /* Only with STORE_INSPECT. No publication may be left. */
     struct store_listener listener;
 };
 
