@@ -11,6 +11,8 @@ pub const KEEL_MAX_JOIN_STEP: u32 = 2048;
 pub const KEEL_VERSION: u32 = 100;
 pub const KEEL_MAX_WORKERS: u32 = 1024;
 pub const KEEL_MIN_MERGE_RATE: u32 = 1024;
+pub const KEEL_STORE_READ_WRITE: u32 = 0;
+pub const KEEL_STORE_READ_ONLY: u32 = 1;
 pub const KEEL_MAX_KEPT_PUBLICATIONS: u32 = 1024;
 pub const KEEL_MIN_STORE_DESCRIPTORS: u32 = 8;
 pub const KEEL_MIN_STORE_MAPPINGS: u32 = 16;
@@ -575,6 +577,7 @@ pub struct keel_runtime_options {
     pub context: *mut core::ffi::c_void,
     pub store_descriptors: usize,
     pub store_mappings: usize,
+    pub store_access: u64,
 }
 impl Default for keel_runtime_options {
     fn default() -> Self {
@@ -722,6 +725,23 @@ pub type keel_publication_fn = ::std::option::Option<
 pub type keel_published_spine_fn = ::std::option::Option<
     unsafe extern "C" fn(context: *mut core::ffi::c_void, spine: *const keel_published_spine),
 >;
+#[repr(C)]
+#[derive(Debug, Default, Copy, Clone)]
+pub struct keel_backup_options {
+    pub struct_size: usize,
+    pub publication: u64,
+    pub always_copy: bool,
+}
+#[repr(C)]
+#[derive(Debug, Default, Copy, Clone)]
+pub struct keel_backup_info {
+    pub struct_size: usize,
+    pub publication: u64,
+    pub files: u64,
+    pub bytes: u64,
+    pub copied_files: u64,
+    pub copied_bytes: u64,
+}
 unsafe extern "C" {
     pub fn keel_error_message() -> *const core::ffi::c_char;
     pub fn keel_status_name(status: keel_status) -> *const core::ffi::c_char;
@@ -1023,5 +1043,17 @@ unsafe extern "C" {
         publication: u64,
         on_spine: keel_published_spine_fn,
         context: *mut core::ffi::c_void,
+    ) -> keel_status;
+    pub fn keel_runtime_backup(
+        info: *mut keel_backup_info,
+        runtime: *mut keel_runtime,
+        path: *const core::ffi::c_char,
+        options: *const keel_backup_options,
+    ) -> keel_status;
+    pub fn keel_store_restore(
+        info: *mut keel_backup_info,
+        backup: *const core::ffi::c_char,
+        path: *const core::ffi::c_char,
+        options: *const keel_backup_options,
     ) -> keel_status;
 }
