@@ -94,6 +94,7 @@ struct seam {
     _Atomic uint64_t evacuations;
     _Atomic uint64_t links_written;
     _Atomic uint64_t links_loaded;
+    _Atomic uint64_t chunks_loaded; /* From files, for the first time. */
     /* If not zero, these shrink the units of work, so that small tests reach every path. */
     uint32_t chunk_rows;
     uint32_t window_rows;
@@ -101,6 +102,7 @@ struct seam {
     size_t stage_bytes;
     size_t small_file_bytes;
     size_t survey_bytes;
+    size_t scan_kept_bytes;
     size_t saved_bytes;  /* Of credit. */
     size_t record_bytes; /* For composed diffs. */
 };

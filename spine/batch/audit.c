@@ -48,6 +48,11 @@ keel_status run_audit(const struct shape *shape, const struct run *run, uint32_t
          entry++) {
         const struct column *image = NULL;
         TRY(chunk_open(&image, shape, entry->chunk));
+        const struct key_filter *filter = chunk_filter(entry->chunk);
+        if (filter && !key_filter_matches(filter, shape, image, entry->rows))
+            return FAIL(KEEL_E_CHECK,
+                        "the chunk at update %" PRIu64 " of a run does not match its key filter",
+                        entry->rows_before);
         uint32_t timed_rows = times_vary(shape, image) ? entry->rows : 1;
         for (uint32_t row = 0; row < entry->rows; last = image, last_row = row++) {
             if (last && rows_compare(shape, last, last_row, image, row) >= (strict ? 0 : 1))

@@ -10,7 +10,7 @@ struct file_share *file_shares_find(const struct file_shares *shares, const stru
 }
 
 static struct file_share *append(struct file_shares *shares, struct scratch *scratch,
-                                 struct file *file)
+                                 struct file_share share)
 {
     if (shares->count == shares->capacity) {
         size_t capacity = 2 * shares->capacity + 8;
@@ -21,7 +21,7 @@ static struct file_share *append(struct file_shares *shares, struct scratch *scr
             memcpy(items, shares->items, shares->count * sizeof *items);
         *shares = (struct file_shares){items, shares->count, capacity};
     }
-    shares->items[shares->count] = (struct file_share){file, 0};
+    shares->items[shares->count] = share;
     return &shares->items[shares->count++];
 }
 
@@ -37,7 +37,8 @@ keel_status file_shares_add(struct file_shares *shares, struct scratch *scratch,
                 continue;
             if (!share || share->file != chunk->file)
                 share = file_shares_find(shares, chunk->file);
-            if (!share && !(share = append(shares, scratch, chunk->file)))
+            if (!share &&
+                !(share = append(shares, scratch, (struct file_share){chunk->file, 0, p, c})))
                 return KEEL_E_MEMORY;
             share->bytes += chunk->summary.image_bytes;
         }

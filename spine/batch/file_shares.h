@@ -8,6 +8,8 @@
 struct file_share {
     struct file *file; /* Borrowed from the batches. */
     uint64_t bytes;
+    uint32_t part; /* Where the first batch that uses the file first does. */
+    uint32_t chunk;
 };
 
 /* Start with all zero. */

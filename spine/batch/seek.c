@@ -74,6 +74,18 @@ static struct row_range tied_chunks(const struct shape *shape, const struct run 
                               head == UINT64_MAX ? run->count : run_search_heads(run, head + 1)};
 }
 
+/* Whether a chunk ends before a boundary whose key its fence cannot tell from its last. */
+static keel_status ends_before(bool *before, const struct shape *shape, const struct run *run,
+                               uint32_t chunk, const struct boundary *boundary)
+{
+    const struct key_filter *filter = chunk_filter(run->entries[chunk].chunk);
+    struct pair last = {.key = filter ? key_filter_last_key(filter) : datum_int(0)};
+    if (last.key.size == 0 || (!boundary->whole_key && bytes_equal(last.key, boundary->pair.key)))
+        TRY(run_last_pair(&last, shape, run, chunk));
+    *before = boundary_follows(shape, boundary, &last);
+    return KEEL_OK;
+}
+
 keel_status run_seek_chunk(uint32_t *chunk, const struct shape *shape, const struct run *run,
                            const struct boundary *boundary)
 {
@@ -84,10 +96,10 @@ keel_status run_seek_chunk(uint32_t *chunk, const struct shape *shape, const str
     while (tied.first < tied.end) {
         uint32_t middle = tied.first + (tied.end - tied.first) / 2;
         int order = fence_compare(run->entries[middle].chunk->summary.fence, fence);
-        struct pair last;
+        bool before = order < 0;
         if (order == 0)
-            TRY(run_last_pair(&last, shape, run, middle));
-        if (order != 0 ? order < 0 : boundary_follows(shape, boundary, &last))
+            TRY(ends_before(&before, shape, run, middle, boundary));
+        if (before)
             tied.first = middle + 1;
         else
             tied.end = middle;

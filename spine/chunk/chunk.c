@@ -1,5 +1,6 @@
 #include "spine/chunk/chunk.h"
 
+#include "alloc/seam.h"
 #include "spine/chunk/index.h"
 
 #include <inttypes.h>
@@ -24,14 +25,45 @@ struct chunk *chunk_new(struct payer payer, const struct chunk_summary *summary)
     return chunk;
 }
 
-struct chunk *chunk_in_file(struct payer payer, const struct chunk_summary *summary,
-                            struct file *file, struct extent extent)
+/* Copies only the header of `filter`. */
+static struct chunk *allocate_in_file(struct payer payer, const struct chunk_summary *summary,
+                                      struct file *file, struct extent extent,
+                                      const struct key_filter *filter)
 {
-    struct chunk *chunk = allocate(payer, summary, sizeof extent);
-    if (chunk) {
-        chunk->file = file_retain(file);
-        memcpy(chunk->tail, &extent, sizeof extent);
-    }
+    struct chunk *chunk =
+        allocate(payer, summary, sizeof extent + (filter ? key_filter_bytes(filter) : 0));
+    if (!chunk)
+        return NULL;
+    chunk->file = file_retain(file);
+    atomic_init(&chunk->borrowed_parts, 0);
+    chunk->filter_blocks = filter ? filter->blocks : 0;
+    memcpy(chunk->tail, &extent, sizeof extent);
+    if (filter)
+        memcpy((char *)chunk->tail + sizeof extent, filter, sizeof *filter);
+    return chunk;
+}
+
+struct chunk *chunk_in_file(struct payer payer, const struct chunk_summary *summary,
+                            struct file *file, struct extent extent,
+                            const struct key_filter *filter)
+{
+    struct chunk *chunk = allocate_in_file(payer, summary, file, extent, filter);
+    if (chunk && filter)
+        memcpy((char *)chunk->tail + sizeof extent, filter, key_filter_bytes(filter));
+    return chunk;
+}
+
+/* A chunk for a copy of `image` at `extent`. */
+static struct chunk *with_new_filter(struct payer payer, const struct shape *shape,
+                                     const struct chunk_summary *summary,
+                                     const struct column *image, struct file *file,
+                                     struct extent extent)
+{
+    struct key_filter plan;
+    key_filter_plan(&plan, shape, image, summary->rows, summary->image_bytes);
+    struct chunk *chunk = allocate_in_file(payer, summary, file, extent, &plan);
+    if (chunk)
+        key_filter_fill((void *)((char *)chunk->tail + sizeof extent), shape, image, summary->rows);
     return chunk;
 }
 
@@ -50,7 +82,7 @@ keel_status chunk_copy(struct chunk **copy, struct payer payer, const struct sha
     if (file) {
         struct extent extent;
         TRY(file->ops->append(&extent, file, image, chunk->summary.image_bytes));
-        *copy = chunk_in_file(payer, &chunk->summary, file, extent);
+        *copy = with_new_filter(payer, shape, &chunk->summary, image, file, extent);
     } else if ((*copy = chunk_new(payer, &chunk->summary))) {
         memcpy((*copy)->tail, image, chunk->summary.image_bytes);
     }
@@ -84,6 +116,7 @@ keel_status chunk_load(const struct column **image, const struct shape *shape, s
     const struct chunk_summary *summary = &chunk->summary;
     struct file *file = chunk->file;
     const void *bytes = NULL;
+    SEAM_COUNT(chunks_loaded, 1);
     TRY(file->ops->load(&bytes, file, chunk_extent(chunk), summary->image_bytes));
     bool valid = summary->rows - 1 < CHUNK_MAX_ROWS &&
                  shape->fields * sizeof(struct column) <= summary->image_bytes;

@@ -8,6 +8,7 @@
 
 #include "spine/chunk/column.h"
 #include "spine/chunk/file.h"
+#include "spine/chunk/key_filter.h"
 #include "spine/data/diff.h"
 
 enum {
@@ -33,8 +34,10 @@ struct chunk {
     _Atomic(const struct column *) image;
     struct file *file;
     struct chunk_summary summary;
-    uint64_t padding; /* Starts the image of a chunk in a frame on a cache line. */
-    uint64_t tail[];  /* The image, or its extent in `file`. */
+    /* These two are for a chunk in a file. They also start an image in a frame on a cache line. */
+    _Atomic uint32_t borrowed_parts; /* See paging.h. */
+    uint32_t filter_blocks;          /* As in its key filter, or 0 if it has none. */
+    uint64_t tail[]; /* The image; or its extent in `file`, and then its key filter. */
 };
 
 /* The most that an image takes, unless it holds a single row. */
@@ -57,13 +60,14 @@ static inline uint64_t chunk_share(const struct shape *shape, const struct chunk
 }
 
 /* Each returns NULL with a message if memory is short. chunk_new() leaves the image to the caller;
- * chunk_in_file() takes its own reference to `file`. */
+ * chunk_in_file() takes its own reference to `file`, and copies `filter`, which may be NULL. */
 struct chunk *chunk_new(struct payer payer, const struct chunk_summary *summary);
 struct chunk *chunk_in_file(struct payer payer, const struct chunk_summary *summary,
-                            struct file *file, struct extent extent);
+                            struct file *file, struct extent extent,
+                            const struct key_filter *filter);
 
 /* Copies a chunk's bytes, unchanged, to `file`, or to memory if that is NULL. `shape` is read only
- * if the chunk is in a file. */
+ * if either is in a file. A copy in a file has a key filter. */
 keel_status chunk_copy(struct chunk **copy, struct payer payer, const struct shape *shape,
                        struct chunk *chunk, struct file *file);
 
@@ -75,6 +79,15 @@ static inline void chunk_init(struct chunk *chunk)
 }
 
 struct extent chunk_extent(const struct chunk *chunk);
+
+/* NULL for a chunk in memory, and for one from a file that has no filters. */
+static inline const struct key_filter *chunk_filter(const struct chunk *chunk)
+{
+    return chunk->file && chunk->filter_blocks != 0
+               ? (const void *)&chunk->tail[sizeof(struct extent) / sizeof *chunk->tail]
+               : NULL;
+}
+
 void chunk_release(struct chunk *chunk);
 
 static inline struct chunk *chunk_retain(struct chunk *chunk)

@@ -27,6 +27,11 @@ struct file_ops {
     /* Lends an appended image for the life of the file, also before `finish`. Every call verifies
      * the checksum. */
     keel_status (*load)(const void **image, struct file *file, struct extent extent, size_t size);
+    /* Starts to read what the page cache lacks of an image, and does not wait. Returns a bit for
+     * each part of the image that was missing. */
+    uint32_t (*fetch)(struct file *file, struct extent extent, size_t size);
+    /* Takes such parts out of the page cache again. Lent bytes stay valid. */
+    void (*evict)(struct file *file, struct extent extent, size_t size, uint32_t parts);
     /* The file's name, for messages. Borrowed. */
     const char *(*name)(const struct file *file);
     /* Called when the last reference to the file is gone, perhaps on a reader's thread or after the

@@ -10,7 +10,8 @@ enum {
     MIN_STAGE_BYTES = 2 * 1024 * 1024,
     STAGE_CHUNKS_PER_RUN = 4,       /* The end of a stage rewrites one. */
     FILE_STAGE_CHUNKS_PER_RUN = 32, /* There it also makes a file, and room is cheaper. */
-    EVACUATIONS = 128, /* To copy all of a batch. Each takes about as long as its swap does. */
+    EVACUATIONS = 128,      /* To copy all of a batch. Each takes about as long as its swap does. */
+    LARGE_RUN_ROWS = 65536, /* The chunks of a smaller one may well come back to memory. */
     BUFFER_WORDS = 2048,
 };
 
@@ -352,6 +353,7 @@ static keel_status merge_slice(struct spent *spent, bool *last, struct merger *m
                             terms->run_count ? merger->runs[terms->first_run].part->rows : 0),
         .reuse = !merger->expires || !(terms->filter.call || terms->thorough),
         .probed = terms->probed,
+        .for_file = merger->output.starts_in_file && merger_input_rows(merger) >= LARGE_RUN_ROWS,
         .is_part = !merger->all_keys || merger->slice_count > 1,
         .is_slice = true,
         .place = output_place,

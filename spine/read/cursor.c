@@ -512,6 +512,9 @@ static keel_status start(keel_cursor *cursor, const keel_query *query)
     TRY(window_init(&cursor->window, reading->shape, &cursor->scratch, &reading->selection,
                     reading->count));
     cursor->window.traffic = reading->traffic;
+    if (reading->in_files &&
+        !(cursor->window.ahead = read_ahead_new(&cursor->scratch, reading->count)))
+        return KEEL_E_MEMORY;
     return keel_cursor_rewind(cursor);
 }
 

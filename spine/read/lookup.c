@@ -69,6 +69,8 @@ static keel_status stream_rows(struct lookup *lookup, uint32_t key)
             return KEEL_E_MEMORY;
         TRY(window_init(window, reading->shape, lookup->scratch, &reading->selection,
                         reading->count));
+        if (reading->in_files && !(window->ahead = read_ahead_new(lookup->scratch, reading->count)))
+            return KEEL_E_MEMORY;
     }
     struct boundary after = {.pair.key = prober->keys[key], .whole_key = true, .after = true};
     struct source *source = lookup->streamed_sources;

@@ -40,6 +40,9 @@ keel_status prober_init(struct prober *prober, const struct reading *reading,
     prober->capacity = (uint32_t)keys;
     prober->count = 0;
     prober->fetches_values = true;
+    if (reading->in_files &&
+        !(prober->passed = scratch_take(scratch, (runs + 1) * sizeof *prober->passed)))
+        return KEEL_E_MEMORY;
     prober->hits = prober->hits_end =
         scratch_take(scratch, probes * (sizeof(struct hit) + sizeof(struct probe)) +
                                   needles * sizeof(struct needle) + keys * sizeof(keel_datum) +
@@ -233,7 +236,7 @@ SPECIALISED struct hit *fetch_keys(struct hit *restrict hit, bool *unsure,
     return hit;
 }
 
-/* The filter of a chunk in a file can be reached only through its image. */
+/* For a chunk whose own filter is not in its entry. */
 static bool image_admits(const struct prober *prober, const struct hit *hit,
                          const struct index *index)
 {
@@ -490,12 +493,14 @@ SPECIALISED keel_status take_turn(struct pipeline *line, struct prober *prober, 
 /* A key on its own has no others to wait with. So if this thread's recent ones were found, it skips
  * the filters of the larger runs, and saves a step. */
 SPECIALISED keel_status probe_group(struct prober *prober, keel_column keys, size_t first,
-                                    uint32_t count, bool bytes, bool many)
+                                    uint32_t count, bool bytes, bool many, bool in_files)
 {
     static _Thread_local uint8_t found; /* A bit for each of the last keys that came alone. */
     const struct reading *reading = prober->reading;
     take_keys(prober, keys, first, count, bytes, many);
-    uint8_t history = count == 1 ? found : 0;
+    if (in_files)
+        TRY(file_screen(prober->passed, reading, prober->keys, prober->hashes, count));
+    uint8_t history = count == 1 && !in_files ? found : 0;
     struct probe *probes = prober->probes;
     struct hit *hits = prober->hits_end = prober->hits;
     struct pipeline line = {
@@ -511,6 +516,8 @@ SPECIALISED keel_status probe_group(struct prober *prober, keel_column keys, siz
         const struct run *run = reading->sources[source].run;
         uint32_t listed[GROUP_KEYS + TAG_STEP];
         size_t left = run->filter_words ? filter_keys(listed, prober, run, count, many) : count;
+        if (in_files && run_is_screened(run))
+            left = passed_keys_list(listed, &prober->passed[source]);
         prober->probe_counts[source] = (uint32_t)left;
         for (size_t done = 0, end = 0; done < left; done = end) {
             end = many ? min_size(done + TURN_PROBES, left) : 1;
@@ -531,9 +538,17 @@ SPECIALISED keel_status probe_group(struct prober *prober, keel_column keys, siz
     screen_aimed(&line, prober, bytes, many);
     TRY(narrow_hits(&line, prober, line.fetched, line.unsure, bytes, many));
     find_rows(prober, line.compared, line.fetched, bytes, many);
-    if (count == 1)
+    if (count == 1 && !in_files)
         found = (uint8_t)(history << 1 | (prober->hits_end != prober->hits));
     return KEEL_OK;
+}
+
+/* Out of line, so that it costs a spine in memory nothing. */
+__attribute__((noinline)) static keel_status probe_files(struct prober *prober, keel_column keys,
+                                                         size_t first, uint32_t count, bool bytes)
+{
+    return bytes ? probe_group(prober, keys, first, count, true, true, true)
+                 : probe_group(prober, keys, first, count, false, true, true);
 }
 
 /* A source's range holds whole keys, so a hit lies inside it or outside. */
@@ -554,12 +569,14 @@ keel_status prober_find(struct prober *prober, keel_column keys, size_t first, s
     const struct reading *reading = prober->reading;
     uint32_t count = prober->count = (uint32_t)min_size(end - first, prober->capacity);
     bool bytes = shape_is_bytes(reading->shape, FIELD_KEY);
-    if (count == 1) /* The loops over keys fall away. */
-        TRY(bytes ? probe_group(prober, keys, first, 1, true, false)
-                  : probe_group(prober, keys, first, 1, false, false));
+    if (reading->in_files)
+        TRY(probe_files(prober, keys, first, count, bytes));
+    else if (count == 1) /* The loops over keys fall away. */
+        TRY(bytes ? probe_group(prober, keys, first, 1, true, false, false)
+                  : probe_group(prober, keys, first, 1, false, false, false));
     else
-        TRY(bytes ? probe_group(prober, keys, first, count, true, true)
-                  : probe_group(prober, keys, first, count, false, true));
+        TRY(bytes ? probe_group(prober, keys, first, count, true, true, false)
+                  : probe_group(prober, keys, first, count, false, true, false));
     if (reading->starts)
         keep_hits_in_range(prober);
     if (reading->traffic)

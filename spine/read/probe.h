@@ -7,11 +7,7 @@
 #define KEEL_SPINE_READ_PROBE_H
 
 #include "spine/batch/seek.h"
-#include "spine/read/query.h"
-
-enum {
-    GROUP_KEYS = 256 /* The most in a group. */
-};
+#include "spine/read/file_screen.h"
 
 /* The rows of one key in one chunk. Until the last step, it is only a chunk that may have some. */
 struct hit {
@@ -31,10 +27,11 @@ struct prober {
     keel_datum *keys;    /* The bytes of a key that was found are lent by its batch. */
     uint32_t *hashes;
     uint32_t *filter_bits;
-    struct needle *needles; /* NULL if no run is hashed. */
-    struct probe *probes;   /* In order of source, then key. */
-    uint32_t *probe_counts; /* For each source. */
-    struct hit *hits;       /* In order of source, then key. */
+    struct needle *needles;     /* NULL if no run is hashed. */
+    struct passed_keys *passed; /* For each source, if the reading is `in_files`. */
+    struct probe *probes;       /* In order of source, then key. */
+    uint32_t *probe_counts;     /* For each source. */
+    struct hit *hits;           /* In order of source, then key. */
     struct hit *hits_end;
 };
 

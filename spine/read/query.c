@@ -242,6 +242,8 @@ keel_status reading_init(struct reading *reading, struct scratch *scratch, struc
 {
     reading->shape = subject_shape(subject);
     reading->rows = subject.snapshot ? subject.snapshot->totals.rows : subject.batch->totals.rows;
+    reading->in_files = (subject.snapshot ? subject.snapshot->totals.file_bytes
+                                          : subject.batch->totals.file_bytes) != 0;
     reading->traffic = subject.snapshot ? subject.snapshot->traffic : NULL;
     reading->starts = NULL;
     reading->narrows_keys = reading->selects = false;

@@ -21,7 +21,8 @@ struct reading {
     struct traffic *traffic; /* NULL for a batch. */
     struct position *starts; /* Of each source's range; NULL if all are whole runs. */
     bool narrows_keys;
-    bool selects; /* Some rows may be left out for their times. */
+    bool in_files; /* Some of the subject is. */
+    bool selects;  /* Some rows may be left out for their times. */
 };
 
 /* `query` may be NULL. The reading borrows from the subject and `scratch`, and must not move. */

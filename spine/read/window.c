@@ -15,6 +15,7 @@ keel_status window_init(struct window *window, const struct shape *shape, struct
     window->spare = NULL;
     window->spare_rows = 0;
     window->traffic = NULL;
+    window->ahead = NULL;
     return merge_stream_init(&window->stream, shape, scratch, selection, sources);
 }
 
@@ -73,6 +74,8 @@ keel_status window_fill(struct window *window, size_t *size)
             crossing_begin(&crossing, stream);
         merge_stream_clear(stream);
         *size = min_size(*size, WINDOW_ROWS);
+        if (window->ahead)
+            read_ahead_step(window->ahead, stream->sources, stream->source_count, *size);
         keel_status status = merge_stream_next(stream, &window->rows, *size);
         *size = window->rows.count != 0 ? 2 * *size
                                         : size_after_none(*size, rows_left - stream->rows_left);

@@ -2,6 +2,7 @@
 #ifndef KEEL_SPINE_READ_WINDOW_H
 #define KEEL_SPINE_READ_WINDOW_H
 
+#include "spine/read/read_ahead.h"
 #include "spine/state/traffic.h"
 #include "spine/stream/merge_stream.h"
 
@@ -11,7 +12,8 @@ struct window {
     keel_updates lent; /* All the rows, once `count` is set. */
     uint64_t *spare;
     size_t spare_rows;
-    struct traffic *traffic; /* If set, it is told of long stretches with no rows. */
+    struct traffic *traffic;  /* If set, it is told of long stretches with no rows. */
+    struct read_ahead *ahead; /* Set it if some sources may be in files. */
 };
 
 /* End with merge_stream_clear(). */

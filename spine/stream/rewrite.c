@@ -1,5 +1,6 @@
 #include "spine/stream/rewrite.h"
 
+#include "spine/chunk/paging.h"
 #include "spine/stream/merge_two_way.h"
 
 /* Past this, the rows that refer to composed diffs are written out, so that those can be freed. */
@@ -54,21 +55,35 @@ static keel_status pump(struct rewrite *rewrite, struct merge_stream *stream,
     return encoder_drain(encoder, true);
 }
 
+static uint32_t end_chunk(const struct source *source)
+{
+    return source->end.chunk + (source->end.row != 0);
+}
+
+/* Asks for a source's chunks, and for a slice as many again, which the next one will need. */
+static void borrow_source(const struct source *source, bool is_slice)
+{
+    uint32_t end = end_chunk(source);
+    size_t more = is_slice ? end - source->at.chunk : 0;
+    for (size_t c = source->at.chunk; c < min_size(end + more, source->run->count); c++)
+        chunk_borrow(source->run->entries[c].chunk);
+}
+
 static keel_status verify_source(const struct shape *shape, const struct source *source)
 {
     const struct column *image = NULL;
-    for (struct position at = source->at;
-         source->run->totals.file_bytes != 0 && position_before(at, source->end);
-         at = (struct position){at.chunk + 1, 0})
-        TRY(chunk_open_verified(&image, shape, source->run->entries[at.chunk].chunk));
+    for (uint32_t c = source->at.chunk; c < end_chunk(source); c++)
+        TRY(chunk_open_verified(&image, shape, source->run->entries[c].chunk));
     return KEEL_OK;
 }
 
-keel_status rewrite_run(struct run **run, struct rewrite *rewrite, struct scratch *scratch)
+static bool reads_files(const struct source *source)
 {
-    *run = NULL;
-    for (size_t i = 0; i < rewrite->source_count; i++)
-        TRY(verify_source(rewrite->shape, &rewrite->sources[i]));
+    return source->run->totals.file_bytes != 0 && position_before(source->at, source->end);
+}
+
+static keel_status merge(struct run **run, struct rewrite *rewrite, struct scratch *scratch)
+{
     struct merge_stream stream;
     TRY(merge_stream_init(&stream, rewrite->shape, scratch, &rewrite->selection,
                           rewrite->source_count));
@@ -80,6 +95,8 @@ keel_status rewrite_run(struct run **run, struct rewrite *rewrite, struct scratc
     struct encoder encoder;
     encoder_init(&encoder, rewrite->shape, scratch, max_u64(rewrite->run_rows, stream.rows_left),
                  rewrite->probed);
+    if (rewrite->for_file)
+        encoder.indexing = INDEX_SAMPLED;
     encoder.chunks.probed &= !rewrite->is_part;
     encoder.place = rewrite->place;
     encoder.context = rewrite->context;
@@ -87,4 +104,34 @@ keel_status rewrite_run(struct run **run, struct rewrite *rewrite, struct scratc
     rewrite->wraps = stream.consolidator.wraps;
     merge_stream_clear(&stream);
     return chunks_finish(run, &encoder.chunks, rewrite->shape, status);
+}
+
+/* All the reads are started before any is waited for. */
+static keel_status merge_files(struct run **run, struct rewrite *rewrite, struct scratch *scratch)
+{
+    size_t count = rewrite->source_count;
+    struct source *sources = scratch_take(scratch, count * sizeof *sources);
+    if (!sources)
+        return KEEL_E_MEMORY;
+    memcpy(sources, rewrite->sources, count * sizeof *sources);
+    for (size_t i = 0; i < count; i++)
+        if (reads_files(&sources[i]))
+            borrow_source(&sources[i], rewrite->is_slice);
+    for (size_t i = 0; i < count; i++)
+        if (reads_files(&sources[i]))
+            TRY(verify_source(rewrite->shape, &sources[i]));
+    keel_status status = merge(run, rewrite, scratch);
+    for (size_t i = 0; i < count; i++)
+        for (uint32_t c = sources[i].at.chunk; c < sources[i].end.chunk; c++)
+            chunk_give_back(sources[i].run->entries[c].chunk);
+    return status;
+}
+
+keel_status rewrite_run(struct run **run, struct rewrite *rewrite, struct scratch *scratch)
+{
+    *run = NULL;
+    for (size_t i = 0; i < rewrite->source_count; i++)
+        if (reads_files(&rewrite->sources[i]))
+            return merge_files(run, rewrite, scratch);
+    return merge(run, rewrite, scratch);
 }

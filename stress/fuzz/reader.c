@@ -94,6 +94,18 @@ static keel_status load(const void **image, struct file *file, struct extent ext
     return KEEL_OK;
 }
 
+/* Says that all is missing, so that all is evicted again. */
+static uint32_t fetch(struct file *file, struct extent extent, size_t size)
+{
+    (void)file, (void)extent, (void)size;
+    return UINT32_MAX;
+}
+
+static void evict(struct file *file, struct extent extent, size_t size, uint32_t parts)
+{
+    (void)file, (void)extent, (void)size, (void)parts;
+}
+
 static const char *name(const struct file *file)
 {
     return ((const struct input_file *)file)->input->footer.name;
@@ -182,7 +194,8 @@ static void note(struct reading *reading, keel_status status)
 /* Takes batches while they chain, as those in a catalog must. */
 static void load_batches(struct input *input, keel_spine *spine)
 {
-    static const struct file_ops ops = {.load = load, .name = name, .destroy = destroy};
+    static const struct file_ops ops = {
+        .load = load, .fetch = fetch, .evict = evict, .name = name, .destroy = destroy};
     struct input_file *file = block_new(spine_payer(spine, BLOCK_SETTLED), sizeof *file);
     if (!file)
         abort();
@@ -197,8 +210,9 @@ static void load_batches(struct input *input, keel_spine *spine)
                         (section = find_section(&at, &input->footer, SECTION_BATCH));
          at += sizeof *section + section->size) {
         keel_batch *batch = NULL;
-        struct chunk_file files[] = {{&file->file, 0, input->footer.offset},
-                                     {&file->file, READER_LINKED_FILE, input->footer.offset}};
+        struct chunk_file files[] = {
+            {&file->file, 0, input->footer.offset, input->footer.filters},
+            {&file->file, READER_LINKED_FILE, input->footer.offset, input->footer.filters}};
         note(reading, footer_load_batch(
                           &batch, &input->footer, at, &spine->account, &spine->shape, files,
                           1 + has_links(&input->footer, at + sizeof *section + section->size)));

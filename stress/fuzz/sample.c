@@ -1,5 +1,6 @@
 #include "stress/fuzz/sample.h"
 
+#include "runtime/store/files/filter_section.h"
 #include "runtime/store/files/footer_write.h"
 #include "spine/spine.h"
 #include "tests/support/diffs.h"
@@ -112,6 +113,24 @@ static void write_images(struct sample *sample, struct extent *extents, const ke
     }
 }
 
+static void write_filters(struct maker *maker, keel_batch *const *batches)
+{
+    struct scratch scratch;
+    scratch_init(&scratch, spine_payer(maker->spine, BLOCK_WORKSPACE), NULL, 0);
+    struct filter_list list = {0};
+    for (size_t i = 0; i < SAMPLE_BATCHES; i++) {
+        const struct extent *extent = maker->extents[i];
+        for (uint32_t p = 0; p < batches[i]->part_count; p++)
+            for (uint32_t c = 0; c < batches[i]->parts[p].run->count; c++)
+                if (filter_list_add(&list, &scratch, batches[i]->shape,
+                                    batches[i]->parts[p].run->entries[c].chunk,
+                                    extent++->offset) != KEEL_OK)
+                    abort();
+    }
+    filter_section_encode(extend(maker->sample, filter_section_encode(NULL, &list)), &list);
+    scratch_clear(&scratch);
+}
+
 static void write_file(struct maker *maker, keel_batch *const *batches, uint64_t choices)
 {
     struct sample *sample = maker->sample;
@@ -134,6 +153,8 @@ static void write_file(struct maker *maker, keel_batch *const *batches, uint64_t
         footer_encode(extend(sample, footer_encode(NULL, batches[i], &places)), batches[i],
                       &places);
     }
+    if (!rng_one_in(&maker->rng, 4)) /* Format 1 has none. */
+        write_filters(maker, batches);
     trailer.footer_checksum = format_checksum(sample->bytes + trailer.footer_offset,
                                               sample->size - trailer.footer_offset);
     memcpy(extend(sample, sizeof trailer), &trailer, sizeof trailer);

@@ -1,5 +1,6 @@
 #include "runtime/store/files/batch_file.h"
 
+#include "runtime/store/files/page_cache.h"
 #include "runtime/store/files/shared_spill.h"
 
 static keel_status append(struct extent *extent, struct file *base, const void *image, size_t size)
@@ -35,6 +36,20 @@ static keel_status load(const void **image, struct file *file, struct extent ext
     return disk_load(image, batch_file_disk(file), extent, size);
 }
 
+/* An image that is not mapped yet has only just been written. */
+static uint32_t fetch(struct file *file, struct extent extent, size_t size)
+{
+    const char *base = disk_mapped(batch_file_disk(file), extent.offset + size);
+    return base ? page_cache_fetch(base + extent.offset, size) : 0;
+}
+
+static void evict(struct file *file, struct extent extent, size_t size, uint32_t parts)
+{
+    const char *base = disk_mapped(batch_file_disk(file), extent.offset + size);
+    if (base)
+        page_cache_evict(base + extent.offset, size, parts);
+}
+
 static const char *name(const struct file *file)
 {
     return disk_name(batch_file_disk(file));
@@ -53,8 +68,13 @@ static void destroy(struct file *base)
 
 static struct batch_file *batch_file_new(struct directory *directory)
 {
-    static const struct file_ops ops = {
-        .append = append, .finish = finish, .load = load, .name = name, .destroy = destroy};
+    static const struct file_ops ops = {.append = append,
+                                        .finish = finish,
+                                        .load = load,
+                                        .fetch = fetch,
+                                        .evict = evict,
+                                        .name = name,
+                                        .destroy = destroy};
     struct batch_file *file = block_new(directory_payer(directory, BLOCK_SETTLED), sizeof *file);
     if (file) {
         file->base.ops = &ops;

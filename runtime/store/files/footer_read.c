@@ -106,7 +106,8 @@ static keel_status refuse_section(const struct footer *footer, const struct sect
                 tag);
 }
 
-static keel_status check_framing(const struct footer *footer)
+/* Also finds the filters. */
+static keel_status check_framing(struct footer *footer)
 {
     struct reader reader = {.at = footer->sections, .left = footer->size};
     while (reader.left > 0) {
@@ -114,7 +115,10 @@ static keel_status check_framing(const struct footer *footer)
         const struct section *section = take_section(&contents, &reader);
         if (!section)
             return damaged(footer, "a section runs past the end of its footer");
-        if ((section->flags & SECTION_REQUIRED) && !section_slot(&(struct sections){0}, section))
+        if (memcmp(section->tag, SECTION_FILTERS, sizeof section->tag) == 0)
+            footer->filters = (struct filter_section){contents.at, contents.left};
+        else if ((section->flags & SECTION_REQUIRED) &&
+                 !section_slot(&(struct sections){0}, section))
             return refuse_section(footer, section);
     }
     return KEEL_OK;
@@ -266,8 +270,11 @@ static keel_status load_chunk(struct chunk **chunk, struct loader *loader,
                                     .greatest = entry->greatest};
     memcpy(summary.fence, entry->fence, sizeof summary.fence);
     TRY(load_sum(&summary.sum, loader));
+    const struct key_filter *filter = NULL;
+    if (!filter_section_find(&filter, loader->files[link].filters, loader->shape, entry))
+        return damaged(loader->footer, "a chunk has an impossible key filter");
     *chunk = chunk_in_file(loader->payer, &summary, loader->files[link].file,
-                           (struct extent){entry->offset, entry->checksum});
+                           (struct extent){entry->offset, entry->checksum}, filter);
     return *chunk ? KEEL_OK : KEEL_E_MEMORY;
 }
 

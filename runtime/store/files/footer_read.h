@@ -2,8 +2,7 @@
 #ifndef KEEL_RUNTIME_STORE_FILES_FOOTER_READ_H
 #define KEEL_RUNTIME_STORE_FILES_FOOTER_READ_H
 
-#include "runtime/store/files/format.h"
-#include "spine/batch/batch.h"
+#include "runtime/store/files/filter_section.h"
 
 /* A footer whose checksum and framing are sound. It borrows the file's bytes and name. */
 struct footer {
@@ -13,6 +12,7 @@ struct footer {
     size_t size;
     uint64_t offset; /* In the file; the images end here. */
     uint64_t checksum;
+    struct filter_section filters;
 };
 
 /* Checks the header, trailer and footer of the `size` bytes at `file`, which is aligned to 8. */
@@ -23,6 +23,7 @@ struct chunk_file {
     struct file *file;
     uint64_t id;
     uint64_t images_end;
+    struct filter_section filters;
 };
 
 /* Checks the batch whose sections begin `at` bytes into the footer, and makes it a batch, charged

@@ -17,6 +17,7 @@
 #define SECTION_RUNS "runs\0\0\0"
 #define SECTION_LINKS "links\0\0"
 #define SECTION_SUMS "sums\0\0\0"
+#define SECTION_FILTERS "filters"
 
 enum {
     FORMAT_VERSION = 2,

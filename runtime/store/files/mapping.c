@@ -1,5 +1,7 @@
 #include "runtime/store/files/mapping.h"
 
+#include "runtime/store/files/page_cache.h"
+
 #include <string.h>
 #include <sys/mman.h>
 #include <unistd.h>
@@ -42,6 +44,7 @@ keel_status mapping_new(struct mapping **out, struct directory *directory, struc
     if (status == KEEL_OK) {
         mapping->base = (const char *)(intptr_t)address;
         mapping->mapped_bytes = size;
+        page_cache_stop_read_ahead(mapping->base, size);
         budget_overdraw(&directory->mappings);
     }
     return conclude(out, mapping, status);

@@ -2,7 +2,8 @@
  *
  * Every operation on a store's directory, files and catalog is one `struct io_call`; SQLite reaches
  * the disk in no other way. The exceptions change nothing there: unmapping, unlocking, and faulting
- * in mapped pages. The directory is flat, and its files are always named relative to it.
+ * in or evicting mapped pages. The directory is flat, and its files are always named relative to
+ * it.
  *
  * As with alloc/seam.h, set `io_seam` before opening a runtime and leave it until everything taken
  * from that runtime is freed. */

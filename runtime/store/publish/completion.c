@@ -128,7 +128,7 @@ static keel_status check_member(struct member *member, const struct footer *foot
         return KEEL_E_MEMORY;
     for (size_t i = 0; i < count; i++)
         files[i] = (struct chunk_file){&member->record->base, location_file(location, i)->id,
-                                       images_end(location_file(location, i))};
+                                       .images_end = images_end(location_file(location, i))};
     const struct shape *shape = member->batch->shape;
     keel_batch *batch = NULL;
     keel_status status = footer_load_batch(&batch, footer, location->at, scratch->payer.account,

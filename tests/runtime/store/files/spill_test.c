@@ -138,7 +138,9 @@ static void what_the_allowance_leaves_out_is_bounded(void **state)
     keel_usage peaks = {KEEL_USAGE_INIT};
     assert_ok(keel_spine_get_peaks(&peaks, f->spine));
     assert_at_most(peaks.workspace.capacity, 2 * MIB);
-    assert_at_most(walk(f->spine).batch_memory.capacity, spine_stats(f->spine).file_bytes / 100);
+    /* Summaries, and key filters. */
+    assert_at_most(walk(f->spine).batch_memory.size,
+                   spine_stats(f->spine).file_bytes / 100 + spine_stats(f->spine).updates * 3 / 2);
     insert_interleaved(f, 11, 10000);
     size_t before = counter_live().capacity;
     keel_cursor *cursor = open_cursor(f->spine, NULL);

@@ -1,0 +1,74 @@
+#include "spine/read/file_screen.h"
+
+#include "spine/chunk/paging.h"
+
+/* Sets `*chunk` to the first that could have `key`, or to NULL if that is past the run's end. */
+static keel_status find_chunk(struct chunk **chunk, const struct shape *shape,
+                              const struct run *run, keel_datum key)
+{
+    uint32_t index = 0;
+    if (shape_is_bytes(shape, FIELD_KEY))
+        TRY(run_seek_chunk(&index, shape, run,
+                           &(struct boundary){.pair.key = key, .whole_key = true}));
+    else
+        index = run_search_heads(run, key.u64);
+    *chunk = index < run->count ? run->entries[index].chunk : NULL;
+    return KEEL_OK;
+}
+
+/* Each loop prefetches for the next. */
+static keel_status screen_run(struct passed_keys *passed, const struct shape *shape,
+                              const struct run *run, const keel_datum *keys, const uint32_t *hashes,
+                              uint32_t count)
+{
+    struct chunk *chunks[GROUP_KEYS];
+    const uint32_t *blocks[GROUP_KEYS];
+    for (uint32_t key = 0; key < count; key++) {
+        TRY(find_chunk(&chunks[key], shape, run, keys[key]));
+        if (chunks[key]) {
+            __builtin_prefetch(&chunks[key]->file);
+            __builtin_prefetch(&chunks[key]->filter_blocks);
+            __builtin_prefetch(&chunks[key]->tail[2]);
+        }
+    }
+    for (uint32_t key = 0; key < count; key++) {
+        const struct key_filter *filter = chunks[key] ? chunk_filter(chunks[key]) : NULL;
+        blocks[key] = filter ? key_filter_block(filter, hashes[key]) : NULL;
+        if (filter) {
+            __builtin_prefetch(blocks[key]);
+            __builtin_prefetch(blocks[key] + SPLIT_BLOCK_WORDS - 1);
+        }
+    }
+    *passed = (struct passed_keys){0};
+    const struct chunk *last = NULL;
+    for (uint32_t key = 0; key < count; key++) {
+        if (!chunks[key] || (blocks[key] && !split_block_admits(blocks[key], hashes[key])))
+            continue;
+        passed->bits[key / 64] |= UINT64_C(1) << key % 64;
+        chunk_keep(chunks[key]);
+        /* A key on its own has none to wait with, and needs only a few pages of a checked chunk. */
+        if (count > 1 && chunks[key] != last)
+            chunk_expect(chunks[key]);
+        last = chunks[key];
+    }
+    return KEEL_OK;
+}
+
+keel_status file_screen(struct passed_keys *passed, const struct reading *reading,
+                        const keel_datum *keys, const uint32_t *hashes, uint32_t count)
+{
+    for (size_t i = 0; i < reading->count; i++)
+        if (run_is_screened(reading->sources[i].run))
+            TRY(screen_run(&passed[i], reading->shape, reading->sources[i].run, keys, hashes,
+                           count));
+    return KEEL_OK;
+}
+
+size_t passed_keys_list(uint32_t *list, const struct passed_keys *passed)
+{
+    size_t count = 0;
+    for (uint32_t word = 0; word < COUNT_OF(passed->bits); word++)
+        for (uint64_t bits = passed->bits[word]; bits != 0; bits &= bits - 1)
+            list[count++] = 64 * word + (uint32_t)__builtin_ctzll(bits);
+    return count;
+}
