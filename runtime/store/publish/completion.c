@@ -35,6 +35,7 @@ struct member {
 struct pending {
     struct disk_file *disk;
     struct member *members;
+    struct filter_list filters;
     int fd;
 };
 
@@ -175,8 +176,7 @@ static keel_status write_metadata(const struct pending *pending, char *footer, s
     return io_apply(IO_START_WRITEBACK, file);
 }
 
-/* Writes the rest of the current file, which is finished, and leaves it to wait for its sync. */
-static keel_status write_footer(struct completion *completion)
+static keel_status write_footer_with(struct completion *completion, struct scratch *scratch)
 {
     struct pending *pending = &completion->current;
     size_t size = 0;
@@ -185,9 +185,12 @@ static keel_status write_footer(struct completion *completion)
         member->location.at = size;
         size += footer_encode(NULL, member->batch, &member->places);
     }
-    char *footer = scratch_take(&completion->scratch, size + sizeof(struct file_trailer));
+    size_t filters_at = size;
+    size += filter_section_encode(NULL, &pending->filters);
+    char *footer = scratch_take(scratch, size + sizeof(struct file_trailer));
     if (!footer)
         return KEEL_E_MEMORY;
+    filter_section_encode(footer + filters_at, &pending->filters);
     for (const struct member *member = pending->members; member; member = member->next)
         footer_encode(footer + member->location.at, member->batch, &member->places);
     for (struct member *member = pending->members; member; member = member->next)
@@ -203,6 +206,16 @@ static keel_status write_footer(struct completion *completion)
     completion->written[completion->written_count++] = *pending;
     *pending = (struct pending){.fd = -1};
     return KEEL_OK;
+}
+
+/* Writes the rest of the current file, which is finished, and leaves it to wait for its sync. */
+static keel_status write_footer(struct completion *completion)
+{
+    struct scratch scratch;
+    scratch_init(&scratch, completion->scratch.payer, NULL, 0);
+    keel_status status = write_footer_with(completion, &scratch);
+    scratch_clear(&scratch);
+    return status;
 }
 
 static keel_status end_packed(struct completion *completion)
@@ -277,9 +290,15 @@ static keel_status add_member(struct completion *completion, keel_batch *batch,
                               .location = {.links = links, .link_count = linked->count}};
     completion->current.members = member;
     size_t index = 0;
-    for (uint32_t p = 0; p < batch->part_count; p++)
-        for (uint32_t c = 0; c < batch->parts[p].run->count; c++)
-            TRY(place_chunk(member, index++, batch->parts[p].run->entries[c].chunk, copy));
+    for (uint32_t p = 0; p < batch->part_count; p++) {
+        for (uint32_t c = 0; c < batch->parts[p].run->count; c++, index++) {
+            struct chunk *chunk = batch->parts[p].run->entries[c].chunk;
+            TRY(place_chunk(member, index, chunk, copy));
+            if (copy && places.links[index] == 0)
+                TRY(filter_list_add(&completion->current.filters, scratch, batch->shape, chunk,
+                                    places.extents[index].offset));
+        }
+    }
     return KEEL_OK;
 }
 
@@ -303,6 +322,8 @@ static keel_status add_spills(struct completion *completion, keel_batch *batch,
         TRY(claim_descriptor(completion));
         if (alone)
             TRY(add_member(completion, batch, &(struct file_shares){0}, NULL));
+        TRY(filter_list_add_share(&completion->current.filters, &completion->scratch, batch,
+                                  &files->items[i]));
         completion->current.disk = disk_retain(disk);
         TRY(write_footer(completion));
     }

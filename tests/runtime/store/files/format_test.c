@@ -103,6 +103,13 @@ static void impossible_metadata_is_refused(void **state)
         {SECTION_SUMS, 2, 16},
         {SECTION_SUMS, 2, 72},
         {SECTION_SUMS, 2, UINT64_MAX},
+        /* A count, two words for each of the three chunks, and the first filter's header. */
+        {SECTION_FILTERS, 0, UINT64_MAX / 16},
+        {SECTION_FILTERS, 2, 4},
+        {SECTION_FILTERS, 2, UINT64_MAX - 7},
+        {SECTION_FILTERS, 7, 0},
+        {SECTION_FILTERS, 7, UINT32_MAX},
+        {SECTION_FILTERS, 7, 32ULL << 32 | 1},
     };
     struct fixture *f = *state;
     for (size_t i = 0; i < COUNT_OF(edits); i++) {
