@@ -18,6 +18,7 @@ bool job_take(struct job *job, const struct version *version, struct pick pick)
     for (size_t i = 0; job->oldest && i < pick.inputs.first; i++)
         job->oldest = i < MAX_INPUTS && list_at(version->list, i)->totals.rows == 0;
     job->probed = read_ratio_is_probed(version->read_ratio);
+    job->spine_file_bytes = version->list->totals.file_bytes;
     job->thorough = false;
     list_read(job->inputs, version->list, pick.inputs.first, pick.inputs.count);
     for (job->count = 0;
@@ -86,6 +87,7 @@ static struct merge_terms terms_of(const struct job *job, const keel_batch *firs
         .run_count = job->pick.run_count,
         .tombstones = job->tombstones,
         .filter = spine->state.policy.filter,
+        .spine_file_bytes = job->spine_file_bytes,
         .charge = (enum charge)job->pick.charge,
         .evacuates = job->pick.action == ACTION_EVACUATE,
         .oldest = job->oldest && !only_moves,

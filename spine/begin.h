@@ -11,6 +11,7 @@ struct job {
     struct sweep sweep;
     struct holds *holds;
     struct tombstones *tombstones;
+    uint64_t spine_file_bytes;
     bool behind_hold;
     bool oldest; /* No earlier batch has rows. */
     bool probed;

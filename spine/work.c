@@ -159,6 +159,32 @@ bool spine_has_work(keel_spine *spine, struct effort effort)
     return task_exists(&task);
 }
 
+static uint64_t file_bytes_of(const struct version *version, struct batch_range batches)
+{
+    uint64_t bytes = 0;
+    for (size_t i = 0; i < batches.count; i++)
+        bytes += list_at(version->list, batches.first + i)->totals.file_bytes;
+    return bytes;
+}
+
+struct file_work spine_file_work(keel_spine *spine, struct effort effort)
+{
+    struct file_work work = {0};
+    const struct version *version = state_enter(&spine->state);
+    if (version && version->list->totals.file_bytes != 0) {
+        struct pick next = task_for(version, effort).begin;
+        bool resumes = next.inputs.count != 0 && list_at(version->list, next.inputs.first)->stage;
+        if (next.action == ACTION_MERGE || next.action == ACTION_SURVEY)
+            *(resumes ? &work.unfinished_bytes : &work.next_bytes) =
+                file_bytes_of(version, next.inputs);
+        for (size_t i = 0; i < version->merger_count; i++)
+            work.unfinished_bytes =
+                max_u64(work.unfinished_bytes, file_bytes_of(version, version->mergers[i].inputs));
+    }
+    state_leave(&spine->state);
+    return work;
+}
+
 bool spine_is_merging(keel_spine *spine)
 {
     const struct version *version = state_enter(&spine->state);

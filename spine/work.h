@@ -28,6 +28,14 @@ keel_status spine_step(struct spent *spent, keel_spine *spine, struct effort eff
 /* Whether spine_step() would do something. */
 bool spine_has_work(keel_spine *spine, struct effort effort);
 
+/* The bytes in files among the inputs of a spine's merges. */
+struct file_work {
+    uint64_t unfinished_bytes; /* Of the largest that has begun, in this or an earlier stage. */
+    uint64_t next_bytes;       /* Of the one that spine_step() would begin. */
+};
+
+struct file_work spine_file_work(keel_spine *spine, struct effort effort);
+
 bool spine_is_merging(keel_spine *spine);
 bool spine_is_overdrawn(keel_spine *spine);
 

@@ -2,6 +2,7 @@
 
 #include "alloc/seam.h"
 #include "runtime/sched/backpressure.h"
+#include "runtime/sched/file_turns.h"
 #include "spine/failure.h"
 
 keel_status effort_import(struct effort *effort, keel_effort theirs)
@@ -56,6 +57,21 @@ static void check_failed(void *context, keel_spine *spine)
     *first = spine_health(spine);
 }
 
+/* fuel_spend(), but it also stops before a merge that may have to wait its turn. */
+static void take_turn(keel_work *work, keel_spine *spine, uint64_t fuel, struct effort effort)
+{
+    struct spent spent;
+    for (uint64_t total = 0; total < fuel; total += spent.fuel) {
+        keel_status status = fuel_step(&spent, spine, effort);
+        work->spent += spent.fuel;
+        if (spent.fuel == 0 || status != KEEL_OK)
+            return;
+        if (file_turns_note(spine, effort))
+            break;
+    }
+    work->more |= spine_has_work(spine, effort);
+}
+
 /* Gives turns to the marked spines in [slot, end) while there is fuel, and notes any work left. */
 static void take_turns(keel_work *work, struct scheduler *scheduler, uint32_t slot, uint32_t end,
                        uint64_t fuel, struct effort effort)
@@ -73,8 +89,10 @@ static void take_turns(keel_work *work, struct scheduler *scheduler, uint32_t sl
             continue;
         if (left != 0)
             RELAXED_STORE(&scheduler->next_slot, slot + 1);
-        (void)fuel_spend(work, spine, min_u64(left, TURN_FUEL), effort);
-        table_leave(table, spine);
+        keel_spine *chosen = left != 0 ? file_turns_choose(spine, effort) : spine;
+        take_turn(work, chosen, min_u64(left, TURN_FUEL), effort);
+        work->more |= chosen != spine && !scheduler_is_closed(scheduler);
+        table_leave(table, chosen);
     }
 }
 

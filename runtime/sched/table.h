@@ -41,6 +41,7 @@ enum mark {
     MARK_READY,   /* The spine may have work. */
     MARK_WATCHED, /* The spine is merging or not yet quiet, so each maintenance tick visits it. */
     MARK_FAILED,  /* The spine may have an error. */
+    MARK_FILE_MERGE, /* The spine may have an unfinished merge of files; see file_turns.h. */
     MARKS
 };
 

@@ -4,6 +4,7 @@
 #include "alloc/seam.h"
 #include "alloc/system.h"
 #include "alloc/thread.h"
+#include "runtime/sched/file_turns.h"
 #include "runtime/sched/fuel.h"
 
 #include <stdio.h>
@@ -44,7 +45,8 @@ static void take_turn(struct scheduler *scheduler, keel_spine *spine)
     for (uint64_t total = 0; total < TURN_FUEL; total += spent.fuel) {
         keel_status status = fuel_step(&spent, spine, effort);
         rate_limit_charge(&scheduler->rate_limit, spent.written_bytes);
-        if (status != KEEL_OK || spent.fuel == 0 || rate_limit_due_ns(&scheduler->rate_limit) != 0)
+        if (status != KEEL_OK || spent.fuel == 0 || file_turns_note(spine, effort) ||
+            rate_limit_due_ns(&scheduler->rate_limit) != 0)
             return;
     }
 }
@@ -81,6 +83,7 @@ static void *worker_main(void *argument)
         }
         keel_spine *spine = slot == NO_SLOT ? NULL : table_visit(table, slot, MARK_READY);
         if (spine) {
+            spine = file_turns_choose(spine, scheduler_effort(spine));
             take_turn(scheduler, spine);
             table_leave(table, spine);
             stock_frames(scheduler->arena);

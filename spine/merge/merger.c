@@ -8,8 +8,10 @@ enum {
     /* A stage's output and its input are in memory together, so this sets the peak. */
     STAGES = 12,
     MIN_STAGE_BYTES = 2 * 1024 * 1024,
-    STAGE_CHUNKS_PER_RUN = 4,       /* The end of a stage rewrites one. */
-    FILE_STAGE_CHUNKS_PER_RUN = 32, /* There it also makes a file, and room is cheaper. */
+    STAGE_CHUNKS_PER_RUN = 4, /* The end of a stage rewrites one. */
+    /* There it also makes files, so it is longer, as far as it stays a small part of the spine. */
+    MIN_FILE_STAGE_CHUNKS_PER_RUN = 8,
+    FILE_STAGE_CHUNKS_PER_RUN = 32,
     EVACUATIONS = 128,      /* To copy all of a batch. Each takes about as long as its swap does. */
     LARGE_RUN_ROWS = 65536, /* The chunks of a smaller one may well come back to memory. */
     BUFFER_WORDS = 2048,
@@ -102,9 +104,20 @@ static uint64_t stage_bytes_for(const struct blueprint *blueprint, const struct 
         bytes += totals_bytes(&sources[i].run->totals);
         file_bytes += sources[i].run->totals.file_bytes;
     }
-    size_t chunks = file_bytes > bytes / 2 ? FILE_STAGE_CHUNKS_PER_RUN : STAGE_CHUNKS_PER_RUN;
-    uint64_t least = max_u64(MIN_STAGE_BYTES, count * chunks * FRAME_BYTES);
-    return SEAM_LIMIT(stage_bytes, max_u64(bytes / STAGES, least));
+    uint64_t least = count * STAGE_CHUNKS_PER_RUN * FRAME_BYTES;
+    if (file_bytes > bytes / 2)
+        least = max_u64(count * MIN_FILE_STAGE_CHUNKS_PER_RUN * FRAME_BYTES,
+                        min_u64(count * FILE_STAGE_CHUNKS_PER_RUN * FRAME_BYTES,
+                                blueprint->terms.spine_file_bytes / STAGES));
+    return SEAM_LIMIT(stage_bytes, max_u64(bytes / STAGES, max_u64(least, MIN_STAGE_BYTES)));
+}
+
+static uint64_t file_bytes_for(const struct merge_terms *terms, const struct source *sources)
+{
+    uint64_t bytes = 0;
+    for (size_t i = 0; i < terms->run_count; i++)
+        bytes += totals_bytes(&sources[i].run->totals);
+    return placement_file_bytes(bytes, terms->spine_file_bytes);
 }
 
 static keel_status draw_up(struct blueprint *blueprint, struct scratch *scratch, struct sink *sink)
@@ -123,15 +136,20 @@ static keel_status draw_up(struct blueprint *blueprint, struct scratch *scratch,
     for (size_t i = 0; i < terms->run_count; i++)
         blueprint->source_rows += source_rows(&sources[i], sources[i].end);
     struct plan *plan = &blueprint->plan;
+    uint64_t file_bytes = sink ? file_bytes_for(terms, sources) : UINT64_MAX;
     TRY(plan_slices(plan, first->shape, scratch, sources, terms->run_count,
-                    stage_bytes_for(blueprint, sources)));
+                    stage_bytes_for(blueprint, sources), file_bytes));
     if (terms->evacuates)
         plan->bytes = max_u64(first->totals.file_bytes / EVACUATIONS,
                               SEAM_LIMIT(stage_bytes, MIN_STAGE_BYTES));
     if (plan->whole)
         plan->cuts[plan->count - 1] = terms->range.to;
-    return output_init(&blueprint->output, scratch, sink, blueprint->inputs, blueprint->input_count,
-                       blueprint->source_rows, plan->bytes);
+    TRY(output_init(&blueprint->output, scratch, sink, blueprint->inputs, blueprint->input_count,
+                    blueprint->source_rows, plan->bytes));
+    if (sink)
+        blueprint->output.slice_files =
+            (uint32_t)max_u64(min_u64(plan->bytes / file_bytes, plan->count), 1);
+    return KEEL_OK;
 }
 
 static void *append(char **tail, const void *items, size_t bytes)
@@ -152,9 +170,11 @@ static struct merger *assemble(struct payer payer, const struct blueprint *bluep
     size_t inputs_bytes = blueprint->input_count * sizeof(keel_batch *);
     size_t runs_bytes = blueprint->run_count * sizeof *blueprint->runs;
     size_t files_bytes = blueprint->output.evacuated.count * sizeof(struct file_share);
+    size_t outputs = output_file_count(&blueprint->output);
     struct merger *merger =
         block_new(payer, sizeof *merger + plan->count * sizeof *merger->slices + inputs_bytes +
-                             runs_bytes + files_bytes + description_bytes(&description));
+                             runs_bytes + files_bytes + outputs * sizeof *merger->output.files +
+                             description_bytes(&description));
     if (!merger)
         return NULL;
     memset(&merger->id, 0, sizeof *merger - offsetof(struct merger, id));
@@ -174,6 +194,9 @@ static struct merger *assemble(struct payer payer, const struct blueprint *bluep
     merger->run_count = blueprint->run_count;
     merger->output = blueprint->output;
     merger->output.evacuated.items = append(&tail, blueprint->output.evacuated.items, files_bytes);
+    merger->output.files = (void *)tail;
+    for (size_t i = 0; i < outputs; i++, tail += sizeof *merger->output.files)
+        atomic_init(&merger->output.files[i], NULL);
     merger->description = description_copy((void *)tail, &description);
     merger->terms = *terms;
     merger->terms.since = merger->description.since;
@@ -339,11 +362,32 @@ static void count_slice(struct merger *merger, struct run *run, const struct rew
     RELAXED_ADD(&merger->counters->diff_wraps, rewrite->wraps);
 }
 
+static uint32_t file_of_slice(const struct merger *merger, size_t slice)
+{
+    return (uint32_t)(slice * merger->output.slice_files / merger->slice_count);
+}
+
+/* Gives up a file's descriptor once all its slices are done. The last file stays open for the
+ * result, which also finishes any that two racing threads have both missed. */
+static keel_status finish_file(struct merger *merger, uint32_t file)
+{
+    size_t files = merger->output.slice_files;
+    if (file + 1 >= files)
+        return KEEL_OK;
+    for (size_t slice = (file * merger->slice_count + files - 1) / files;
+         file_of_slice(merger, slice) == file; slice++)
+        if (!merger_slot(merger, slice).filled)
+            return KEEL_OK;
+    return output_finish_file(&merger->output, file);
+}
+
 /* Sets `*last` if this was the last slot to be filled. */
 static keel_status merge_slice(struct spent *spent, bool *last, struct merger *merger, size_t slice)
 {
     SEAM_PAUSE(PAUSE_SLICE_CLAIMED);
     struct placement placement = {.output = &merger->output};
+    if (merger->output.slice_files > 1)
+        placement.file = file_of_slice(merger, slice);
     const struct merge_terms *terms = &merger->terms;
     struct expiry expiry = {terms->filter, terms->since, DROPPED_NONE};
     struct rewrite rewrite = {
@@ -372,6 +416,7 @@ static keel_status merge_slice(struct spent *spent, bool *last, struct merger *m
         /* Acquire-release: pairs with itself, so the last thread here sees every slot. */
         *last = atomic_fetch_add_explicit(&merger->filled, 1, memory_order_acq_rel) + 1 ==
                 merger->slice_count;
+        TRY(finish_file(merger, placement.file));
     } else {
         run_release(run);
         output_undo(&placement);

@@ -61,6 +61,7 @@ struct merge_terms {
     struct key_range range;        /* Unless it is all keys, the merge ends with its first stage. */
     struct tombstones *tombstones; /* Optional. */
     struct filter filter;
+    uint64_t spine_file_bytes;
     enum charge charge;
     bool evacuates; /* With no sources, it copies some chunks out of files that are mostly dead. */
     bool oldest;    /* The inputs begin with the spine's first batch. */

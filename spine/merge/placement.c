@@ -5,8 +5,10 @@
 
 enum {
     MIN_OVERDRAFT_BYTES = 1024 * 1024,
-    FILES_IN_A_MERGE = 256, /* A file with less of the input than one in this many is small. */
-    WASTE_RATIO = 4,        /* Of a batch's bytes in files to the dead bytes in its sparse files. */
+    FILES_IN_A_MERGE = 1024, /* A file with less of the input than one in this many is small. */
+    WASTE_RATIO = 4, /* Of a batch's bytes in files to the dead bytes in its sparse files. */
+    FILES_IN_A_RUN = 16,
+    FILES_IN_A_SPINE = 128, /* The files that eight runs have partly consumed are a 16th of it. */
 };
 
 #define SMALL_FILE_BYTES ((uint64_t)SEAM_LIMIT(small_file_bytes, 512 * 1024))
@@ -30,6 +32,12 @@ bool placement_is_overdrawn(struct sink *sink, const struct allowance *allowance
     ptrdiff_t unspilled =
         sink ? (ptrdiff_t)(RELAXED_LOAD(&sink->unspilled_bytes) - excused_bytes) : 0;
     return unspilled > 0 && (size_t)unspilled >= max_size(allowance->limit, MIN_OVERDRAFT_BYTES);
+}
+
+uint64_t placement_file_bytes(uint64_t run_bytes, uint64_t spine_bytes)
+{
+    return max_u64(2 * SMALL_FILE_BYTES,
+                   max_u64(run_bytes / FILES_IN_A_RUN, spine_bytes / FILES_IN_A_SPINE));
 }
 
 static bool index_needs_file(const struct output *output, uint64_t rows)
@@ -77,7 +85,8 @@ void output_clear(struct output *output, keel_batch *result)
      * merge would raise the limit in effect. */
     if (result && !output->sink && RELAXED_LOAD(&output->account->arena->allowance.overdraft) != 0)
         batch_lease(result);
-    file_release(RELAXED_LOAD(&output->file));
+    for (size_t i = 0; i < output_file_count(output); i++)
+        file_release(RELAXED_LOAD(&output->files[i]));
 }
 
 bool output_take_spill_news(struct output *output)
@@ -91,34 +100,35 @@ static struct payer workspace(const struct output *output)
     return (struct payer){output->account, BLOCK_WORKSPACE};
 }
 
-static struct file *file_of(struct output *output)
+static struct file *file_of(struct output *output, uint32_t index)
 {
     /* Acquire: pairs with the release in spill(), so the file's struct is whole. */
-    return atomic_load_explicit(&output->file, memory_order_acquire);
+    return atomic_load_explicit(&output->files[index], memory_order_acquire);
 }
 
-static keel_status spill(struct file **file, struct output *output)
+static keel_status spill(struct file **file, struct output *output, uint32_t index)
 {
-    *file = file_of(output);
+    *file = file_of(output, index);
     if (*file)
         return KEEL_OK;
     struct sink *sink = output->sink;
     struct file *ours = NULL;
-    TRY(sink->create(&ours, sink, output->input_bytes));
+    TRY(sink->create(&ours, sink, output->input_bytes / output->slice_files));
     /* Release, and acquire on failure: each pairs with the other, and with file_of(). */
-    if (!atomic_compare_exchange_strong_explicit(&output->file, file, ours, memory_order_acq_rel,
-                                                 memory_order_acquire)) {
+    if (!atomic_compare_exchange_strong_explicit(&output->files[index], file, ours,
+                                                 memory_order_acq_rel, memory_order_acquire)) {
         file_release(ours);
         return KEEL_OK;
     }
     *file = ours;
-    RELAXED_STORE(&output->spill_is_news, true);
+    if (!atomic_exchange_explicit(&output->spilled, true, memory_order_relaxed))
+        RELAXED_STORE(&output->spill_is_news, true);
     return KEEL_OK;
 }
 
 bool output_is_spilled(struct output *output)
 {
-    return output->starts_in_file || file_of(output);
+    return output->starts_in_file || RELAXED_LOAD(&output->spilled);
 }
 
 static bool retain(struct placement *placement, struct block *block)
@@ -153,7 +163,7 @@ static keel_status place_in_store(struct chunk **chunk, struct placement *placem
     if (!output_is_spilled(output) && retain(placement, &(*chunk)->block))
         return KEEL_OK;
     struct file *file = NULL;
-    TRY(spill(&file, output));
+    TRY(spill(&file, output, placement->file));
     placement->file_bytes += (*chunk)->summary.image_bytes;
     return move_chunk(chunk, output, file);
 }
@@ -198,7 +208,8 @@ keel_status output_spill(struct run **run, uint32_t chunks, struct output *outpu
     keel_status status = chunks_share(&list, *run, 0, (*run)->count);
     for (uint32_t i = 0; status == KEEL_OK && i < chunks; i++) {
         struct file *file = NULL;
-        if (!list.items[i]->file && (status = spill(&file, output)) == KEEL_OK)
+        if (!list.items[i]->file &&
+            (status = spill(&file, output, output->slice_files - 1)) == KEEL_OK)
             status = move_chunk(&list.items[i], output, file);
     }
     struct run *moved = NULL;
@@ -222,8 +233,15 @@ keel_status output_review(struct output *output, keel_batch *batch, struct scrat
     return KEEL_OK;
 }
 
+keel_status output_finish_file(struct output *output, uint32_t file)
+{
+    struct file *made = file_of(output, file);
+    return made ? made->ops->finish(made) : KEEL_OK;
+}
+
 keel_status output_finish(struct output *output)
 {
-    struct file *file = file_of(output);
-    return file ? file->ops->finish(file) : KEEL_OK;
+    for (uint32_t file = 0; file < output_file_count(output); file++)
+        TRY(output_finish_file(output, file));
+    return KEEL_OK;
 }

@@ -5,7 +5,10 @@
  * either way, and nothing is encoded twice. A chunk that is already in a file stays there, unless
  * that file is small or mostly dead. An inserted batch that was refused its lease waits in memory
  * for a merge of its own. With no sink everything stays in memory: an insert that does not fit is
- * refused, and a merge may overdraw. */
+ * refused, and a merge may overdraw.
+ *
+ * A file's disk comes back only with its last chunk. So a large output is cut into several files by
+ * key, and the merge that later consumes it frees them one by one. */
 #ifndef KEEL_SPINE_MERGE_PLACEMENT_H
 #define KEEL_SPINE_MERGE_PLACEMENT_H
 
@@ -14,7 +17,7 @@
 /* Where outputs spill to: all that a spine knows of a store. Each `sink` below may be NULL. */
 struct sink {
     size_t ceiling_bytes; /* The most that one output keeps in memory. */
-    /* Starts a file for one stage of a merge, which is expected to take at most about `bytes`. */
+    /* Starts a file for a part of an output, which is expected to take at most about `bytes`. */
     keel_status (*create)(struct file **file, struct sink *sink, uint64_t bytes);
     /* The failure that poisoned the store, with its message; once set, nothing more is merged. */
     keel_status (*health)(struct sink *sink);
@@ -52,14 +55,28 @@ struct output {
     uint64_t input_bytes;
     struct file_shares evacuated; /* The files whose chunks are copied, and not moved. */
     bool starts_in_file;
+    _Atomic bool spilled;
     _Atomic bool spill_is_news;
     _Atomic size_t retained_bytes; /* Counted against the ceiling. */
-    _Atomic(struct file *) file;   /* Made when it is first needed. */
+    /* Each is made when it is first needed. The slices share out `slice_files` of them in order,
+     * and one more is for chunks that the next stage will consume. There are none without a sink.
+     */
+    _Atomic(struct file *) *files;
+    uint32_t slice_files;
 };
+
+static inline size_t output_file_count(const struct output *output)
+{
+    return output->sink ? output->slice_files + 1 : 0;
+}
+
+/* The size of the files for a run of `run_bytes`, in a spine that has `spine_bytes` in files. */
+uint64_t placement_file_bytes(uint64_t run_bytes, uint64_t spine_bytes);
 
 /* One thread's attempt at a part of the output. */
 struct placement {
     struct output *output;
+    uint32_t file; /* Among the output's. */
     size_t retained_bytes;
     uint64_t written_bytes; /* Raw. */
     uint64_t file_bytes;
@@ -67,7 +84,7 @@ struct placement {
 };
 
 /* For a merge that has `rows` left, of which `bytes` or so are in this stage. It reads no rows.
- * `evacuated` is left in `scratch`. */
+ * `evacuated` is left in `scratch`, and `files` and `slice_files` to the caller. */
 keel_status output_init(struct output *output, struct scratch *scratch, struct sink *sink,
                         keel_batch *const *inputs, size_t count, uint64_t rows, uint64_t bytes);
 
@@ -95,7 +112,8 @@ keel_status output_spill(struct run **run, uint32_t chunks, struct output *outpu
 /* Notes in a batch what is left to do: leases that were refused, and files that are mostly dead. */
 keel_status output_review(struct output *output, keel_batch *batch, struct scratch *scratch);
 
-/* Ends the appends to the output's file. Racing threads may each call this. */
+/* End the appends to one of the output's files, or to all. Racing threads may each call these. */
+keel_status output_finish_file(struct output *output, uint32_t file);
 keel_status output_finish(struct output *output);
 
 /* True for one caller, once the output has moved to a file. */

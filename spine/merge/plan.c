@@ -105,10 +105,11 @@ static uint64_t source_bytes(const struct source *source)
 }
 
 keel_status plan_slices(struct plan *plan, const struct shape *shape, struct scratch *scratch,
-                        const struct source *sources, size_t count, uint64_t stage_bytes)
+                        const struct source *sources, size_t count, uint64_t stage_bytes,
+                        uint64_t file_bytes)
 {
     uint64_t slice_rows = SLICE_ROWS(count);
-    uint64_t slice_bytes = SLICE_BYTES(count);
+    uint64_t slice_bytes = min_u64(SLICE_BYTES(count), max_u64(file_bytes, SLICE_BYTES(3)));
     struct planner planner = {shape, sources, count, CHUNK_MAX_ROWS,
                               scratch_take(scratch, count * sizeof *planner.next)};
     if (!planner.next)

@@ -42,8 +42,10 @@ struct plan {
     bool whole;     /* The last slice runs to the end of the sources, and its cut is CUT_NONE. */
 };
 
-/* Plans the first `stage_bytes` or so of the sources. */
+/* Plans the first `stage_bytes` or so of the sources. Slices are smaller if they are to fill small
+ * files, of `file_bytes`. */
 keel_status plan_slices(struct plan *plan, const struct shape *shape, struct scratch *scratch,
-                        const struct source *sources, size_t count, uint64_t stage_bytes);
+                        const struct source *sources, size_t count, uint64_t stage_bytes,
+                        uint64_t file_bytes);
 
 #endif

@@ -337,6 +337,8 @@ static keel_status build_result(struct spent *spent, struct merger *merger)
     scratch_init(&scratch, (struct payer){merger->block.account, BLOCK_WORKSPACE}, buffer,
                  sizeof buffer);
     struct result result = {merger, &scratch, {.output = &merger->output}, .dropped = DROPPED_NONE};
+    if (merger->output.sink)
+        result.placement.file = merger->output.slice_files - merger->last_stage;
     keel_batch *batch = NULL;
     enum check_result check = CHECK_SKIPPED;
     keel_status status = form_parts(&result);
