@@ -94,6 +94,7 @@ struct seam {
     _Atomic uint64_t evacuations;
     _Atomic uint64_t links_written;
     _Atomic uint64_t links_loaded;
+    _Atomic uint64_t batches_repacked;
     _Atomic uint64_t chunks_loaded; /* From files, for the first time. */
     /* If not zero, these shrink the units of work, so that small tests reach every path. */
     uint32_t chunk_rows;

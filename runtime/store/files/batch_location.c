@@ -3,12 +3,27 @@
 #include "alloc/seam.h"
 #include "runtime/store/files/read_back.h"
 
-static void destroy(struct file *base)
+#include <stdlib.h>
+
+static void release_files(const struct batch_location *location)
 {
-    const struct batch_location *location = &((struct location_record *)base)->location;
     for (size_t i = 0; i < location_file_count(location); i++)
         disk_release(location_file(location, i));
-    block_free(&base->block);
+}
+
+static void take_location(struct location_record *record, const struct batch_location *location)
+{
+    record->location = *location;
+    record->location.links = record->links;
+    disk_retain(location->disk);
+    for (size_t i = 0; i < location->link_count; i++)
+        record->links[i] = disk_retain(location->links[i]);
+}
+
+static void destroy(struct file *base)
+{
+    release_files(&((struct location_record *)base)->location);
+    tenant_free(&((struct location_record *)base)->tenant);
 }
 
 struct location_record *location_record_new(struct directory *directory,
@@ -21,10 +36,8 @@ struct location_record *location_record_new(struct directory *directory,
     if (!record)
         return NULL;
     record->base.ops = &ops;
-    record->location = (struct batch_location){disk_retain(location->disk), location->at,
-                                               record->links, location->link_count};
-    for (size_t i = 0; i < location->link_count; i++)
-        record->links[i] = disk_retain(location->links[i]);
+    record->tenant = (struct tenant){.block = &record->base.block};
+    take_location(record, location);
     return record;
 }
 
@@ -34,12 +47,37 @@ void batch_set_location(keel_batch *batch, struct location_record *record)
 {
     file_release(batch->file);
     batch->file = &record->base;
+    tenants_add(&record->location.disk->tenants, &record->tenant);
 }
 
 struct batch_location batch_location_of(const keel_batch *batch)
 {
     return batch->file ? ((const struct location_record *)batch->file)->location
                        : (struct batch_location){0};
+}
+
+static int compare_from(const void *at, const void *move)
+{
+    return compare_u64(*(const uint64_t *)at, ((const struct relocation *)move)->from);
+}
+
+void batches_relocate(struct disk_file *disk, const struct relocation *moves, size_t count)
+{
+    struct tenants tenants = disk->tenants;
+    disk->tenants = (struct tenants){0};
+    for (struct tenant *tenant = NULL; (tenant = tenants_take(&tenants));) {
+        struct location_record *record = CONTAINER_OF(tenant, struct location_record, tenant);
+        struct batch_location *location = &record->location;
+        const struct relocation *move =
+            bsearch(&location->at, moves, count, sizeof *moves, compare_from);
+        if (move) {
+            assert(move->to.link_count <= location->link_count);
+            release_files(location);
+            take_location(record, &move->to);
+        }
+        tenants_add(&location->disk->tenants, tenant);
+        file_release(&record->base);
+    }
 }
 
 static keel_status open_files(struct chunk_file *files, size_t *opened,

@@ -291,6 +291,7 @@ static void free_one(struct disk_file *disk)
 /* Unmaps and frees a file, and leaves the directory alone. */
 static void disk_free(struct disk_file *disk)
 {
+    tenants_clear(&disk->tenants);
     struct disk_file *copy = disk->copy;
     if (copy)
         disk_drop_live(copy, disk->bytes);

@@ -11,6 +11,7 @@
 #include "runtime/store/files/file_name.h"
 #include "runtime/store/files/footer_read.h"
 #include "runtime/store/files/mapping.h"
+#include "runtime/store/files/tenants.h"
 
 enum disk_use {
     DISK_PUBLICATION, /* Made by the holder of the store's lock, or listed in the catalog. */
@@ -41,6 +42,9 @@ struct disk_file {
     uint64_t newest_publication; /* That holds a batch in the file, or 0. */
     struct footer footer;        /* Once it has been read back. */
     struct disk_file *copy;      /* The shared file that it is read from, for want of a mapping. */
+    struct tenants tenants;      /* The records of the batches that its footer describes. */
+    uint64_t needed_bytes;       /* By the publication that is being made. */
+    bool stays_whole; /* It is not to be repacked: it is damaged, or a receipt names it. */
 };
 
 /* Starts a growing file. A spill's is refused with KEEL_E_LIMIT if descriptors are short. Here and

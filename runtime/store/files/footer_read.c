@@ -173,6 +173,27 @@ static keel_status find_sections(struct sections *found, const struct footer *fo
     return KEEL_OK;
 }
 
+uint64_t footer_batch_bytes(const struct footer *footer, uint64_t at)
+{
+    struct sections in = {0};
+    if (find_sections(&in, footer, at) != KEEL_OK)
+        return footer->offset + footer->size;
+    uint64_t sections = 4 * sizeof(struct section) + in.batch.left + in.shape.left + in.runs.left +
+                        in.links.left + in.sums.left;
+    if (in.links.at)
+        (void)take(&in.links, take_word(&in.links), WORD_BYTES);
+    uint64_t images = 0;
+    for (uint64_t runs = take_word(&in.runs); runs != 0 && !in.runs.spoiled; runs--) {
+        (void)take_word(&in.runs);
+        uint64_t count = take_word(&in.runs);
+        const struct chunk_entry *entries = take(&in.runs, count, sizeof *entries);
+        for (uint64_t i = 0; entries && i < count; i++)
+            images += in.links.at && take_word(&in.links) != 0 ? 0 : entries[i].image_bytes;
+    }
+    double share = (double)min_u64(images, footer->offset) / (double)footer->offset;
+    return sections + images + (uint64_t)(share * (double)footer->filters.size);
+}
+
 static keel_status check_shape(struct loader *loader)
 {
     struct reader *reader = &loader->in.shape;

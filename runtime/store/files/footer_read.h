@@ -18,6 +18,10 @@ struct footer {
 /* Checks the header, trailer and footer of the `size` bytes at `file`, which is aligned to 8. */
 keel_status footer_open(struct footer *footer, const char *name, const void *file, size_t size);
 
+/* About how much of the footer's file is for the batch whose sections begin at `at`: those, and its
+ * images and filters there. All of the file, if they are malformed. */
+uint64_t footer_batch_bytes(const struct footer *footer, uint64_t at);
+
 /* A file that a batch's chunks may be in. */
 struct chunk_file {
     struct file *file;
