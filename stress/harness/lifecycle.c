@@ -370,7 +370,7 @@ void lifecycle_start(struct lifecycle *lifecycle, struct lifecycle_plan plan)
     units_shrink(&rng);
     io_seam.delete_inline = plan.workers == 0;
     io_seam.reserved_files = rng_one_in(&rng, 2) ? 4 : 0;
-    io_seam.packed_bytes = rng_one_in(&rng, 3) ? 0 : 1;
+    io_seam.packed_bytes = (size_t[]){0, 1, 1, 2048, 3072}[rng_below(&rng, 5)];
     *lifecycle = (struct lifecycle){.plan = plan};
     for (size_t i = 0; i < LIFECYCLE_SPINES; i++)
         lifecycle->spines[i].workload = workload_draw(&rng, 3, 60);

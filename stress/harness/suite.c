@@ -128,6 +128,7 @@ void tally_paths(void)
     tally("evacuations of sparse files", seam.evacuations);
     tally("links to files written", seam.links_written);
     tally("links to files loaded", seam.links_loaded);
+    tally("batches repacked", seam.batches_repacked);
 }
 
 void tallies_print(void)

@@ -18,9 +18,7 @@
 #include <fcntl.h>
 
 enum {
-    /* A packed file lasts while any of its batches is needed, so this also bounds the waste. */
-    PACKED_BYTES = 1 << 20,
-    MOST_PENDING = 16,
+    MOST_PENDING = 16
 };
 
 struct member {
@@ -193,9 +191,15 @@ static keel_status write_footer_with(struct completion *completion, struct scrat
     filter_section_encode(footer + filters_at, &pending->filters);
     for (const struct member *member = pending->members; member; member = member->next)
         footer_encode(footer + member->location.at, member->batch, &member->places);
-    for (struct member *member = pending->members; member; member = member->next)
-        TRY(check_member(member, &(struct footer){.name = "it", .sections = footer, .size = size},
-                         &completion->scratch));
+    struct footer written = {.name = "it",
+                             .sections = footer,
+                             .size = size,
+                             .offset = disk_end(pending->disk),
+                             .filters.size = size - filters_at};
+    for (struct member *member = pending->members; member; member = member->next) {
+        member->location.bytes = footer_batch_bytes(&written, member->location.at);
+        TRY(check_member(member, &written, &completion->scratch));
+    }
     TRY(store_admit_format(completion->store));
     keel_status status = reopen(pending);
     if (made_way(&status, completion))

@@ -4,6 +4,10 @@
 
 #include "runtime/store/publish/store.h"
 
+enum {
+    PACKED_BYTES = 1 << 20 /* The size up to which batches share a file. */
+};
+
 /* Gives a location to each of the distinct `batches` that has rows and lacks one, and returns once
  * their files are durable. Syncing the names and recording the files is the caller's job. Unless it
  * `may_link`, each batch ends up whole in one file. Under the store's lock. */

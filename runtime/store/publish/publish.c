@@ -3,6 +3,7 @@
 #include "alloc/probe.h"
 #include "runtime/store/catalog/catalog_write.h"
 #include "runtime/store/publish/completion.h"
+#include "runtime/store/publish/repack.h"
 #include "spine/spine.h"
 
 #include <stdlib.h>
@@ -161,8 +162,10 @@ static keel_status commit(struct store *store, const struct change *change)
     keel_status status = add_spines(manifest, base, change);
     if (status == KEEL_E_LIMIT)
         error_set("the publication would not reopen: %s", keel_error_message());
-    if (status == KEEL_OK)
+    if (status == KEEL_OK) {
+        repack(&manifest, store);
         status = write_commit(store, manifest, oldest_kept);
+    }
     if (status != KEEL_OK) {
         manifest_release(manifest);
         return status;
@@ -233,8 +236,9 @@ static keel_status write_batch(keel_batch **written, keel_receipt *receipt, stru
     TRY(complete_batches(store, &batch, 1, false));
     struct manifest_batch entry = {batch->description, batch->totals.rows,
                                    batch_location_of(batch)};
-    const struct disk_file *disk = entry.location.disk;
+    struct disk_file *disk = entry.location.disk;
     if (disk) {
+        disk->stays_whole = true;
         TRY(directory_sync_names(&store->directory));
         TRY(store_note_commit(store, catalog_record(&store->catalog, disk)));
         *receipt =
