@@ -249,6 +249,7 @@ static keel_status write_batch(keel_batch **written, keel_receipt *receipt, stru
         return KEEL_OK;
     TRY(manifest_load_batch(written, batch->block.account, batch->shape, &entry));
     (*written)->since_rank = batch->since_rank;
+    (*written)->fresh = batch->fresh;
     return KEEL_OK;
 }
 
