@@ -92,6 +92,7 @@ struct seam {
     _Atomic uint64_t partial_merges; /* Of some of their inputs' runs. */
     _Atomic uint64_t sweep_merges;
     _Atomic uint64_t evacuations;
+    _Atomic uint64_t batcher_spills;
     _Atomic uint64_t links_written;
     _Atomic uint64_t links_loaded;
     _Atomic uint64_t batches_repacked;
@@ -104,8 +105,9 @@ struct seam {
     size_t small_file_bytes;
     size_t survey_bytes;
     size_t scan_kept_bytes;
-    size_t saved_bytes;  /* Of credit. */
-    size_t record_bytes; /* For composed diffs. */
+    size_t waiting_bytes; /* That batchers keep in memory. */
+    size_t saved_bytes;   /* Of credit. */
+    size_t record_bytes;  /* For composed diffs. */
 };
 
 extern struct seam seam;

@@ -40,7 +40,12 @@ static struct payer payer_of(const keel_batcher *batcher)
 static struct run_maker maker_of(const keel_batcher *batcher)
 {
     keel_spine *spine = batcher->spine;
-    return (struct run_maker){&spine->shape, payer_of(batcher), batcher->lower,
+    /* In the child of a fork, the store is the parent's. */
+    struct sink *sink = arena_is_inherited(spine->account.arena) ? NULL : spine->owner->sink;
+    return (struct run_maker){&spine->shape,
+                              payer_of(batcher),
+                              batcher->lower,
+                              sink,
                               read_ratio_is_probed(RELAXED_LOAD(&spine->traffic.read_ratio)),
                               &spine->inserted.diff_wraps};
 }
@@ -80,7 +85,8 @@ static void set_lower(keel_batcher *batcher, struct frontier lower, struct front
 /* Turns the pending rows into a run. The batcher's contents stay the same. */
 static keel_status flush(keel_batcher *batcher)
 {
-    if (!batcher->waiting && !(batcher->waiting = waiting_new(payer_of(batcher))))
+    if (!batcher->waiting &&
+        !(batcher->waiting = waiting_new(payer_of(batcher), batcher->spine->owner->sink)))
         return KEEL_E_MEMORY;
     if (batcher->pending.count == 0)
         return KEEL_OK;
@@ -90,12 +96,20 @@ static keel_status flush(keel_batcher *batcher)
     return KEEL_OK;
 }
 
+/* Out of line, so that a small push does not set up its frame. */
+__attribute__((noinline)) static keel_status flush_and_spill(keel_batcher *batcher)
+{
+    TRY(flush(batcher));
+    struct run_maker maker = maker_of(batcher);
+    return waiting_spill(batcher->waiting, &maker);
+}
+
 static keel_status append(keel_batcher *batcher, const keel_updates *updates, size_t first,
                           size_t count)
 {
     if (batcher->pending.count + count > PENDING_ROWS ||
         batcher->scratch.allocated_bytes > PENDING_BYTES)
-        TRY(flush(batcher));
+        TRY(flush_and_spill(batcher));
     TRY(rows_reserve(&batcher->pending, &batcher->scratch, count));
     return updates_import(&batcher->pending, &batcher->scratch, updates, first, count);
 }
@@ -103,7 +117,7 @@ static keel_status append(keel_batcher *batcher, const keel_updates *updates, si
 /* Goes piece by piece, and back to the runs it began with if one fails. */
 static keel_status append_many(keel_batcher *batcher, const keel_updates *updates)
 {
-    TRY(flush(batcher));
+    TRY(flush_and_spill(batcher));
     struct waiting *before = waiting_copy(batcher->waiting);
     if (!before)
         return KEEL_E_MEMORY;
@@ -160,6 +174,16 @@ static keel_status form_small_batch(keel_batch **batch, keel_batcher *batcher,
     return status;
 }
 
+/* Chunks that came from the batcher's files by reference may be all that is left of them. */
+static keel_status review_files(keel_batch *batch, const keel_batcher *batcher)
+{
+    struct scratch scratch;
+    scratch_init(&scratch, payer_of(batcher), NULL, 0);
+    keel_status status = placement_review_files(batch, &scratch);
+    scratch_clear(&scratch);
+    return status;
+}
+
 static keel_status form_batch(struct sealing *sealing, keel_batcher *batcher,
                               const struct description *description)
 {
@@ -182,6 +206,8 @@ static keel_status form_batch(struct sealing *sealing, keel_batcher *batcher,
             batch_new((struct payer){batcher->block.account, BLOCK_SETTLED}, &batcher->spine->shape,
                       description, &(struct part){.run = ready}, ready != NULL);
         status = sealing->batch ? KEEL_OK : KEEL_E_MEMORY;
+        if (sealing->batch && sealing->batch->totals.file_bytes != 0)
+            status = review_files(sealing->batch, batcher);
     }
     run_release(ready);
     return status;

@@ -1,6 +1,6 @@
 #include "spine/waiting.h"
 
-#include "spine/stream/rewrite.h"
+#include "spine/merge/external_merge.h"
 
 enum {
     MERGE_RATIO = 8, /* A run is merged again once those after it hold this many times its rows. */
@@ -33,15 +33,29 @@ keel_status run_of_rows(struct run **run, const struct run_maker *maker, const s
     return status;
 }
 
+enum purpose {
+    TO_WAIT,
+    TO_SPILL,
+    TO_SEAL,
+};
+
+static bool is_in_files(const struct run *run)
+{
+    return run->totals.file_bytes != 0;
+}
+
 /* Sources are clipped at `from` and `to`, where they say so. */
 static keel_status merge_sources(struct run **run, const struct run_maker *maker,
-                                 struct source *sources, size_t count, struct frontier from,
-                                 struct frontier to)
+                                 enum purpose purpose, struct source *sources, size_t count,
+                                 struct frontier from, struct frontier to)
 {
     bool clipped = false;
-    for (size_t i = 0; i < count; i++)
+    bool external = purpose == TO_SPILL;
+    for (size_t i = 0; i < count; i++) {
         clipped |= sources[i].clip_from || sources[i].clip_to;
-    if (count == 1 && !clipped) {
+        external |= is_in_files(sources[i].run);
+    }
+    if (count == 1 && !clipped && !external) {
         *run = run_retain((struct run *)sources[0].run);
         return KEEL_OK;
     }
@@ -54,7 +68,9 @@ static keel_status merge_sources(struct run **run, const struct run_maker *maker
     uint64_t buffer[BUFFER_WORDS];
     struct scratch scratch;
     scratch_init(&scratch, maker->payer, buffer, sizeof buffer);
-    keel_status status = rewrite_run(run, &rewrite, &scratch);
+    keel_status status =
+        external ? external_merge(run, &rewrite, maker->sink, purpose == TO_SEAL, &scratch)
+                 : rewrite_run(run, &rewrite, &scratch);
     scratch_clear(&scratch);
     count_wraps(maker, rewrite.wraps);
     return status;
@@ -86,12 +102,38 @@ static struct source source_left(const struct waiting_run *waiting)
     return source;
 }
 
+static void recount(struct waiting *waiting)
+{
+    if (!waiting->sink)
+        return;
+    size_t bytes = 0;
+    for (size_t i = 0; i < waiting->count; i++)
+        if (!is_in_files(waiting->runs[i].run))
+            bytes += waiting->runs[i].run->totals.memory.capacity;
+    placement_count_waiting(waiting->sink, waiting->counted_bytes, bytes);
+    waiting->counted_bytes = bytes;
+}
+
 static void replace_from(struct waiting *waiting, size_t first, struct run *run)
 {
     while (waiting->count > first)
         waiting_run_release(&waiting->runs[--waiting->count]);
     if (run)
         waiting->runs[waiting->count++] = waiting_run_of(run);
+    recount(waiting);
+}
+
+static keel_status merge_from(struct waiting *waiting, const struct run_maker *maker,
+                              enum purpose purpose, size_t first)
+{
+    struct source sources[MAX_WAITING_RUNS];
+    for (size_t i = first; i < waiting->count; i++)
+        sources[i - first] = source_left(&waiting->runs[i]);
+    struct run *merged = NULL;
+    TRY(merge_sources(&merged, maker, purpose, sources, waiting->count - first, maker->lower,
+                      frontier_start));
+    replace_from(waiting, first, merged);
+    return KEEL_OK;
 }
 
 static keel_status make_room(struct waiting *waiting, const struct run_maker *maker)
@@ -101,13 +143,24 @@ static keel_status make_room(struct waiting *waiting, const struct run_maker *ma
     for (size_t i = MAX_WAITING_RUNS; i-- > 0; later_rows += rows_left(&waiting->runs[i]))
         if (i < first && rows_left(&waiting->runs[i]) * MERGE_RATIO <= later_rows)
             first = i;
-    struct source sources[MAX_WAITING_RUNS];
-    for (size_t i = first; i < MAX_WAITING_RUNS; i++)
-        sources[i - first] = source_left(&waiting->runs[i]);
-    struct run *merged = NULL;
-    TRY(merge_sources(&merged, maker, sources, MAX_WAITING_RUNS - first, maker->lower,
-                      frontier_start));
-    replace_from(waiting, first, merged);
+    return merge_from(waiting, maker, TO_WAIT, first);
+}
+
+keel_status waiting_spill(struct waiting *waiting, const struct run_maker *maker)
+{
+    if (!maker->sink ||
+        !placement_spills_waiting(waiting->sink, &maker->payer.account->arena->allowance,
+                                  waiting->counted_bytes))
+        return KEEL_OK;
+    size_t first = 0;
+    while (first < waiting->count && is_in_files(waiting->runs[first].run))
+        first++;
+    TRY(merge_from(waiting, maker, TO_SPILL, first));
+    SEAM_COUNT(batcher_spills, 1);
+    if (waiting->counted_bytes != 0) { /* The store is closed. */
+        placement_count_waiting(waiting->sink, waiting->counted_bytes, 0);
+        waiting->sink = NULL;
+    }
     return KEEL_OK;
 }
 
@@ -122,17 +175,20 @@ keel_status waiting_add(struct waiting *waiting, const struct run_maker *maker,
     return KEEL_OK;
 }
 
-struct waiting *waiting_new(struct payer payer)
+struct waiting *waiting_new(struct payer payer, struct sink *sink)
 {
     struct waiting *waiting = block_new(payer, sizeof *waiting);
-    if (waiting)
-        waiting->count = 0;
+    if (waiting) {
+        waiting->sink = sink;
+        waiting->counted_bytes = waiting->count = 0;
+    }
     return waiting;
 }
 
 struct waiting *waiting_copy(const struct waiting *waiting)
 {
-    struct waiting *copy = waiting_new((struct payer){waiting->block.account, BLOCK_BATCHER});
+    struct waiting *copy =
+        waiting_new((struct payer){waiting->block.account, BLOCK_BATCHER}, waiting->sink);
     for (; copy && copy->count < waiting->count; copy->count++) {
         const struct waiting_run *run = &waiting->runs[copy->count];
         copy->runs[copy->count] = *run;
@@ -261,7 +317,8 @@ static keel_status rewrite_rest(struct waiting_run *after, const struct taking *
     struct source source = source_of(run, 0);
     source.clip_from = true;
     *after = (struct waiting_run){0};
-    TRY(merge_sources(&after->run, taking->maker, &source, 1, taking->upper, frontier_start));
+    TRY(merge_sources(&after->run, taking->maker, TO_WAIT, &source, 1, taking->upper,
+                      frontier_start));
     *after = waiting_run_of(after->run);
     return ensure_index(after, taking);
 }
@@ -291,7 +348,8 @@ static keel_status take_all(struct run **ready, struct split *split, struct wait
     for (size_t i = 0; i < waiting->count; i++) {
         struct waiting_run *run = &waiting->runs[i];
         if (time_beyond(&run->least, taking->upper)) {
-            TRY(ensure_index(run, taking));
+            /* An index is half as large as narrow rows, so one in files waits until it is cut. */
+            TRY(is_in_files(run->run) ? KEEL_OK : ensure_index(run, taking));
             continue;
         }
         struct run_change *change = &split->changes[split->count++];
@@ -299,8 +357,8 @@ static keel_status take_all(struct run **ready, struct split *split, struct wait
         TRY(take_from(&change->after, taking, run));
     }
     TRY(end_picked(taking));
-    return taking->count != 0 ? merge_sources(ready, taking->maker, taking->sources, taking->count,
-                                              taking->maker->lower, taking->upper)
+    return taking->count != 0 ? merge_sources(ready, taking->maker, TO_SEAL, taking->sources,
+                                              taking->count, taking->maker->lower, taking->upper)
                               : KEEL_OK;
 }
 
@@ -337,6 +395,7 @@ void waiting_commit(struct waiting *waiting, const struct split *split)
         if (waiting->runs[i].run)
             waiting->runs[count++] = waiting->runs[i];
     waiting->count = count;
+    recount(waiting);
 }
 
 static void take_back(struct block *block)

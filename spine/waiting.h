@@ -6,6 +6,9 @@
  * gone. The run is written again once half of it is. So a seal costs time for the rows that it
  * takes, and hardly any for those that wait on.
  *
+ * With a store, the runs in memory are merged into one in files when batchers have too many.
+ * Whatever is merged with such a run goes to files too, so a bulk load is an external sort.
+ *
  * Every step builds its result beside the old state and then replaces it, so a failure loses
  * nothing. */
 #ifndef KEEL_SPINE_WAITING_H
@@ -13,6 +16,7 @@
 
 #include "spine/batch/time_index.h"
 #include "spine/data/rows.h"
+#include "spine/merge/placement.h"
 
 enum {
     MAX_WAITING_RUNS = 64
@@ -29,6 +33,8 @@ struct waiting_run {
 
 struct waiting {
     struct block block;
+    struct sink *sink;    /* NULL without a store, or once that is found closed. */
+    size_t counted_bytes; /* With the sink, as in memory. */
     size_t count;
     struct waiting_run runs[MAX_WAITING_RUNS];
 };
@@ -38,6 +44,7 @@ struct run_maker {
     const struct shape *shape;
     struct payer payer;
     struct frontier lower;
+    struct sink *sink; /* NULL if no file may be made. */
     bool probed;
     _Atomic uint64_t *wraps;
 };
@@ -49,8 +56,11 @@ keel_status run_of_rows(struct run **run, const struct run_maker *maker, const s
 keel_status waiting_add(struct waiting *waiting, const struct run_maker *maker,
                         const struct rows *rows);
 
+/* Moves the runs that are in memory to files, if that is due. The contents stay the same. */
+keel_status waiting_spill(struct waiting *waiting, const struct run_maker *maker);
+
 /* Each returns NULL with a message if memory is short. A copy has its own references. */
-struct waiting *waiting_new(struct payer payer);
+struct waiting *waiting_new(struct payer payer, struct sink *sink);
 struct waiting *waiting_copy(const struct waiting *waiting);
 
 /* These take NULL. */

@@ -61,7 +61,7 @@ struct keel_batch {
     uint64_t since_rank; /* Orders `since` among one spine's batches; see spine/state/holds.h. */
     const struct stage *stage; /* NULL unless it is partly merged. */
     bool overdrawn : 1;        /* It has rows in memory for which a lease was refused. */
-    bool fresh : 1;            /* It came from a batcher, or from combining such. */
+    bool fresh : 1;            /* It came from a batcher, or from combining or writing such. */
     bool view : 1;             /* A merger's partial output. */
     bool sparse : 1;           /* Much of its files is dead; see file_shares.h. */
     bool small : 1;

@@ -15,7 +15,7 @@ struct time_index {
     struct position rows[];
 };
 
-/* The run is in memory. Rows of one time keep their order. */
+/* Rows of one time keep their order. It opens every chunk of the run. */
 keel_status time_index_new(struct time_index **out, struct payer payer, const struct shape *shape,
                            const struct run *run, struct frontier upper);
 
@@ -24,9 +24,10 @@ void time_index_release(struct time_index *index);
 /* Rows whose coordinate is at least this are beyond `upper`. False if there is no such time. */
 bool time_index_limit(uint64_t *limit, const struct time_index *index, struct frontier upper);
 
+/* For a run that has an index. */
 static inline const struct column *run_image(const struct run *run, uint32_t chunk)
 {
-    return (const struct column *)run->entries[chunk].chunk->tail;
+    return chunk_peek(run->entries[chunk].chunk);
 }
 
 static inline keel_time time_index_time(const struct time_index *index, const struct shape *shape,

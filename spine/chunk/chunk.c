@@ -89,6 +89,15 @@ keel_status chunk_copy(struct chunk **copy, struct payer payer, const struct sha
     return *copy ? KEEL_OK : KEEL_E_MEMORY;
 }
 
+keel_status chunk_add_filter(struct chunk **copy, struct payer payer, const struct shape *shape,
+                             struct chunk *chunk)
+{
+    const struct column *image = NULL;
+    TRY(chunk_open(&image, shape, chunk));
+    *copy = with_new_filter(payer, shape, &chunk->summary, image, chunk->file, chunk_extent(chunk));
+    return *copy ? KEEL_OK : KEEL_E_MEMORY;
+}
+
 void chunk_release(struct chunk *chunk)
 {
     if (!chunk || !block_drop(&chunk->block))

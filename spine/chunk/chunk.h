@@ -71,6 +71,10 @@ struct chunk *chunk_in_file(struct payer payer, const struct chunk_summary *summ
 keel_status chunk_copy(struct chunk **copy, struct payer payer, const struct shape *shape,
                        struct chunk *chunk, struct file *file);
 
+/* A chunk for the same bytes of the same file, with a key filter. */
+keel_status chunk_add_filter(struct chunk **copy, struct payer payer, const struct shape *shape,
+                             struct chunk *chunk);
+
 /* Points a chunk at the image that follows it. */
 static inline void chunk_init(struct chunk *chunk)
 {

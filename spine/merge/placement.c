@@ -5,6 +5,7 @@
 
 enum {
     MIN_OVERDRAFT_BYTES = 1024 * 1024,
+    MIN_WAITING_BYTES = 1024 * 1024, /* Less is not worth a file. */
     FILES_IN_A_MERGE = 1024, /* A file with less of the input than one in this many is small. */
     WASTE_RATIO = 4, /* Of a batch's bytes in files to the dead bytes in its sparse files. */
     FILES_IN_A_RUN = 16,
@@ -32,6 +33,29 @@ bool placement_is_overdrawn(struct sink *sink, const struct allowance *allowance
     ptrdiff_t unspilled =
         sink ? (ptrdiff_t)(RELAXED_LOAD(&sink->unspilled_bytes) - excused_bytes) : 0;
     return unspilled > 0 && (size_t)unspilled >= max_size(allowance->limit, MIN_OVERDRAFT_BYTES);
+}
+
+void placement_count_waiting(struct sink *sink, size_t before, size_t after)
+{
+    if (sink && before != after)
+        RELAXED_ADD(&sink->waiting_bytes, after - before);
+}
+
+bool placement_spills_waiting(struct sink *sink, const struct allowance *allowance, size_t bytes)
+{
+    return sink && bytes >= SEAM_LIMIT(waiting_bytes, MIN_WAITING_BYTES) &&
+           RELAXED_LOAD(&sink->waiting_bytes) >= SEAM_LIMIT(waiting_bytes, allowance->limit);
+}
+
+keel_status placement_review_files(keel_batch *batch, struct scratch *scratch)
+{
+    struct file_shares files = {0};
+    TRY(file_shares_add(&files, scratch, batch));
+    uint64_t waste = 0;
+    for (const struct file_share *share = files.items; share < files.items + files.count; share++)
+        waste += file_share_is_sparse(share) ? RELAXED_LOAD(&share->file->bytes) - share->bytes : 0;
+    batch->sparse = waste > batch->totals.file_bytes / WASTE_RATIO + 2 * SMALL_FILE_BYTES;
+    return KEEL_OK;
 }
 
 uint64_t placement_file_bytes(uint64_t run_bytes, uint64_t spine_bytes)
@@ -222,15 +246,8 @@ keel_status output_spill(struct run **run, uint32_t chunks, struct output *outpu
 keel_status output_review(struct output *output, keel_batch *batch, struct scratch *scratch)
 {
     batch->overdrawn = !batch_lease(batch) && output->sink && batch->totals.rows != 0;
-    if (batch->totals.file_bytes == 0 || batch->stage)
-        return KEEL_OK;
-    struct file_shares files = {0};
-    TRY(file_shares_add(&files, scratch, batch));
-    uint64_t waste = 0;
-    for (const struct file_share *share = files.items; share < files.items + files.count; share++)
-        waste += file_share_is_sparse(share) ? RELAXED_LOAD(&share->file->bytes) - share->bytes : 0;
-    batch->sparse = waste > batch->totals.file_bytes / WASTE_RATIO + 2 * SMALL_FILE_BYTES;
-    return KEEL_OK;
+    return batch->totals.file_bytes == 0 || batch->stage ? KEEL_OK
+                                                         : placement_review_files(batch, scratch);
 }
 
 keel_status output_finish_file(struct output *output, uint32_t file)

@@ -4,8 +4,9 @@
  * refused a lease, or would pass the ceiling, moves it to a file for good. The bytes are the same
  * either way, and nothing is encoded twice. A chunk that is already in a file stays there, unless
  * that file is small or mostly dead. An inserted batch that was refused its lease waits in memory
- * for a merge of its own. With no sink everything stays in memory: an insert that does not fit is
- * refused, and a merge may overdraw.
+ * for a merge of its own. Batchers together keep about as much again as the allowance, and write
+ * the rest of their runs to files. With no sink everything stays in memory: an insert that does not
+ * fit is refused, and a merge may overdraw.
  *
  * A file's disk comes back only with its last chunk. So a large output is cut into several files by
  * key, and the merge that later consumes it frees them one by one. */
@@ -23,6 +24,7 @@ struct sink {
     keel_status (*health)(struct sink *sink);
     /* Bytes of inserted batches that were refused a lease and are not yet in a file. */
     _Atomic size_t unspilled_bytes;
+    _Atomic size_t waiting_bytes; /* Of the runs that batchers have in memory. */
 };
 
 static inline keel_status sink_health(struct sink *sink)
@@ -46,6 +48,15 @@ void placement_count_unspilled(struct sink *sink, size_t before, size_t after);
  * `excused_bytes` of them do not count. */
 bool placement_is_overdrawn(struct sink *sink, const struct allowance *allowance,
                             size_t excused_bytes);
+
+/* Records a change in the bytes of the runs that one batcher has in memory. */
+void placement_count_waiting(struct sink *sink, size_t before, size_t after);
+
+/* Whether a batcher that has `bytes` of those must write them to a file. */
+bool placement_spills_waiting(struct sink *sink, const struct allowance *allowance, size_t bytes);
+
+/* Notes in a batch whether its files are mostly dead. */
+keel_status placement_review_files(keel_batch *batch, struct scratch *scratch);
 
 /* The output of one stage of a merge. */
 struct output {

@@ -128,6 +128,7 @@ void tally_paths(void)
     tally("evacuations of sparse files", seam.evacuations);
     tally("links to files written", seam.links_written);
     tally("links to files loaded", seam.links_loaded);
+    tally("spills of batchers", seam.batcher_spills);
     tally("batches repacked", seam.batches_repacked);
 }
 
@@ -196,6 +197,7 @@ void units_shrink(struct rng *rng)
     seam.stage_bytes = rng && rng_one_in(rng, 2) ? rng_between(rng, 2048, 16384) : 0;
     seam.saved_bytes = rng && rng_one_in(rng, 2) ? rng_between(rng, 1, 4096) : 0;
     seam.small_file_bytes = rng && !rng_one_in(rng, 4) ? (size_t)1 << rng_below(rng, 11) : 0;
+    seam.waiting_bytes = seam.slice_rows % 2 ? 0 : 8 * seam.slice_rows;
 }
 
 void jitter(void)

@@ -440,6 +440,7 @@ static void draw_world(struct model *model)
         seam.saved_bytes = rng_one_in(rng, 2) ? 0 : rng_between(rng, 1, 4096);
         seam.small_file_bytes = rng_one_in(rng, 4) ? 0 : (size_t)1 << rng_below(rng, 11);
         io_seam.packed_bytes = (size_t[]){0, 1, 1, 2048}[rng_below(rng, 4)];
+        seam.waiting_bytes = seam.window_rows % 2 ? 0 : 64 * seam.slice_rows;
     }
     size_t rows = (size_t)config->steps * config->batch_rows / 4;
     domain_make(&model->keys, config->key, config->pattern, 8 + (rows >> rng_below(rng, 5)), rng);
@@ -508,6 +509,7 @@ bool model_run(struct model_report *report, const struct model_config *config)
     free_model(model);
     if (config->shrink) {
         seam.chunk_rows = seam.window_rows = seam.slice_rows = 0;
+        seam.waiting_bytes = 0;
         seam.stage_bytes = seam.saved_bytes = seam.small_file_bytes = io_seam.packed_bytes = 0;
     }
     return agreed;

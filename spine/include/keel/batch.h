@@ -37,9 +37,10 @@ KEEL_API keel_batch *keel_batch_retain(keel_batch *batch);
 KEEL_API void keel_batch_release(keel_batch *batch);
 
 /* Makes one batch of `count` parts that several writers sealed, each with its own batcher of the
- * same spine, over the same interval. Only parts of a few rows are copied, and one insert makes
- * them all visible. Updates of one pair at one time compose in the order of `parts`. The caller
- * keeps its references to the parts. Any thread; lock-free. */
+ * same spine, over the same interval; keel_runtime_write_batch() may have written them since. Only
+ * parts of a few rows are copied, and one insert makes them all visible. Updates of one pair at one
+ * time compose in the order of `parts`. The caller keeps its references to the parts. Any thread;
+ * lock-free. */
 KEEL_API keel_status keel_batch_combine(keel_batch **batch, keel_batch *const *parts, size_t count);
 
 /* Opens a batcher whose first batch starts at the spine's upper frontier. One thread at a time may
@@ -47,7 +48,10 @@ KEEL_API keel_status keel_batch_combine(keel_batch **batch, keel_batch *const *p
  * as are the calls below. */
 KEEL_API keel_status keel_batcher_open(keel_batcher **batcher, keel_spine *spine);
 
-/* Copies in `updates`, in any order, at any times not yet sealed. Takes all of them or none. */
+/* Copies in `updates`, in any order, at any times not yet sealed. Takes all of them or none.
+ *
+ * With a store, batchers together keep about the allowance in memory, and sort the rest through
+ * files. A push or a seal may then write, and fail with KEEL_E_IO, which loses nothing. */
 KEEL_API keel_status keel_batcher_push(keel_batcher *batcher, const keel_updates *updates);
 
 /* Forms the consolidated batch of the updates not beyond `upper`, and keeps the rest. The next

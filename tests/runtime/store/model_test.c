@@ -33,6 +33,7 @@ static void every_shape_agrees_with_the_model(void **state)
     assert_at_least(seam.partial_merges, 1);
     assert_at_least(seam.evacuations, 1);
     assert_at_least(seam.links_loaded, 1);
+    assert_at_least(seam.batcher_spills, 1);
     assert_at_least(seam.batches_repacked, 1);
 }
 
