@@ -5,7 +5,7 @@
 
 enum {
     MIN_OVERDRAFT_BYTES = 1024 * 1024,
-    MIN_WAITING_BYTES = 1024 * 1024, /* Less is not worth a file. */
+    MIN_WAITING_BYTES = 2 * 1024 * 1024, /* Less is not worth a pass through a file. */
     FILES_IN_A_MERGE = 1024, /* A file with less of the input than one in this many is small. */
     WASTE_RATIO = 4, /* Of a batch's bytes in files to the dead bytes in its sparse files. */
     FILES_IN_A_RUN = 16,

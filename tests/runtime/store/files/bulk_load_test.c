@@ -60,16 +60,16 @@ static void a_load_at_one_time_keeps_to_the_allowance(void **state)
 static void batchers_share_the_bound(void **state)
 {
     struct fixture *f = *state;
-    open_store(f, .allowance = KEEL_BYTE_LIMIT(3 * MIB));
+    open_store(f, .allowance = KEEL_BYTE_LIMIT(5 * MIB));
     open_spine(f, .name = "s");
     struct fixture other = {.runtime = f->runtime};
     open_spine(&other, .name = "other");
-    push(&other, .count = 140000, .scattered = true);
+    push(&other, .count = 230000, .scattered = true);
     assert_int_equal(seam.batcher_spills, 0);
-    push(f, .count = 80000, .scattered = true);
+    push(f, .count = 140000, .scattered = true);
     assert_int_equal(seam.batcher_spills, 1);
     free_spine(&other);
-    push(f, .first = 80000, .count = 120000, .scattered = true);
+    push(f, .first = 140000, .count = 200000, .scattered = true);
     assert_int_equal(seam.batcher_spills, 1);
 }
 
