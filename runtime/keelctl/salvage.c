@@ -71,7 +71,7 @@ static keel_status write_group(struct salvage *salvage, struct group *group)
     for (size_t s = 0; s < group->count; s++) {
         if (!group->spines[s])
             continue;
-        struct manifest_spine draft = *group->published[s];
+        struct manifest_spine draft = manifest_spine_draft(group->published[s]);
         draft.batches = scratch_take(&group->scratch, draft.count * sizeof *draft.batches);
         if (!draft.batches)
             return KEEL_E_MEMORY;

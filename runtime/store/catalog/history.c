@@ -13,11 +13,7 @@ static keel_status find_new_location(void *found, const struct manifest_spine *b
 {
     for (size_t b = 0, old = 0; after && b < after->count; b++) {
         const struct manifest_batch *batch = &after->batches[b];
-        while (before && old < before->count && before->batches[old].ordinal < batch->ordinal)
-            old++;
-        *(bool *)found |=
-            batch->location.disk &&
-            !(before && old < before->count && manifest_batch_equal(&before->batches[old], batch));
+        *(bool *)found |= batch->location.disk && !manifest_spine_has(before, &old, batch);
     }
     return KEEL_OK;
 }

@@ -216,6 +216,14 @@ bool manifest_batch_equal(const struct manifest_batch *a, const struct manifest_
     return a->ordinal == b->ordinal && same_rows(a, b);
 }
 
+bool manifest_spine_has(const struct manifest_spine *spine, size_t *next,
+                        const struct manifest_batch *batch)
+{
+    while (spine && *next < spine->count && spine->batches[*next].ordinal < batch->ordinal)
+        ++*next;
+    return spine && *next < spine->count && manifest_batch_equal(&spine->batches[*next], batch);
+}
+
 static bool key_equal(keel_datum a, keel_datum b)
 {
     return a.u64 == b.u64 && !a.data == !b.data && (!a.data || memcmp(a.data, b.data, a.size) == 0);

@@ -58,6 +58,23 @@ void manifest_spine_release(struct manifest_spine *spine);
  * many new ones come before them. `earlier` may be NULL. */
 void manifest_spine_number(struct manifest_spine *draft, const struct manifest_spine *earlier);
 
+/* A draft with the same contents. */
+static inline struct manifest_spine manifest_spine_draft(const struct manifest_spine *spine)
+{
+    return (struct manifest_spine){.name = spine->name,
+                                   .shape = spine->shape,
+                                   .batches = spine->batches,
+                                   .count = spine->count,
+                                   .tombstones = spine->tombstones,
+                                   .tombstone_count = spine->tombstone_count,
+                                   .forgets = spine->forgets};
+}
+
+/* Whether `spine`, which may be NULL, has an equal batch. `*next` starts at 0, and lets batches
+ * that are asked for in order be found in one pass. */
+bool manifest_spine_has(const struct manifest_spine *spine, size_t *next,
+                        const struct manifest_batch *batch);
+
 /* These compare what the catalog records. */
 bool manifest_spine_equal(const struct manifest_spine *a, const struct manifest_spine *b);
 bool manifest_batch_equal(const struct manifest_batch *a, const struct manifest_batch *b);

@@ -106,7 +106,8 @@ static keel_status refuse_section(const struct footer *footer, const struct sect
                 tag);
 }
 
-static keel_status check_framing(const struct footer *footer)
+/* Also finds the filters. */
+static keel_status check_framing(struct footer *footer)
 {
     struct reader reader = {.at = footer->sections, .left = footer->size};
     while (reader.left > 0) {
@@ -114,7 +115,10 @@ static keel_status check_framing(const struct footer *footer)
         const struct section *section = take_section(&contents, &reader);
         if (!section)
             return damaged(footer, "a section runs past the end of its footer");
-        if ((section->flags & SECTION_REQUIRED) && !section_slot(&(struct sections){0}, section))
+        if (memcmp(section->tag, SECTION_FILTERS, sizeof section->tag) == 0)
+            footer->filters = (struct filter_section){contents.at, contents.left};
+        else if ((section->flags & SECTION_REQUIRED) &&
+                 !section_slot(&(struct sections){0}, section))
             return refuse_section(footer, section);
     }
     return KEEL_OK;
@@ -167,6 +171,27 @@ static keel_status find_sections(struct sections *found, const struct footer *fo
     if (!found->batch.at || !found->shape.at || !found->runs.at)
         return damaged(footer, "a batch lacks a section");
     return KEEL_OK;
+}
+
+uint64_t footer_batch_bytes(const struct footer *footer, uint64_t at)
+{
+    struct sections in = {0};
+    if (find_sections(&in, footer, at) != KEEL_OK)
+        return footer->offset + footer->size;
+    uint64_t sections = 4 * sizeof(struct section) + in.batch.left + in.shape.left + in.runs.left +
+                        in.links.left + in.sums.left;
+    if (in.links.at)
+        (void)take(&in.links, take_word(&in.links), WORD_BYTES);
+    uint64_t images = 0;
+    for (uint64_t runs = take_word(&in.runs); runs != 0 && !in.runs.spoiled; runs--) {
+        (void)take_word(&in.runs);
+        uint64_t count = take_word(&in.runs);
+        const struct chunk_entry *entries = take(&in.runs, count, sizeof *entries);
+        for (uint64_t i = 0; entries && i < count; i++)
+            images += in.links.at && take_word(&in.links) != 0 ? 0 : entries[i].image_bytes;
+    }
+    double share = (double)min_u64(images, footer->offset) / (double)footer->offset;
+    return sections + images + (uint64_t)(share * (double)footer->filters.size);
 }
 
 static keel_status check_shape(struct loader *loader)
@@ -266,8 +291,11 @@ static keel_status load_chunk(struct chunk **chunk, struct loader *loader,
                                     .greatest = entry->greatest};
     memcpy(summary.fence, entry->fence, sizeof summary.fence);
     TRY(load_sum(&summary.sum, loader));
+    const struct key_filter *filter = NULL;
+    if (!filter_section_find(&filter, loader->files[link].filters, loader->shape, entry))
+        return damaged(loader->footer, "a chunk has an impossible key filter");
     *chunk = chunk_in_file(loader->payer, &summary, loader->files[link].file,
-                           (struct extent){entry->offset, entry->checksum});
+                           (struct extent){entry->offset, entry->checksum}, filter);
     return *chunk ? KEEL_OK : KEEL_E_MEMORY;
 }
 

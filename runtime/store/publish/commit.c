@@ -2,12 +2,13 @@
 
 #include "runtime/store/catalog/catalog_write.h"
 #include "runtime/store/catalog/pins.h"
+#include "runtime/store/publish/repack.h"
 
 static keel_status write_commit(struct store *store, const struct manifest *manifest,
                                 uint64_t oldest_kept)
 {
     struct directory *directory = &store->directory;
-    TRY(store_check_writable(store));
+    TRY(health_check(&directory->health));
     TRY(store_admit_format(store));
     struct intent next = {RELAXED_LOAD(&store->reserved_end), manifest->id};
     TRY(health_note(&directory->health, intent_advance(&store->intent, directory->io, next)));
@@ -21,6 +22,7 @@ static keel_status write_commit(struct store *store, const struct manifest *mani
 keel_status store_commit(struct store *store, uint64_t id, const struct spine_edit *edits,
                          size_t count, keel_datum blob)
 {
+    TRY(store_check_writable(store));
     const struct manifest *base = store->history.current;
     struct manifest *manifest = NULL;
     TRY(manifest_new(&manifest, directory_payer(&store->directory, BLOCK_SETTLED), base, edits,
@@ -28,6 +30,7 @@ keel_status store_commit(struct store *store, uint64_t id, const struct spine_ed
     manifest->id = id;
     manifest->parent = base ? base->id : 0;
     uint64_t oldest_kept = id - min_u64(id - 1, store->keep_publications);
+    repack(&manifest, store);
     keel_status status = write_commit(store, manifest, oldest_kept);
     if (status != KEEL_OK) {
         manifest_release(manifest);

@@ -18,9 +18,7 @@
 #include <fcntl.h>
 
 enum {
-    /* A packed file lasts while any of its batches is needed, so this also bounds the waste. */
-    PACKED_BYTES = 1 << 20,
-    MOST_PENDING = 16,
+    MOST_PENDING = 16
 };
 
 struct member {
@@ -35,6 +33,7 @@ struct member {
 struct pending {
     struct disk_file *disk;
     struct member *members;
+    struct filter_list filters;
     int fd;
 };
 
@@ -128,7 +127,7 @@ static keel_status check_member(struct member *member, const struct footer *foot
         return KEEL_E_MEMORY;
     for (size_t i = 0; i < count; i++)
         files[i] = (struct chunk_file){&member->record->base, location_file(location, i)->id,
-                                       images_end(location_file(location, i))};
+                                       .images_end = images_end(location_file(location, i))};
     const struct shape *shape = member->batch->shape;
     keel_batch *batch = NULL;
     keel_status status = footer_load_batch(&batch, footer, location->at, scratch->payer.account,
@@ -175,8 +174,7 @@ static keel_status write_metadata(const struct pending *pending, char *footer, s
     return io_apply(IO_START_WRITEBACK, file);
 }
 
-/* Writes the rest of the current file, which is finished, and leaves it to wait for its sync. */
-static keel_status write_footer(struct completion *completion)
+static keel_status write_footer_with(struct completion *completion, struct scratch *scratch)
 {
     struct pending *pending = &completion->current;
     size_t size = 0;
@@ -185,14 +183,23 @@ static keel_status write_footer(struct completion *completion)
         member->location.at = size;
         size += footer_encode(NULL, member->batch, &member->places);
     }
-    char *footer = scratch_take(&completion->scratch, size + sizeof(struct file_trailer));
+    size_t filters_at = size;
+    size += filter_section_encode(NULL, &pending->filters);
+    char *footer = scratch_take(scratch, size + sizeof(struct file_trailer));
     if (!footer)
         return KEEL_E_MEMORY;
+    filter_section_encode(footer + filters_at, &pending->filters);
     for (const struct member *member = pending->members; member; member = member->next)
         footer_encode(footer + member->location.at, member->batch, &member->places);
-    for (struct member *member = pending->members; member; member = member->next)
-        TRY(check_member(member, &(struct footer){.name = "it", .sections = footer, .size = size},
-                         &completion->scratch));
+    struct footer written = {.name = "it",
+                             .sections = footer,
+                             .size = size,
+                             .offset = disk_end(pending->disk),
+                             .filters.size = size - filters_at};
+    for (struct member *member = pending->members; member; member = member->next) {
+        member->location.bytes = footer_batch_bytes(&written, member->location.at);
+        TRY(check_member(member, &written, &completion->scratch));
+    }
     TRY(store_admit_format(completion->store));
     keel_status status = reopen(pending);
     if (made_way(&status, completion))
@@ -203,6 +210,16 @@ static keel_status write_footer(struct completion *completion)
     completion->written[completion->written_count++] = *pending;
     *pending = (struct pending){.fd = -1};
     return KEEL_OK;
+}
+
+/* Writes the rest of the current file, which is finished, and leaves it to wait for its sync. */
+static keel_status write_footer(struct completion *completion)
+{
+    struct scratch scratch;
+    scratch_init(&scratch, completion->scratch.payer, NULL, 0);
+    keel_status status = write_footer_with(completion, &scratch);
+    scratch_clear(&scratch);
+    return status;
 }
 
 static keel_status end_packed(struct completion *completion)
@@ -277,9 +294,15 @@ static keel_status add_member(struct completion *completion, keel_batch *batch,
                               .location = {.links = links, .link_count = linked->count}};
     completion->current.members = member;
     size_t index = 0;
-    for (uint32_t p = 0; p < batch->part_count; p++)
-        for (uint32_t c = 0; c < batch->parts[p].run->count; c++)
-            TRY(place_chunk(member, index++, batch->parts[p].run->entries[c].chunk, copy));
+    for (uint32_t p = 0; p < batch->part_count; p++) {
+        for (uint32_t c = 0; c < batch->parts[p].run->count; c++, index++) {
+            struct chunk *chunk = batch->parts[p].run->entries[c].chunk;
+            TRY(place_chunk(member, index, chunk, copy));
+            if (copy && places.links[index] == 0)
+                TRY(filter_list_add(&completion->current.filters, scratch, batch->shape, chunk,
+                                    places.extents[index].offset));
+        }
+    }
     return KEEL_OK;
 }
 
@@ -303,6 +326,8 @@ static keel_status add_spills(struct completion *completion, keel_batch *batch,
         TRY(claim_descriptor(completion));
         if (alone)
             TRY(add_member(completion, batch, &(struct file_shares){0}, NULL));
+        TRY(filter_list_add_share(&completion->current.filters, &completion->scratch, batch,
+                                  &files->items[i]));
         completion->current.disk = disk_retain(disk);
         TRY(write_footer(completion));
     }

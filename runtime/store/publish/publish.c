@@ -203,8 +203,9 @@ static keel_status write_batch(keel_batch **written, keel_receipt *receipt, stru
     TRY(store_check_writable(store));
     TRY(complete_batches(store, &batch, 1, false));
     struct manifest_batch entry = manifest_batch_of(batch);
-    const struct disk_file *disk = entry.location.disk;
+    struct disk_file *disk = entry.location.disk;
     if (disk) {
+        disk->stays_whole = true;
         TRY(store_admit_format(store));
         TRY(directory_sync_names(&store->directory));
         TRY(store_note_commit(store, catalog_record(&store->catalog, disk)));
@@ -216,6 +217,7 @@ static keel_status write_batch(keel_batch **written, keel_receipt *receipt, stru
         return KEEL_OK;
     TRY(manifest_load_batch(written, batch->block.account, batch->shape, &entry));
     (*written)->since_rank = batch->since_rank;
+    (*written)->fresh = batch->fresh;
     return KEEL_OK;
 }
 

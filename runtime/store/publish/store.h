@@ -50,6 +50,9 @@ struct store {
     struct pinned pinned;
     struct intent intent;
     struct open_names open_names;
+    /* Since the files were last surveyed for repacking, if they have been. */
+    bool surveyed;
+    uint64_t dropped_bytes;
     bool poison_unannounced;
 };
 
