@@ -493,10 +493,11 @@ SPECIALISED keel_status take_turn(struct pipeline *line, struct prober *prober, 
 /* A key on its own has no others to wait with. So if this thread's recent ones were found, it skips
  * the filters of the larger runs, and saves a step. */
 SPECIALISED keel_status probe_group(struct prober *prober, keel_column keys, size_t first,
-                                    uint32_t count, bool bytes, bool many, bool in_files)
+                                    uint32_t count, bool bytes, bool many)
 {
     static _Thread_local uint8_t found; /* A bit for each of the last keys that came alone. */
     const struct reading *reading = prober->reading;
+    bool in_files = many && reading->in_files; /* Then even one key is taken as many. */
     take_keys(prober, keys, first, count, bytes, many);
     if (in_files)
         TRY(file_screen(prober->passed, reading, prober->keys, prober->hashes, count));
@@ -543,14 +544,6 @@ SPECIALISED keel_status probe_group(struct prober *prober, keel_column keys, siz
     return KEEL_OK;
 }
 
-/* Out of line, so that it costs a spine in memory nothing. */
-__attribute__((noinline)) static keel_status probe_files(struct prober *prober, keel_column keys,
-                                                         size_t first, uint32_t count, bool bytes)
-{
-    return bytes ? probe_group(prober, keys, first, count, true, true, true)
-                 : probe_group(prober, keys, first, count, false, true, true);
-}
-
 /* A source's range holds whole keys, so a hit lies inside it or outside. */
 static void keep_hits_in_range(struct prober *prober)
 {
@@ -569,14 +562,12 @@ keel_status prober_find(struct prober *prober, keel_column keys, size_t first, s
     const struct reading *reading = prober->reading;
     uint32_t count = prober->count = (uint32_t)min_size(end - first, prober->capacity);
     bool bytes = shape_is_bytes(reading->shape, FIELD_KEY);
-    if (reading->in_files)
-        TRY(probe_files(prober, keys, first, count, bytes));
-    else if (count == 1) /* The loops over keys fall away. */
-        TRY(bytes ? probe_group(prober, keys, first, 1, true, false, false)
-                  : probe_group(prober, keys, first, 1, false, false, false));
+    if (count == 1 && !reading->in_files) /* The loops over keys fall away. */
+        TRY(bytes ? probe_group(prober, keys, first, 1, true, false)
+                  : probe_group(prober, keys, first, 1, false, false));
     else
-        TRY(bytes ? probe_group(prober, keys, first, count, true, true, false)
-                  : probe_group(prober, keys, first, count, false, true, false));
+        TRY(bytes ? probe_group(prober, keys, first, count, true, true)
+                  : probe_group(prober, keys, first, count, false, true));
     if (reading->starts)
         keep_hits_in_range(prober);
     if (reading->traffic)
