@@ -129,6 +129,7 @@ static keel_status copy_chunks(struct chunks *chunks, const struct shape *shape,
 {
     for (uint32_t i = 0; i < run->count; i++) {
         struct chunk *chunk = NULL;
+        run_read_ahead(run, i);
         TRY(chunk_copy(&chunk, chunks->scratch->payer, shape, run->entries[i].chunk, NULL));
         TRY(chunks_push(chunks, chunk));
     }

@@ -1,6 +1,11 @@
 #include "spine/batch/run.h"
 
 #include "spine/chunk/index.h"
+#include "spine/chunk/paging.h"
+
+enum {
+    READ_AHEAD_CHUNKS = 16
+};
 
 void totals_add(struct totals *total, const struct totals *part)
 {
@@ -236,6 +241,13 @@ keel_status chunks_finish(struct run **run, struct chunks *chunks, const struct 
         chunk_release(chunks->items[i]);
     chunks->count = 0;
     return status;
+}
+
+void run_read_ahead(const struct run *run, uint32_t index)
+{
+    size_t end = min_size((size_t)index + READ_AHEAD_CHUNKS + 1, run->count);
+    for (size_t next = index == 0 ? 0 : (size_t)index + READ_AHEAD_CHUNKS; next < end; next++)
+        (void)chunk_fetch(run->entries[next].chunk);
 }
 
 struct position run_position_of(const struct run *run, uint64_t row)

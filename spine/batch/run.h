@@ -147,6 +147,9 @@ keel_status chunks_share(struct chunks *chunks, const struct run *run, uint32_t 
 keel_status chunks_finish(struct run **run, struct chunks *chunks, const struct shape *shape,
                           keel_status status);
 
+/* For a loop that opens every chunk in turn, and is at `index`: starts the reads of later ones. */
+void run_read_ahead(const struct run *run, uint32_t index);
+
 /* Each stage of a merge goes over every chunk's header, and few of those are in cache. For a loop
  * that is at chunk `index`, this fetches the first `bytes` of a later one. */
 enum {

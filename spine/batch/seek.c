@@ -79,9 +79,15 @@ static keel_status ends_before(bool *before, const struct shape *shape, const st
                                uint32_t chunk, const struct boundary *boundary)
 {
     const struct key_filter *filter = chunk_filter(run->entries[chunk].chunk);
-    struct pair last = {.key = filter ? key_filter_last_key(filter) : datum_int(0)};
-    if (last.key.size == 0 || (!boundary->whole_key && bytes_equal(last.key, boundary->pair.key)))
-        TRY(run_last_pair(&last, shape, run, chunk));
+    if (filter && filter->last_key_bytes != 0) {
+        int order =
+            datum_compare(shape, FIELD_KEY, key_filter_last_key(filter), boundary->pair.key);
+        *before = order < (int)boundary->after;
+        if (order != 0 || boundary->whole_key)
+            return KEEL_OK;
+    }
+    struct pair last;
+    TRY(run_last_pair(&last, shape, run, chunk));
     *before = boundary_follows(shape, boundary, &last);
     return KEEL_OK;
 }

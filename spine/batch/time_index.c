@@ -84,8 +84,10 @@ keel_status time_index_new(struct time_index **out, struct payer payer, const st
                            const struct run *run, struct frontier upper)
 {
     const struct column *image = NULL;
-    for (uint32_t chunk = 0; chunk < run->count; chunk++)
+    for (uint32_t chunk = 0; chunk < run->count; chunk++) {
+        run_read_ahead(run, chunk);
         TRY(chunk_open(&image, shape, run->entries[chunk].chunk));
+    }
     struct scratch scratch;
     scratch_init(&scratch, payer, NULL, 0);
     struct timed_row *rows = scratch_take(&scratch, 2 * run->totals.rows * sizeof *rows);

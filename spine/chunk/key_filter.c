@@ -25,7 +25,8 @@ void key_filter_plan(struct key_filter *filter, const struct shape *shape,
     uint64_t keys = image_keys(image, rows).count;
     uint64_t bits = max_u64((uint64_t)image_bytes * 8 / IMAGE_RATIO,
                             keys * (shape->compact ? COMPACT_BITS_PER_KEY : MIN_BITS_PER_KEY));
-    size_t size = shape_is_bytes(shape, FIELD_KEY) ? column_cell(image, image, rows - 1).size : 0;
+    size_t size =
+        shape_is_bytes(shape, FIELD_KEY) ? column_decode_cell(image, image, rows - 1).size : 0;
     *filter = (struct key_filter){
         .blocks = blocks_for(min_u64(bits, keys * MAX_BITS_PER_KEY)),
         .last_key_bytes =
@@ -61,7 +62,8 @@ void key_filter_fill(struct key_filter *filter, const struct shape *shape,
                                      fold(folded, shape, image, keys.column, done, count), count);
     }
     if (filter->last_key_bytes != 0)
-        bytes_copy((void *)key_filter_last_key(filter).data, column_cell(image, image, rows - 1));
+        bytes_copy((void *)key_filter_last_key(filter).data,
+                   column_decode_cell(image, image, rows - 1));
 }
 
 bool key_filter_valid(const struct key_filter *filter, const struct shape *shape, uint32_t rows)
@@ -74,12 +76,16 @@ bool key_filter_matches(const struct key_filter *filter, const struct shape *sha
                         const struct column *image, uint32_t rows)
 {
     struct stored_keys keys = image_keys(image, rows);
-    for (uint32_t at = 0; at < keys.count; at++) {
-        uint32_t hash =
-            filter_hash(shape_is_bytes(shape, FIELD_KEY), column_cell(image, keys.column, at));
-        if (!split_block_admits(key_filter_block(filter, hash), hash))
-            return false;
+    for (uint32_t done = 0; done < keys.count; done += GROUP) {
+        uint64_t folded[GROUP];
+        uint32_t count = (uint32_t)min_size(keys.count - done, GROUP);
+        const uint64_t *ints = fold(folded, shape, image, keys.column, done, count);
+        for (uint32_t i = 0; i < count; i++) {
+            uint32_t hash = filter_hash_int(ints[i]);
+            if (!split_block_admits(key_filter_block(filter, hash), hash))
+                return false;
+        }
     }
     return filter->last_key_bytes == 0 ||
-           bytes_equal(key_filter_last_key(filter), column_cell(image, image, rows - 1));
+           bytes_equal(key_filter_last_key(filter), column_decode_cell(image, image, rows - 1));
 }

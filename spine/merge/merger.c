@@ -364,6 +364,7 @@ static void count_slice(struct merger *merger, struct run *run, const struct rew
 
 static uint32_t file_of_slice(const struct merger *merger, size_t slice)
 {
+    assert(slice < merger->slice_count);
     return (uint32_t)(slice * merger->output.slice_files / merger->slice_count);
 }
 

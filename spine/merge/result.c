@@ -1,6 +1,7 @@
 #include "spine/merge/result.h"
 
 #include "spine/chunk/image_sum.h"
+#include "spine/chunk/paging.h"
 #include "spine/merge/check.h"
 #include "spine/stream/rewrite.h"
 
@@ -107,6 +108,13 @@ static keel_status rewrite_cut_chunk(struct chunks *chunks, struct result *resul
 static keel_status evacuate(struct chunks *chunks, struct result *result)
 {
     const struct output *output = result->placement.output;
+    uint64_t fetched = result->evacuated_bytes;
+    for (size_t i = 0; i < chunks->count && fetched < output->input_bytes; i++) {
+        if (!output_evacuates(output, chunks->items[i]))
+            continue;
+        fetched += chunks->items[i]->summary.image_bytes;
+        (void)chunk_fetch(chunks->items[i]);
+    }
     for (size_t i = 0; i < chunks->count && result->evacuated_bytes < output->input_bytes; i++) {
         if (!output_evacuates(output, chunks->items[i]))
             continue;

@@ -210,7 +210,7 @@ static keel_status relocate_open_batches(struct repacking *repacking)
         list[i] = (struct relocation){entry->location.at, location_after(repacking, entry)};
         if (i + 1 < repacking->count && repacking->moves[i + 1].entry->location.disk == disk)
             continue;
-        if (!disk->stays_whole)
+        if (is_mostly_dead(disk))
             batches_relocate(disk, list + first, i + 1 - first);
         first = i + 1;
     }

@@ -285,6 +285,19 @@ static void a_merge_reads_ahead_and_gives_back_what_it_brought_in(void **state)
     keel_snapshot_release(snapshot);
 }
 
+static void a_copy_of_a_batch_reads_ahead(void **state)
+{
+    struct fixture *f = *state;
+    keel_snapshot *snapshot = open_cold(f);
+    keel_spine *other = NULL;
+    assert_ok(keel_spine_open(&other, f->runtime, NULL));
+    assert_ok(keel_spine_insert(other, keel_batch_retain(keel_snapshot_batch(snapshot, 0))));
+    assert_int_equal(cache.unrequested, 0);
+    assert_at_least(cache.most_in_flight, 16);
+    keel_spine_close(other);
+    keel_snapshot_release(snapshot);
+}
+
 static void an_audit_finds_a_filter_that_hides_keys(void **state)
 {
     struct fixture *f = *state;
@@ -343,6 +356,7 @@ int main(void)
         STORE_TEST(a_scan_reads_ahead_and_gives_back_what_it_brought_in),
         STORE_TEST(a_small_scan_keeps_what_it_read),
         STORE_TEST(a_merge_reads_ahead_and_gives_back_what_it_brought_in),
+        STORE_TEST(a_copy_of_a_batch_reads_ahead),
         STORE_TEST(an_audit_finds_a_filter_that_hides_keys),
         STORE_TEST(a_fault_reads_one_page_and_a_fetch_names_the_rest),
     };
