@@ -68,8 +68,10 @@ static keel_status verify_batch(struct verifier *verifier, const struct shape *s
 {
     for (uint32_t p = 0; p < batch->part_count; p++) {
         const struct run *run = batch->parts[p].run;
-        for (uint32_t c = 0; c < run->count; c++)
+        for (uint32_t c = 0; c < run->count; c++) {
+            run_read_ahead(run, c);
             TRY(verify_chunk(verifier, shape, run->entries[c].chunk));
+        }
         TRY(run_audit(shape, run, 0, run->count, &batch->description));
     }
     return KEEL_OK;

@@ -297,6 +297,8 @@ static keel_status add_member(struct completion *completion, keel_batch *batch,
     for (uint32_t p = 0; p < batch->part_count; p++) {
         for (uint32_t c = 0; c < batch->parts[p].run->count; c++, index++) {
             struct chunk *chunk = batch->parts[p].run->entries[c].chunk;
+            if (copy && linked->count == 0)
+                run_read_ahead(batch->parts[p].run, c);
             TRY(place_chunk(member, index, chunk, copy));
             if (copy && places.links[index] == 0)
                 TRY(filter_list_add(&completion->current.filters, scratch, batch->shape, chunk,
