@@ -107,6 +107,7 @@ static keel_status sift_run(struct run **sound, struct sifter *sifter, const str
     bool losing = false;
     for (uint32_t c = 0; c < run->count; c++) {
         struct chunk *chunk = run->entries[c].chunk;
+        run_read_ahead(run, c);
         keel_status status = check_alone(sifter, chunk);
         if (status == KEEL_E_CHECK)
             error_set("%s is damaged: %s", disk_name(batch_file_disk(chunk->file)),

@@ -122,6 +122,23 @@ static void resting_spines_do_not_keep_dead_batches(void **state)
     }
 }
 
+static void they_are_reclaimed_among_many_spines_too(void **state)
+{
+    struct fixture *f = *state;
+    struct host host;
+    start(&host, f, 0);
+    for (size_t i = 0; i < 300; i++) {
+        open_spine(f, .name = resting_name(ROUNDS + i).text);
+        publish(f, "");
+    }
+    seam.batches_repacked = 0;
+    for (size_t round = 0; round < ROUNDS; round++)
+        assert_ok(publish_round(&host, CLOSED));
+    assert_in_range(seam.batches_repacked, ROUNDS - 2, ROUNDS - 1);
+    stop(&host);
+    assert_reopens(&host, f, 0, ROUNDS);
+}
+
 static void a_kept_publication_keeps_its_files(void **state)
 {
     struct fixture *f = *state;
@@ -249,6 +266,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         STORE_TEST(resting_spines_do_not_keep_dead_batches),
+        STORE_TEST(they_are_reclaimed_among_many_spines_too),
         STORE_TEST(a_kept_publication_keeps_its_files),
         STORE_TEST(the_file_of_a_receipt_stays),
         STORE_TEST(a_recovered_spine_of_the_hosts_diffs_is_moved_unopened),
