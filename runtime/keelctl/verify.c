@@ -1,8 +1,8 @@
 /* keelctl verify: reads every published chunk, and goes on after damage to report all of it. */
+#include "runtime/keelctl/chunk_check.h"
 #include "runtime/keelctl/keelctl.h"
 #include "runtime/keelctl/print.h"
 #include "spine/batch/audit.h"
-#include "spine/chunk/image_sum.h"
 
 #include <inttypes.h>
 
@@ -27,40 +27,15 @@ static void report(struct verifier *verifier)
     verifier->inspection->faults++;
 }
 
-static keel_status verify_sum(struct verifier *verifier, const struct shape *shape,
-                              const struct column *image, const struct chunk_summary *summary)
-{
-    const struct sum *recorded = &summary->sum;
-    if (!recorded->known || shape->stated.diff) {
-        verifier->sums_skipped++;
-        return KEEL_OK;
-    }
-    struct shape weighing = *shape;
-    weighing.strong = recorded->weighed;
-    struct sum sum = image_sum(&weighing, image, (struct row_range){0, summary->rows});
-    verifier->sums_checked++;
-    if (memcmp(sum.lanes, recorded->lanes, sizeof sum.lanes) != 0)
-        return FAIL(KEEL_E_CHECK, "a chunk's diffs sum to %s, but %s is recorded",
-                    sum_text(shape, &sum).text, sum_text(shape, recorded).text);
-    if (recorded->weighed && sum.weight != recorded->weight)
-        return FAIL(KEEL_E_CHECK, "a chunk's rows do not have the weight that is recorded");
-    return KEEL_OK;
-}
-
 static keel_status verify_chunk(struct verifier *verifier, const struct shape *shape,
                                 struct chunk *chunk)
 {
-    const struct chunk_summary *summary = &chunk->summary;
-    const struct column *image = NULL;
-    TRY(chunk_open(&image, shape, chunk));
+    TRY(chunk_check(shape, chunk));
     verifier->chunks++;
-    verifier->bytes += summary->image_bytes;
-    progress_add(&verifier->progress, summary->rows);
-    uint64_t fence[FENCE_WORDS];
-    fence_of(fence, shape, image_cell(image, FIELD_KEY, summary->rows - 1));
-    if (memcmp(fence, summary->fence, sizeof fence) != 0)
-        return FAIL(KEEL_E_CHECK, "a chunk does not end with the key that is recorded");
-    return verify_sum(verifier, shape, image, summary);
+    verifier->bytes += chunk->summary.image_bytes;
+    ++*(chunk_sum_is_checked(shape, chunk) ? &verifier->sums_checked : &verifier->sums_skipped);
+    progress_add(&verifier->progress, chunk->summary.rows);
+    return KEEL_OK;
 }
 
 static keel_status verify_batch(struct verifier *verifier, const struct shape *shape,
@@ -68,8 +43,10 @@ static keel_status verify_batch(struct verifier *verifier, const struct shape *s
 {
     for (uint32_t p = 0; p < batch->part_count; p++) {
         const struct run *run = batch->parts[p].run;
-        for (uint32_t c = 0; c < run->count; c++)
+        for (uint32_t c = 0; c < run->count; c++) {
+            run_read_ahead(run, c);
             TRY(verify_chunk(verifier, shape, run->entries[c].chunk));
+        }
         TRY(run_audit(shape, run, 0, run->count, &batch->description));
     }
     return KEEL_OK;
@@ -87,27 +64,47 @@ static keel_status verify_live_batch(struct verifier *verifier, const struct liv
     }
     keel_spine_close(spine);
     if (status == KEEL_E_CHECK)
-        error_set("%s is damaged: %s", disk_name(live->batch->location.disk), keel_error_message());
+        status = FAIL(KEEL_E_CORRUPT, "%s is damaged: %s", disk_name(live->batch->location.disk),
+                      keel_error_message());
+    if (status != KEEL_OK)
+        error_set("spine '%s': %s", live->spine->name, keel_error_message());
+    return status;
+}
+
+static keel_status start(struct verifier *verifier, struct live_batches *live,
+                         struct inspection *inspection)
+{
+    TRY(live_batches_list(live, &inspection->arena->account, inspection->selected));
+    *verifier = (struct verifier){inspection, progress_start("verifying", 0), .chunks = 0};
+    for (size_t i = 0; i < live->count; i++)
+        verifier->progress.total += live->items[i].batch->updates;
+    return KEEL_OK;
+}
+
+keel_status verify_until_fault(struct inspection *inspection)
+{
+    struct live_batches live;
+    struct verifier verifier;
+    TRY(start(&verifier, &live, inspection));
+    keel_status status = KEEL_OK;
+    for (size_t i = 0; status == KEEL_OK && i < live.count; i++)
+        status = verify_live_batch(&verifier, &live.items[i]);
+    progress_erase(&verifier.progress);
+    live_batches_free(&live);
     return status;
 }
 
 keel_status run_verify(struct inspection *inspection)
 {
     struct live_batches live;
-    TRY(live_batches_list(&live, &inspection->arena->account, &inspection->store->history,
-                          inspection->publication));
-    struct verifier verifier = {inspection, progress_start("verifying", 0), .chunks = 0};
-    for (size_t i = 0; i < live.count; i++)
-        verifier.progress.total += live.items[i].batch->updates;
+    struct verifier verifier;
+    TRY(start(&verifier, &live, inspection));
     fputs(inspection->json ? "{\"errors\":[" : "", stdout);
     if (catalog_check(&inspection->store->catalog) != KEEL_OK)
         report(&verifier);
-    for (size_t i = 0; i < live.count; i++) {
-        if (verify_live_batch(&verifier, &live.items[i]) != KEEL_OK) {
-            error_set("spine '%s': %s", live.items[i].spine->name, keel_error_message());
+    for (size_t i = 0; i < live.count; i++)
+        if (verify_live_batch(&verifier, &live.items[i]) != KEEL_OK)
             report(&verifier);
-        }
-    }
     progress_erase(&verifier.progress);
     if (inspection->json)
         printf("],\"ok\":%s,", inspection->faults ? "false" : "true");

@@ -74,6 +74,24 @@ static struct row_range tied_chunks(const struct shape *shape, const struct run 
                               head == UINT64_MAX ? run->count : run_search_heads(run, head + 1)};
 }
 
+/* Whether a chunk ends before a boundary whose key its fence cannot tell from its last. */
+static keel_status ends_before(bool *before, const struct shape *shape, const struct run *run,
+                               uint32_t chunk, const struct boundary *boundary)
+{
+    const struct key_filter *filter = chunk_filter(run->entries[chunk].chunk);
+    if (filter && filter->last_key_bytes != 0) {
+        int order =
+            datum_compare(shape, FIELD_KEY, key_filter_last_key(filter), boundary->pair.key);
+        *before = order < (int)boundary->after;
+        if (order != 0 || boundary->whole_key)
+            return KEEL_OK;
+    }
+    struct pair last;
+    TRY(run_last_pair(&last, shape, run, chunk));
+    *before = boundary_follows(shape, boundary, &last);
+    return KEEL_OK;
+}
+
 keel_status run_seek_chunk(uint32_t *chunk, const struct shape *shape, const struct run *run,
                            const struct boundary *boundary)
 {
@@ -84,10 +102,10 @@ keel_status run_seek_chunk(uint32_t *chunk, const struct shape *shape, const str
     while (tied.first < tied.end) {
         uint32_t middle = tied.first + (tied.end - tied.first) / 2;
         int order = fence_compare(run->entries[middle].chunk->summary.fence, fence);
-        struct pair last;
+        bool before = order < 0;
         if (order == 0)
-            TRY(run_last_pair(&last, shape, run, middle));
-        if (order != 0 ? order < 0 : boundary_follows(shape, boundary, &last))
+            TRY(ends_before(&before, shape, run, middle, boundary));
+        if (before)
             tied.first = middle + 1;
         else
             tied.end = middle;

@@ -1,6 +1,7 @@
 #include "spine/merge/result.h"
 
 #include "spine/chunk/image_sum.h"
+#include "spine/chunk/paging.h"
 #include "spine/merge/check.h"
 #include "spine/stream/rewrite.h"
 
@@ -107,6 +108,13 @@ static keel_status rewrite_cut_chunk(struct chunks *chunks, struct result *resul
 static keel_status evacuate(struct chunks *chunks, struct result *result)
 {
     const struct output *output = result->placement.output;
+    uint64_t fetched = result->evacuated_bytes;
+    for (size_t i = 0; i < chunks->count && fetched < output->input_bytes; i++) {
+        if (!output_evacuates(output, chunks->items[i]))
+            continue;
+        fetched += chunks->items[i]->summary.image_bytes;
+        (void)chunk_fetch(chunks->items[i]);
+    }
     for (size_t i = 0; i < chunks->count && result->evacuated_bytes < output->input_bytes; i++) {
         if (!output_evacuates(output, chunks->items[i]))
             continue;
@@ -337,6 +345,8 @@ static keel_status build_result(struct spent *spent, struct merger *merger)
     scratch_init(&scratch, (struct payer){merger->block.account, BLOCK_WORKSPACE}, buffer,
                  sizeof buffer);
     struct result result = {merger, &scratch, {.output = &merger->output}, .dropped = DROPPED_NONE};
+    if (merger->output.sink)
+        result.placement.file = merger->output.slice_files - merger->last_stage;
     keel_batch *batch = NULL;
     enum check_result check = CHECK_SKIPPED;
     keel_status status = form_parts(&result);

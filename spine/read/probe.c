@@ -40,6 +40,9 @@ keel_status prober_init(struct prober *prober, const struct reading *reading,
     prober->capacity = (uint32_t)keys;
     prober->count = 0;
     prober->fetches_values = true;
+    if (reading->in_files &&
+        !(prober->passed = scratch_take(scratch, (runs + 1) * sizeof *prober->passed)))
+        return KEEL_E_MEMORY;
     prober->hits = prober->hits_end =
         scratch_take(scratch, probes * (sizeof(struct hit) + sizeof(struct probe)) +
                                   needles * sizeof(struct needle) + keys * sizeof(keel_datum) +
@@ -233,7 +236,7 @@ SPECIALISED struct hit *fetch_keys(struct hit *restrict hit, bool *unsure,
     return hit;
 }
 
-/* The filter of a chunk in a file can be reached only through its image. */
+/* For a chunk whose own filter is not in its entry. */
 static bool image_admits(const struct prober *prober, const struct hit *hit,
                          const struct index *index)
 {
@@ -494,8 +497,11 @@ SPECIALISED keel_status probe_group(struct prober *prober, keel_column keys, siz
 {
     static _Thread_local uint8_t found; /* A bit for each of the last keys that came alone. */
     const struct reading *reading = prober->reading;
+    bool in_files = many && reading->in_files; /* Then even one key is taken as many. */
     take_keys(prober, keys, first, count, bytes, many);
-    uint8_t history = count == 1 ? found : 0;
+    if (in_files)
+        TRY(file_screen(prober->passed, reading, prober->keys, prober->hashes, count));
+    uint8_t history = count == 1 && !in_files ? found : 0;
     struct probe *probes = prober->probes;
     struct hit *hits = prober->hits_end = prober->hits;
     struct pipeline line = {
@@ -511,6 +517,8 @@ SPECIALISED keel_status probe_group(struct prober *prober, keel_column keys, siz
         const struct run *run = reading->sources[source].run;
         uint32_t listed[GROUP_KEYS + TAG_STEP];
         size_t left = run->filter_words ? filter_keys(listed, prober, run, count, many) : count;
+        if (in_files && run_is_screened(run))
+            left = passed_keys_list(listed, &prober->passed[source]);
         prober->probe_counts[source] = (uint32_t)left;
         for (size_t done = 0, end = 0; done < left; done = end) {
             end = many ? min_size(done + TURN_PROBES, left) : 1;
@@ -531,7 +539,7 @@ SPECIALISED keel_status probe_group(struct prober *prober, keel_column keys, siz
     screen_aimed(&line, prober, bytes, many);
     TRY(narrow_hits(&line, prober, line.fetched, line.unsure, bytes, many));
     find_rows(prober, line.compared, line.fetched, bytes, many);
-    if (count == 1)
+    if (count == 1 && !in_files)
         found = (uint8_t)(history << 1 | (prober->hits_end != prober->hits));
     return KEEL_OK;
 }
@@ -554,7 +562,7 @@ keel_status prober_find(struct prober *prober, keel_column keys, size_t first, s
     const struct reading *reading = prober->reading;
     uint32_t count = prober->count = (uint32_t)min_size(end - first, prober->capacity);
     bool bytes = shape_is_bytes(reading->shape, FIELD_KEY);
-    if (count == 1) /* The loops over keys fall away. */
+    if (count == 1 && !reading->in_files) /* The loops over keys fall away. */
         TRY(bytes ? probe_group(prober, keys, first, 1, true, false)
                   : probe_group(prober, keys, first, 1, false, false));
     else

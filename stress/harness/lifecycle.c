@@ -358,10 +358,48 @@ static keel_status unpublish(struct lifecycle *lifecycle, struct spine_state *st
     return status;
 }
 
+/* The reader is read some publications after it opened, and then closed. */
+static keel_status read_beside(struct lifecycle *lifecycle, struct spine_state *state)
+{
+    if (!lifecycle->plan.store || !sometimes(lifecycle, 4))
+        return KEEL_OK;
+    if (!lifecycle->reader) {
+        keel_runtime_options settings = {KEEL_RUNTIME_DEFAULTS, .store = lifecycle->plan.store,
+                                         .store_access = KEEL_STORE_READ_ONLY};
+        return keel_runtime_open(&lifecycle->reader, &settings);
+    }
+    struct lifecycle seen = {
+        .plan = lifecycle->plan, .runtime = lifecycle->reader, .step = lifecycle->step};
+    struct spine_state *spine = &seen.spines[state - lifecycle->spines];
+    spine->workload = state->workload;
+    read_recovered(&seen);
+    keel_status status = open_spine(&seen, spine);
+    if (status == KEEL_OK)
+        status = read_all(&seen, spine);
+    keel_spine_close(spine->spine);
+    keel_runtime_close(lifecycle->reader);
+    lifecycle->reader = NULL;
+    tally("readers beside the writer", 1);
+    return status;
+}
+
+static keel_status back_up(struct lifecycle *lifecycle, struct spine_state *state)
+{
+    if (state == lifecycle->spines || lifecycle->last_id == 0 || !sometimes(lifecycle, 8))
+        return KEEL_OK;
+    keel_backup_info info = {KEEL_BACKUP_INFO_INIT};
+    keel_status status = keel_runtime_backup(&info, lifecycle->runtime, backup_fresh("host"), NULL);
+    CHECK(status != KEEL_OK || info.publication == lifecycle->last_id,
+          "a backup lacks the last publication");
+    tally("backups of a running store", status == KEEL_OK);
+    return status;
+}
+
 /* Each step is taken for one spine and then for the other. Rounds repeat from FIRST_OF_ROUND. */
 static keel_status (*const steps[])(struct lifecycle *, struct spine_state *) = {
-    open_runtime, open_spine,  open_hold,   read_all,   seal,     write_ahead, insert,  advance,
-    work,         view_merger, raise_bound, drop_range, read_all, join_keys,   publish, unpublish,
+    open_runtime, open_spine, open_hold, read_all,    seal,        write_ahead,
+    insert,       advance,    work,      view_merger, raise_bound, drop_range,
+    read_all,     join_keys,  publish,   unpublish,   read_beside, back_up,
 };
 
 void lifecycle_start(struct lifecycle *lifecycle, struct lifecycle_plan plan)
@@ -370,11 +408,26 @@ void lifecycle_start(struct lifecycle *lifecycle, struct lifecycle_plan plan)
     units_shrink(&rng);
     io_seam.delete_inline = plan.workers == 0;
     io_seam.reserved_files = rng_one_in(&rng, 2) ? 4 : 0;
-    io_seam.packed_bytes = rng_one_in(&rng, 3) ? 0 : 1;
+    io_seam.packed_bytes = (size_t[]){0, 1, 1, 2048, 3072}[rng_below(&rng, 5)];
     *lifecycle = (struct lifecycle){.plan = plan};
     for (size_t i = 0; i < LIFECYCLE_SPINES; i++)
         lifecycle->spines[i].workload = workload_draw(&rng, 3, 60);
     lifecycle->spines[rng_below(&rng, LIFECYCLE_SPINES)].workload.forgets = true;
+}
+
+static void close_writer(struct lifecycle *lifecycle)
+{
+    for (struct spine_state *state = lifecycle->spines;
+         state < lifecycle->spines + LIFECYCLE_SPINES; state++) {
+        keel_batch_release(state->batch);
+        keel_batcher_close(state->batcher);
+        keel_hold_close(state->hold);
+        keel_spine_close(state->spine);
+        *state = (struct spine_state){.workload = state->workload};
+    }
+    keel_runtime_close(lifecycle->runtime);
+    lifecycle->runtime = NULL;
+    lifecycle->step = 0;
 }
 
 keel_status lifecycle_run(struct lifecycle *lifecycle)
@@ -390,7 +443,7 @@ keel_status lifecycle_run(struct lifecycle *lifecycle)
             continue;
         lifecycle->step = FIRST_OF_ROUND;
         if (++lifecycle->rounds_done % 4 == 0 && plan->store)
-            lifecycle_end(lifecycle);
+            close_writer(lifecycle);
     }
     return KEEL_OK;
 }
@@ -408,17 +461,9 @@ void lifecycle_check(struct lifecycle *lifecycle)
 
 void lifecycle_end(struct lifecycle *lifecycle)
 {
-    for (struct spine_state *state = lifecycle->spines;
-         state < lifecycle->spines + LIFECYCLE_SPINES; state++) {
-        keel_batch_release(state->batch);
-        keel_batcher_close(state->batcher);
-        keel_hold_close(state->hold);
-        keel_spine_close(state->spine);
-        *state = (struct spine_state){.workload = state->workload};
-    }
-    keel_runtime_close(lifecycle->runtime);
-    lifecycle->runtime = NULL;
-    lifecycle->step = 0;
+    close_writer(lifecycle);
+    keel_runtime_close(lifecycle->reader);
+    lifecycle->reader = NULL;
 }
 
 uint64_t lifecycle_recover(struct lifecycle_plan plan)

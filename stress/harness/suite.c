@@ -128,6 +128,8 @@ void tally_paths(void)
     tally("evacuations of sparse files", seam.evacuations);
     tally("links to files written", seam.links_written);
     tally("links to files loaded", seam.links_loaded);
+    tally("spills of batchers", seam.batcher_spills);
+    tally("batches repacked", seam.batches_repacked);
 }
 
 void tallies_print(void)
@@ -172,10 +174,8 @@ void join(pthread_t thread)
     CHECK(pthread_join(thread, NULL) == 0, "cannot join a thread");
 }
 
-const char *store_fresh(void)
+static const char *cleared(const char *path)
 {
-    static char path[PATH_MAX];
-    snprintf(path, sizeof path, "%s/store", options.scratch);
     DIR *directory = opendir(path);
     if (!directory)
         return path;
@@ -187,6 +187,26 @@ const char *store_fresh(void)
     return path;
 }
 
+const char *store_path(void)
+{
+    static char path[PATH_MAX];
+    if (!*path)
+        snprintf(path, sizeof path, "%s/store", options.scratch);
+    return path;
+}
+
+const char *store_fresh(void)
+{
+    return cleared(store_path());
+}
+
+const char *backup_fresh(const char *name)
+{
+    static char path[PATH_MAX];
+    snprintf(path, sizeof path, "%s/backup-%s", options.scratch, name);
+    return cleared(path);
+}
+
 void units_shrink(struct rng *rng)
 {
     seam.chunk_rows = rng ? (uint32_t)rng_between(rng, 8, 48) : 0;
@@ -195,6 +215,7 @@ void units_shrink(struct rng *rng)
     seam.stage_bytes = rng && rng_one_in(rng, 2) ? rng_between(rng, 2048, 16384) : 0;
     seam.saved_bytes = rng && rng_one_in(rng, 2) ? rng_between(rng, 1, 4096) : 0;
     seam.small_file_bytes = rng && !rng_one_in(rng, 4) ? (size_t)1 << rng_below(rng, 11) : 0;
+    seam.waiting_bytes = seam.slice_rows % 2 ? 0 : 8 * seam.slice_rows;
 }
 
 void jitter(void)

@@ -1,5 +1,6 @@
 /* keelctl, run as a user runs it. */
 #include "tests/runtime/store/support/forge.h"
+#include "tests/runtime/store/support/keelctl.h"
 #include "tests/runtime/store/support/linked.h"
 #include "tests/support/diffs.h"
 #include "tests/support/fixture/keys.h"
@@ -7,66 +8,8 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <pty.h>
-#include <spawn.h>
-#include <sqlite3.h>
 #include <stdio.h>
-#include <sys/mman.h>
-#include <sys/wait.h>
 #include <unistd.h>
-
-static char out[1 << 20];
-static char err[1 << 12];
-
-static int run_with(int out_fd, int err_fd, const char *const *arguments)
-{
-    posix_spawn_file_actions_t actions;
-    posix_spawn_file_actions_init(&actions);
-    posix_spawn_file_actions_adddup2(&actions, out_fd, STDOUT_FILENO);
-    posix_spawn_file_actions_adddup2(&actions, err_fd, STDERR_FILENO);
-    pid_t pid = start_program(KEEL_BIN_DIR "/keelctl", &actions, arguments);
-    int status = 0;
-    posix_spawn_file_actions_destroy(&actions);
-    assert_int_equal(waitpid(pid, &status, 0), pid);
-    assert_true(WIFEXITED(status));
-    return WEXITSTATUS(status);
-}
-
-static void collect(char *text, size_t size, int fd)
-{
-    ssize_t got = pread(fd, text, size, 0);
-    assert_in_range(got, 0, size - 1);
-    text[got] = '\0';
-    close(fd);
-}
-
-/* Returns the exit status, and fills `out` and `err`. */
-#define ARGUMENTS(...) ((const char *const[]){"keelctl", __VA_ARGS__, NULL})
-#define keelctl(...) run(ARGUMENTS(__VA_ARGS__))
-static int run(const char *const *arguments)
-{
-    int out_fd = memfd_create("out", MFD_CLOEXEC);
-    int err_fd = memfd_create("err", MFD_CLOEXEC);
-    int status = run_with(out_fd, err_fd, arguments);
-    collect(out, sizeof out, out_fd);
-    collect(err, sizeof err, err_fd);
-    return status;
-}
-
-/* Parses the first line of `out` with SQLite, and compares the value at `path`. */
-static void assert_json(const char *path, const char *expected)
-{
-    sqlite3 *db = NULL;
-    sqlite3_stmt *query = NULL;
-    assert_int_equal(sqlite3_open(":memory:", &db), SQLITE_OK);
-    sqlite3_prepare_v2(db, "SELECT json_extract(?, ?)", -1, &query, NULL);
-    sqlite3_bind_text(query, 1, out, (int)strcspn(out, "\n"), SQLITE_STATIC);
-    sqlite3_bind_text(query, 2, path, -1, SQLITE_STATIC);
-    assert_int_equal(sqlite3_step(query), SQLITE_ROW);
-    assert_non_null(sqlite3_column_text(query, 0));
-    assert_string_equal((const char *)sqlite3_column_text(query, 0), expected);
-    sqlite3_finalize(query);
-    sqlite3_close(db);
-}
 
 static void stat_shows_what_is_published(void **state)
 {
@@ -168,8 +111,6 @@ static void it_changes_nothing_even_after_a_crash(void **state)
     open_spine(f, .name = "s");
     insert(f, .count = 10);
     publish(f, "only in the log");
-    assert_int_equal(keelctl("stat", store_path()), 2);
-    assert_text_has(err, "open in another process");
     tap_fail(OP(IO_WRITE), 0, EIO); /* So that closing leaves the log as a crash would. */
     assert_int_equal(try_publish(NULL, f->runtime, f->spine, ""), KEEL_E_IO);
     close_store(f);
@@ -180,6 +121,53 @@ static void it_changes_nothing_even_after_a_crash(void **state)
     assert_int_equal(keelctl("stat", store_path()), 0);
     assert_text_has(out, "only in the log");
     assert_int_equal(directory_hash(), before);
+}
+
+static void it_works_beside_a_writer(void **state)
+{
+    struct fixture *f = *state;
+    open_store(f, ALL_IN_FILES);
+    open_spine(f, .name = "s");
+    insert(f, .count = 10);
+    publish(f, "live");
+    insert(f, .count = 10);
+    tap_fail(OP(IO_WRITE), 3, ENOSPC); /* Leaves a file and a marker as a commit under way does. */
+    assert_int_equal(try_publish(NULL, f->runtime, f->spine, ""), KEEL_E_IO);
+    assert_int_equal(count_files("-0000000000000002"), 1);
+    assert_int_equal(keelctl("verify", store_path()), 0);
+    assert_int_equal(keelctl("dump", store_path()), 0);
+    assert_int_equal(keelctl("stat", "--json", store_path()), 0);
+    assert_json("$.publications[0].blob", "live");
+    assert_json("$.missing_publication", "0");
+    assert_json("$.set_aside", "[]");
+    assert_int_equal(publish(f, ""), 2);
+}
+
+static void a_live_store_is_backed_up_and_restored(void **state)
+{
+    struct fixture *f = *state;
+    open_store(f, .workers = 0);
+    open_spine(f, .name = "s");
+    insert(f, .count = 100);
+    publish(f, "live");
+    uint64_t hash = f->hash;
+    assert_int_equal(keelctl("backup", store_path(), other_path()), 0);
+    assert_text_has(out, "ok: publication 1; 1 files, ");
+    assert_text_has(out, "copied 0 files");
+    close_store(f);
+    remove_store();
+    assert_int_equal(keelctl("restore", "--copy", "--json", other_path(), store_path()), 0);
+    assert_json("$.copied_files", "1");
+    open_store(f, .workers = 0);
+    resume_spine(f, "s");
+    assert_int_equal(f->hash, hash);
+    close_store(f);
+
+    remove_other();
+    flip_bit(last_file(".keel").text, 100);
+    assert_int_equal(keelctl("restore", store_path(), other_path()), 1);
+    assert_text_has(err, "does not match its checksum");
+    assert_int_not_equal(access(other_path(), F_OK), 0);
 }
 
 static void progress_shows_only_on_a_terminal(void **state)
@@ -215,6 +203,9 @@ static void mistakes_are_explained(void **state)
         {"no use for 'words'", "stat", store_path(), "words"},
         {"'--force' is unknown", "stat", store_path(), "--force"},
         {"'-x' is unknown", "stat", store_path(), "-xj"},
+        {"a directory for the new store", "backup", store_path()},
+        {"no use for --copy", "stat", store_path(), "--copy"},
+        {"is not empty", "restore", store_path(), store_path()},
         {"needs a value", "stat", store_path(), "-p"},
         {"not the id", "stat", store_path(), "-p-1"},
         {"no publication 3", "stat", store_path(), "-p3"},
@@ -320,6 +311,8 @@ int main(void)
         STORE_TEST(verify_finds_damage_in_every_file),
         STORE_TEST(verify_adds_up_the_diffs),
         STORE_TEST(it_changes_nothing_even_after_a_crash),
+        STORE_TEST(it_works_beside_a_writer),
+        STORE_TEST(a_live_store_is_backed_up_and_restored),
         STORE_TEST(progress_shows_only_on_a_terminal),
         STORE_TEST(mistakes_are_explained),
         STORE_TEST(stat_shows_what_is_set_aside),

@@ -11,6 +11,7 @@
 #include "runtime/store/files/file_name.h"
 #include "runtime/store/files/footer_read.h"
 #include "runtime/store/files/mapping.h"
+#include "runtime/store/files/tenants.h"
 
 enum disk_use {
     DISK_PUBLICATION, /* Made by the holder of the store's lock, or listed in the catalog. */
@@ -37,10 +38,12 @@ struct disk_file {
 
     /* Of a complete file, under the store's lock. */
     uint64_t bytes;
-    uint64_t checksum;           /* The footer's. */
-    uint64_t newest_publication; /* That holds a batch in the file, or 0. */
-    struct footer footer;        /* Once it has been read back. */
-    struct disk_file *copy;      /* The shared file that it is read from, for want of a mapping. */
+    uint64_t checksum;      /* The footer's. */
+    struct footer footer;   /* Once it has been read back. */
+    struct disk_file *copy; /* The shared file that it is read from, for want of a mapping. */
+    struct tenants tenants; /* The records of the batches that its footer describes. */
+    uint64_t needed_bytes;  /* By the publication that is being made. */
+    bool stays_whole;       /* It is not to be repacked: it is damaged, or a receipt names it. */
 };
 
 /* Starts a growing file. A spill's is refused with KEEL_E_LIMIT if descriptors are short. Here and
