@@ -49,7 +49,7 @@ static void publish_many(struct fixture *f, size_t first, size_t count, uint64_t
 static void one_spine_among_many_costs_little(void **state)
 {
     struct fixture *f = *state;
-    const size_t spines = 2000;
+    const size_t spines = SANITIZED ? 600 : 2000;
     for (unsigned kept = 0; kept <= 100; kept += 100) {
         remove_store();
         open_store(f, .keep_publications = kept);
@@ -116,7 +116,7 @@ static void an_older_snapshot_can_follow_a_merged_one(void **state)
 enum {
     NAMES = 400,
     KEPT = 3,
-    STEPS = 150,
+    STEPS = SANITIZED ? 50 : 150,
 };
 
 /* The updates in each spine; none if it is not published. */

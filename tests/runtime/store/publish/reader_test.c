@@ -223,7 +223,7 @@ static void the_writer_may_act_at_any_point_of_an_opening(void **state)
     interrupter = (struct interrupter){io_seam, f, .calls_left = -1};
     io_seam.perform = perform;
     for (; interrupter.interruption < INTERRUPTIONS; interrupter.interruption++) {
-        for (int64_t point = 0, left = -1; left < 0; point++) {
+        for (int64_t point = 0, left = -1; left < 0; point += SANITIZED ? 4 : 1) {
             close_store(f);
             remove_store();
             open_writer(f);
