@@ -26,8 +26,14 @@ static uint64_t batch_file_bytes(void)
 static _Atomic uint64_t peak_bytes;
 static _Atomic size_t peak_descriptors;
 
-static void note_peak(void *runtime, enum pause_point point)
+static _Atomic(keel_runtime *) watched;
+
+static void note_peak(void *context, enum pause_point point)
 {
+    (void)context;
+    keel_runtime *runtime = watched;
+    if (!runtime)
+        return;
     if (point == PAUSE_MERGE_CHECKED)
         peak_bytes = max_u64(peak_bytes, batch_file_bytes());
     if (point == PAUSE_SLICE_BUILT)
@@ -37,8 +43,15 @@ static void note_peak(void *runtime, enum pause_point point)
 static void watch_peaks(struct fixture *f)
 {
     peak_bytes = peak_descriptors = 0;
-    seam.context = f->runtime;
+    watched = f->runtime;
+}
+
+static void open_watchable(struct fixture *f)
+{
+    watched = NULL;
     seam.pause = note_peak;
+    io_seam.delete_inline = true;
+    open_store(f, ALL_IN_FILES);
 }
 
 /* Every unit is about a 64th of its real size. */
@@ -47,8 +60,7 @@ static void open_small(struct fixture *f)
     seam.chunk_rows = 64;
     seam.slice_rows = 256;
     seam.small_file_bytes = 4 * KIB;
-    io_seam.delete_inline = true;
-    open_store(f, ALL_IN_FILES);
+    open_watchable(f);
 }
 
 static void a_merge_frees_its_inputs_as_it_goes(void **state)
@@ -107,8 +119,7 @@ static void the_merges_of_many_spines_take_turns(void **state)
     struct fixture *f = *state;
     struct fixture spines[SPINES];
     seam.small_file_bytes = 256 * KIB;
-    io_seam.delete_inline = true;
-    open_store(f, ALL_IN_FILES);
+    open_watchable(f);
     owe_merges(spines, f);
     uint64_t before = batch_file_bytes();
     watch_peaks(f);
