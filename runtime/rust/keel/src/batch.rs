@@ -74,8 +74,9 @@ impl<U: Update> Batch<U> {
         info
     }
 
-    /// Makes one batch, without copying, of parts that several batchers of one spine sealed over
-    /// the same interval.
+    /// Makes one batch of parts that several batchers of one spine sealed over the same interval.
+    /// They may have been through [`write_batch`](crate::Runtime::write_batch). Only parts of a few
+    /// rows are copied.
     pub fn combine(parts: &[Self]) -> Result<Self> {
         let parts: Vec<_> = parts.iter().map(|part| part.raw).collect();
         // SAFETY: the parts are live, and the result is ours.

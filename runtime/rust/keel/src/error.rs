@@ -4,7 +4,9 @@ use std::any::Any;
 use std::borrow::Cow;
 use std::ffi::{CStr, CString, c_char};
 use std::fmt;
+use std::os::unix::ffi::OsStrExt;
 use std::panic::{self, AssertUnwindSafe};
+use std::path::Path;
 
 use keel_sys as sys;
 
@@ -47,7 +49,7 @@ kinds! {
     Frontier = KEEL_E_FRONTIER,
     /// A read before `since`, or through a boundary that is gone.
     Compacted = KEEL_E_COMPACTED,
-    /// The spine is finished or closed, or its runtime is closed.
+    /// The spine is finished or closed, or its runtime is closed or read-only.
     Closed = KEEL_E_CLOSED,
     /// The backlog is at its bound.
     WouldBlock = KEEL_E_WOULD_BLOCK,
@@ -108,6 +110,10 @@ pub(crate) fn check(status: sys::keel_status) -> Result<()> {
 
 pub(crate) fn c_string(what: &str, text: &[u8]) -> Result<CString> {
     CString::new(text).map_err(|_| Error::argument(&format!("the {what} contains a zero byte")))
+}
+
+pub(crate) fn c_path(path: &Path) -> Result<CString> {
+    c_string("path", path.as_os_str().as_bytes())
 }
 
 /// # Safety

@@ -21,6 +21,7 @@
 //! Each handle owns what the C handle owns, and may outlive whatever that may outlive. A frontier
 //! is a slice of times; the empty one is closed.
 
+mod backup;
 mod batch;
 mod callback;
 mod data;
@@ -42,6 +43,7 @@ mod store;
 mod time;
 mod updates;
 
+pub use backup::{BackupInfo, BackupOptions, restore};
 pub use batch::{Batch, BatchInfo, Batcher};
 pub use data::{Data, Sink, Source};
 #[cfg(feature = "differential")]

@@ -1,7 +1,6 @@
 //! The runtime: workers, one allowance and optionally a store.
 
 use std::ffi::{c_char, c_void};
-use std::os::unix::ffi::OsStrExt;
 use std::panic::{RefUnwindSafe, UnwindSafe};
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -10,7 +9,7 @@ use std::{ptr, slice};
 use keel_sys as sys;
 
 use crate::callback::{Callback, call, free, receive, run_confined};
-use crate::error::c_string;
+use crate::error::c_path;
 use crate::event::{self, Listener};
 use crate::{Allowance, Effort, Event, Result, RuntimeStats, Usage, sized};
 
@@ -50,6 +49,7 @@ pub struct RuntimeBuilder {
     options: RuntimeOptions,
     keep_publications: u32,
     open_publication: u64,
+    store_access: u32,
     listener: Option<Listener>,
 }
 
@@ -64,6 +64,13 @@ impl RuntimeBuilder {
         Self { open_publication: id, ..self }
     }
 
+    /// Opens a store that exists, even beside its writer, and changes no file. The runtime sees the
+    /// publications that were kept when it opened. Inserts, work, waits and publications fail with
+    /// [`Closed`](crate::ErrorKind::Closed).
+    pub fn read_only(self) -> Self {
+        Self { store_access: sys::KEEL_STORE_READ_ONLY, ..self }
+    }
+
     /// Calls `listener` on the thread that caused each event, after it has taken effect. It cannot
     /// call Keel, so it should count, log or wake. A panic in it ends only that call.
     pub fn on_event(self, listener: impl Fn(&Event<'_>) + Send + Sync + 'static) -> Self {
@@ -72,8 +79,7 @@ impl RuntimeBuilder {
 
     /// Starts the runtime.
     pub fn open(self) -> Result<Runtime> {
-        let store = self.options.store.as_ref();
-        let store = store.map(|path| c_string("path", path.as_os_str().as_bytes())).transpose()?;
+        let store = self.options.store.as_deref().map(c_path).transpose()?;
         let limit = |bytes: Option<usize>| sys::keel_byte_limit {
             set: bytes.is_some(),
             bytes: bytes.unwrap_or(0),
@@ -87,6 +93,7 @@ impl RuntimeBuilder {
             store: store.as_ref().map_or(ptr::null(), |path| path.as_ptr()),
             keep_publications: self.keep_publications,
             open_publication: self.open_publication,
+            store_access: self.store_access.into(),
             on_event: listener.as_ref().and(Some(event::deliver)),
             context: listener.as_ref().map_or(ptr::null(), Arc::as_ptr).cast_mut().cast(),
         );
@@ -109,10 +116,15 @@ impl Runtime {
         Self::builder(options).open()
     }
 
-    /// The same, with events or earlier publications.
+    /// The same, with events, earlier publications or a store that is only read.
     pub fn builder(options: &RuntimeOptions) -> RuntimeBuilder {
-        let options = options.clone();
-        RuntimeBuilder { options, keep_publications: 0, open_publication: 0, listener: None }
+        RuntimeBuilder {
+            options: options.clone(),
+            keep_publications: 0,
+            open_publication: 0,
+            store_access: sys::KEEL_STORE_READ_WRITE,
+            listener: None,
+        }
     }
 
     /// Merges about `fuel` updates, of each spine in turn, and says whether there is more to do.
