@@ -1,8 +1,10 @@
 #include "stress/harness/errand.h"
 
+#include "alloc/seam.h"
 #include "runtime/store/files/format.h"
 #include "runtime/store/files/io.h"
 #include "stress/harness/digest.h"
+#include "stress/harness/host_errands.h"
 
 #include <fcntl.h>
 #include <glob.h>
@@ -207,9 +209,13 @@ static void check_restore(const char *store, const struct serial_bounds *bounds)
 }
 
 const struct errand errands[] = {
-    {"upgrade", copy_sample, upgrade, check_upgrade},
-    {"restore by links", prepare_backup, restore_by_links, check_restore},
-    {"restore by copies", prepare_backup, restore_by_copies, check_restore},
+    {"upgrade", copy_sample, upgrade, check_upgrade, NULL},
+    {"restore by links", prepare_backup, restore_by_links, check_restore, NULL},
+    {"restore by copies", prepare_backup, restore_by_copies, check_restore, NULL},
+    {"bulk load", prepare_small_files, load_in_bulk, check_host, &seam.batcher_spills},
+    {"staged merge", prepare_small_files, merge_in_stages, check_host, &stages_published},
+    {"repack", prepare_packed_file, abandon_packed_file, check_host, &seam.batches_repacked},
+    {"read beside", prepare_small_files, read_and_back_up, check_host, NULL},
     {0},
 };
 
@@ -227,14 +233,39 @@ static void learn_digests(void)
     io_log_free(&log);
 }
 
-const char *errand_begin(const struct errand *errand, struct io_log *log)
+static void reset_seams(void)
 {
     units_shrink(NULL);
     io_seam = (struct io_seam){.perform = io_seam.perform, .delete_inline = true};
-    if (upgraded_digest == 0)
-        learn_digests();
+}
+
+static const char *prepare(const struct errand *errand, struct io_log *log)
+{
+    reset_seams();
     const char *store = store_fresh();
     io_seam.context = log;
     errand->prepare(store);
     return store;
+}
+
+static void check_mark(const struct errand *errand)
+{
+    struct io_log log = {0};
+    const char *store = prepare(errand, &log);
+    uint64_t before = *errand->mark;
+    MUST(errand->run(store, &log.bounds));
+    CHECK(*errand->mark > before, "the errand '%s' no longer takes its path", errand->name);
+    io_log_free(&log);
+}
+
+const char *errand_begin(const struct errand *errand, struct io_log *log)
+{
+    if (upgraded_digest == 0) {
+        reset_seams();
+        learn_digests();
+        for (const struct errand *each = errands; each->name; each++)
+            if (each->mark)
+                check_mark(each);
+    }
+    return prepare(errand, log);
 }

@@ -1,4 +1,4 @@
-/* Jobs that a store sees seldom, for the suites that interrupt them at every point. */
+/* Jobs that a lifecycle does seldom or never, for the suites that interrupt them at every point. */
 #ifndef KEEL_STRESS_ERRAND_H
 #define KEEL_STRESS_ERRAND_H
 
@@ -13,6 +13,8 @@ struct errand {
     keel_status (*run)(const char *store, struct serial_bounds *bounds);
     /* Fails the suite unless the job is done whole or, if it was not acknowledged, not at all. */
     void (*check)(const char *store, const struct serial_bounds *bounds);
+    /* If set, counts the path that the errand is for. A run that nothing disturbs must raise it. */
+    const _Atomic uint64_t *mark;
 };
 
 /* Ends with one that has no name. */

@@ -49,13 +49,35 @@ static struct io_log crash_at_random(const struct io_log *log, size_t first, str
     return io_log_crash(log, point, (enum crash)rng_below(rng, CRASHES), rng);
 }
 
+/* The publication that a reader finds, which does no recovery. */
+static uint64_t read_unrecovered(struct lifecycle_plan plan)
+{
+    keel_runtime *reader = NULL;
+    uint64_t id = 0;
+    keel_runtime_options settings = {KEEL_RUNTIME_DEFAULTS, .store = plan.store,
+                                     .store_access = KEEL_STORE_READ_ONLY};
+    CHECK(keel_runtime_open(&reader, &settings) == KEEL_OK, "recovery failed for a reader: %s",
+          keel_error_message());
+    MUST(keel_runtime_recovered(&id, NULL, reader));
+    keel_runtime_close(reader);
+    tally("that a reader opened first", 1);
+    return id;
+}
+
 /* Crashes, and sometimes crashes again inside the recovery that follows. */
 static void try_point(struct lifecycle_plan plan, const struct io_log *log, size_t first,
                       struct rng *rng)
 {
     struct io_log after = crash_at_random(log, first, rng);
     size_t recovery = after.count;
-    tally_outcome(lifecycle_recover(logged(plan, &after)), &after.bounds);
+    plan = logged(plan, &after);
+    bool reads = after.bounds.acknowledged != 0;
+    uint64_t seen = reads ? read_unrecovered(plan) : 0;
+    CHECK(after.count == recovery, "a reader changed the store");
+    uint64_t id = lifecycle_recover(plan);
+    CHECK(!reads || seen == id, "a reader found publication %" PRIu64 ", and recovery %" PRIu64,
+          seen, id);
+    tally_outcome(id, &after.bounds);
     if (rng_one_in(rng, 3)) {
         tally("that fell inside a recovery", 1);
         try_point(plan, &after, recovery, rng);

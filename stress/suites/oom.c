@@ -52,12 +52,12 @@ static void sweep(struct lifecycle_plan plan)
 }
 
 /* Returns whether the errand came as far as that allocation. */
-static bool starve_errand(const struct errand *errand, uint64_t index)
+static bool starve_errand(const struct errand *errand, uint64_t index, bool from_then_on)
 {
     struct io_log log = {0};
     const char *store = errand_begin(errand, &log);
     uint64_t failures = counter_failures();
-    counter_fail_from(index);
+    (from_then_on ? counter_fail_from : counter_fail_once)(index);
     MAY(errand->run(store, &log.bounds), OR(MEMORY));
     counter_stop_failing();
     check_no_leak();
@@ -65,6 +65,15 @@ static bool starve_errand(const struct errand *errand, uint64_t index)
     errand->check(store, &log.bounds);
     io_log_free(&log);
     return counter_failures() != failures;
+}
+
+static void sweep_errand(const struct errand *errand)
+{
+    for (uint64_t index = 0; starve_errand(errand, index, false); index += sweep_stride()) {
+        starve_errand(errand, index, true);
+        tally("allocations of an errand failed both ways", 1);
+        watchdog_reset();
+    }
 }
 
 void suite_oom(void)
@@ -76,7 +85,6 @@ void suite_oom(void)
                                       .rounds = 5,
                                       .store = episode_seed() % 2 ? store_fresh() : NULL});
     for (const struct errand *errand = errands; errand->name; errand++)
-        for (uint64_t index = 0; starve_errand(errand, index); index += sweep_stride())
-            tally("allocations of an errand failed", 1);
+        sweep_errand(errand);
     tally_paths();
 }
