@@ -39,6 +39,7 @@ enum pause_point {
     PAUSE_FAILURE_CLEARED, /* A spine marked as failed was found healthy; the mark is still set. */
     PAUSE_SHARE_FOUND,     /* A spill holds the open shared file, and has not joined it. */
     PAUSE_EXTENT_LOADED,   /* An append has read the file's end; the compare-and-swap is next. */
+    PAUSE_CACHE_SLOT,      /* A decoded image is out of its slot, and about to go in. */
     PAUSE_POINTS
 };
 
@@ -96,6 +97,7 @@ struct seam {
     _Atomic uint64_t links_written;
     _Atomic uint64_t links_loaded;
     _Atomic uint64_t batches_repacked;
+    _Atomic uint64_t chunks_decoded;
     _Atomic uint64_t chunks_loaded; /* From files, for the first time. */
     /* If not zero, these shrink the units of work, so that small tests reach every path. */
     uint32_t chunk_rows;

@@ -110,6 +110,7 @@ static keel_status open_store(keel_runtime *runtime, const keel_runtime_options 
         .open_publication = options->open_publication,
         .descriptors = options->store_descriptors,
         .mappings = options->store_mappings,
+        .chunk_cache_bytes = limit_or(options->chunk_cache, CHUNK_CACHE_BYTES),
         .mode = options->store_access == KEEL_STORE_READ_ONLY ? STORE_READ : STORE_WRITE,
         .listener = {relay_store_event, &runtime->scheduler.owner}};
     TRY(store_open(&runtime->store, &runtime->arena.account, &ours));

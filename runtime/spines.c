@@ -14,8 +14,8 @@ keel_status keel_spine_open(keel_spine **spine, keel_runtime *runtime,
     keel_spine_options ours;
     TRY(struct_import(&ours, sizeof ours, options, "keel_spine_options"));
     struct spine_config config = {
-        ours.name,    ours.shape, ours.backlog_limit, ours.strong_check, ours.compact_encoding,
-        ours.context, ours.filter};
+        ours.name,    ours.shape,  ours.backlog_limit, ours.strong_check, ours.compact_encoding,
+        ours.context, ours.filter, ours.compression};
     keel_spine *opened = NULL;
     keel_status status = spine_new(&opened, sizeof(struct scheduled_spine), &runtime->arena,
                                    &runtime->scheduler.owner, &config);

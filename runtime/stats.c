@@ -63,6 +63,11 @@ keel_status keel_runtime_get_stats(keel_runtime_stats *stats, keel_runtime *runt
         .set_aside_files = runtime->store.set_aside_files,
         .set_aside_bytes = runtime->store.set_aside_bytes,
     };
+    if (directory->cache) {
+        ours.chunk_cache_bytes = RELAXED_LOAD(&directory->cache->bytes);
+        ours.chunk_cache_hits = RELAXED_LOAD(&directory->cache->hits);
+        ours.chunk_cache_misses = RELAXED_LOAD(&directory->cache->misses);
+    }
     count_outputs(&ours, runtime);
     return struct_export(stats, &ours, sizeof ours, "keel_runtime_stats");
 }

@@ -31,6 +31,9 @@ static keel_status check_config(struct shape *shape, keel_diff_type *type,
                     config->backlog_limit, MIN_BACKLOG);
     if (config->strong_check && shape->stated.diff && !type->digest)
         return FAIL(KEEL_E_ARGUMENT, "the strong check needs built-in diffs, or a digest");
+    if (config->compression > KEEL_COMPRESSION_ZSTD)
+        return FAIL(KEEL_E_ARGUMENT, "compression is not KEEL_COMPRESSION_NONE, _LZ4 or _ZSTD");
+    shape->compression = (uint8_t)config->compression;
     shape->strong = config->strong_check;
     shape->compact = config->compact_encoding;
     return KEEL_OK;

@@ -12,6 +12,7 @@ struct spine_config {
     bool compact_encoding;
     void *context;
     keel_filter_fn *filter;
+    uint64_t compression;
 };
 
 /* Makes a spine at the start of `size` zeroed bytes, the rest of which are the owner's. The owner's

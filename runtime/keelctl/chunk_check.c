@@ -20,8 +20,9 @@ static keel_status check_sum(const struct shape *shape, const struct column *ima
 keel_status chunk_check(const struct shape *shape, struct chunk *chunk)
 {
     const struct chunk_summary *summary = &chunk->summary;
+    SCOPED_LOANS(loans);
     const struct column *image = NULL;
-    TRY(chunk_open(&image, shape, chunk));
+    TRY(chunk_open(&image, &loans, shape, chunk));
     uint64_t fence[FENCE_WORDS];
     fence_of(fence, shape, image_cell(image, FIELD_KEY, summary->rows - 1));
     if (memcmp(fence, summary->fence, sizeof fence) != 0)

@@ -67,10 +67,15 @@ static keel_status dump_cursor(struct dumper *dumper, keel_cursor *cursor)
 static keel_status dump_range(struct dumper *dumper, const struct run *run, struct run_range range)
 {
     const struct shape *shape = dumper->shape;
+    SCOPED_LOANS(loans);
     for (struct position at = range.at; position_before(at, range.end) && !ferror(stdout);
          at = run_position(run, at.chunk, at.row + 1)) {
+        if (at.row == 0) {
+            loans_clear(&loans);
+            run_read_ahead(run, at.chunk);
+        }
         const struct column *image = NULL;
-        TRY(chunk_open(&image, shape, run->entries[at.chunk].chunk));
+        TRY(chunk_open(&image, &loans, shape, run->entries[at.chunk].chunk));
         keel_time time = image_time(shape, image, at.row);
         print_update(dumper, image_pair(image, at.row), time.at,
                      image_cell(image, shape->first_diff, at.row));

@@ -19,6 +19,7 @@ keel_status inspection_open(struct inspection *inspection)
         &(struct store_options){
             .path = inspection->path,
             .open_publication = inspection->publication,
+            .chunk_cache_bytes = CHUNK_CACHE_BYTES,
             .mode = STORE_INSPECT,
             .damage = {inspection->salvages ? losses_add_message : NULL, &inspection->losses}}));
     inspection->store = store;

@@ -32,7 +32,7 @@ static keel_status verify_chunk(struct verifier *verifier, const struct shape *s
 {
     TRY(chunk_check(shape, chunk));
     verifier->chunks++;
-    verifier->bytes += chunk->summary.image_bytes;
+    verifier->bytes += chunk_stored_bytes(chunk);
     ++*(chunk_sum_is_checked(shape, chunk) ? &verifier->sums_checked : &verifier->sums_skipped);
     progress_add(&verifier->progress, chunk->summary.rows);
     return KEEL_OK;

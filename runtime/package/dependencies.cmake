@@ -1,6 +1,6 @@
 # Finds what the library needs. Sets keel_modules, keel_system_libraries and keel_definitions.
 
-set(keel_modules liburcu-bp ck sqlite3 libxxhash)
+set(keel_modules liburcu-bp ck sqlite3 libxxhash liblz4 libzstd)
 set(keel_system_libraries ${CMAKE_DL_LIBS} pthread m)
 
 find_package(PkgConfig REQUIRED)

@@ -57,6 +57,7 @@ if(PROJECT_IS_TOP_LEVEL)
     # dpkg-shlibdeps cannot see a dlopen(). This name brings mimalloc in on every release.
     set(CPACK_DEBIAN_PACKAGE_DEPENDS libmimalloc-dev)
     # For linking libkeel.a.
-    set(CPACK_DEBIAN_PACKAGE_RECOMMENDS "liburcu-dev, libck-dev, libsqlite3-dev, libxxhash-dev")
+    set(CPACK_DEBIAN_PACKAGE_RECOMMENDS
+        "liburcu-dev, libck-dev, libsqlite3-dev, libxxhash-dev, liblz4-dev, libzstd-dev")
     include(CPack)
 endif()

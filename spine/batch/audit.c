@@ -38,16 +38,20 @@ keel_status run_audit(const struct shape *shape, const struct run *run, uint32_t
     keel_time floor = frontier_floor(description->since);
     /* Diffs that would grow too large stay in equal rows. */
     bool strict = !shape->stated.diff || shape->stated.diff->size != 0;
+    SCOPED_LOANS(loans);
+    loans.is_pass = true;
     const struct column *last = NULL;
     uint32_t last_row = 0;
     if (first > 0) {
-        TRY(chunk_open(&last, shape, run->entries[first - 1].chunk));
+        TRY(chunk_open(&last, &loans, shape, run->entries[first - 1].chunk));
         last_row = run->entries[first - 1].rows - 1;
     }
     for (const struct run_entry *entry = &run->entries[first]; entry < &run->entries[end];
          entry++) {
         const struct column *image = NULL;
-        TRY(chunk_open(&image, shape, entry->chunk));
+        loans_mark_byte(&loans, last);
+        loans_sweep(&loans, 0);
+        TRY(chunk_open(&image, &loans, shape, entry->chunk));
         const struct key_filter *filter = chunk_filter(entry->chunk);
         if (filter && !key_filter_matches(filter, shape, image, entry->rows))
             return FAIL(KEEL_E_CHECK,

@@ -40,7 +40,7 @@ keel_status file_shares_add(struct file_shares *shares, struct scratch *scratch,
             if (!share &&
                 !(share = append(shares, scratch, (struct file_share){chunk->file, 0, p, c})))
                 return KEEL_E_MEMORY;
-            share->bytes += chunk->summary.image_bytes;
+            share->bytes += chunk_stored_bytes(chunk);
         }
     }
     return KEEL_OK;

@@ -152,7 +152,7 @@ void run_init(struct run *run, const struct shape *shape, struct chunk *const *c
         run->in_memory |= !chunks[i]->file;
         heads[i] = fence_head(summary->fence, run->skip);
         totals_add(&totals, &(struct totals){summary->rows, chunk_raw_bytes(shape, summary),
-                                             chunks[i]->file ? summary->image_bytes : 0,
+                                             chunks[i]->file ? chunk_stored_bytes(chunks[i]) : 0,
                                              block_footprint(&chunks[i]->block)});
     }
     run->is_even = false;

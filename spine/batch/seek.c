@@ -86,8 +86,9 @@ static keel_status ends_before(bool *before, const struct shape *shape, const st
         if (order != 0 || boundary->whole_key)
             return KEEL_OK;
     }
+    SCOPED_LOANS(loans);
     struct pair last;
-    TRY(run_last_pair(&last, shape, run, chunk));
+    TRY(run_last_pair(&last, &loans, shape, run, chunk));
     *before = boundary_follows(shape, boundary, &last);
     return KEEL_OK;
 }
@@ -137,13 +138,13 @@ keel_status search_chunks(struct search *search, const struct shape *shape, cons
     return KEEL_OK;
 }
 
-keel_status search_samples(struct search *search, const struct shape *shape,
+keel_status search_samples(struct search *search, struct loans *loans, const struct shape *shape,
                            const struct boundary *boundary)
 {
     if (search->chunk == search->run->count)
         return KEEL_OK;
     const struct run_entry *entry = &search->run->entries[search->chunk];
-    TRY(chunk_open(&search->image, shape, entry->chunk));
+    TRY(chunk_open(&search->image, loans, shape, entry->chunk));
     const struct column *image = search->image;
     const struct index *index = index_of(shape, image, entry->rows);
     struct stored_keys keys = image_keys(image, entry->rows);
@@ -179,9 +180,10 @@ struct position search_rows(const struct search *search, const struct shape *sha
 keel_status run_seek(struct position *position, const struct shape *shape, const struct run *run,
                      const struct boundary *boundary)
 {
+    SCOPED_LOANS(loans);
     struct search search;
     TRY(search_chunks(&search, shape, run, boundary));
-    TRY(search_samples(&search, shape, boundary));
+    TRY(search_samples(&search, &loans, shape, boundary));
     *position = search_rows(&search, shape, boundary);
     return KEEL_OK;
 }

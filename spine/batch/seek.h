@@ -53,7 +53,7 @@ struct search {
 
 keel_status search_chunks(struct search *search, const struct shape *shape, const struct run *run,
                           const struct boundary *boundary);
-keel_status search_samples(struct search *search, const struct shape *shape,
+keel_status search_samples(struct search *search, struct loans *loans, const struct shape *shape,
                            const struct boundary *boundary);
 struct position search_rows(const struct search *search, const struct shape *shape,
                             const struct boundary *boundary);
@@ -123,19 +123,22 @@ SPECIALISED void prefetch_values(const struct shape *shape, const struct column 
         prefetch_cells(image, column, range, many);
 }
 
-static inline keel_status run_pair(struct pair *pair, const struct shape *shape,
-                                   const struct run *run, struct position position)
+static inline keel_status run_pair(struct pair *pair, struct loans *loans,
+                                   const struct shape *shape, const struct run *run,
+                                   struct position position)
 {
     const struct column *image = NULL;
-    TRY(chunk_open(&image, shape, run->entries[position.chunk].chunk));
+    TRY(chunk_open(&image, loans, shape, run->entries[position.chunk].chunk));
     *pair = image_pair(image, position.row);
     return KEEL_OK;
 }
 
-static inline keel_status run_last_pair(struct pair *pair, const struct shape *shape,
-                                        const struct run *run, uint32_t chunk)
+static inline keel_status run_last_pair(struct pair *pair, struct loans *loans,
+                                        const struct shape *shape, const struct run *run,
+                                        uint32_t chunk)
 {
-    return run_pair(pair, shape, run, (struct position){chunk, run->entries[chunk].rows - 1});
+    return run_pair(pair, loans, shape, run,
+                    (struct position){chunk, run->entries[chunk].rows - 1});
 }
 
 /* What a search needs of the directory of a run that has several chunks. */

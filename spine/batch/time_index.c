@@ -83,10 +83,11 @@ static void fill(struct time_index *index, struct timed_row *rows, const struct 
 keel_status time_index_new(struct time_index **out, struct payer payer, const struct shape *shape,
                            const struct run *run, struct frontier upper)
 {
+    SCOPED_LOANS(none);
     const struct column *image = NULL;
     for (uint32_t chunk = 0; chunk < run->count; chunk++) {
         run_read_ahead(run, chunk);
-        TRY(chunk_open(&image, shape, run->entries[chunk].chunk));
+        TRY(chunk_open(&image, &none, shape, run->entries[chunk].chunk));
     }
     struct scratch scratch;
     scratch_init(&scratch, payer, NULL, 0);

@@ -15,7 +15,8 @@ struct time_index {
     struct position rows[];
 };
 
-/* Rows of one time keep their order. It opens every chunk of the run. */
+/* Rows of one time keep their order. It opens every chunk of the run, none of which is compressed.
+ */
 keel_status time_index_new(struct time_index **out, struct payer payer, const struct shape *shape,
                            const struct run *run, struct frontier upper);
 

@@ -9,6 +9,7 @@
 #include "spine/chunk/column.h"
 #include "spine/chunk/file.h"
 #include "spine/chunk/key_filter.h"
+#include "spine/chunk/loans.h"
 #include "spine/data/diff.h"
 
 enum {
@@ -30,14 +31,20 @@ struct chunk_summary {
 
 struct chunk {
     struct block block;
-    /* In memory, this points at `tail`. In a file, it is NULL until the image has been checked. */
+    /* In memory, this points at `tail`. In a file, it is NULL until the image has been checked, and
+     * for ever if that is compressed. */
     _Atomic(const struct column *) image;
     struct file *file;
     struct chunk_summary summary;
     /* These two are for a chunk in a file. They also start an image in a frame on a cache line. */
     _Atomic uint32_t borrowed_parts; /* See paging.h. */
     uint32_t filter_blocks;          /* As in its key filter, or 0 if it has none. */
-    uint64_t tail[]; /* The image; or its extent in `file`, and then its key filter. */
+    uint64_t tail[]; /* The image; or a `struct file_tail`, and then its key filter. */
+};
+
+struct file_tail {
+    struct extent extent;
+    _Atomic uint64_t ticket; /* Of its decoded image in the file's cache, or 0. Only a hint. */
 };
 
 /* The most that an image takes, unless it holds a single row. */
@@ -66,8 +73,20 @@ struct chunk *chunk_in_file(struct payer payer, const struct chunk_summary *summ
                             struct file *file, struct extent extent,
                             const struct key_filter *filter);
 
-/* Copies a chunk's bytes, unchanged, to `file`, or to memory if that is NULL. `shape` is read only
- * if either is in a file. A copy in a file has a key filter. */
+/* What to append to a file for a chunk. */
+struct stored_image {
+    const void *bytes;
+    size_t size;
+    struct compression compression;
+};
+
+/* An image that is compressed stays as it is, and any other is compressed as `shape` says. Borrows
+ * from the chunk and `scratch`. */
+keel_status chunk_store(struct stored_image *stored, const struct shape *shape, struct chunk *chunk,
+                        struct scratch *scratch);
+
+/* Copies a chunk to `file`, or to memory if that is NULL. `shape` is read only if either is in a
+ * file. A copy in a file has a key filter. */
 keel_status chunk_copy(struct chunk **copy, struct payer payer, const struct shape *shape,
                        struct chunk *chunk, struct file *file);
 
@@ -82,14 +101,34 @@ static inline void chunk_init(struct chunk *chunk)
     chunk->file = NULL;
 }
 
-struct extent chunk_extent(const struct chunk *chunk);
+/* These two are for a chunk in a file. */
+static inline struct file_tail *chunk_file_tail(const struct chunk *chunk)
+{
+    return (struct file_tail *)chunk->tail;
+}
+
+static inline struct extent chunk_extent(const struct chunk *chunk)
+{
+    return chunk_file_tail(chunk)->extent;
+}
+
+static inline bool chunk_is_compressed(const struct chunk *chunk)
+{
+    return chunk->file && chunk_extent(chunk).compression.codec != 0;
+}
+
+/* What its image takes in a file, or else in memory. */
+static inline uint64_t chunk_stored_bytes(const struct chunk *chunk)
+{
+    return chunk->file ? stored_bytes(chunk_extent(chunk).compression, chunk->summary.image_bytes)
+                       : chunk->summary.image_bytes;
+}
 
 /* NULL for a chunk in memory, and for one from a file that has no filters. */
 static inline const struct key_filter *chunk_filter(const struct chunk *chunk)
 {
-    return chunk->file && chunk->filter_blocks != 0
-               ? (const void *)&chunk->tail[sizeof(struct extent) / sizeof *chunk->tail]
-               : NULL;
+    return chunk->file && chunk->filter_blocks != 0 ? (const void *)(chunk_file_tail(chunk) + 1)
+                                                    : NULL;
 }
 
 void chunk_release(struct chunk *chunk);
@@ -100,28 +139,35 @@ static inline struct chunk *chunk_retain(struct chunk *chunk)
     return chunk;
 }
 
-keel_status chunk_load(const struct column **image, const struct shape *shape, struct chunk *chunk);
+keel_status chunk_load(const struct column **image, struct loans *loans, const struct shape *shape,
+                       struct chunk *chunk);
 
-/* The image, or NULL if it is in a file and has not been used yet. */
+/* The image, or NULL if it is compressed, or in a file and not used yet. */
 static inline const struct column *chunk_peek(const struct chunk *chunk)
 {
     /* Acquire: pairs with the release in chunk_load(), and so follows its mapping and checks. */
     return atomic_load_explicit(&chunk->image, memory_order_acquire);
 }
 
-/* Lends the image. The first use of one in a file checks its checksum, and that every offset in it
- * stays inside it. */
-static inline keel_status chunk_open(const struct column **image, const struct shape *shape,
-                                     struct chunk *chunk)
+/* Whether a chunk in a file has been used. */
+static inline bool chunk_was_read(const struct chunk *chunk)
+{
+    return chunk_peek(chunk) || RELAXED_LOAD(&chunk_file_tail(chunk)->ticket) != 0;
+}
+
+/* Lends the image, for as long as the chunk lasts and `loans` keeps it. The first use of one in a
+ * file, and each decoding, checks its checksum, and that every offset in it stays inside it. */
+static inline keel_status chunk_open(const struct column **image, struct loans *loans,
+                                     const struct shape *shape, struct chunk *chunk)
 {
     *image = chunk_peek(chunk);
-    return *image ? KEEL_OK : chunk_load(image, shape, chunk);
+    return *image ? KEEL_OK : chunk_load(image, loans, shape, chunk);
 }
 
 /* The same, for bytes that are about to be written elsewhere: the checksum of an image in a file is
  * checked again, or damage since its first use would go out under a fresh one. */
-keel_status chunk_open_verified(const struct column **image, const struct shape *shape,
-                                struct chunk *chunk);
+keel_status chunk_open_verified(const struct column **image, struct loans *loans,
+                                const struct shape *shape, struct chunk *chunk);
 
 static inline keel_datum image_cell(const struct column *image, unsigned field, uint32_t row)
 {

@@ -2,25 +2,39 @@
 #ifndef KEEL_SPINE_CHUNK_FILE_H
 #define KEEL_SPINE_CHUNK_FILE_H
 
-#include "alloc/block.h"
+#include "spine/chunk/chunk_cache.h"
 
-/* Where a chunk's image lies in a file. */
+/* Both are zero for an image that is stored as it is. */
+struct compression {
+    uint32_t bytes; /* Before the zeros that pad them to a multiple of 8. */
+    uint32_t codec;
+};
+
+/* Where a chunk's image lies in a file, and how. */
 struct extent {
     uint64_t offset;
-    uint64_t checksum;
+    uint64_t checksum; /* Of the bytes in the file. */
+    struct compression compression;
 };
+
+static inline uint64_t stored_bytes(struct compression compression, uint32_t image_bytes)
+{
+    return compression.codec != 0 ? round_up(compression.bytes, sizeof(uint64_t)) : image_bytes;
+}
 
 /* The head of a store's own struct. Every chunk and batch in the file holds a reference. */
 struct file {
     struct block block;
     const struct file_ops *ops;
     _Atomic uint64_t bytes; /* What it keeps on the disk, however few of its chunks are left. */
+    struct chunk_cache *cache;
 };
 
 /* Any number of threads may call these at once. */
 struct file_ops {
-    /* Writes an image to an extent of its own, aligned to 8. A thread that has lost a race may call
-     * this during or after `finish`; it may then fail, which harms nothing. */
+    /* Writes an image to an extent of its own, aligned to 8, and sets its offset and checksum. A
+     * thread that has lost a race may call this during or after `finish`; it may then fail, which
+     * harms nothing. */
     keel_status (*append)(struct extent *extent, struct file *file, const void *image, size_t size);
     /* Ends the appends. Racing threads may each call this. */
     keel_status (*finish)(struct file *file);

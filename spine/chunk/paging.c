@@ -8,7 +8,7 @@ enum {
 static uint32_t fetch(struct chunk *chunk)
 {
     struct file *file = chunk->file;
-    return file ? file->ops->fetch(file, chunk_extent(chunk), chunk->summary.image_bytes) : 0;
+    return file ? file->ops->fetch(file, chunk_extent(chunk), chunk_stored_bytes(chunk)) : 0;
 }
 
 bool chunk_fetch(struct chunk *chunk)
@@ -20,7 +20,7 @@ void chunk_expect(struct chunk *chunk)
 {
     static _Thread_local unsigned wary;
     static _Thread_local unsigned calls;
-    if (!chunk->file || (wary == 0 && chunk_peek(chunk) && ++calls % SAMPLE_RATIO != 0))
+    if (!chunk->file || (wary == 0 && chunk_was_read(chunk) && ++calls % SAMPLE_RATIO != 0))
         return;
     wary = fetch(chunk) != 0 ? WARY_CHUNKS : wary - (wary != 0);
 }
@@ -37,6 +37,6 @@ void chunk_give_back(struct chunk *chunk)
     struct file *file = chunk->file;
     if (!file || RELAXED_LOAD(&chunk->borrowed_parts) == 0)
         return;
-    file->ops->evict(file, chunk_extent(chunk), chunk->summary.image_bytes,
+    file->ops->evict(file, chunk_extent(chunk), chunk_stored_bytes(chunk),
                      atomic_exchange_explicit(&chunk->borrowed_parts, 0, memory_order_relaxed));
 }

@@ -31,6 +31,7 @@ struct shape {
     bool ordered; /* Composition is not commutative. */
     bool strong;
     bool compact;
+    uint8_t compression; /* The codec for chunks that go to files. */
 };
 
 /* Checks `stated` and fills in `shape`. A host's diff type is copied to `*type`, which must live as

@@ -43,7 +43,7 @@ static keel_status write_chunk(struct chunk **copy, struct writer *writer, struc
     struct file *file = writer->file;
     if (writer->searched)
         return chunk_copy(copy, writer->payer, writer->shape, chunk, file);
-    struct extent extent;
+    struct extent extent = {0}; /* Not compressed, since a time index reads it in any order. */
     TRY(file->ops->append(&extent, file, chunk->tail, chunk->summary.image_bytes));
     *copy = chunk_in_file(writer->payer, &chunk->summary, file, extent, NULL);
     return *copy ? KEEL_OK : KEEL_E_MEMORY;
@@ -53,9 +53,10 @@ static keel_status place(struct chunk **chunk, void *context)
 {
     struct writer *writer = context;
     struct chunk *copy = NULL;
-    if (!(*chunk)->file && !writer->file)
+    bool moves = !(*chunk)->file || (writer->searched && writer->shape->compression != 0);
+    if (moves && !writer->file)
         TRY(start_file(writer));
-    if (!(*chunk)->file && writer->file)
+    if (moves && writer->file)
         TRY(write_chunk(&copy, writer, *chunk));
     else if ((*chunk)->file && writer->searched && !chunk_filter(*chunk))
         TRY(chunk_add_filter(&copy, writer->payer, writer->shape, *chunk));

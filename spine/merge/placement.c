@@ -188,8 +188,9 @@ static keel_status place_in_store(struct chunk **chunk, struct placement *placem
         return KEEL_OK;
     struct file *file = NULL;
     TRY(spill(&file, output, placement->file));
-    placement->file_bytes += (*chunk)->summary.image_bytes;
-    return move_chunk(chunk, output, file);
+    TRY(move_chunk(chunk, output, file));
+    placement->file_bytes += chunk_stored_bytes(*chunk);
+    return KEEL_OK;
 }
 
 keel_status output_place(struct chunk **chunk, void *placement)

@@ -2,7 +2,8 @@
 
 enum {
     SMALL_MERGE_SLICES = 40,
-    PIECES_PER_SLICE = 16
+    PIECES_PER_SLICE = 16,
+    RATIO_SAMPLES = 16, /* Of each run. */
 };
 
 static keel_status seek_cut(struct source *sources, size_t count, const struct shape *shape,
@@ -10,8 +11,9 @@ static keel_status seek_cut(struct source *sources, size_t count, const struct s
 {
     if (cut.kind == CUT_NONE)
         return KEEL_OK;
+    SCOPED_LOANS(loans);
     struct boundary boundary = {.after = cut.kind == CUT_AFTER};
-    TRY(run_pair(&boundary.pair, shape, sources[cut.source].run, cut.row));
+    TRY(run_pair(&boundary.pair, &loans, shape, sources[cut.source].run, cut.row));
     for (size_t i = 0; i < count; i++)
         TRY(run_seek(end ? &sources[i].end : &sources[i].at, shape, sources[i].run, &boundary));
     return KEEL_OK;
@@ -58,10 +60,11 @@ static keel_status ends_before(bool *before, const struct planner *planner, stru
     *before = order < 0;
     if (order != 0)
         return KEEL_OK;
+    SCOPED_LOANS(loans);
     struct pair a_last;
     struct pair b_last;
-    TRY(run_pair(&a_last, planner->shape, run_of(planner, a), a.row));
-    TRY(run_pair(&b_last, planner->shape, run_of(planner, b), b.row));
+    TRY(run_pair(&a_last, &loans, planner->shape, run_of(planner, a), a.row));
+    TRY(run_pair(&b_last, &loans, planner->shape, run_of(planner, b), b.row));
     *before = pair_compare(planner->shape, &a_last, &b_last) < 0;
     return KEEL_OK;
 }
@@ -91,10 +94,11 @@ static keel_status pass_piece(struct cut *first, uint32_t *rows, struct planner 
 }
 
 /* At least what the pieces of a source add up to. */
-static uint64_t source_bytes(const struct source *source)
+static uint64_t source_bytes(const struct shape *shape, const struct source *source)
 {
     const struct run *run = source->run;
-    if (source_rows(source, source->end) == run->totals.rows)
+    if (source_rows(source, source->end) == run->totals.rows &&
+        (run->totals.file_bytes == 0 || shape->compression == KEEL_COMPRESSION_NONE))
         return totals_bytes(&run->totals);
     uint64_t bytes = 0;
     for (uint32_t c = source->at.chunk; c < source->end.chunk + (source->end.row != 0); c++) {
@@ -102,6 +106,22 @@ static uint64_t source_bytes(const struct source *source)
         bytes += run->entries[c].chunk->summary.image_bytes;
     }
     return bytes;
+}
+
+/* Slices go by the size of images, and stages and files by what is stored. */
+static double compression_ratio(const struct source *sources, size_t count)
+{
+    uint64_t images = 1;
+    uint64_t stored = 1;
+    for (size_t i = 0; i < count; i++) {
+        const struct run *run = sources[i].run;
+        for (uint32_t c = 0; c < run->count; c += run->count / RATIO_SAMPLES + 1) {
+            uint64_t weight = run->count / RATIO_SAMPLES + 1;
+            images += weight * run->entries[c].chunk->summary.image_bytes;
+            stored += weight * chunk_stored_bytes(run->entries[c].chunk);
+        }
+    }
+    return (double)images / (double)stored;
 }
 
 keel_status plan_slices(struct plan *plan, const struct shape *shape, struct scratch *scratch,
@@ -120,7 +140,7 @@ keel_status plan_slices(struct plan *plan, const struct shape *shape, struct scr
     for (size_t i = 0; i < count; i++) {
         planner.next[i] = sources[i].at;
         rows_left += source_rows(&sources[i], sources[i].end);
-        bytes_left += source_bytes(&sources[i]);
+        bytes_left += source_bytes(shape, &sources[i]);
         in_files |= sources[i].run->totals.file_bytes != 0;
     }
     size_t most = min_u64(rows_left / slice_rows + bytes_left / slice_bytes, rows_left) + 1;
@@ -133,6 +153,7 @@ keel_status plan_slices(struct plan *plan, const struct shape *shape, struct scr
     uint64_t rows = 0;
     uint64_t bytes = 0;
     struct cut cut = {0};
+    double ratio = in_files ? compression_ratio(sources, count) : 1;
     /* What is left counts from the last cut; what is within a slice of the end needs no more. */
     while (rows_left > slice_rows || bytes_left > slice_bytes) {
         struct cut previous = cut;
@@ -151,13 +172,13 @@ keel_status plan_slices(struct plan *plan, const struct shape *shape, struct scr
         plan->cuts[plan->count++] = cut;
         rows_left -= rows;
         bytes_left -= bytes;
-        plan->bytes += bytes;
+        plan->bytes += (uint64_t)((double)bytes / ratio);
         rows = bytes = 0;
-        if (plan->bytes >= stage_bytes && bytes_left >= stage_bytes / 4)
+        if (plan->bytes >= stage_bytes && (uint64_t)((double)bytes_left / ratio) >= stage_bytes / 4)
             return KEEL_OK;
     }
     plan->cuts[plan->count++] = (struct cut){0};
-    plan->bytes += bytes_left;
+    plan->bytes += (uint64_t)((double)bytes_left / ratio);
     plan->whole = true;
     return KEEL_OK;
 }

@@ -38,7 +38,7 @@ keel_status sources_narrow(struct source *sources, size_t count, const struct sh
 struct plan {
     struct cut *cuts; /* Where each slice ends. */
     size_t count;
-    uint64_t bytes; /* About what the slices hold. */
+    uint64_t bytes; /* About what the slices hold, as it is stored. */
     bool whole;     /* The last slice runs to the end of the sources, and its cut is CUT_NONE. */
 };
 

@@ -71,8 +71,9 @@ static keel_status count_hidden(struct result *result, const struct run *run,
             range.at.row, range.at.chunk == range.end.chunk ? range.end.row : chunk->summary.rows};
         struct dropped dropped = {chunk->summary.sum, rows.end - rows.first};
         if (dropped.rows != chunk->summary.rows) {
+            SCOPED_LOANS(loans);
             const struct column *image = NULL;
-            TRY(chunk_open_verified(&image, shape, chunk));
+            TRY(chunk_open_verified(&image, &loans, shape, chunk));
             dropped.sum = image_sum(shape, image, rows);
         }
         dropped_add(shape, &result->dropped, &dropped);
@@ -112,13 +113,13 @@ static keel_status evacuate(struct chunks *chunks, struct result *result)
     for (size_t i = 0; i < chunks->count && fetched < output->input_bytes; i++) {
         if (!output_evacuates(output, chunks->items[i]))
             continue;
-        fetched += chunks->items[i]->summary.image_bytes;
+        fetched += chunk_stored_bytes(chunks->items[i]);
         (void)chunk_fetch(chunks->items[i]);
     }
     for (size_t i = 0; i < chunks->count && result->evacuated_bytes < output->input_bytes; i++) {
         if (!output_evacuates(output, chunks->items[i]))
             continue;
-        result->evacuated_bytes += chunks->items[i]->summary.image_bytes;
+        result->evacuated_bytes += chunk_stored_bytes(chunks->items[i]);
         result->copied_rows += chunks->items[i]->summary.rows;
         TRY(output_place(&chunks->items[i], &result->placement));
     }

@@ -21,6 +21,7 @@ struct keel_cursor {
     struct subject subject;
     struct reading reading;
     struct search *searches;
+    struct loans loans;
     struct window window;
     size_t window_size;
     size_t seeks_served; /* By this window. */
@@ -126,7 +127,7 @@ static keel_status seek_sources(keel_cursor *cursor, const struct boundary *boun
     }
     for (size_t i = 0; i < count; i++)
         if (searches[i].run)
-            TRY(search_samples(&searches[i], shape, boundary));
+            TRY(search_samples(&searches[i], &cursor->loans, shape, boundary));
     for (size_t i = 0; i < count; i++) {
         if (!searches[i].run)
             continue;
@@ -209,7 +210,7 @@ static keel_status probe(bool *done, keel_cursor *cursor, keel_datum key)
     struct prober *prober = &cursor->prober;
     struct window *window = &cursor->window;
     if (!prober->hits) {
-        TRY(prober_init(prober, &cursor->reading, &cursor->scratch, 1));
+        TRY(prober_init(prober, &cursor->reading, &cursor->scratch, &cursor->loans, 1));
         collator_init(&cursor->collator, cursor->reading.shape);
     }
     TRY(prober_find(prober, shape_column_of(cursor->reading.shape, FIELD_KEY, &key), 0, 1));
@@ -255,6 +256,15 @@ static keel_status leave_key(keel_cursor *cursor)
     TRY(restart(cursor, &after, false));
     cursor->in_order = true;
     return KEEL_OK;
+}
+
+/* Begins a move. What the last one lent is kept through this one, whose argument it may be. */
+static inline void sweep_loans(keel_cursor *cursor)
+{
+    if (!cursor->loans.grown)
+        return;
+    loans_mark_byte(&cursor->loans, cursor->key.data);
+    window_sweep_loans(&cursor->window);
 }
 
 static bool note_failure(keel_cursor *cursor, keel_status status)
@@ -305,6 +315,7 @@ static keel_status earlier_failure(const keel_cursor *cursor)
 keel_status keel_cursor_rewind(keel_cursor *cursor)
 {
     REQUIRE(cursor);
+    sweep_loans(cursor);
     return land_on_key(cursor, restart(cursor, NULL, false));
 }
 
@@ -312,6 +323,7 @@ keel_status keel_cursor_seek_key(keel_cursor *cursor, keel_datum key)
 {
     REQUIRE(cursor);
     TRY(shape_check_datum(cursor->reading.shape, FIELD_KEY, key));
+    sweep_loans(cursor);
     return land_on_key(cursor, seek_key(cursor, key, false));
 }
 
@@ -319,6 +331,7 @@ keel_status keel_cursor_find_key(keel_cursor *cursor, keel_datum key)
 {
     REQUIRE(cursor);
     TRY(shape_check_datum(cursor->reading.shape, FIELD_KEY, key));
+    sweep_loans(cursor);
     TRY(land_on_key(cursor, seek_key(cursor, key, true)));
     cursor->missed = !cursor->has_key || !same_cell(cursor, FIELD_KEY, cursor->at, key);
     cursor->has_key = cursor->has_val = !cursor->missed;
@@ -330,6 +343,7 @@ keel_status keel_cursor_step_key(keel_cursor *cursor)
     REQUIRE(cursor);
     if (!cursor->has_key)
         return earlier_failure(cursor);
+    sweep_loans(cursor);
     if (cursor->detached)
         return land_on_key(cursor, leave_key(cursor));
     cursor->in_order = true;
@@ -349,6 +363,7 @@ keel_status keel_cursor_step_val(keel_cursor *cursor)
     REQUIRE(cursor);
     if (!cursor->has_val)
         return earlier_failure(cursor);
+    sweep_loans(cursor);
     cursor->at = cursor->pair_end;
     return land_on_val(cursor, refill(cursor));
 }
@@ -359,6 +374,7 @@ keel_status keel_cursor_seek_val(keel_cursor *cursor, keel_datum val)
     TRY(shape_check_datum(cursor->reading.shape, FIELD_VAL, val));
     if (!cursor->has_key)
         return earlier_failure(cursor);
+    sweep_loans(cursor);
     return land_on_val(cursor, seek(cursor, &(struct boundary){.pair = {cursor->key, val}}));
 }
 
@@ -418,6 +434,7 @@ keel_status keel_cursor_read(keel_updates *updates, keel_cursor *cursor)
     TRY(earlier_failure(cursor));
     if (cursor->missed)
         return lend(updates, cursor, cursor->at);
+    sweep_loans(cursor);
     bool leaves = cursor->detached && cursor->at == cursor->window.rows.count;
     if (note_failure(cursor, leaves ? leave_key(cursor) : refill(cursor)))
         return cursor->failure;
@@ -509,8 +526,8 @@ static keel_status start(keel_cursor *cursor, const keel_query *query)
     cursor->searches = scratch_take(&cursor->scratch, reading->count * sizeof *cursor->searches);
     if (!cursor->searches)
         return KEEL_E_MEMORY;
-    TRY(window_init(&cursor->window, reading->shape, &cursor->scratch, &reading->selection,
-                    reading->count));
+    TRY(window_init(&cursor->window, reading->shape, &cursor->scratch, &cursor->loans,
+                    &reading->selection, reading->count));
     cursor->window.traffic = reading->traffic;
     if (reading->in_files &&
         !(cursor->window.ahead = read_ahead_new(&cursor->scratch, reading->count)))
@@ -556,6 +573,7 @@ void keel_cursor_close(keel_cursor *cursor)
     if (!cursor)
         return;
     merge_stream_clear(&cursor->window.stream);
+    loans_clear(&cursor->loans);
     scratch_clear(&cursor->sums);
     scratch_clear(&cursor->scratch);
     keel_snapshot_release(cursor->subject.snapshot);

@@ -28,7 +28,7 @@ static keel_status screen_run(struct passed_keys *passed, const struct shape *sh
         if (chunks[key]) {
             __builtin_prefetch(&chunks[key]->file);
             __builtin_prefetch(&chunks[key]->filter_blocks);
-            __builtin_prefetch(&chunks[key]->tail[2]);
+            __builtin_prefetch(chunk_file_tail(chunks[key]) + 1);
         }
     }
     for (uint32_t key = 0; key < count; key++) {

@@ -7,6 +7,7 @@ enum {
     LONG_HIT_ROWS = 32, /* From here on, a hit is decoded as a range. */
     PROBE_ROWS = 1024,  /* Of a batch, decoded at a time. */
     STEP_ROOM = KEEL_MAX_JOIN_STEP + SPAN_STEP,
+    STEP_LOAN_BYTES = 4 * 1024 * 1024, /* A step ends once it has decoded this much. */
     BUFFER_WORDS = 1024
 };
 
@@ -20,6 +21,7 @@ struct probe_rows {
     struct rows rows;
     uint64_t *spare;
     keel_updates lent;
+    struct loans loans;
 };
 
 struct keel_join {
@@ -28,6 +30,7 @@ struct keel_join {
     keel_status failure;
     struct reading reading;
     struct prober prober;
+    struct loans loans;
     struct hit *hit; /* The next to hand over. */
 
     keel_column keys;
@@ -78,6 +81,8 @@ void keel_join_stop(keel_join *join)
     join->failure = KEEL_OK;
     if (!join->snapshot)
         return;
+    loans_clear(&join->loans);
+    loans_clear(&join->probes.loans);
     scratch_clear(&join->scratch);
     keel_snapshot_release(join->snapshot);
     keel_batch_release(join->probes.batch);
@@ -125,7 +130,7 @@ static keel_status start(keel_join *join, keel_snapshot *snapshot, keel_column k
                      query));
     if (join->reading.narrows_keys)
         return FAIL(KEEL_E_ARGUMENT, "the query of a join cannot narrow its keys");
-    TRY(prober_init(&join->prober, &join->reading, &join->scratch,
+    TRY(prober_init(&join->prober, &join->reading, &join->scratch, &join->loans,
                     probes ? probes->totals.rows : count));
     join->prober.fetches_values = !gather_prefetches(&join->reading);
     join->hit = join->prober.hits_end;
@@ -186,7 +191,9 @@ static keel_status next_probe_rows(keel_join *join)
     struct position at = probes->next;
     uint32_t end = (uint32_t)min_size(at.row + PROBE_ROWS, source.run->entries[at.chunk].rows);
     probes->rows.count = 0;
-    TRY(decode_rows(&probes->rows, &(struct selection){0}, &source, at.chunk,
+    if (at.row == 0)
+        loans_clear(&probes->loans);
+    TRY(decode_rows(&probes->rows, &probes->loans, &(struct selection){0}, &source, at.chunk,
                     (struct row_range){at.row, end}));
     probes->next = run_position(source.run, at.chunk, end);
     if (!position_before(probes->next, source.end)) {
@@ -207,7 +214,7 @@ static keel_status take_long_hit(keel_join *join, size_t *budget)
     struct rows *matches = &join->matches;
     size_t first = matches->count;
     uint32_t rows = (uint32_t)min_size(hit_rows(hit), *budget);
-    TRY(decode_rows(matches, &join->reading.selection, hit_source(&join->prober, hit),
+    TRY(decode_rows(matches, &join->loans, &join->reading.selection, hit_source(&join->prober, hit),
                     hit_chunk(&join->prober, hit),
                     (struct row_range){hit->rows.first, hit->rows.first + rows}));
     matches->shape->kernels->fill(join->probe_of + first, matches->count - first,
@@ -267,12 +274,26 @@ static bool has_more_for_keys(const keel_join *join)
     return join->hit < join->prober.hits_end || join->next_key < join->key_count;
 }
 
+/* Ends the loans of the hits that earlier steps have handed over. */
+static void sweep_loans(keel_join *join)
+{
+    for (const struct hit *hit = join->hit; hit < join->prober.hits_end; hit++) {
+        loans_mark_chunk(&join->loans, hit->entry->chunk);
+        loans_mark_byte(&join->loans, join->prober.keys[hit->key].data);
+    }
+    loans_sweep(&join->loans, 0);
+}
+
 static keel_status step(keel_join *join, size_t limit)
 {
     struct prober *prober = &join->prober;
+    if (join->loans.list)
+        sweep_loans(join);
+    size_t loan_limit = loans_bytes(&join->loans) + STEP_LOAN_BYTES;
     if (!has_more_for_keys(join) && has_probe_rows(&join->probes))
         TRY(next_probe_rows(join));
-    for (size_t rows_left = limit, searched = 0; rows_left != 0;) {
+    for (size_t rows_left = limit, searched = 0;
+         rows_left != 0 && loans_bytes(&join->loans) < loan_limit;) {
         if (join->hit < prober->hits_end) {
             TRY(take_hits(join, &rows_left));
             continue;

@@ -14,6 +14,7 @@ struct lookup {
     struct reading reading;
     struct prober prober;
     struct scratch *scratch;
+    struct loans loans; /* The group's. */
     keel_lookup_fn *on_updates;
     void *context;
     size_t first_key; /* Of the group. */
@@ -29,6 +30,7 @@ struct lookup {
     struct window collated;
     struct source *streamed_sources;
     struct window streamed;
+    struct loans streamed_loans;
 };
 
 /* A key with one row needs no sort. */
@@ -67,8 +69,9 @@ static keel_status stream_rows(struct lookup *lookup, uint32_t key)
         if (!(lookup->streamed_sources =
                   scratch_take(lookup->scratch, reading->count * sizeof(struct source))))
             return KEEL_E_MEMORY;
-        TRY(window_init(window, reading->shape, lookup->scratch, &reading->selection,
-                        reading->count));
+        lookup->streamed_loans = (struct loans){0};
+        TRY(window_init(window, reading->shape, lookup->scratch, &lookup->streamed_loans,
+                        &reading->selection, reading->count));
         if (reading->in_files && !(window->ahead = read_ahead_new(lookup->scratch, reading->count)))
             return KEEL_E_MEMORY;
     }
@@ -88,6 +91,8 @@ static keel_status stream_rows(struct lookup *lookup, uint32_t key)
                            (size_t)(source - lookup->streamed_sources)));
     for (size_t size = WINDOW_ROWS; merge_stream_peek(&window->stream);) {
         TRY(window_fill(window, &size));
+        if (lookup->streamed_loans.grown)
+            window_sweep_loans(window);
         TRY(window_lend(window));
         if (window->rows.count != 0)
             lookup->on_updates(lookup->context, lookup->first_key + key, &window->lent);
@@ -110,7 +115,8 @@ static keel_status collate_group(struct lookup *lookup)
                   lookup->scratch, (prober->capacity * reading->count + 1) * sizeof(struct hit))))
             return KEEL_E_MEMORY;
         collator_init(&lookup->collator, reading->shape);
-        TRY(window_init(window, reading->shape, lookup->scratch, &reading->selection, 0));
+        TRY(window_init(window, reading->shape, lookup->scratch, &lookup->loans,
+                        &reading->selection, 0));
     }
     size_t count = 0;
     size_t rows = 0;
@@ -168,12 +174,13 @@ static keel_status look_up(struct lookup *lookup, struct subject subject, keel_c
     if (reading->narrows_keys)
         return FAIL(KEEL_E_ARGUMENT, "the query of a lookup cannot narrow its keys");
     TRY(shape_check_column(reading->shape, FIELD_KEY, keys, count));
-    TRY(prober_init(prober, reading, lookup->scratch, count));
+    TRY(prober_init(prober, reading, lookup->scratch, &lookup->loans, count));
     for (lookup->first_key = 0; lookup->first_key < count; lookup->first_key += prober->count) {
         SEAM_COUNT(later_groups, lookup->first_key != 0);
         TRY(prober_find(prober, keys, lookup->first_key, count));
         if (prober->hits_end != prober->hits)
             TRY(deliver_group(lookup));
+        loans_clear(&lookup->loans);
     }
     return KEEL_OK;
 }
@@ -188,13 +195,17 @@ static keel_status run_lookup(struct subject subject, keel_column keys, size_t c
     lookup.scratch = &scratch;
     lookup.on_updates = on_updates;
     lookup.context = context;
+    lookup.loans = (struct loans){0};
     lookup.collated_hits = NULL;
     lookup.streamed_sources = NULL;
     keel_status status = look_up(&lookup, subject, keys, count, query);
     if (lookup.collated_hits)
         merge_stream_clear(&lookup.collated.stream);
-    if (lookup.streamed_sources)
+    if (lookup.streamed_sources) {
         merge_stream_clear(&lookup.streamed.stream);
+        loans_clear(&lookup.streamed_loans);
+    }
+    loans_clear(&lookup.loans);
     scratch_clear(&scratch);
     return status;
 }

@@ -6,7 +6,8 @@ enum {
     GROUP_PROBES = 3072, /* Keys times runs. What they prefetch must stay in cache. */
     TURN_PROBES = 16,    /* See struct pipeline. */
     FEW_KEYS = 4,
-    LIKELY_SHARE = 8, /* A run with this part of the rows is likely to hold a key. */
+    DECODED_GROUP_KEYS = 64, /* Each may keep a decoded image of every run. */
+    LIKELY_SHARE = 8,        /* A run with this part of the rows is likely to hold a key. */
 };
 
 /* A hit's `clue` is the match of a bucket that has named a position, or else one of these. */
@@ -26,17 +27,20 @@ struct probe {
 };
 
 keel_status prober_init(struct prober *prober, const struct reading *reading,
-                        struct scratch *scratch, size_t keys)
+                        struct scratch *scratch, struct loans *loans, size_t keys)
 {
     size_t runs = reading->count;
     keys = min_size(keys, min_size(GROUP_KEYS, SEAM_LIMIT(window_rows, GROUP_KEYS)));
     if (keys * runs > GROUP_PROBES)
         keys = max_size(GROUP_PROBES / runs, 1);
+    if (reading->in_files && reading->shape->compression != KEEL_COMPRESSION_NONE)
+        keys = min_size(keys, DECODED_GROUP_KEYS);
     size_t probes = keys * runs + 1;
     size_t needles = 0;
     for (size_t i = 0; i < runs; i++)
         needles = reading->sources[i].run->hashed ? keys : needles;
     prober->reading = reading;
+    prober->loans = loans;
     prober->capacity = (uint32_t)keys;
     prober->count = 0;
     prober->fetches_values = true;
@@ -257,7 +261,7 @@ static keel_status search_index(const struct prober *prober, struct hit *hit)
 {
     const struct shape *shape = prober->reading->shape;
     const struct run_entry *entry = hit->entry;
-    TRY(chunk_open(&hit->image, shape, entry->chunk));
+    TRY(chunk_open(&hit->image, prober->loans, shape, entry->chunk));
     const struct index *index = index_of(shape, hit->image, entry->rows);
     if (entry->slot_count == 1 && index && !image_admits(prober, hit, index))
         hit->rows = (struct row_range){0, 0};
@@ -578,7 +582,7 @@ keel_status prober_find(struct prober *prober, keel_column keys, size_t first, s
 keel_status hit_go_on(const struct prober *prober, struct hit *hit)
 {
     const struct shape *shape = prober->reading->shape;
-    TRY(chunk_open(&hit->image, shape, (++hit->entry)->chunk));
+    TRY(chunk_open(&hit->image, prober->loans, shape, (++hit->entry)->chunk));
     hit->rows = (struct row_range){
         0, image_key_end(shape, hit->image, hit->entry->rows, 0, prober->keys[hit->key])};
     return KEEL_OK;

@@ -21,7 +21,8 @@ struct hit {
 
 struct prober {
     const struct reading *reading;
-    uint32_t capacity; /* Keys in a group. */
+    struct loans *loans; /* Its owner sweeps them, between groups. */
+    uint32_t capacity;   /* Keys in a group. */
     uint32_t count;
     bool fetches_values; /* At first true. If not, whoever reads the hits must prefetch them. */
     keel_datum *keys;    /* The bytes of a key that was found are lent by its batch. */
@@ -37,7 +38,7 @@ struct prober {
 
 /* Prepares for `keys` keys in all. */
 keel_status prober_init(struct prober *prober, const struct reading *reading,
-                        struct scratch *scratch, size_t keys);
+                        struct scratch *scratch, struct loans *loans, size_t keys);
 
 /* Probes for the next group of a checked column, whose keys [first, end) are left. */
 keel_status prober_find(struct prober *prober, keel_column keys, size_t first, size_t end);

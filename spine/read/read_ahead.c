@@ -26,7 +26,7 @@ static void ask_for(struct read_ahead *ahead, struct chunk *chunk, uint32_t dist
     else if (ahead->kept_bytes >= KEPT_BYTES)
         chunk_borrow(chunk);
     else if (chunk_fetch(chunk))
-        ahead->kept_bytes += chunk->summary.image_bytes;
+        ahead->kept_bytes += chunk_stored_bytes(chunk);
 }
 
 static void step_source(struct read_ahead *ahead, struct chunks_ahead *ours,

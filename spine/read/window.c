@@ -8,7 +8,7 @@ enum {
 #define MIN_CROSSED_ROWS SEAM_LIMIT(window_rows, 128)
 
 keel_status window_init(struct window *window, const struct shape *shape, struct scratch *scratch,
-                        const struct selection *selection, size_t sources)
+                        struct loans *loans, const struct selection *selection, size_t sources)
 {
     rows_init(&window->rows, shape, 0);
     window->lent.count = 0;
@@ -16,7 +16,7 @@ keel_status window_init(struct window *window, const struct shape *shape, struct
     window->spare_rows = 0;
     window->traffic = NULL;
     window->ahead = NULL;
-    return merge_stream_init(&window->stream, shape, scratch, selection, sources);
+    return merge_stream_init(&window->stream, shape, scratch, loans, selection, sources);
 }
 
 /* Where each source was when a window first came up empty. */
@@ -65,6 +65,8 @@ keel_status window_fill(struct window *window, size_t *size)
 {
     struct merge_stream *stream = &window->stream;
     uint64_t rows_left = stream->rows_left;
+    struct loans *loans = stream->loans;
+    size_t older_loans = loans_count(loans);
     struct crossing crossing;
     crossing.count = 0;
     window->rows.count = 0;
@@ -73,10 +75,16 @@ keel_status window_fill(struct window *window, size_t *size)
         if (stream->rows_left != rows_left && crossing.count == 0 && window->traffic)
             crossing_begin(&crossing, stream);
         merge_stream_clear(stream);
+        if (loans_count(loans) > older_loans) { /* Those of dead rows. */
+            merge_stream_mark_loans(stream);
+            loans_sweep(loans, older_loans);
+        }
         *size = min_size(*size, WINDOW_ROWS);
         if (window->ahead)
             read_ahead_step(window->ahead, stream->sources, stream->source_count, *size);
+        loans->is_pass = *size == WINDOW_ROWS;
         keel_status status = merge_stream_next(stream, &window->rows, *size);
+        loans->is_pass = false;
         *size = window->rows.count != 0 ? 2 * *size
                                         : size_after_none(*size, rows_left - stream->rows_left);
         if (status != KEEL_OK) {
@@ -87,6 +95,17 @@ keel_status window_fill(struct window *window, size_t *size)
     if (crossing.count != 0)
         crossing_end(&crossing, window, rows_left - crossing.rows_left);
     return KEEL_OK;
+}
+
+void window_sweep_loans(const struct window *window)
+{
+    struct loans *loans = window->stream.loans;
+    const struct rows *rows = &window->rows;
+    for (unsigned field = 0; field < rows->shape->fields; field++)
+        for (size_t row = 0; shape_is_bytes(rows->shape, field) && row < rows->count; row++)
+            loans_mark_byte(loans, rows_cell(rows, field, row).data);
+    merge_stream_mark_loans(&window->stream);
+    loans_sweep(loans, 0);
 }
 
 keel_status window_lend(struct window *window)

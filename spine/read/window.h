@@ -18,11 +18,14 @@ struct window {
 
 /* End with merge_stream_clear(). */
 keel_status window_init(struct window *window, const struct shape *shape, struct scratch *scratch,
-                        const struct selection *selection, size_t sources);
+                        struct loans *loans, const struct selection *selection, size_t sources);
 
 /* Replaces the rows with the next that there are, or with none at the end or on failure. Reads
  * about `*size` input rows at a time, and raises that for the next time. */
 keel_status window_fill(struct window *window, size_t *size);
+
+/* Ends the loans that are not marked, and that neither the rows nor the stream need. */
+void window_sweep_loans(const struct window *window);
 
 /* Makes `lent` show the rows. */
 keel_status window_lend(struct window *window);

@@ -148,10 +148,12 @@ static struct cut next_chunk(const struct surveyor *surveyor, uint32_t *next)
 static keel_status is_reversed(bool *reversed, const struct surveyor *surveyor,
                                struct key_range range)
 {
+    SCOPED_LOANS(loans);
     struct pair from;
     struct pair to;
-    TRY(run_pair(&from, surveyor->shape, surveyor->runs[range.from.source], range.from.row));
-    TRY(run_pair(&to, surveyor->shape, surveyor->runs[range.to.source], range.to.row));
+    TRY(run_pair(&from, &loans, surveyor->shape, surveyor->runs[range.from.source],
+                 range.from.row));
+    TRY(run_pair(&to, &loans, surveyor->shape, surveyor->runs[range.to.source], range.to.row));
     *reversed = pair_compare(surveyor->shape, &from, &to) > 0;
     return KEEL_OK;
 }
@@ -231,8 +233,9 @@ static keel_status compare_with(struct sampled_row *sampled, const struct survey
 {
     if (at.chunk == run->count)
         return KEEL_OK;
+    SCOPED_LOANS(loans);
     const struct column *image = NULL;
-    TRY(chunk_open(&image, surveyor->shape, run->entries[at.chunk].chunk));
+    TRY(chunk_open(&image, &loans, surveyor->shape, run->entries[at.chunk].chunk));
     struct pair pair = image_pair(image, at.row);
     if (pair_compare(surveyor->shape, &pair, &sampled->pair) != 0)
         return KEEL_OK;
@@ -279,8 +282,9 @@ static keel_status find_fate(enum fate *fate, const struct surveyor *surveyor, s
 {
     const struct shape *shape = surveyor->shape;
     const struct run *run = surveyor->runs[source];
+    SCOPED_LOANS(loans);
     const struct column *image = NULL;
-    TRY(chunk_open(&image, shape, run->entries[chunk].chunk));
+    TRY(chunk_open(&image, &loans, shape, run->entries[chunk].chunk));
     struct position at = {chunk, row_at(shape, image, run->entries[chunk].rows, fraction)};
     struct sampled_row row = {image_pair(image, at.row), advanced_time(surveyor, image, at.row),
                               FATE_LIVES};

@@ -59,7 +59,7 @@ static void decode(struct rows *out, const struct selection *selection, const st
     }
 }
 
-keel_status decode_rows(struct rows *out, const struct selection *selection,
+keel_status decode_rows(struct rows *out, struct loans *loans, const struct selection *selection,
                         const struct source *source, uint32_t chunk, struct row_range range)
 {
     const struct chunk_summary *summary = &source->run->entries[chunk].chunk->summary;
@@ -67,7 +67,7 @@ keel_status decode_rows(struct rows *out, const struct selection *selection,
     if (!selection_takes(selection, source, &summary->greatest, &summary->least))
         return KEEL_OK;
     const struct column *image = NULL;
-    TRY(chunk_open(&image, out->shape, source->run->entries[chunk].chunk));
+    TRY(chunk_open(&image, loans, out->shape, source->run->entries[chunk].chunk));
     if (selection_takes(selection, source, &summary->least, &summary->greatest)) {
         decode(out, selection, source, image, summary, range.first, range.end - range.first);
         out->count += range.end - range.first;

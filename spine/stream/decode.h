@@ -12,7 +12,7 @@ bool decode_constant(uint64_t *value, const struct shape *shape, const keel_time
                      unsigned field);
 
 /* Appends the selected rows of `range` in one chunk of `source`, for which `out` has room. */
-keel_status decode_rows(struct rows *out, const struct selection *selection,
+keel_status decode_rows(struct rows *out, struct loans *loans, const struct selection *selection,
                         const struct source *source, uint32_t chunk, struct row_range range);
 
 #endif

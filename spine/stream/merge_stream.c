@@ -8,12 +8,13 @@ enum {
 };
 
 keel_status merge_stream_init(struct merge_stream *stream, const struct shape *shape,
-                              struct scratch *scratch, const struct selection *selection,
-                              size_t capacity)
+                              struct scratch *scratch, struct loans *loans,
+                              const struct selection *selection, size_t capacity)
 {
     stream->shape = shape;
     stream->selection = selection;
-    stream->heap_count = 0;
+    stream->loans = loans;
+    stream->source_count = stream->heap_count = 0;
     stream->capacity = capacity;
     stream->rows_left = 0;
     stream->reuse = stream->drops_markers = false;
@@ -28,6 +29,17 @@ keel_status merge_stream_init(struct merge_stream *stream, const struct shape *s
 void merge_stream_clear(struct merge_stream *stream)
 {
     scratch_clear(&stream->consolidator.composed);
+}
+
+/* A source's head is in its current chunk, and an offer may have opened the next. */
+void merge_stream_mark_loans(const struct merge_stream *stream)
+{
+    for (size_t i = 0; i < stream->source_count; i++) {
+        const struct run *run = stream->sources[i].run;
+        size_t first = stream->sources[i].at.chunk;
+        for (size_t chunk = first; chunk < min_size(first + 2, run->count); chunk++)
+            loans_mark_chunk(stream->loans, run->entries[chunk].chunk);
+    }
 }
 
 static bool heap_less(const struct merge_stream *stream, uint32_t a, uint32_t b)
@@ -58,7 +70,7 @@ static keel_status heap_push(struct merge_stream *stream, uint32_t index)
     struct source *source = &stream->sources[index];
     if (!position_before(source->at, source->end))
         return KEEL_OK;
-    TRY(run_pair(&source->head, stream->shape, source->run, source->at));
+    TRY(run_pair(&source->head, stream->loans, stream->shape, source->run, source->at));
     size_t at = stream->heap_count++;
     for (; at > 0 && heap_less(stream, index, stream->heap[(at - 1) / 2]); at = (at - 1) / 2)
         stream->heap[at] = stream->heap[(at - 1) / 2];
@@ -141,13 +153,13 @@ keel_status merge_stream_reuse(struct chunk **chunk, struct merge_stream *stream
     if (!at_reusable_chunk(stream, source))
         return KEEL_OK;
     struct pair last;
-    TRY(run_last_pair(&last, stream->shape, source->run, source->at.chunk));
+    TRY(run_last_pair(&last, stream->loans, stream->shape, source->run, source->at.chunk));
     if (!others_follow(stream, &last))
         return KEEL_OK;
     struct position next = {source->at.chunk + 1, 0};
     if (position_before(next, source->end)) {
         struct pair first;
-        TRY(run_pair(&first, stream->shape, source->run, next));
+        TRY(run_pair(&first, stream->loans, stream->shape, source->run, next));
         if (pair_compare(stream->shape, &first, &last) == 0)
             return KEEL_OK;
     }
@@ -197,7 +209,7 @@ static keel_status offer_rows(struct pair *last, size_t *rows, const struct merg
     size_t taken = min_size(*rows - skipped, source_end_row(source, from.chunk) - from.row);
     *rows = skipped + taken;
     source->stop = (struct position){from.chunk, from.row + (uint32_t)taken};
-    return run_pair(last, stream->shape, source->run,
+    return run_pair(last, stream->loans, stream->shape, source->run,
                     (struct position){from.chunk, source->stop.row - 1});
 }
 
@@ -271,9 +283,10 @@ static bool admits_next(const struct choice *choice, const struct merge_stream *
 
 /* Moves `stop` from the end of the source's offer to its first row past `pivot`. Its first row is
  * known not to be, so every window makes progress. */
-static keel_status find_stop(struct source *source, const struct shape *shape,
+static keel_status find_stop(struct source *source, const struct merge_stream *stream,
                              const struct pair *pivot)
 {
+    const struct shape *shape = stream->shape;
     const struct boundary boundary = {*pivot, .after = true};
     uint32_t chunk = source->at.chunk;
     struct position offered = source->stop;
@@ -281,13 +294,13 @@ static keel_status find_stop(struct source *source, const struct shape *shape,
                               chunk == offered.chunk ? offered.row : source_end_row(source, chunk)};
     for (;;) {
         const struct column *image = NULL;
-        TRY(chunk_open(&image, shape, source->run->entries[chunk].chunk));
+        TRY(chunk_open(&image, stream->loans, shape, source->run->entries[chunk].chunk));
         uint32_t row = image_seek(shape, image, range, &boundary);
         source->stop = run_position(source->run, chunk, row);
         if (row < range.end || !position_before(source->stop, source->end))
             return KEEL_OK;
         struct pair next; /* The pivot's history may go on past the offer. */
-        TRY(run_pair(&next, shape, source->run, source->stop));
+        TRY(run_pair(&next, stream->loans, shape, source->run, source->stop));
         if (!boundary_follows(shape, &boundary, &next))
             return KEEL_OK;
         chunk = source->stop.chunk;
@@ -303,7 +316,7 @@ static keel_status load_source(struct rows *out, struct merge_stream *stream, st
         uint32_t chunk = source->at.chunk;
         uint32_t end =
             chunk == source->stop.chunk ? source->stop.row : source_end_row(source, chunk);
-        TRY(decode_rows(out, stream->selection, source, chunk,
+        TRY(decode_rows(out, stream->loans, stream->selection, source, chunk,
                         (struct row_range){source->at.row, end}));
         source->at = run_position(source->run, chunk, end);
     }
@@ -348,7 +361,7 @@ keel_status merge_stream_next(struct merge_stream *stream, struct rows *out, siz
     for (size_t i = 0; i < choice.count; i++) {
         struct source *source = &stream->sources[choice.members[i]];
         if (choice.bounded)
-            TRY(find_stop(source, stream->shape, &choice.pivot));
+            TRY(find_stop(source, stream, &choice.pivot));
         else
             source->stop = source->end;
         total += source_rows(source, source->stop);

@@ -16,6 +16,7 @@
 struct merge_stream {
     const struct shape *shape;
     const struct selection *selection;
+    struct loans *loans;
     struct source *sources;
     size_t source_count;
     /* The sources with rows left, by `head`; after them, those in this window, and their bounds. */
@@ -35,8 +36,8 @@ struct merge_stream {
 /* Prepares for up to `capacity` sources. End with merge_stream_clear(), and then clear `scratch`.
  */
 keel_status merge_stream_init(struct merge_stream *stream, const struct shape *shape,
-                              struct scratch *scratch, const struct selection *selection,
-                              size_t capacity);
+                              struct scratch *scratch, struct loans *loans,
+                              const struct selection *selection, size_t capacity);
 
 /* Frees the diffs composed so far; rows that refer to them must be gone. */
 void merge_stream_clear(struct merge_stream *stream);
@@ -57,6 +58,9 @@ keel_status merge_stream_moved(struct merge_stream *stream, size_t rows);
 /* Adds to `ahead` a source's share of the next `rows`, as far as that is mapped and not yet added.
  */
 void merge_stream_look_ahead(struct merge_stream *stream, struct source *source, size_t rows);
+
+/* Marks the loans that the stream needs to go on. */
+void merge_stream_mark_loans(const struct merge_stream *stream);
 
 /* The least pair not yet read, or NULL at the end. */
 static inline const struct pair *merge_stream_peek(const struct merge_stream *stream)

@@ -14,7 +14,7 @@ static bool open_segment(struct cells_in *segment, const struct merge_stream *st
         return false;
     struct chunk *chunk = source->run->entries[source->at.chunk].chunk;
     const struct column *image = NULL;
-    if (chunk_open(&image, stream->shape, chunk) != KEEL_OK)
+    if (chunk_open(&image, stream->loans, stream->shape, chunk) != KEEL_OK)
         return false; /* The merge stream will meet the same error. */
     const uint64_t *cells[FIELD_TIME] = {NULL};
     for (unsigned field = 0; field < form->fields; field++) {
@@ -78,7 +78,8 @@ static bool merge_rows(struct rows *rows, struct merge_stream *stream, struct so
 }
 
 /* Rows with equal keys may be out of order, or need to be consolidated. */
-static keel_status keys_differ(bool *differ, const struct rows *rows, const struct source *sources)
+static keel_status keys_differ(bool *differ, struct loans *loans, const struct rows *rows,
+                               const struct source *sources)
 {
     const uint64_t *keys = rows->field[FIELD_KEY].ints;
     *differ = rows->shape->kernels->count_repeats(keys, rows->count) == 0;
@@ -86,7 +87,7 @@ static keel_status keys_differ(bool *differ, const struct rows *rows, const stru
         struct pair next;
         if (!position_before(sources[i].at, sources[i].end))
             continue;
-        TRY(run_pair(&next, rows->shape, sources[i].run, sources[i].at));
+        TRY(run_pair(&next, loans, rows->shape, sources[i].run, sources[i].at));
         *differ = next.key.u64 != keys[rows->count - 1];
     }
     return KEEL_OK;
@@ -102,13 +103,15 @@ keel_status merge_two_way(bool *merged, struct merge_stream *stream, struct enco
     struct source *originals[] = {&stream->sources[stream->heap[0]],
                                   &stream->sources[stream->heap[1]]};
     struct source sources[] = {*originals[0], *originals[1]};
-    const struct chunk *first = sources[0].run->entries[sources[0].at.chunk].chunk;
+    struct chunk *first = sources[0].run->entries[sources[0].at.chunk].chunk;
+    const struct column *image = NULL;
+    TRY(chunk_open(&image, stream->loans, shape, first));
     struct rows rows;
     rows_init(&rows, shape, 0);
     for (unsigned field = FIELD_VAL; field < shape->fields; field++)
         rows.field[field].constant =
             decode_constant(&rows.field[field].value, stream->shape, &stream->selection->floor,
-                            chunk_peek(first), &first->summary, field);
+                            image, &first->summary, field);
     struct cells_in segment;
     if (!open_segment(&segment, stream, &sources[0], &rows) ||
         !open_segment(&segment, stream, &sources[1], &rows))
@@ -126,7 +129,7 @@ keel_status merge_two_way(bool *merged, struct merge_stream *stream, struct enco
         merge_stream_look_ahead(stream, originals[i], 2 * rows.count);
     keel_status status = KEEL_OK;
     if (merge_rows(&rows, stream, sources))
-        status = keys_differ(merged, &rows, sources);
+        status = keys_differ(merged, stream->loans, &rows, sources);
     if (status != KEEL_OK || !*merged) {
         chunk_release(chunk);
         return status;

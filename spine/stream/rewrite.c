@@ -69,11 +69,12 @@ static void borrow_source(const struct source *source, bool is_slice)
         chunk_borrow(source->run->entries[c].chunk);
 }
 
-static keel_status verify_source(const struct shape *shape, const struct source *source)
+static keel_status verify_source(struct loans *loans, const struct shape *shape,
+                                 const struct source *source)
 {
     const struct column *image = NULL;
     for (uint32_t c = source->at.chunk; c < end_chunk(source); c++)
-        TRY(chunk_open_verified(&image, shape, source->run->entries[c].chunk));
+        TRY(chunk_open_verified(&image, loans, shape, source->run->entries[c].chunk));
     return KEEL_OK;
 }
 
@@ -82,10 +83,11 @@ static bool reads_files(const struct source *source)
     return source->run->totals.file_bytes != 0 && position_before(source->at, source->end);
 }
 
-static keel_status merge(struct run **run, struct rewrite *rewrite, struct scratch *scratch)
+static keel_status merge(struct run **run, struct rewrite *rewrite, struct loans *loans,
+                         struct scratch *scratch)
 {
     struct merge_stream stream;
-    TRY(merge_stream_init(&stream, rewrite->shape, scratch, &rewrite->selection,
+    TRY(merge_stream_init(&stream, rewrite->shape, scratch, loans, &rewrite->selection,
                           rewrite->source_count));
     stream.reuse = rewrite->reuse;
     stream.drops_markers = rewrite->expiry != NULL;
@@ -106,9 +108,12 @@ static keel_status merge(struct run **run, struct rewrite *rewrite, struct scrat
     return chunks_finish(run, &encoder.chunks, rewrite->shape, status);
 }
 
-/* All the reads are started before any is waited for. */
+/* All the reads are started before any is waited for. The decoded images are all kept to the end,
+ * which is why a large merge comes in slices. */
 static keel_status merge_files(struct run **run, struct rewrite *rewrite, struct scratch *scratch)
 {
+    SCOPED_LOANS(loans);
+    loans.is_pass = true;
     size_t count = rewrite->source_count;
     struct source *sources = scratch_take(scratch, count * sizeof *sources);
     if (!sources)
@@ -119,8 +124,8 @@ static keel_status merge_files(struct run **run, struct rewrite *rewrite, struct
             borrow_source(&sources[i], rewrite->is_slice);
     for (size_t i = 0; i < count; i++)
         if (reads_files(&sources[i]))
-            TRY(verify_source(rewrite->shape, &sources[i]));
-    keel_status status = merge(run, rewrite, scratch);
+            TRY(verify_source(&loans, rewrite->shape, &sources[i]));
+    keel_status status = merge(run, rewrite, &loans, scratch);
     for (size_t i = 0; i < count; i++)
         for (uint32_t c = sources[i].at.chunk; c < sources[i].end.chunk; c++)
             chunk_give_back(sources[i].run->entries[c].chunk);
@@ -133,5 +138,6 @@ keel_status rewrite_run(struct run **run, struct rewrite *rewrite, struct scratc
     for (size_t i = 0; i < rewrite->source_count; i++)
         if (reads_files(&rewrite->sources[i]))
             return merge_files(run, rewrite, scratch);
-    return merge(run, rewrite, scratch);
+    SCOPED_LOANS(none);
+    return merge(run, rewrite, &none, scratch);
 }

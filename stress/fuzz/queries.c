@@ -2,6 +2,8 @@
 
 #include "runtime/store/files/format.h"
 
+#include <stdlib.h>
+
 enum {
     SAMPLES = 8,
     STEPS = 4, /* After each seek. */
@@ -13,7 +15,7 @@ struct reads {
     keel_snapshot *snapshot;
     const keel_shape *shape;
     keel_time since; /* Some time that is beyond it. */
-    /* Keys and values that a scan met, lent by the snapshot. */
+    /* Copies of keys and values that a scan met. */
     keel_datum keys[SAMPLES];
     keel_datum vals[SAMPLES];
     size_t samples;
@@ -45,6 +47,14 @@ static void touch_updates(void *context, size_t index, const keel_updates *updat
     touch(updates->diffs.i64, updates->count * shape->diff_lanes * sizeof *updates->diffs.i64);
 }
 
+static void keep(keel_datum *kept, keel_datum lent)
+{
+    free((void *)kept->data);
+    *kept = lent;
+    if (lent.data)
+        kept->data = memcpy(malloc(lent.size + 1), lent.data, lent.size);
+}
+
 static keel_status scan(struct reads *reads, keel_cursor *cursor)
 {
     for (keel_updates updates;;) {
@@ -54,8 +64,8 @@ static keel_status scan(struct reads *reads, keel_cursor *cursor)
         touch_updates(reads, 0, &updates);
         reads->scanned += updates.count;
         size_t sample = reads->samples++ % SAMPLES;
-        reads->keys[sample] = cell_of(updates.keys, updates.count / 2);
-        reads->vals[sample] = cell_of(updates.vals, updates.count / 2);
+        keep(&reads->keys[sample], cell_of(updates.keys, updates.count / 2));
+        keep(&reads->vals[sample], cell_of(updates.vals, updates.count / 2));
     }
 }
 
@@ -144,7 +154,9 @@ keel_status query_every_way(uint64_t *scanned, keel_spine *spine, keel_snapshot 
     keel_frontier cut = keel_frontier_of(&time, 1);
     keel_status results[7] = {with_cursor(&reads, (keel_query){0}, scan)};
     *scanned += reads.scanned;
-    keel_datum bounds[] = {reads.keys[0], reads.keys[1]};
+    keel_datum bounds[2] = {0};
+    for (size_t i = 0; i < COUNT_OF(bounds); i++)
+        keep(&bounds[i], reads.keys[i]);
     results[1] = with_cursor(&reads, (keel_query){0}, wander);
     results[2] = look_up(&reads, spine);
     results[3] = with_cursor(&reads, (keel_query){.as_of = &time}, scan);
@@ -156,6 +168,12 @@ keel_status query_every_way(uint64_t *scanned, keel_spine *spine, keel_snapshot 
     bounds[0].size /= 2;
     if (bounds[0].data)
         results[6] = with_cursor(&reads, (keel_query){.key_prefix = &bounds[0]}, scan);
+    for (size_t i = 0; i < COUNT_OF(bounds); i++)
+        free((void *)bounds[i].data);
+    for (size_t i = 0; i < SAMPLES; i++) {
+        free((void *)reads.keys[i].data);
+        free((void *)reads.vals[i].data);
+    }
     for (size_t i = 0; i < COUNT_OF(results); i++)
         TRY(results[i]);
     return KEEL_OK;

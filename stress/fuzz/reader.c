@@ -20,15 +20,15 @@ enum {
 };
 
 /* An image in an allocation of its own, so that a read past either end of it is caught. */
-struct loan {
-    struct loan *older;
+struct image_copy {
+    struct image_copy *older;
     void *image;
 };
 
 struct input {
     const char *bytes;
     struct footer footer;
-    struct loan *loans;
+    struct image_copy *copies;
     bool file_destroyed;
     keel_batch *batches[MAX_BATCHES];
     struct reading reading;
@@ -77,20 +77,20 @@ keel_status reader_open_spine(keel_spine **spine, keel_shape shape, uint64_t cho
         TRY(open_runtimes());
     return keel_spine_open(
         spine, runtimes[(choices & READ_SCALAR) != 0],
-        &(keel_spine_options){KEEL_SPINE_DEFAULTS, .shape = shape,
-                              .strong_check =
-                                  (choices & READ_STRONG) && (!shape.diff || shape.diff->digest),
-                              .compact_encoding = choices & READ_COMPACT});
+        &(keel_spine_options){
+            KEEL_SPINE_DEFAULTS, .shape = shape,
+            .strong_check = (choices & READ_STRONG) && (!shape.diff || shape.diff->digest),
+            .compact_encoding = choices & READ_COMPACT, .compression = KEEL_COMPRESSION_LZ4});
 }
 
 /* Takes every chunk's checksum to be right. */
 static keel_status load(const void **image, struct file *file, struct extent extent, size_t size)
 {
     struct input *input = ((struct input_file *)file)->input;
-    struct loan *loan = heap_zeroed(1, sizeof *loan);
-    *loan = (struct loan){input->loans, heap_zeroed(size, 1)};
-    input->loans = loan;
-    *image = memcpy(loan->image, input->bytes + extent.offset, size);
+    struct image_copy *copy = heap_zeroed(1, sizeof *copy);
+    *copy = (struct image_copy){input->copies, heap_zeroed(size, 1)};
+    input->copies = copy;
+    *image = memcpy(copy->image, input->bytes + extent.offset, size);
     return KEEL_OK;
 }
 
@@ -114,6 +114,8 @@ static const char *name(const struct file *file)
 static void destroy(struct file *file)
 {
     ((struct input_file *)file)->input->file_destroyed = true;
+    chunk_cache_close(file->cache);
+    chunk_cache_release(file->cache);
     block_free(&file->block);
 }
 
@@ -197,7 +199,8 @@ static void load_batches(struct input *input, keel_spine *spine)
     static const struct file_ops ops = {
         .load = load, .fetch = fetch, .evict = evict, .name = name, .destroy = destroy};
     struct input_file *file = block_new(spine_payer(spine, BLOCK_SETTLED), sizeof *file);
-    if (!file)
+    size_t cache_bytes = input->footer.header.file & READ_CACHED ? 4 * FRAME_BYTES : 0;
+    if (!file || !(file->file.cache = chunk_cache_new(&spine->account, cache_bytes)))
         abort();
     file->file.ops = &ops;
     atomic_init(&file->file.bytes, input->footer.offset);
@@ -228,16 +231,19 @@ static void load_batches(struct input *input, keel_spine *spine)
 }
 
 /* What `keelctl verify` does. */
-static keel_status audit(unsigned *forms, const struct shape *shape, const keel_batch *batch)
+static keel_status audit(struct reading *reading, const struct shape *shape,
+                         const keel_batch *batch)
 {
     for (uint32_t p = 0; p < batch->part_count; p++) {
         const struct run *run = batch->parts[p].run;
         for (uint32_t c = 0; c < run->count; c++) {
+            SCOPED_LOANS(loans);
             const struct column *image = NULL;
-            TRY(chunk_open(&image, shape, run->entries[c].chunk));
+            TRY(chunk_open(&image, &loans, shape, run->entries[c].chunk));
+            reading->codecs |= 1U << chunk_extent(run->entries[c].chunk).compression.codec;
             (void)image_sum(shape, image, (struct row_range){0, run->entries[c].rows});
             for (unsigned field = 0; field < shape->fields; field++)
-                *forms |= 1U << image[field].form;
+                reading->forms |= 1U << image[field].form;
         }
         TRY(run_audit(shape, run, 0, run->count, &batch->description));
     }
@@ -287,7 +293,7 @@ static void read_spine(struct input *input, keel_spine *spine)
         note(reading, query_spine(&(uint64_t){0}, spine));
     }
     for (size_t i = 0; i < reading->batches; i++) {
-        note(reading, audit(&reading->forms, &spine->shape, input->batches[i]));
+        note(reading, audit(reading, &spine->shape, input->batches[i]));
         keel_batch_release(input->batches[i]);
     }
     keel_spine_close(spine);
@@ -309,10 +315,10 @@ struct reading reader_read(const void *bytes, size_t size)
         input.reading.status = open_spine(&spine, &input.footer);
     if (spine)
         read_spine(&input, spine);
-    for (struct loan *loan = input.loans, *older = NULL; loan; loan = older) {
-        older = loan->older;
-        free(loan->image);
-        free(loan);
+    for (struct image_copy *next = input.copies, *older = NULL; next; next = older) {
+        older = next->older;
+        free(next->image);
+        free(next);
     }
     free(copy);
     return input.reading;

@@ -11,8 +11,9 @@ enum {
     READ_STRONG = 1,
     READ_COMPACT = 2,
     READ_SCALAR = 4,
-    READ_TWICE = 8, /* Merge before advancing times, and then again in memory. */
-    READ_CHOICES = 16
+    READ_TWICE = 8,   /* Merge before advancing times, and then again in memory. */
+    READ_CACHED = 16, /* Decoded chunks are kept. */
+    READ_CHOICES = 32
 };
 
 /* The one file that an input may link. It has the input's own bytes. */
@@ -24,7 +25,8 @@ struct reading {
     uint64_t batches;
     uint64_t scanned; /* Updates that a scan of all its batches gave. */
     uint64_t merges;
-    unsigned forms; /* One bit for each `enum form` of a field. */
+    unsigned codecs; /* One bit for each KEEL_COMPRESSION_* of a chunk. */
+    unsigned forms;  /* One bit for each `enum form` of a field. */
 };
 
 /* The runtime, which lasts until the process exits, and the spine that such a file is read into. */

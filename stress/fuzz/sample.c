@@ -20,6 +20,7 @@ struct maker {
     enum diff_kind diff;
     struct rng rng;
     uint64_t spread; /* Of the keys. */
+    uint8_t compression;
     struct sample *sample;
     struct extent extents[SAMPLE_BATCHES][SAMPLE_CHUNKS];
 };
@@ -100,17 +101,25 @@ static void *extend(struct sample *sample, size_t size)
     return sample->bytes + sample->size - size;
 }
 
-static void write_images(struct sample *sample, struct extent *extents, const keel_batch *batch)
+static void write_images(struct maker *maker, struct extent *extents, const keel_batch *batch)
 {
+    struct sample *sample = maker->sample;
+    struct shape shape = *batch->shape;
+    shape.compression = maker->compression;
+    struct scratch scratch;
+    scratch_init(&scratch, spine_payer(maker->spine, BLOCK_WORKSPACE), NULL, 0);
     for (uint32_t p = 0; p < batch->part_count; p++) {
         const struct run *run = batch->parts[p].run;
         for (uint32_t c = 0; c < run->count; c++) {
-            const struct chunk *chunk = run->entries[c].chunk;
-            size_t size = chunk->summary.image_bytes;
-            *extents++ = (struct extent){sample->size, format_checksum(chunk->tail, size)};
-            memcpy(extend(sample, size), chunk->tail, size);
+            struct stored_image stored;
+            if (chunk_store(&stored, &shape, run->entries[c].chunk, &scratch) != KEEL_OK)
+                abort();
+            *extents++ = (struct extent){sample->size, format_checksum(stored.bytes, stored.size),
+                                         stored.compression};
+            memcpy(extend(sample, stored.size), stored.bytes, stored.size);
         }
     }
+    scratch_clear(&scratch);
 }
 
 static void write_filters(struct maker *maker, keel_batch *const *batches)
@@ -141,7 +150,7 @@ static void write_file(struct maker *maker, keel_batch *const *batches, uint64_t
     sample->size = 0;
     memcpy(extend(sample, sizeof header), &header, sizeof header);
     for (size_t i = 0; i < SAMPLE_BATCHES; i++)
-        write_images(sample, maker->extents[i], batches[i]);
+        write_images(maker, maker->extents[i], batches[i]);
     trailer.footer_offset = sample->size;
     for (size_t i = 0; i < SAMPLE_BATCHES; i++) {
         /* In half the samples, the second batch has every other chunk in a linked file. */
@@ -165,6 +174,8 @@ keel_status sample_make(struct sample *sample, unsigned number)
     static const uint64_t spreads[] = {4, 60, 100000, UINT64_MAX};
     struct maker maker = {.rng = {number}, .sample = sample};
     maker.diff = number % 2 ? DIFF_I64 : (enum diff_kind)(number / 2 % DIFF_KINDS);
+    /* Most stay plain, where a changed byte reaches a column. */
+    maker.compression = number % 7 > KEEL_COMPRESSION_ZSTD ? 0 : (uint8_t)(number % 7);
     maker.spread = spreads[rng_below(&maker.rng, COUNT_OF(spreads))];
     keel_shape shape = {.key = (keel_kind)(number % 3),
                         .val = (keel_kind)rng_below(&maker.rng, 4),

@@ -25,6 +25,7 @@ int main(int argc, char **argv)
     }
     static struct sample sample;
     unsigned forms = 0;
+    unsigned codecs = 0;
     for (unsigned number = 0; number < SAMPLE_COUNT; number++) {
         struct reading reading = {.status = sample_make(&sample, number)};
         if (reading.status == KEEL_OK)
@@ -37,9 +38,11 @@ int main(int argc, char **argv)
         if (!save(&sample, argv[1], number))
             return 1;
         forms |= reading.forms;
+        codecs |= reading.codecs;
     }
-    if (forms != (2U << FORM_GROUPED) - 1) {
-        fprintf(stderr, "the seeds have only the column forms %#x\n", forms);
+    if (forms != (2U << FORM_GROUPED) - 1 || codecs != (2U << KEEL_COMPRESSION_ZSTD) - 1) {
+        fprintf(stderr, "the seeds have only the column forms %#x and the codecs %#x\n", forms,
+                codecs);
         return 1;
     }
     return 0;

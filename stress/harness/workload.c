@@ -31,9 +31,12 @@ struct workload workload_draw(struct rng *rng, uint64_t window, uint64_t rows)
 
 keel_spine_options workload_options(const struct workload *workload, const char *name)
 {
-    return (keel_spine_options){
-        KEEL_SPINE_DEFAULTS, .name = name, .shape.key = workload->byte_keys ? KEEL_BYTES : KEEL_U64,
-        .strong_check = workload->seed % 3 == 1, .compact_encoding = workload->seed % 5 == 1};
+    return (keel_spine_options){KEEL_SPINE_DEFAULTS,
+                                .name = name,
+                                .shape.key = workload->byte_keys ? KEEL_BYTES : KEEL_U64,
+                                .strong_check = workload->seed % 3 == 1,
+                                .compact_encoding = workload->seed % 5 == 1,
+                                .compression = workload->seed % 7 % (KEEL_COMPRESSION_ZSTD + 1)};
 }
 
 static uint64_t round_seed(const struct workload *workload, uint64_t round)

@@ -45,6 +45,8 @@ struct model_config model_config_for(size_t shape, uint64_t seed)
     config.forgets = rng_one_in(&rng, 3);
     config.filters = rng_one_in(&rng, 6);
     config.deletes = config.diff == DIFF_LAST && !rng_one_in(&rng, 3);
+    config.compression = (unsigned)rng_below(&rng, KEEL_COMPRESSION_ZSTD + 1);
+    config.chunk_cache = (keel_byte_limit)KEEL_BYTE_LIMIT(rng_below(&rng, 4) << 17);
     return config;
 }
 
@@ -59,9 +61,9 @@ void model_fail(struct model *model, const char *format, ...)
     const struct model_config *c = &model->config;
     (void)snprintf(model->report->message, sizeof model->report->message,
                    "seed %" PRIu64 " (key %d, val %d, %u dims, %s diffs, pattern %d, %u workers, "
-                   "%u writers%s%s%s%s%s%s%s%s), step %" PRIu64 ", in %s: %s",
+                   "%u writers, codec %u%s%s%s%s%s%s%s%s), step %" PRIu64 ", in %s: %s",
                    c->seed, c->key, c->val, c->time_dims, diff_name(c->diff), c->pattern,
-                   c->workers, c->writers, c->shrink ? ", shrunk" : "",
+                   c->workers, c->writers, c->compression, c->shrink ? ", shrunk" : "",
                    c->strong_check ? ", strong" : "", c->compact_encoding ? ", compact" : "",
                    c->scalar_kernels ? ", scalar" : "", c->store ? ", store" : "",
                    c->forgets ? ", forgets" : "", c->filters ? ", filters" : "",
@@ -112,9 +114,13 @@ static void open_spine(struct model *model)
 {
     const struct model_config *config = &model->config;
     keel_runtime_options runtime = {
-        KEEL_RUNTIME_DEFAULTS,          .workers = config->workers,
-        .store = config->store,         .scalar_kernels = config->scalar_kernels,
-        .allowance = config->allowance, .output_ceiling = config->output_ceiling,
+        KEEL_RUNTIME_DEFAULTS,
+        .workers = config->workers,
+        .store = config->store,
+        .scalar_kernels = config->scalar_kernels,
+        .allowance = config->allowance,
+        .output_ceiling = config->output_ceiling,
+        .chunk_cache = config->chunk_cache,
     };
     keel_spine_options spine = {
         KEEL_SPINE_DEFAULTS,
@@ -124,6 +130,7 @@ static void open_spine(struct model *model)
         .backlog_limit = rng_one_in(&model->rng, 4) ? 4 : 0,
         .strong_check = config->strong_check,
         .compact_encoding = config->compact_encoding,
+        .compression = config->compression,
     };
     diff_set_shape(&spine.shape, config->diff);
     model_set_expiry(model, &spine);

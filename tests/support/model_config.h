@@ -33,6 +33,8 @@ struct model_config {
     const char *store;
     keel_byte_limit allowance;
     keel_byte_limit output_ceiling;
+    unsigned compression;
+    keel_byte_limit chunk_cache;
 };
 
 struct model_report {

@@ -18,7 +18,8 @@ KEEL_BEGIN_DECLS
 #define KEEL_MAX_WORKERS 1024
 #define KEEL_MAX_SPINES ((size_t)1 << 20) /* Open at once in one runtime. */
 #define KEEL_MIN_MERGE_RATE 1024          /* Bytes a second. */
-#define KEEL_FOREVER UINT64_MAX           /* As a timeout, or as fuel. */
+#define KEEL_MAX_CHUNK_CACHE_BYTES ((size_t)1 << 40)
+#define KEEL_FOREVER UINT64_MAX /* As a timeout, or as fuel. */
 
 /* For `store_access`. */
 #define KEEL_STORE_READ_WRITE 0
@@ -67,6 +68,9 @@ typedef struct keel_runtime_options {
     /* KEEL_STORE_READ_ONLY opens a store that exists, even beside its writer. See <keel/store.h>.
      */
     uint64_t store_access;
+    /* The limit on the store's cache of decoded chunks, for spines with `compression`. Default
+     * 32 MiB. */
+    keel_byte_limit chunk_cache;
 } keel_runtime_options;
 
 #define KEEL_RUNTIME_DEFAULTS .struct_size = sizeof(keel_runtime_options)
@@ -105,6 +109,10 @@ typedef struct keel_spine_options {
     /* Optional: expiry by time or value. Reads see a row until a merge has dropped it, and
      * keel_spine_compact() shows every row to it. It is not called once the spine is closed. */
     keel_filter_fn *filter;
+    /* A KEEL_COMPRESSION_* for chunks in files. It shortens the loan of key and value bytes: see
+     * <keel/read.h>. A spine that was published with compressed chunks opens with either codec, but
+     * not with none. */
+    uint64_t compression;
 } keel_spine_options;
 
 #define KEEL_SPINE_DEFAULTS .struct_size = sizeof(keel_spine_options)
@@ -211,6 +219,10 @@ typedef struct keel_runtime_stats {
     uint64_t set_aside_bytes;
     uint64_t merge_rate_limit;      /* Bytes a second, or 0. */
     uint64_t throttled_nanoseconds; /* That workers with work to do have waited for it. */
+    /* The cache of decoded chunks. Its bytes are part of the runtime's `overhead`. */
+    uint64_t chunk_cache_bytes;
+    uint64_t chunk_cache_hits;
+    uint64_t chunk_cache_misses;
 } keel_runtime_stats;
 
 #define KEEL_RUNTIME_STATS_INIT .struct_size = sizeof(keel_runtime_stats)

@@ -63,6 +63,7 @@ static void destroy(struct file *base)
         disk_drop_live(file->chunks, RELAXED_LOAD(&base->bytes));
     }
     disk_release(file->chunks);
+    chunk_cache_release(base->cache);
     block_free(&base->block);
 }
 
@@ -78,6 +79,8 @@ static struct batch_file *batch_file_new(struct directory *directory)
     struct batch_file *file = block_new(directory_payer(directory, BLOCK_SETTLED), sizeof *file);
     if (file) {
         file->base.ops = &ops;
+        file->base.cache = directory->cache;
+        block_retain(&directory->cache->block);
         file->chunks = NULL;
         atomic_init(&file->base.bytes, 0);
         atomic_init(&file->joined, false);

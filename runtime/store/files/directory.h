@@ -8,6 +8,7 @@
 #include "runtime/store/files/io.h"
 #include "runtime/store/files/sweeper.h"
 #include "runtime/store/files/use_count.h"
+#include "spine/chunk/chunk_cache.h"
 
 enum {
     /* Charged from the start: the directory, the catalog, its log, the sweeper's eventfd, the
@@ -36,6 +37,7 @@ struct directory {
     struct budget descriptors;
     struct budget mappings;
     struct shared_spills shared;
+    struct chunk_cache *cache; /* While the store is open. */
 
     /* Under the store's lock. */
     bool names_unsynced; /* A name has changed that the next commit relies on. */

@@ -17,8 +17,9 @@ static keel_status make_filter(const struct key_filter **out, struct scratch *sc
                                const struct shape *shape, struct chunk *chunk)
 {
     const struct chunk_summary *summary = &chunk->summary;
+    SCOPED_LOANS(loans);
     const struct column *image = NULL;
-    TRY(chunk_open(&image, shape, chunk));
+    TRY(chunk_open(&image, &loans, shape, chunk));
     struct key_filter plan;
     key_filter_plan(&plan, shape, image, summary->rows, summary->image_bytes);
     struct key_filter *filter = scratch_take(scratch, key_filter_bytes(&plan));
@@ -60,7 +61,7 @@ keel_status filter_list_add_share(struct filter_list *list, struct scratch *scra
             if (chunk->file != share->file)
                 continue;
             TRY(filter_list_add(list, scratch, batch->shape, chunk, chunk_extent(chunk).offset));
-            left -= chunk->summary.image_bytes;
+            left -= chunk_stored_bytes(chunk);
         }
     }
     return KEEL_OK;

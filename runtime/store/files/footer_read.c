@@ -1,6 +1,8 @@
 /* A checksum shows only that bytes are as they were written, so every number is checked as well. */
 #include "runtime/store/files/footer_read.h"
 
+#include "spine/chunk/codec.h"
+
 #include <inttypes.h>
 
 /* Words still to be read. Reading past their end spoils it, and gives zeros and NULL. */
@@ -16,6 +18,7 @@ struct sections {
     struct reader shape;
     struct reader runs;
     struct reader links;
+    struct reader codecs;
     struct reader sums;
 };
 
@@ -69,6 +72,14 @@ static struct frontier take_frontier(struct reader *reader)
     return (struct frontier){times, times ? count : 0};
 }
 
+/* The section may be absent. */
+static struct compression take_compression(struct reader *codecs)
+{
+    const struct compression *compression =
+        codecs->at ? take(codecs, 1, sizeof *compression) : NULL;
+    return compression ? *compression : (struct compression){0};
+}
+
 /* Returns NULL if no whole section is next. */
 static const struct section *take_section(struct reader *contents, struct reader *reader)
 {
@@ -87,10 +98,10 @@ static bool used_up(const struct reader *reader)
 /* Returns NULL for a tag that this release does not know. */
 static struct reader *section_slot(struct sections *sections, const struct section *section)
 {
-    const char *const tags[] = {SECTION_BATCH, SECTION_SHAPE, SECTION_RUNS, SECTION_LINKS,
-                                SECTION_SUMS};
-    struct reader *const slots[] = {&sections->batch, &sections->shape, &sections->runs,
-                                    &sections->links, &sections->sums};
+    const char *const tags[] = {SECTION_BATCH, SECTION_SHAPE,  SECTION_RUNS,
+                                SECTION_LINKS, SECTION_CODECS, SECTION_SUMS};
+    struct reader *const slots[] = {&sections->batch, &sections->shape,  &sections->runs,
+                                    &sections->links, &sections->codecs, &sections->sums};
     for (size_t i = 0; i < COUNT_OF(tags); i++)
         if (memcmp(section->tag, tags[i], sizeof section->tag) == 0)
             return slots[i];
@@ -179,7 +190,7 @@ uint64_t footer_batch_bytes(const struct footer *footer, uint64_t at)
     if (find_sections(&in, footer, at) != KEEL_OK)
         return footer->offset + footer->size;
     uint64_t sections = 4 * sizeof(struct section) + in.batch.left + in.shape.left + in.runs.left +
-                        in.links.left + in.sums.left;
+                        in.links.left + in.codecs.left + in.sums.left;
     if (in.links.at)
         (void)take(&in.links, take_word(&in.links), WORD_BYTES);
     uint64_t images = 0;
@@ -187,8 +198,10 @@ uint64_t footer_batch_bytes(const struct footer *footer, uint64_t at)
         (void)take_word(&in.runs);
         uint64_t count = take_word(&in.runs);
         const struct chunk_entry *entries = take(&in.runs, count, sizeof *entries);
-        for (uint64_t i = 0; entries && i < count; i++)
-            images += in.links.at && take_word(&in.links) != 0 ? 0 : entries[i].image_bytes;
+        for (uint64_t i = 0; entries && i < count; i++) {
+            uint64_t bytes = stored_bytes(take_compression(&in.codecs), entries[i].image_bytes);
+            images += in.links.at && take_word(&in.links) != 0 ? 0 : bytes;
+        }
     }
     double share = (double)min_u64(images, footer->offset) / (double)footer->offset;
     return sections + images + (uint64_t)(share * (double)footer->filters.size);
@@ -261,13 +274,23 @@ static keel_status check_links(struct loader *loader)
                : damaged(loader->footer, "a batch links other files than the catalog lists");
 }
 
-static bool entry_valid(const struct loader *loader, const struct chunk_entry *entry, uint64_t link)
+static bool compression_valid(struct compression compression, uint32_t image_bytes)
 {
-    if (link >= loader->file_count || loader->in.links.spoiled)
+    if (compression.codec == KEEL_COMPRESSION_NONE)
+        return compression.bytes == 0;
+    return compression.bytes != 0 && compression.bytes < image_bytes &&
+           image_bytes <= MAX_COMPRESSED_IMAGE_BYTES;
+}
+
+static bool entry_valid(const struct loader *loader, const struct chunk_entry *entry, uint64_t link,
+                        struct compression compression)
+{
+    if (link >= loader->file_count || loader->in.links.spoiled || loader->in.codecs.spoiled ||
+        !compression_valid(compression, entry->image_bytes))
         return false;
     uint64_t end = loader->files[link].images_end;
     bool inside = entry->offset >= sizeof(struct file_header) && entry->offset <= end &&
-                  entry->image_bytes <= end - entry->offset &&
+                  stored_bytes(compression, entry->image_bytes) <= end - entry->offset &&
                   (entry->offset | entry->image_bytes) % WORD_BYTES == 0;
     bool counts = entry->rows <= CHUNK_MAX_ROWS && entry->rows > 0 &&
                   entry->repeats <= entry->rows && entry->retractions <= entry->rows &&
@@ -280,7 +303,11 @@ static keel_status load_chunk(struct chunk **chunk, struct loader *loader,
                               const struct chunk_entry *entry, bool first)
 {
     uint64_t link = loader->in.links.at ? take_word(&loader->in.links) : 0;
-    if (!entry_valid(loader, entry, link) ||
+    struct compression compression = take_compression(&loader->in.codecs);
+    if (compression.codec > KEEL_COMPRESSION_ZSTD)
+        return FAIL(KEEL_E_FORMAT, "%s needs a newer Keel: it requires the codec %" PRIu32,
+                    loader->footer->name, compression.codec);
+    if (!entry_valid(loader, entry, link, compression) ||
         (!first && fence_compare(entry[-1].fence, entry->fence) > 0))
         return damaged(loader->footer, "a chunk has an impossible entry");
     struct chunk_summary summary = {.rows = entry->rows,
@@ -295,7 +322,7 @@ static keel_status load_chunk(struct chunk **chunk, struct loader *loader,
     if (!filter_section_find(&filter, loader->files[link].filters, loader->shape, entry))
         return damaged(loader->footer, "a chunk has an impossible key filter");
     *chunk = chunk_in_file(loader->payer, &summary, loader->files[link].file,
-                           (struct extent){entry->offset, entry->checksum}, filter);
+                           (struct extent){entry->offset, entry->checksum, compression}, filter);
     return *chunk ? KEEL_OK : KEEL_E_MEMORY;
 }
 
@@ -339,8 +366,8 @@ static keel_status load_runs(keel_batch **batch, struct loader *loader,
         status = load_part(&parts[made], loader, made ? &parts[made - 1] : NULL);
         made += status == KEEL_OK;
     }
-    if (status == KEEL_OK &&
-        !(used_up(&loader->in.runs) && used_up(&loader->in.links) && used_up(&loader->in.sums)))
+    if (status == KEEL_OK && !(used_up(&loader->in.runs) && used_up(&loader->in.links) &&
+                               used_up(&loader->in.codecs) && used_up(&loader->in.sums)))
         status = damaged(loader->footer, "a section is longer than what it lists");
     if (status == KEEL_OK &&
         !(*batch = batch_new(loader->payer, loader->shape, description, parts, count)))

@@ -125,6 +125,19 @@ static void put_links(struct writer *writer, const keel_batch *batch,
     end_section(writer);
 }
 
+static void put_codecs(struct writer *writer, const struct extent *extents, size_t count)
+{
+    bool any = false;
+    for (size_t i = 0; i < count; i++)
+        any |= extents[i].compression.codec != KEEL_COMPRESSION_NONE;
+    if (!any)
+        return;
+    begin_section(writer, SECTION_CODECS, SECTION_REQUIRED);
+    for (size_t i = 0; i < count; i++)
+        put(writer, &extents[i].compression, sizeof extents[i].compression);
+    end_section(writer);
+}
+
 size_t footer_encode(char *out, const keel_batch *batch, const struct chunk_places *places)
 {
     struct writer writer = {.out = out};
@@ -133,6 +146,7 @@ size_t footer_encode(char *out, const keel_batch *batch, const struct chunk_plac
     put_runs(&writer, batch, places->extents);
     if (places->file_count != 0)
         put_links(&writer, batch, places);
+    put_codecs(&writer, places->extents, batch_chunk_count(batch));
     put_sums(&writer, batch);
     return writer.size;
 }

@@ -16,6 +16,7 @@
 #define SECTION_SHAPE "shape\0\0"
 #define SECTION_RUNS "runs\0\0\0"
 #define SECTION_LINKS "links\0\0"
+#define SECTION_CODECS "codecs\0"
 #define SECTION_SUMS "sums\0\0\0"
 #define SECTION_FILTERS "filters"
 
@@ -63,6 +64,8 @@ struct chunk_entry {
 };
 
 _Static_assert(sizeof(struct chunk_entry) == 128, "the format is fixed");
+_Static_assert(sizeof(struct compression) == WORD_BYTES,
+               "a `codecs` section has one for each chunk");
 
 static inline uint64_t format_checksum(const void *bytes, size_t size)
 {

@@ -266,9 +266,15 @@ static keel_status place_chunk(struct member *member, size_t index, struct chunk
         member->places.extents[index] = chunk_extent(chunk);
         return KEEL_OK;
     }
-    const struct column *image = NULL;
-    TRY(chunk_open_verified(&image, member->batch->shape, chunk));
-    return disk_append(&member->places.extents[index], copy, image, chunk->summary.image_bytes);
+    struct scratch scratch;
+    scratch_init(&scratch, directory_payer(copy->directory, BLOCK_WORKSPACE), NULL, 0);
+    struct stored_image stored;
+    keel_status status = chunk_store(&stored, member->batch->shape, chunk, &scratch);
+    member->places.extents[index].compression = stored.compression;
+    if (status == KEEL_OK)
+        status = disk_append(&member->places.extents[index], copy, stored.bytes, stored.size);
+    scratch_clear(&scratch);
+    return status;
 }
 
 /* Makes `batch` a member of the current file. Its chunks that are not in the `linked` files are

@@ -171,6 +171,12 @@ static keel_status recover(struct store *store, const struct store_options *opti
         return FAIL(KEEL_E_LIMIT, "keep_publications is %u; the limit is %d",
                     options->keep_publications, KEEL_MAX_KEPT_PUBLICATIONS);
     TRY(set_budgets(&store->directory, options));
+    if (options->chunk_cache_bytes > KEEL_MAX_CHUNK_CACHE_BYTES)
+        return FAIL(KEEL_E_LIMIT, "chunk_cache is %zu bytes; the limit is %zu",
+                    options->chunk_cache_bytes, KEEL_MAX_CHUNK_CACHE_BYTES);
+    store->directory.cache = chunk_cache_new(store->directory.account, options->chunk_cache_bytes);
+    if (!store->directory.cache)
+        return KEEL_E_MEMORY;
     TRY(open_directory(store, options));
     TRY(store_load(store));
     TRY(choose_publication(store, options->open_publication));
@@ -193,6 +199,10 @@ static void release_all(struct store *store)
     if (store->read_only)
         pins_drop(store->directory.io);
     directory_close(&store->directory);
+    if (store->directory.cache)
+        chunk_cache_close(store->directory.cache);
+    chunk_cache_release(store->directory.cache);
+    store->directory.cache = NULL;
     scratch_clear(&store->constants);
 }
 

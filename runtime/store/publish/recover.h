@@ -12,6 +12,10 @@ enum store_mode {
     STORE_INSPECT,
 };
 
+enum {
+    CHUNK_CACHE_BYTES = 32 * 1024 * 1024 /* By default. */
+};
+
 struct store_options {
     const char *path;
     size_t ceiling_bytes;
@@ -19,6 +23,7 @@ struct store_options {
     uint64_t open_publication;
     size_t descriptors; /* Each budget is zero for its default. */
     size_t mappings;
+    size_t chunk_cache_bytes;
     enum store_mode mode;
     struct damage_listener damage; /* Only with STORE_INSPECT. No publication may be left. */
     struct store_listener listener;

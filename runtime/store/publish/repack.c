@@ -129,9 +129,12 @@ static keel_status check_chunks(const keel_batch *batch, const struct disk_file 
     const struct column *image = NULL;
     for (uint32_t p = 0; p < batch->part_count; p++) {
         const struct run *run = batch->parts[p].run;
-        for (uint32_t c = 0; c < run->count; c++)
+        for (uint32_t c = 0; c < run->count; c++) {
+            SCOPED_LOANS(loans);
+            loans.is_pass = true;
             if (batch_file_disk(run->entries[c].chunk->file) == disk)
-                TRY(chunk_open(&image, batch->shape, run->entries[c].chunk));
+                TRY(chunk_open(&image, &loans, batch->shape, run->entries[c].chunk));
+        }
     }
     return KEEL_OK;
 }

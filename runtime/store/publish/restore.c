@@ -2,6 +2,8 @@
 
 #include "spine/lifecycle.h"
 
+#include <keel/read.h>
+
 static keel_status restore_tombstones(struct tombstones **set, keel_spine *spine,
                                       const struct manifest_spine *published)
 {
@@ -49,6 +51,32 @@ keel_status restore_spine(keel_spine *spine, const struct manifest_spine *publis
     return status;
 }
 
+static bool has_compressed_chunk(const keel_batch *batch)
+{
+    for (uint32_t p = 0; p < batch->part_count; p++)
+        for (uint32_t c = 0; c < batch->parts[p].run->count; c++)
+            if (chunk_is_compressed(batch->parts[p].run->entries[c].chunk))
+                return true;
+    return false;
+}
+
+/* A host that has not asked for compression may count on the longer loan. */
+static keel_status check_uncompressed(keel_spine *spine)
+{
+    keel_snapshot *snapshot = NULL;
+    TRY(keel_snapshot_take(&snapshot, spine));
+    bool compressed = false;
+    for (size_t b = 0; b < keel_snapshot_batch_count(snapshot); b++)
+        compressed |= has_compressed_chunk(keel_snapshot_batch(snapshot, b));
+    keel_snapshot_release(snapshot);
+    if (compressed)
+        return FAIL(
+            KEEL_E_ARGUMENT,
+            "spine '%s' was published with compression, so it must be opened with that option",
+            keel_spine_name(spine));
+    return KEEL_OK;
+}
+
 keel_status store_adopt(struct store *store, keel_spine *spine)
 {
     if (!*keel_spine_name(spine))
@@ -61,6 +89,8 @@ keel_status store_adopt(struct store *store, keel_spine *spine)
         manifest_find(store->history.current, keel_spine_name(spine));
     if (status == KEEL_OK && published)
         status = restore_spine(spine, published);
+    if (status == KEEL_OK && published && spine->shape.compression == KEEL_COMPRESSION_NONE)
+        status = check_uncompressed(spine);
     if (status != KEEL_OK)
         open_names_remove(&store->open_names, keel_spine_name(spine));
     store_unlock(store);

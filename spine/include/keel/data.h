@@ -14,6 +14,11 @@ KEEL_BEGIN_DECLS
 #define KEEL_MAX_RECORD_BYTES ((size_t)1 << 30) /* One update's key, value and diff together. */
 #define KEEL_MAX_SUM_BYTES 64
 
+/* For `compression`, in a spine's options. */
+#define KEEL_COMPRESSION_NONE 0
+#define KEEL_COMPRESSION_LZ4 1
+#define KEEL_COMPRESSION_ZSTD 2
+
 /* A key, value or diff: an integer with `data` NULL, or `size` bytes at `data`. */
 typedef struct keel_datum {
     const void *data;

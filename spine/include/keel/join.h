@@ -26,7 +26,7 @@ KEEL_BEGIN_DECLS
 typedef struct keel_join keel_join;
 
 /* What one step found. The arrays last until the next call on the join, and so do the bytes, unless
- * the host holds their batch. */
+ * the host holds their batch and the spine has no `compression`. */
 typedef struct keel_matches {
     size_t struct_size;
     keel_updates updates;

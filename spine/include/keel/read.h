@@ -6,7 +6,11 @@
  *
  * Key and value bytes are lent from the batch, and stay valid while any snapshot, batch handle or
  * cursor holds it. Arrays, and the bytes of diffs, last until the next call on the cursor or the
- * end of the callback. */
+ * end of the callback.
+ *
+ * A spine with `compression` lends key and value bytes for less time: until the cursor's next move
+ * has returned, or the end of the callback. A key also lasts through steps and seeks among its
+ * values. */
 #ifndef KEEL_READ_H
 #define KEEL_READ_H
 

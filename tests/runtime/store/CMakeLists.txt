@@ -14,6 +14,7 @@ foreach(name fork keelctl keelctl_salvage sched_backpressure)
     target_link_libraries(runtime_${name}_test PRIVATE keel_store_support)
 endforeach()
 add_dependencies(runtime_keelctl_test keelctl)
+add_dependencies(runtime_store_files_compression_test keelctl)
 add_dependencies(runtime_keelctl_salvage_test keelctl)
 
 # Writes the sample store that tests/store/fixtures keeps for each format version.

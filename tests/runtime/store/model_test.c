@@ -27,6 +27,7 @@ static void every_shape_agrees_with_the_model(void **state)
     assert_at_least(total.outputs_spilled, 30);
     assert_at_least(total.publications, 30);
     assert_at_least(total.reopenings, 30);
+    assert_at_least(seam.chunks_decoded, 100);
     if (SANITIZED)
         return; /* A fifth of the shapes may miss the rarer paths. */
     assert_at_least(total.ranges_recovered, 1);

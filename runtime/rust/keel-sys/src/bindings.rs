@@ -6,6 +6,9 @@ pub const KEEL_MAX_FRONTIER: u32 = 1024;
 pub const KEEL_MAX_WRITERS: u32 = 1024;
 pub const KEEL_MAX_NAME: u32 = 255;
 pub const KEEL_MAX_SUM_BYTES: u32 = 64;
+pub const KEEL_COMPRESSION_NONE: u32 = 0;
+pub const KEEL_COMPRESSION_LZ4: u32 = 1;
+pub const KEEL_COMPRESSION_ZSTD: u32 = 2;
 pub const KEEL_MAX_BOUND_BYTES: u32 = 65536;
 pub const KEEL_MAX_JOIN_STEP: u32 = 2048;
 pub const KEEL_VERSION: u32 = 100;
@@ -578,6 +581,7 @@ pub struct keel_runtime_options {
     pub store_descriptors: usize,
     pub store_mappings: usize,
     pub store_access: u64,
+    pub chunk_cache: keel_byte_limit,
 }
 impl Default for keel_runtime_options {
     fn default() -> Self {
@@ -599,6 +603,7 @@ pub struct keel_spine_options {
     pub compact_encoding: bool,
     pub context: *mut core::ffi::c_void,
     pub filter: keel_filter_fn,
+    pub compression: u64,
 }
 impl Default for keel_spine_options {
     fn default() -> Self {
@@ -644,6 +649,9 @@ pub struct keel_runtime_stats {
     pub set_aside_bytes: u64,
     pub merge_rate_limit: u64,
     pub throttled_nanoseconds: u64,
+    pub chunk_cache_bytes: u64,
+    pub chunk_cache_hits: u64,
+    pub chunk_cache_misses: u64,
 }
 impl Default for keel_runtime_stats {
     fn default() -> Self {

@@ -250,11 +250,25 @@ static void assert_hashed(struct fixture *f, enum sample sample, bool grouped)
     const keel_batch *batch = keel_snapshot_batch(snapshot, 0);
     struct chunk *chunk = batch->parts[0].run->entries[0].chunk;
     const struct column *image = NULL;
-    assert_ok(chunk_open(&image, batch->shape, chunk));
+    SCOPED_LOANS(loans);
+    assert_ok(chunk_open(&image, &loans, batch->shape, chunk));
     assert_int_equal(image[FIELD_KEY].form == FORM_GROUPED, grouped);
     const struct index *index = index_of(batch->shape, image, chunk->summary.rows);
     assert_at_least(index->buckets, 1);
     assert_int_equal(index->keyed, sample == SAMPLE_KEYED);
+    keel_snapshot_release(snapshot);
+    keel_spine_close(spine);
+}
+
+static void assert_compressed(struct fixture *f, enum sample sample)
+{
+    keel_spine_options options = sample_options(sample);
+    keel_spine *spine = NULL;
+    assert_ok(keel_spine_open(&spine, f->runtime, &options));
+    keel_snapshot *snapshot = take_snapshot(spine);
+    const struct run *run = keel_snapshot_batch(snapshot, 0)->parts[0].run;
+    assert_int_equal(chunk_extent(run->entries[0].chunk).compression.codec, options.compression);
+    assert_non_null(chunk_filter(run->entries[0].chunk));
     keel_snapshot_release(snapshot);
     keel_spine_close(spine);
 }
@@ -266,6 +280,8 @@ static void the_store_of_version_2_opens(void **state)
     assert_hashed(*state, SAMPLE_PHRASES, true);
     assert_hashed(*state, SAMPLE_PROBED, false);
     assert_hashed(*state, SAMPLE_KEYED, true);
+    assert_compressed(*state, SAMPLE_LZ4);
+    assert_compressed(*state, SAMPLE_ZSTD);
     check_samples(*state, SAMPLES);
 }
 

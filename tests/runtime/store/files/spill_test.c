@@ -198,8 +198,9 @@ static void assert_same_images(keel_snapshot *left, keel_snapshot *right)
     for (uint32_t c = 0; c < runs[0]->count; c++) {
         struct chunk *chunks[2] = {runs[0]->entries[c].chunk, runs[1]->entries[c].chunk};
         const struct column *images[2];
-        assert_ok(chunk_open(&images[0], shape, chunks[0]));
-        assert_ok(chunk_open(&images[1], shape, chunks[1]));
+        SCOPED_LOANS(loans);
+        assert_ok(chunk_open(&images[0], &loans, shape, chunks[0]));
+        assert_ok(chunk_open(&images[1], &loans, shape, chunks[1]));
         assert_int_equal(chunks[0]->summary.image_bytes, chunks[1]->summary.image_bytes);
         assert_memory_equal(images[0], images[1], chunks[0]->summary.image_bytes);
     }

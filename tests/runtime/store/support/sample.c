@@ -39,6 +39,10 @@ keel_spine_options sample_options(enum sample sample)
         {KEEL_SPINE_DEFAULTS, .name = "phrases", .shape = {.key = KEEL_BYTES}},
         {KEEL_SPINE_DEFAULTS, .name = "probed"},
         {KEEL_SPINE_DEFAULTS, .name = "keyed"},
+        {KEEL_SPINE_DEFAULTS, .name = "lz4", .shape = {.key = KEEL_BYTES},
+         .compression = KEEL_COMPRESSION_LZ4},
+        {KEEL_SPINE_DEFAULTS, .name = "zstd", .shape = {.key = KEEL_BYTES},
+         .compression = KEEL_COMPRESSION_ZSTD},
     };
     return options[sample];
 }
@@ -76,6 +80,8 @@ static keel_status push_one(keel_batcher *batcher, enum sample sample, uint64_t 
             keel_bytes(text, (size_t)snprintf(text, sizeof text, "%.*u", width, (unsigned)n / 8));
         update.keys = (keel_column){.bytes = &bytes};
     }
+    if (sample == SAMPLE_LZ4 || sample == SAMPLE_ZSTD)
+        update.keys = (keel_column){.bytes = &bytes};
     if (sample == SAMPLE_LISTS) {
         val = 0;
         bytes = keel_bytes(&"abcdefgh"[round], 1);
@@ -90,7 +96,7 @@ static keel_status push_one(keel_batcher *batcher, enum sample sample, uint64_t 
 static keel_status seal_part(keel_batch **part, keel_spine *spine, enum sample sample,
                              uint64_t round, uint64_t first, uint64_t writers)
 {
-    static const uint64_t rows[SAMPLES] = {200, 60, 40, 600, 5, 240, 120, 200, 200};
+    static const uint64_t rows[SAMPLES] = {200, 60, 40, 600, 5, 240, 120, 200, 200, 60, 60};
     keel_batcher *batcher = NULL;
     TRY(keel_batcher_open(&batcher, spine));
     keel_status status = KEEL_OK;

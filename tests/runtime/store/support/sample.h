@@ -15,6 +15,8 @@ enum sample {
     SAMPLE_PHRASES, /* Byte keys that repeat. */
     SAMPLE_PROBED,  /* Distinct keys, in a spine that is read. */
     SAMPLE_KEYED,   /* Integer keys that repeat, in such a spine. */
+    SAMPLE_LZ4,     /* Byte keys, with each codec. */
+    SAMPLE_ZSTD,
     SAMPLES,
     SAMPLES_OF_FORMAT_1 = SAMPLE_GROUPS
 };
