@@ -8,6 +8,11 @@ target_link_libraries(bench_harness PUBLIC m)
 add_executable(keel-bench keel_bench.c keel_engine.c keel_live.c)
 target_link_libraries(keel-bench PRIVATE bench_harness keel::keel Threads::Threads)
 
+add_library(bench_store OBJECT harness/records.c harness/store.c harness/store_files.c)
+add_executable(keel-store-bench keel_store_bench.c keel_engine.c keel_live.c)
+target_link_libraries(keel-store-bench PRIVATE
+    bench_store bench_harness keel::keel Threads::Threads)
+
 # The example itself, with the harness in place of its console.
 set(examples ${PROJECT_SOURCE_DIR}/docs/examples)
 add_library(bench_triangles OBJECT
@@ -30,18 +35,22 @@ if(KEEL_ABSEIL)
     endforeach()
 endif()
 
-set(KEEL_ROCKSDB "" CACHE PATH "The prefix of a release build of RocksDB, for store-ingest")
+set(KEEL_ROCKSDB "" CACHE PATH "The prefix of a release build of RocksDB, for the rows on a store")
 if(KEEL_ROCKSDB AND EXISTS ${KEEL_ROCKSDB}/lib/librocksdb.so)
     add_executable(rocksdb-bench rocksdb_bench.c)
-    target_include_directories(rocksdb-bench SYSTEM PRIVATE ${KEEL_ROCKSDB}/include)
-    target_link_libraries(rocksdb-bench PRIVATE bench_harness ${KEEL_ROCKSDB}/lib/librocksdb.so)
-    # It may bring a newer C++ library than the linker sees.
-    target_link_options(rocksdb-bench PRIVATE LINKER:--allow-shlib-undefined)
+    add_executable(rocksdb-store-bench rocksdb_store_bench.c)
+    target_link_libraries(rocksdb-store-bench PRIVATE bench_store)
+    foreach(peer rocksdb-bench rocksdb-store-bench)
+        target_include_directories(${peer} SYSTEM PRIVATE ${KEEL_ROCKSDB}/include)
+        target_link_libraries(${peer} PRIVATE bench_harness ${KEEL_ROCKSDB}/lib/librocksdb.so)
+        # It may bring a newer C++ library than the linker sees.
+        target_link_options(${peer} PRIVATE LINKER:--allow-shlib-undefined)
+    endforeach()
 else()
     # A distribution's RocksDB may have assertions on, so it is compiled against but never timed.
     find_path(KEEL_ROCKSDB_HEADERS rocksdb/c.h)
     if(KEEL_ROCKSDB_HEADERS)
-        add_library(rocksdb_bench_unlinked OBJECT rocksdb_bench.c)
+        add_library(rocksdb_bench_unlinked OBJECT rocksdb_bench.c rocksdb_store_bench.c)
         target_include_directories(rocksdb_bench_unlinked SYSTEM PRIVATE ${KEEL_ROCKSDB_HEADERS})
     endif()
 endif()

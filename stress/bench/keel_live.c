@@ -4,31 +4,26 @@
 
 #include "keel_engine.h"
 
-struct table {
-    enum live_read read;
-    keel_runtime *runtime;
-    keel_spine *spine;
-    keel_batcher *batcher;
-    keel_hold *hold;
-    keel_snapshot *snapshot; /* NULL until the first read. */
-    keel_join *join;
-    keel_datum keys[LIVE_ROUND_SIZE], vals[LIVE_ROUND_SIZE]; /* For a round of texts. */
-};
-
-static void *open_table(const struct live_setup *setup)
+struct table *table_open(const struct live_setup *setup, keel_runtime_options runtime,
+                         keel_spine_options spine)
 {
     struct table *table = allocate(1, sizeof *table);
     table->read = setup->read;
     keel_kind kind = setup->text ? KEEL_BYTES : KEEL_U64;
-    keel_runtime_options runtime = {KEEL_RUNTIME_DEFAULTS, .workers = 0};
-    keel_spine_options spine = {KEEL_SPINE_DEFAULTS, .name = "bench",
-                                .shape = {.key = kind, .val = kind}};
+    spine.name = "bench";
+    spine.shape = (keel_shape){.key = kind, .val = kind};
     must(keel_runtime_open(&table->runtime, &runtime));
     must(keel_spine_open(&table->spine, table->runtime, &spine));
     must(keel_hold_open(&table->hold, table->spine, "bench"));
     must(keel_batcher_open(&table->batcher, table->spine));
     must(keel_join_open(&table->join, table->spine));
     return table;
+}
+
+static void *open_table(const struct live_setup *setup)
+{
+    return table_open(setup, (keel_runtime_options){KEEL_RUNTIME_DEFAULTS, .workers = 0},
+                      (keel_spine_options){KEEL_SPINE_DEFAULTS});
 }
 
 static keel_column to_keel(keel_datum *datums, struct column column, size_t count)

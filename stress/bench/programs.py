@@ -20,7 +20,9 @@ PEER = ROOT / "stress/bench/peer"
 FLOWS = ROOT / "stress/bench/flows"
 RUST = ROOT / "runtime/rust"
 ABSEIL_PROGRAMS = {"absl-bench", "triangles-absl"}
-CMAKE_PROGRAMS = {"keel-bench", "triangles-keel", "rocksdb-bench", *ABSEIL_PROGRAMS}
+ROCKSDB_PROGRAMS = {"rocksdb-bench", "rocksdb-store-bench"}
+KEEL_PROGRAMS = {"keel-bench", "keel-store-bench", "triangles-keel"}
+CMAKE_PROGRAMS = KEEL_PROGRAMS | ROCKSDB_PROGRAMS | ABSEIL_PROGRAMS
 TIMED_FUNCTION = "live_timed_rounds"
 
 Record = dict[str, Any]
@@ -103,7 +105,7 @@ class Programs:
         if program in ABSEIL_PROGRAMS and not has_abseil():
             return "Abseil is not installed; on Debian, install g++ and libabsl-dev"
         if (
-            program == "rocksdb-bench"
+            program in ROCKSDB_PROGRAMS
             and not (self.rocksdb / "lib/librocksdb.so").exists()
         ):
             return (
@@ -115,7 +117,7 @@ class Programs:
         return None
 
     def build(self, names: set[str]) -> None:
-        if "rocksdb-bench" in names:
+        if names & ROCKSDB_PROGRAMS:
             run("cmake", "--preset", "release", f"-DKEEL_ROCKSDB={self.rocksdb}")
         if names & ABSEIL_PROGRAMS:
             run("cmake", "--preset", "release", "-DKEEL_ABSEIL=ON")
@@ -192,7 +194,7 @@ class Programs:
         if self.paths.keys() & ABSEIL_PROGRAMS:
             version = run("pkg-config", "--modversion", "absl_btree").strip()
             parts.append(f"Abseil {version}")
-        if "rocksdb-bench" in self.paths:
+        if self.paths.keys() & ROCKSDB_PROGRAMS:
             library = (self.rocksdb / "lib/librocksdb.so").resolve()
             parts.append(f"RocksDB {library.name.removeprefix('librocksdb.so.')}")
         return "; ".join(parts)

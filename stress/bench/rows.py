@@ -217,6 +217,41 @@ ROCKSDB = tuple(
     for mode in ("log", "flush")
 )
 
+
+def keel_store(figure: str, load: str, label: str = "Keel") -> Probe:
+    return Probe(label, Launch("keel-store-bench", load), figure)
+
+
+def rocksdb_store(figure: str, load: str, variant: str, label: str) -> Probe:
+    return Probe(label, Launch("rocksdb-store-bench", load, (variant,)), figure)
+
+
+def cold(name: str) -> Row:
+    peers = (rocksdb_store(name, "cold", "put", "RocksDB"),)
+    checked = (keel_store(f"{name}-again", "cold", "Keel, after a scan"),)
+    return Row(
+        name, 1, keel_store(name, "cold"), peers, "cold", pairs=1, beside=(checked,)
+    )
+
+
+def store_live(name: str, target: float | None) -> Row:
+    peers = (
+        rocksdb_store(name, "store-live", "merge", "RocksDB, MultiGet"),
+        rocksdb_store(name, "store-live", "prefix", "RocksDB, prefix seek"),
+    )
+    return Row(name, target, keel_store(name, "store-live"), peers, "store-live")
+
+
+def store_text(suffix: str, target: float) -> Row:
+    name, lz4 = f"store-text{suffix}", f"lz4-text{suffix}"
+    peers = (rocksdb_store(name, "zstd", "put", "RocksDB"),)
+    beside = (
+        (keel_store(lz4, "lz4", "Keel, LZ4"),),
+        (rocksdb_store(lz4, "lz4", "put", "RocksDB, LZ4"),),
+    )
+    return Row(name, target, keel_store(name, "zstd"), peers, "text", beside=beside)
+
+
 ROWS = (
     live("live-unique", 4),
     live("live-fanout", 2),
@@ -319,6 +354,14 @@ ROWS = (
         (keel("read-locked", label="one mutex"),),
     ),
     Row("store-ingest", 5, keel("store-ingest"), ROCKSDB, threads=True),
+    cold("cold-miss"),
+    cold("cold-hit"),
+    store_live("store-live", 3),
+    store_live("store-live-wall", None),
+    store_live("store-live-reads", None),
+    store_text("", 3),
+    store_text("-size", 1.1),
+    store_text("-writes", 1),
     host("host-arrange", 3),
     host("host-join", 2),
     host("host-join-core", None, "host-join", "keel-join-core"),

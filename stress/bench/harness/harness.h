@@ -123,8 +123,11 @@ void die(const char *format, ...) __attribute__((format(printf, 1, 2), noreturn)
 void *allocate(size_t count, size_t size);
 uint64_t wall_ns(void);
 uint64_t cpu_ns(void);
+uint64_t thread_cpu_ns(void);
 /* A field of /proc/self/status, such as "VmHWM". */
 size_t status_bytes(const char *field);
+/* A field of /proc/self/io, such as "read_bytes". */
+uint64_t io_bytes(const char *field);
 /* Bytes that glibc's allocator has handed out. */
 size_t malloc_bytes(void);
 /* A new directory under $TMPDIR, and its removal with all that is in it. */

@@ -32,8 +32,8 @@ struct live_session {
     void *self;
     struct live_input input;
     uint64_t time;
-    size_t rounds;     /* Those that are timed. */
-    uint64_t *answers; /* To each timed round's probes, and then to the last round's again. */
+    size_t rounds; /* Those that are timed. */
+    uint64_t *answers;
     uint64_t contents;
 };
 
@@ -80,22 +80,24 @@ static uint64_t answer_to(const struct live_input *input, const uint64_t *totals
     return sum;
 }
 
-static void work_out_answers(struct live_session *session)
+uint64_t *live_answers(uint64_t *contents, const struct live_input *input)
 {
-    const struct live_input *input = &session->input;
     size_t preload = input->setup.preload, round_size = input->setup.round_size;
     uint64_t *totals = allocate(input->id_count, sizeof *totals);
-    uint64_t *answer = session->answers = allocate(session->rounds + 1, sizeof *answer);
+    uint64_t *answers = allocate(input->setup.updates / round_size + 1, sizeof *answers);
+    uint64_t *answer = answers;
+    *contents = 0;
     for (size_t index = 0; index < input->count; index++) {
         if (index >= preload && (index - preload) % round_size == 0)
             *answer++ = answer_to(input, totals, index);
         uint64_t val = integer_at(input->vals, index);
         int64_t diff = input->diffs ? input->diffs[index] : 1;
         totals[input->ids[index]] += val * (uint64_t)diff;
-        session->contents += weigh_row(integer_at(input->keys, index), val, diff);
+        *contents += weigh_row(integer_at(input->keys, index), val, diff);
     }
     *answer = answer_to(input, totals, input->count - round_size);
     free(totals);
+    return answers;
 }
 
 static void check_matches(struct live_session *session, const struct live_round *round, size_t nth)
@@ -135,7 +137,7 @@ struct result live_run(const struct live_engine *engine, const struct live_setup
     struct live_input *input = &session.input;
     live_input_make(input, setup, scale, kind);
     session.rounds = input->setup.updates / setup->round_size;
-    work_out_answers(&session);
+    session.answers = live_answers(&session.contents, input);
     session.self = engine->open(&input->setup);
     for (size_t first = 0; first < input->setup.preload; first += LIVE_ROUND_SIZE) {
         struct live_round round = live_input_round(input, session.time++, first, LIVE_ROUND_SIZE);

@@ -35,6 +35,10 @@ static inline uint64_t weigh_row(uint64_t key, uint64_t val, int64_t diff)
 /* Reads every byte of a text, which has at least 8. */
 uint64_t fold_text(const void *data, size_t size);
 
+/* The answers to each timed round's probes, and then to the last round's again, for the caller to
+ * free. `*contents` is what an engine must hold at the end. */
+uint64_t *live_answers(uint64_t *contents, const struct live_input *input);
+
 /* NULL if no live row has this name. */
 const struct live_setup *live_find(const char *name);
 void live_list(void);

@@ -20,8 +20,6 @@ enum {
 #define MAX_ROWS_PER_KEY 20
 #define MIN_KEY_TEXT 12
 #define MAX_KEY_TEXT 30
-#define MIN_VAL_TEXT 100
-#define MAX_VAL_TEXT 200
 
 static void shuffle(uint32_t *items, size_t count)
 {
@@ -186,8 +184,7 @@ static size_t write_val(char *text, uint64_t seed)
 }
 
 /* Replaces a column of integers with the texts that they stand for, and returns their bytes. */
-static char *spell(struct column *column, size_t count, size_t most_bytes,
-                   size_t (*write)(char *text, uint64_t integer))
+static char *spell(struct column *column, size_t count, size_t most_bytes, spell_fn *write)
 {
     char *bytes = allocate(count, most_bytes);
     column->texts = allocate(count, sizeof *column->texts);
@@ -199,6 +196,14 @@ static char *spell(struct column *column, size_t count, size_t most_bytes,
     free(column->integers);
     column->integers = NULL;
     return bytes;
+}
+
+void live_input_spell(struct live_input *input, spell_fn *spell_val)
+{
+    input->setup.text = true;
+    input->key_bytes = spell(&input->keys, input->count, MAX_KEY_TEXT, write_key);
+    input->val_bytes = spell(&input->vals, input->count, MAX_VAL_TEXT, spell_val);
+    input->probes = input->keys;
 }
 
 void live_input_make(struct live_input *input, const struct live_setup *setup, double scale,
@@ -215,11 +220,9 @@ void live_input_make(struct live_input *input, const struct live_setup *setup, d
     bool serial = setup->text && kind != KEYS_ASCENDING;
     uint64_t *keys = keys_of_ids(input->id_count, serial ? KEYS_DENSE : kind);
     input->keys.integers = look_up_ids(keys, input->ids, input->count);
-    if (setup->text) {
-        input->key_bytes = spell(&input->keys, input->count, MAX_KEY_TEXT, write_key);
-        input->val_bytes = spell(&input->vals, input->count, MAX_VAL_TEXT, write_val);
-    }
     input->probes = input->keys;
+    if (setup->text)
+        live_input_spell(input, write_val);
     if (input->probe_ids != input->ids)
         input->probes.integers = look_up_ids(keys, input->probe_ids, input->count);
     free(keys);

@@ -11,6 +11,9 @@
 /* The size of the rounds that are not timed, and the most that any round has. */
 #define LIVE_ROUND_SIZE 1000
 
+#define MIN_VAL_TEXT 100
+#define MAX_VAL_TEXT 200
+
 enum key_kind {
     KEYS_HASHED,    /* Uniform over 64 bits. */
     KEYS_DENSE,     /* 0 to n - 1, in random order. */
@@ -80,6 +83,12 @@ struct live_input {
 void live_input_make(struct live_input *input, const struct live_setup *setup, double scale,
                      enum key_kind kind);
 void live_input_free(struct live_input *input);
+
+/* Writes the text that an integer stands for, and returns its size. */
+typedef size_t spell_fn(char *text, uint64_t integer);
+/* Turns an input of integers, with dense or ascending keys, into one of texts. */
+void live_input_spell(struct live_input *input, spell_fn *spell_val);
+
 struct live_round live_input_round(const struct live_input *input, uint64_t time, size_t first,
                                    size_t count);
 

@@ -50,20 +50,35 @@ uint64_t cpu_ns(void)
     return clock_ns(CLOCK_PROCESS_CPUTIME_ID);
 }
 
-size_t status_bytes(const char *field)
+uint64_t thread_cpu_ns(void)
 {
-    FILE *status = fopen("/proc/self/status", "re");
-    if (!status)
-        die("cannot open /proc/self/status (errno %d)", errno);
+    return clock_ns(CLOCK_THREAD_CPUTIME_ID);
+}
+
+static uint64_t read_field(const char *path, const char *field)
+{
+    FILE *file = fopen(path, "re");
+    if (!file)
+        die("cannot open %s (errno %d)", path, errno);
     char line[256];
     size_t length = strlen(field);
-    while (fgets(line, sizeof line, status)) {
+    while (fgets(line, sizeof line, file)) {
         if (strncmp(line, field, length) == 0 && line[length] == ':') {
-            (void)fclose(status);
-            return (size_t)strtoull(line + length + 1, NULL, 10) * 1024;
+            (void)fclose(file);
+            return strtoull(line + length + 1, NULL, 10);
         }
     }
-    die("/proc/self/status has no %s", field);
+    die("%s has no %s", path, field);
+}
+
+size_t status_bytes(const char *field)
+{
+    return (size_t)read_field("/proc/self/status", field) * 1024;
+}
+
+uint64_t io_bytes(const char *field)
+{
+    return read_field("/proc/self/io", field);
 }
 
 size_t malloc_bytes(void)
