@@ -15,6 +15,7 @@ enum {
     SIDE_ROUND_ROWS = 4,
     ROWS_PER_PUSH = 8,
     PARTS = 2,
+    MERGED_ROUNDS = 8, /* A full tier. */
 };
 
 #define TWICE(call) ((call) == KEEL_OK ? KEEL_OK : (call))
@@ -294,6 +295,9 @@ static keel_status is_between_stages(bool *between, keel_spine *spine)
 
 static keel_status publish_stages(struct writer *writer)
 {
+    while (writer->uppers[0] < MERGED_ROUNDS)
+        TRY(add_round(writer, 0));
+    TRY(publish(writer, 1));
     TRY(release_times(writer));
     bool between = false;
     for (keel_work work = {.more = true}; work.more && !between;) {
