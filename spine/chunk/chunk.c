@@ -68,7 +68,7 @@ static keel_status with_filter(struct chunk **copy, struct payer payer, const st
     const struct column *image = NULL;
     TRY(chunk_open(&image, &loans, shape, chunk));
     struct key_filter plan;
-    key_filter_plan(&plan, shape, image, summary->rows, summary->image_bytes);
+    key_filter_plan(&plan, shape, image, summary->rows, summary->image_bytes, file->is_minor);
     if (!(*copy = allocate_in_file(payer, summary, file, extent, &plan)))
         return KEEL_E_MEMORY;
     key_filter_fill((void *)(chunk_file_tail(*copy) + 1), shape, image, summary->rows);

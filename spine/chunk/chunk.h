@@ -50,6 +50,13 @@ struct file_tail {
 /* The most that an image takes, unless it holds a single row. */
 #define CHUNK_IMAGE_BYTES (FRAME_BYTES - sizeof(struct chunk))
 
+/* The same for one that is made for a file. A search reads all of it from the device, but each has
+ * a summary in memory. Compression needs a larger image, and stores about as much. */
+static inline size_t file_image_bytes(const struct shape *shape)
+{
+    return shape->compression == KEEL_COMPRESSION_NONE ? FRAME_BYTES / 4 : CHUNK_IMAGE_BYTES;
+}
+
 /* The size that the policy goes by, which merging does not change: eight bytes for each cell, and
  * where some cells are bytes, the image as well. */
 static inline uint64_t chunk_raw_bytes(const struct shape *shape,

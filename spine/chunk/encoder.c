@@ -5,7 +5,6 @@
 enum {
     FIRST_GUESS_ROWS = 3680, /* What fills a chunk with 64-bit keys and values. */
     SLACK_BYTES = 256,       /* Aimed under the limit, so that a guess seldom fails. */
-    FULL_BYTES = FRAME_BYTES / 32 * 31,
 };
 
 static size_t max_rows(void)
@@ -21,13 +20,20 @@ void encoder_init(struct encoder *encoder, const struct shape *shape, struct scr
     encoder->indexing = probed ? INDEX_HASHED : INDEX_FILTERED;
     if (run_rows < min_size(FILTER_MIN_RUN_ROWS, max_rows()))
         encoder->indexing = INDEX_SAMPLED;
+    encoder->image_bytes = CHUNK_IMAGE_BYTES;
     encoder->overshot = false;
     encoder->chunk_rows = min_size(FIRST_GUESS_ROWS, max_rows());
     encoder->place = NULL;
 }
 
+void encoder_aim_at_file(struct encoder *encoder)
+{
+    encoder->indexing = INDEX_SAMPLED;
+    encoder->image_bytes = file_image_bytes(encoder->rows.shape);
+}
+
 /* Shortens `*count` to the rows whose bytes could fit a chunk, or to one. */
-static keel_status fit_bytes(uint32_t *count, const struct rows *rows, size_t first)
+static keel_status fit_bytes(uint32_t *count, const struct rows *rows, size_t first, size_t limit)
 {
     const struct shape *shape = rows->shape;
     size_t total = 0;
@@ -37,7 +43,7 @@ static keel_status fit_bytes(uint32_t *count, const struct rows *rows, size_t fi
             if (!shape->compact || row == first || cell[0].data != cell[-1].data)
                 total += cell->size;
         }
-        if (total <= CHUNK_IMAGE_BYTES)
+        if (total <= limit)
             continue;
         if (row == first && total > KEEL_MAX_RECORD_BYTES)
             return FAIL(KEEL_E_LIMIT, "a record has grown to %zu bytes; the limit is %zu", total,
@@ -47,9 +53,9 @@ static keel_status fit_bytes(uint32_t *count, const struct rows *rows, size_t fi
     return KEEL_OK;
 }
 
-static size_t rows_to_fill(const struct image_plan *plan)
+static size_t rows_to_fill(const struct image_plan *plan, size_t limit)
 {
-    size_t rows = plan->count * (CHUNK_IMAGE_BYTES - SLACK_BYTES) / plan->bytes;
+    size_t rows = plan->count * (limit - SLACK_BYTES) / plan->bytes;
     return min_size(max_size(rows, 1), max_rows());
 }
 
@@ -89,7 +95,7 @@ struct chunk *encoder_lend(struct rows *rows, struct encoder *encoder)
     struct image_plan plan;
     rows->count = min_size(FIRST_GUESS_ROWS, max_rows());
     plan_lent(&plan, encoder, rows);
-    rows->count = rows_to_fill(&plan);
+    rows->count = rows_to_fill(&plan, encoder->image_bytes);
     plan_lent(&plan, encoder, rows);
     struct chunk *chunk = chunk_new(encoder->chunks.scratch->payer,
                                     &(struct chunk_summary){.image_bytes = (uint32_t)plan.bytes});
@@ -117,23 +123,24 @@ keel_status encoder_accept(struct encoder *encoder, struct chunk *chunk, const s
 /* Plans a chunk from row `*done`, and either writes it or makes a better guess at its rows. */
 static keel_status try_chunk(struct encoder *encoder, size_t *done, struct scratch *scratch)
 {
+    size_t limit = encoder->image_bytes;
     struct image_plan plan;
     plan.first = *done;
     plan.count = (uint32_t)min_size(encoder->rows.count - *done, encoder->chunk_rows);
     TRY(image_plan(&plan, &encoder->rows, encoder->indexing, scratch));
     /* Where some rows are far larger than others, a guess from the average would be a poor one. */
-    if (plan.bytes > FRAME_BYTES + FRAME_BYTES / 8 && encoder->rows.shape->bytes_fields != 0) {
+    if (plan.bytes > limit + limit / 8 && encoder->rows.shape->bytes_fields != 0) {
         uint32_t planned = plan.count;
-        TRY(fit_bytes(&plan.count, &encoder->rows, plan.first));
+        TRY(fit_bytes(&plan.count, &encoder->rows, plan.first, limit));
         if (plan.count != planned)
             TRY(image_plan(&plan, &encoder->rows, encoder->indexing, scratch));
     }
-    size_t guess = rows_to_fill(&plan);
-    if (plan.bytes > CHUNK_IMAGE_BYTES && plan.count > 1) {
+    size_t guess = rows_to_fill(&plan, limit);
+    if (plan.bytes > limit && plan.count > 1) {
         encoder->chunk_rows = guess;
         encoder->overshot = true;
-    } else if (plan.bytes < FULL_BYTES && plan.count == encoder->chunk_rows && guess > plan.count &&
-               !encoder->overshot) {
+    } else if (plan.bytes < limit - limit / 32 && plan.count == encoder->chunk_rows &&
+               guess > plan.count && !encoder->overshot) {
         encoder->chunk_rows = guess;
     } else {
         TRY(write_chunk(encoder, &plan));

@@ -14,8 +14,9 @@ struct encoder {
     struct rows rows; /* The caller appends here. */
     struct chunks chunks;
     enum indexing indexing;
-    bool overshot;     /* `chunk_rows` was too many for this chunk, and may not grow again. */
-    size_t chunk_rows; /* The best guess at how many fill a chunk. */
+    size_t image_bytes; /* The limit. */
+    bool overshot;      /* `chunk_rows` was too many for this chunk, and may not grow again. */
+    size_t chunk_rows;  /* The best guess at how many fill a chunk. */
     /* Optional: sees each finished chunk, and may put an equal one in its place. The reference at
      * `*chunk` stays the encoder's, also after a failure. */
     keel_status (*place)(struct chunk **chunk, void *context);
@@ -26,6 +27,10 @@ struct encoder {
  * Chunks are charged as `scratch` is. End with chunks_finish() on `chunks`. */
 void encoder_init(struct encoder *encoder, const struct shape *shape, struct scratch *scratch,
                   uint64_t run_rows, bool probed);
+
+/* Before any rows, if the chunks will go to a file. There they get key filters, and so need none of
+ * their own. */
+void encoder_aim_at_file(struct encoder *encoder);
 
 /* Makes chunks while the rows fill them, or of all the rows if `flush`. */
 keel_status encoder_drain(struct encoder *encoder, bool flush);

@@ -28,6 +28,7 @@ struct file {
     const struct file_ops *ops;
     _Atomic uint64_t bytes; /* What it keeps on the disk, however few of its chunks are left. */
     struct chunk_cache *cache;
+    bool is_minor; /* Its chunks are of a minor run; see key_filter.h. Set before any append. */
 };
 
 /* Any number of threads may call these at once. */

@@ -13,9 +13,10 @@ struct key_filter {
     uint32_t words[];
 };
 
-/* Sets the header of the filter that an image of `image_bytes` gets. */
+/* Sets the header of the filter that an image of `image_bytes` gets. Every run costs an absent key
+ * the same chance of a read, so a `minor` one, with a small share of the spine, gets more bits. */
 void key_filter_plan(struct key_filter *filter, const struct shape *shape,
-                     const struct column *image, uint32_t rows, uint32_t image_bytes);
+                     const struct column *image, uint32_t rows, uint32_t image_bytes, bool minor);
 
 /* Fills in a filter whose header has been planned. */
 void key_filter_fill(struct key_filter *filter, const struct shape *shape,

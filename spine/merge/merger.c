@@ -112,12 +112,12 @@ static uint64_t stage_bytes_for(const struct blueprint *blueprint, const struct 
     return SEAM_LIMIT(stage_bytes, max_u64(bytes / STAGES, max_u64(least, MIN_STAGE_BYTES)));
 }
 
-static uint64_t file_bytes_for(const struct merge_terms *terms, const struct source *sources)
+static uint64_t run_bytes_of(const struct merge_terms *terms, const struct source *sources)
 {
     uint64_t bytes = 0;
     for (size_t i = 0; i < terms->run_count; i++)
         bytes += totals_bytes(&sources[i].run->totals);
-    return placement_file_bytes(bytes, terms->spine_file_bytes);
+    return bytes;
 }
 
 static keel_status draw_up(struct blueprint *blueprint, struct scratch *scratch, struct sink *sink)
@@ -136,7 +136,9 @@ static keel_status draw_up(struct blueprint *blueprint, struct scratch *scratch,
     for (size_t i = 0; i < terms->run_count; i++)
         blueprint->source_rows += source_rows(&sources[i], sources[i].end);
     struct plan *plan = &blueprint->plan;
-    uint64_t file_bytes = sink ? file_bytes_for(terms, sources) : UINT64_MAX;
+    uint64_t run_bytes = sink ? run_bytes_of(terms, sources) : 0;
+    uint64_t file_bytes =
+        sink ? placement_file_bytes(run_bytes, terms->spine_file_bytes) : UINT64_MAX;
     TRY(plan_slices(plan, first->shape, scratch, sources, terms->run_count,
                     stage_bytes_for(blueprint, sources), file_bytes));
     if (terms->evacuates)
@@ -146,6 +148,7 @@ static keel_status draw_up(struct blueprint *blueprint, struct scratch *scratch,
         plan->cuts[plan->count - 1] = terms->range.to;
     TRY(output_init(&blueprint->output, scratch, sink, blueprint->inputs, blueprint->input_count,
                     blueprint->source_rows, plan->bytes));
+    blueprint->output.is_minor = placement_is_minor(run_bytes, terms->spine_file_bytes);
     if (sink)
         blueprint->output.slice_files =
             (uint32_t)max_u64(min_u64(plan->bytes / file_bytes, plan->count), 1);

@@ -8,6 +8,7 @@ enum {
     MIN_WAITING_BYTES = 2 * 1024 * 1024, /* Less is not worth a pass through a file. */
     FILES_IN_A_MERGE = 1024, /* A file with less of the input than one in this many is small. */
     WASTE_RATIO = 4, /* Of a batch's bytes in files to the dead bytes in its sparse files. */
+    MINOR_RATIO = 8,
     FILES_IN_A_RUN = 16,
     FILES_IN_A_SPINE = 128, /* The files that eight runs have partly consumed are a 16th of it. */
 };
@@ -62,6 +63,11 @@ uint64_t placement_file_bytes(uint64_t run_bytes, uint64_t spine_bytes)
 {
     return max_u64(2 * SMALL_FILE_BYTES,
                    max_u64(run_bytes / FILES_IN_A_RUN, spine_bytes / FILES_IN_A_SPINE));
+}
+
+bool placement_is_minor(uint64_t run_bytes, uint64_t spine_bytes)
+{
+    return run_bytes < spine_bytes / MINOR_RATIO;
 }
 
 static bool index_needs_file(const struct output *output, uint64_t rows)
@@ -138,6 +144,7 @@ static keel_status spill(struct file **file, struct output *output, uint32_t ind
     struct sink *sink = output->sink;
     struct file *ours = NULL;
     TRY(sink->create(&ours, sink, output->input_bytes / output->slice_files));
+    ours->is_minor = output->is_minor;
     /* Release, and acquire on failure: each pairs with the other, and with file_of(). */
     if (!atomic_compare_exchange_strong_explicit(&output->files[index], file, ours,
                                                  memory_order_acq_rel, memory_order_acquire)) {

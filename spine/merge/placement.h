@@ -66,6 +66,7 @@ struct output {
     uint64_t input_bytes;
     struct file_shares evacuated; /* The files whose chunks are copied, and not moved. */
     bool starts_in_file;
+    bool is_minor; /* For its files. */
     _Atomic bool spilled;
     _Atomic bool spill_is_news;
     _Atomic size_t retained_bytes; /* Counted against the ceiling. */
@@ -84,6 +85,9 @@ static inline size_t output_file_count(const struct output *output)
 /* The size of the files for a run of `run_bytes`, in a spine that has `spine_bytes` in files. */
 uint64_t placement_file_bytes(uint64_t run_bytes, uint64_t spine_bytes);
 
+/* Whether such a run is below the top tier. */
+bool placement_is_minor(uint64_t run_bytes, uint64_t spine_bytes);
+
 /* One thread's attempt at a part of the output. */
 struct placement {
     struct output *output;
@@ -95,7 +99,7 @@ struct placement {
 };
 
 /* For a merge that has `rows` left, of which `bytes` or so are in this stage. It reads no rows.
- * `evacuated` is left in `scratch`, and `files` and `slice_files` to the caller. */
+ * `evacuated` is left in `scratch`, and `is_minor`, `files` and `slice_files` to the caller. */
 keel_status output_init(struct output *output, struct scratch *scratch, struct sink *sink,
                         keel_batch *const *inputs, size_t count, uint64_t rows, uint64_t bytes);
 

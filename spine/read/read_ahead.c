@@ -6,7 +6,8 @@
 enum {
     SCAN_ROWS = 256, /* A smaller window follows a seek, and may be the last. */
     SHORT_SCAN_CHUNKS = 2,
-    MAX_CHUNKS_AHEAD = 32,
+    MAX_BYTES_AHEAD = 2 * 1024 * 1024,
+    MAX_CHUNKS_AHEAD = 128,
     CHUNKS_BEHIND = 2, /* The last window's rows, which the host may be reading, lie in these. */
 };
 
@@ -44,7 +45,9 @@ static void step_source(struct read_ahead *ahead, struct chunks_ahead *ours,
         return;
     }
     uint32_t distance = at - (uint32_t)min_size(ours->start, at);
-    size_t end = min_size((size_t)at + 2 + min_size(distance, MAX_CHUNKS_AHEAD),
+    size_t most =
+        min_u64(MAX_BYTES_AHEAD / (run->totals.file_bytes / run->count + 1), MAX_CHUNKS_AHEAD);
+    size_t end = min_size((size_t)at + 2 + min_size(distance, most),
                           source->end.chunk + (source->end.row != 0));
     for (ours->ahead = (uint32_t)max_size(ours->ahead, at); ours->ahead < end; ours->ahead++)
         ask_for(ahead, run->entries[ours->ahead].chunk, distance);

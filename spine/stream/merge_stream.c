@@ -113,11 +113,11 @@ static bool stands_alone(const struct merge_stream *stream, const struct chunk_s
     return summary->repeats == 0 || time_at_most(&stream->selection->floor, &summary->least);
 }
 
-static bool is_half_full(const struct run *run, uint32_t chunk)
+static bool is_half_full(const struct merge_stream *stream, const struct chunk *chunk)
 {
-    const struct chunk_summary *summary = &run->entries[chunk].chunk->summary;
-    return summary->image_bytes >= CHUNK_IMAGE_BYTES / 2 ||
-           summary->rows >= SEAM_LIMIT(chunk_rows, CHUNK_MAX_ROWS) / 2;
+    size_t full = chunk->file ? file_image_bytes(stream->shape) : CHUNK_IMAGE_BYTES;
+    return chunk->summary.image_bytes >= full / 2 ||
+           chunk->summary.rows >= SEAM_LIMIT(chunk_rows, CHUNK_MAX_ROWS) / 2;
 }
 
 /* Whether the source is at a whole chunk that is worth keeping, if nothing overlaps it. A small one
@@ -132,8 +132,9 @@ static bool at_reusable_chunk(const struct merge_stream *stream, const struct so
     if (stream->drops_markers && summary->retractions != 0 &&
         time_at_most(&summary->least, &stream->selection->floor))
         return false;
-    return (is_half_full(run, chunk) ||
-            (stream->reused_last && chunk + 1 < run->count && is_half_full(run, chunk + 1))) &&
+    return (is_half_full(stream, run->entries[chunk].chunk) ||
+            (stream->reused_last && chunk + 1 < run->count &&
+             is_half_full(stream, run->entries[chunk + 1].chunk))) &&
            stands_alone(stream, summary);
 }
 

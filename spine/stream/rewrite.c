@@ -98,7 +98,7 @@ static keel_status merge(struct run **run, struct rewrite *rewrite, struct loans
     encoder_init(&encoder, rewrite->shape, scratch, max_u64(rewrite->run_rows, stream.rows_left),
                  rewrite->probed);
     if (rewrite->for_file)
-        encoder.indexing = INDEX_SAMPLED;
+        encoder_aim_at_file(&encoder);
     encoder.chunks.probed &= !rewrite->is_part;
     encoder.place = rewrite->place;
     encoder.context = rewrite->context;

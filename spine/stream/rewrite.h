@@ -13,7 +13,7 @@ struct rewrite {
     uint64_t run_rows; /* For encoder_init(), if the output is a part of a larger run. */
     bool reuse;        /* Chunks may move to the output by reference. Needs no clipped source. */
     bool probed;       /* See encoder_init(). */
-    bool for_file;     /* The chunks will get key filters, and so need none of their own. */
+    bool for_file;     /* See encoder_aim_at_file(). */
     bool is_part;      /* Of a larger run. */
     bool is_slice;     /* A test's seam may alter the rows. */
     keel_status (*place)(struct chunk **chunk, void *context); /* See struct encoder. */

@@ -81,6 +81,7 @@ static struct batch_file *batch_file_new(struct directory *directory)
         file->base.ops = &ops;
         file->base.cache = directory->cache;
         block_retain(&directory->cache->block);
+        file->base.is_minor = false;
         file->chunks = NULL;
         atomic_init(&file->base.bytes, 0);
         atomic_init(&file->joined, false);

@@ -21,7 +21,7 @@ static keel_status make_filter(const struct key_filter **out, struct scratch *sc
     const struct column *image = NULL;
     TRY(chunk_open(&image, &loans, shape, chunk));
     struct key_filter plan;
-    key_filter_plan(&plan, shape, image, summary->rows, summary->image_bytes);
+    key_filter_plan(&plan, shape, image, summary->rows, summary->image_bytes, !chunk->file);
     struct key_filter *filter = scratch_take(scratch, key_filter_bytes(&plan));
     if (!filter)
         return KEEL_E_MEMORY;
