@@ -129,6 +129,33 @@ static void a_merge_whose_index_cannot_fit_begins_in_a_file(void **state)
     assert_in_range(spine_stats(f->spine).file_bytes, 1, 4 * KIB);
 }
 
+static const struct chunk *first_chunk(const keel_snapshot *snapshot, size_t batch)
+{
+    return keel_snapshot_batch(snapshot, batch)->parts[0].run->entries[0].chunk;
+}
+
+static uint64_t filter_bits_per_key(const struct chunk *chunk)
+{
+    return 8 * key_filter_bytes(chunk_filter(chunk)) / chunk->summary.rows;
+}
+
+static void large_runs_have_small_chunks_and_minor_ones_strong_filters(void **state)
+{
+    struct fixture *f = *state;
+    open_store(f, ALL_IN_FILES);
+    open_spine(f, .name = "s");
+    insert(f, .count = 50000, .scattered = true);
+    insert(f, .first = 50000, .count = 50000, .scattered = true);
+    compact(f);
+    insert(f, .first = 100000, .count = 5000, .scattered = true);
+    assert_ok(keel_spine_settle(f->spine, KEEL_FOREVER));
+    keel_snapshot *snapshot = take_snapshot(f->spine);
+    assert_in_range(chunk_stored_bytes(first_chunk(snapshot, 0)), 15 * KIB, 16 * KIB);
+    assert_int_equal(filter_bits_per_key(first_chunk(snapshot, 0)), 12);
+    assert_int_equal(filter_bits_per_key(first_chunk(snapshot, 1)), 24);
+    keel_snapshot_release(snapshot);
+}
+
 static void what_the_allowance_leaves_out_is_bounded(void **state)
 {
     struct fixture *f = *state;
@@ -140,7 +167,7 @@ static void what_the_allowance_leaves_out_is_bounded(void **state)
     assert_at_most(peaks.workspace.capacity, 2 * MIB);
     /* Summaries, and key filters. */
     assert_at_most(walk(f->spine).batch_memory.size,
-                   spine_stats(f->spine).file_bytes / 100 + spine_stats(f->spine).updates * 3 / 2);
+                   spine_stats(f->spine).file_bytes / 32 + spine_stats(f->spine).updates * 3 / 2);
     insert_interleaved(f, 11, 10000);
     size_t before = counter_live().capacity;
     keel_cursor *cursor = open_cursor(f->spine, NULL);
@@ -367,6 +394,7 @@ int main(void)
         STORE_TEST(a_retained_output_is_charged_all_its_capacity),
         STORE_TEST(large_inputs_that_cancel_stay_in_memory),
         STORE_TEST(a_merge_whose_index_cannot_fit_begins_in_a_file),
+        STORE_TEST(large_runs_have_small_chunks_and_minor_ones_strong_filters),
         STORE_TEST(what_the_allowance_leaves_out_is_bounded),
         STORE_TEST(spilling_composes_and_encodes_nothing_again),
         STORE_TEST(shared_allowance),
