@@ -116,11 +116,11 @@ static inline bool is_two_words(size_t size)
 static inline int bytes_compare(keel_datum a, keel_datum b)
 {
     size_t common = min_size(a.size, b.size);
+    assert(common == 0 || (a.data && b.data));
     if (a.size == b.size && is_two_words(common)) {
         size_t at = bytes_word(a, 0) == bytes_word(b, 0) ? common - sizeof(uint64_t) : 0;
         return compare_u64(bytes_word(a, at), bytes_word(b, at));
     }
-    assert(common == 0 || (a.data && b.data));
     int order = common && a.data != b.data ? memcmp(a.data, b.data, common) : 0;
     return order ? order : compare_u64(a.size, b.size);
 }

@@ -91,7 +91,7 @@ static char *append(void *state, const char *key, size_t key_size, const char *o
     *size = old_size;
     for (int i = 0; i < count; i++)
         *size += sizes[i];
-    char *vals = malloc(*size);
+    char *vals = malloc(*size ? *size : 1);
     if (!vals)
         die("no memory for a key's values");
     char *next = old ? mempcpy(vals, old, old_size) : vals;
