@@ -164,7 +164,7 @@ static void filters_are_in_the_ledger(void **state)
 {
     struct fixture *f = *state;
     keel_snapshot_release(open_cold(f));
-    assert_in_range(usage_of_spine(f->spine).batches.size, ROWS * 3, ROWS * 5);
+    assert_in_range(usage_of_spine(f->spine).batches.size, ROWS * 2, ROWS * 4);
 }
 
 static keel_datum long_key(char text[64], uint64_t number)

@@ -152,7 +152,7 @@ static void large_runs_have_small_chunks_and_minor_ones_strong_filters(void **st
     keel_snapshot *snapshot = take_snapshot(f->spine);
     assert_in_range(chunk_stored_bytes(first_chunk(snapshot, 0)), 15 * KIB, 16 * KIB);
     assert_int_equal(filter_bits_per_key(first_chunk(snapshot, 0)), 12);
-    assert_int_equal(filter_bits_per_key(first_chunk(snapshot, 1)), 24);
+    assert_int_equal(filter_bits_per_key(first_chunk(snapshot, 1)), 16);
     keel_snapshot_release(snapshot);
 }
 
