@@ -4,10 +4,30 @@
 
 #include <string.h>
 
-/* A smaller block would waste too much of a frame. */
-enum {
-    SMALLEST_FRAMED_BYTES = FRAME_STEP_BYTES / 4 * 3
-};
+static _Thread_local struct {
+    struct tally *tally;
+    keel_footprint ours;
+} counted;
+
+void workspace_count_begin(struct tally *tally)
+{
+    counted.tally = tally;
+    counted.ours = (keel_footprint){0};
+}
+
+void workspace_count_end(void)
+{
+    tally_add(counted.tally, footprint_negated(counted.ours));
+    counted.tally = NULL;
+}
+
+static void count_workspace(enum block_state state, keel_footprint change)
+{
+    if (state != BLOCK_WORKSPACE || !counted.tally)
+        return;
+    footprint_add(&counted.ours, change);
+    tally_add(counted.tally, change);
+}
 
 static void *refuse(size_t size)
 {
@@ -32,9 +52,16 @@ void account_raise_total(struct account *account)
     tally_raise(&account->live.peak, total);
 }
 
+static void enter_state(struct account *account, enum block_state state, keel_footprint part)
+{
+    meter_change(&account->in[state].now, 1, part);
+    count_workspace(state, part);
+}
+
 /* Returns the blocks left in that state. */
 static uint32_t leave_state(struct account *account, enum block_state state, keel_footprint part)
 {
+    count_workspace(state, footprint_negated(part));
     account_raise_peak(account, state);
     return meter_change(&account->in[state].now, -1, part);
 }
@@ -51,7 +78,7 @@ static struct block *enter(struct block *block, struct payer payer, size_t size,
     count_in_arena(payer.account->arena, POOL_LIVE, 1, footprint);
     meter_change(&payer.account->live.now, 1, footprint);
     if (payer.state != BLOCK_SETTLED)
-        meter_change(&payer.account->in[payer.state].now, 1, footprint);
+        enter_state(payer.account, payer.state, footprint);
     return block;
 }
 
@@ -93,18 +120,20 @@ void *block_new(struct payer payer, size_t size)
 
 void *block_new_bulk(struct payer payer, size_t size)
 {
-    if (size < SMALLEST_FRAMED_BYTES || (size > FRAME_BYTES && size != SCRATCH_FRAME_BYTES) ||
-        !system_may_recycle())
+    /* Only whole pages can be purged, and a smaller block would waste too much of one. */
+    size_t page = system_page_bytes();
+    if (size < page / 4 * 3 || page > FRAME_BYTES ||
+        (size > FRAME_BYTES && size != SCRATCH_FRAME_BYTES) || !system_may_recycle())
         return block_new(payer, size);
     struct arena *arena = payer.account->arena;
     /* A limit of zero means that the maintenance thread is asleep, or gone. */
     if (RELAXED_LOAD(&arena->pages.limit_bytes) == 0)
         eventcount_signal(&arena->retire_wakeups);
-    size_t capacity = round_up(size, FRAME_STEP_BYTES);
+    size_t capacity = (size + page - 1) & ~(page - 1);
     struct frame *frame = page_pool_take(&arena->pages, capacity);
     if (!frame)
         return refuse(size);
-    struct block *block = enter(frame->memory, payer, size, capacity);
+    struct block *block = enter(frame_memory(frame), payer, size, capacity);
     block->in_frame = true;
     block->frame = frame;
     return block;
@@ -283,5 +312,5 @@ void block_set_state(struct block *block, enum block_state state)
     if (before != BLOCK_SETTLED)
         leave_state(block->account, before, block_footprint(block));
     if (state != BLOCK_SETTLED)
-        meter_change(&block->account->in[state].now, 1, block_footprint(block));
+        enter_state(block->account, state, block_footprint(block));
 }

@@ -92,6 +92,13 @@ void account_raise_total(struct account *account);
 void *block_new(struct payer payer, size_t size);
 void *block_new_bulk(struct payer payer, size_t size);
 
+/* Between these two calls, the workspace that this thread takes and gives up also counts in
+ * `tally`, which other threads may read and count in too. The end takes out what is left. They do
+ * not nest.
+ */
+void workspace_count_begin(struct tally *tally);
+void workspace_count_end(void);
+
 /* Frees the bytes, and then returns their lease. */
 void block_free(struct block *block);
 

@@ -8,15 +8,22 @@ enum {
     HUGE_PAGE_BYTES = 2 * 1024 * 1024,
     REGION_BYTES = 14 * HUGE_PAGE_BYTES, /* With its header, this fits one mimalloc segment. */
     REGION_STEPS = REGION_BYTES / FRAME_STEP_BYTES,
+    MAX_REFILLED_BYTES = REGION_BYTES / 16,
 };
 
 /* The links live here and not in the frames, so that they stay readable for stack_pop(). */
 struct region {
     struct region *older;
     char *start;
-    _Atomic size_t used_steps;         /* May pass the end. */
+    _Atomic size_t used_steps; /* May pass the end. */
+    _Atomic size_t cold_bytes;
     struct frame frames[REGION_STEPS]; /* By first step. */
 };
+
+void *frame_memory(const struct frame *frame)
+{
+    return frame->region->start + (frame - frame->region->frames) * FRAME_STEP_BYTES;
+}
 
 static void push(struct stack *stack, struct stack_entry *entry)
 {
@@ -45,7 +52,11 @@ static bool grow(struct page_pool *pool, struct region *full)
     region->older = full;
     region->start = start + round_up((uintptr_t)start, HUGE_PAGE_BYTES) - (uintptr_t)start;
     atomic_init(&region->used_steps, 0);
-    (void)madvise(region->start, REGION_BYTES, MADV_HUGEPAGE);
+    atomic_init(&region->cold_bytes, 0);
+    /* Where huge pages are the default, the header has brought in the gap after it. */
+    system_advise(region, (size_t)(region->start - (char *)region), MADV_NOHUGEPAGE);
+    system_purge(start, (size_t)(region->start - start));
+    system_advise(region->start, REGION_BYTES, MADV_HUGEPAGE);
     /* Release: pairs with the acquire in cut(). */
     if (!atomic_compare_exchange_strong_explicit(&pool->newest, &full, region, memory_order_release,
                                                  memory_order_relaxed))
@@ -61,7 +72,7 @@ static struct frame *cut(struct page_pool *pool, size_t bytes)
         struct region *region = atomic_load_explicit(&pool->newest, memory_order_acquire);
         size_t first = region ? RELAXED_ADD(&region->used_steps, steps) : 0;
         if (region && first + steps <= REGION_STEPS) {
-            region->frames[first].memory = region->start + first * FRAME_STEP_BYTES;
+            region->frames[first].region = region;
             return &region->frames[first];
         }
         if (!grow(pool, region))
@@ -89,10 +100,32 @@ static struct frame *take_warm(struct page_pool *pool, size_t bytes)
     return frame;
 }
 
+/* Huge pages that are whole stay so either way. Each thread looks again after its advice, so the
+ * advice that comes last is right. `change` may wrap. */
+static void count_cold(struct region *region, size_t change)
+{
+    size_t before = RELAXED_ADD(&region->cold_bytes, change);
+    bool advised = before > MAX_REFILLED_BYTES;
+    for (bool holed = before + change > MAX_REFILLED_BYTES; holed != advised;
+         holed = RELAXED_LOAD(&region->cold_bytes) > MAX_REFILLED_BYTES) {
+        system_advise(region->start, REGION_BYTES, holed ? MADV_NOHUGEPAGE : MADV_HUGEPAGE);
+        advised = holed;
+    }
+}
+
 static void make_cold(struct page_pool *pool, struct frame *frame, size_t bytes)
 {
-    system_purge(frame->memory, bytes);
+    count_cold(frame->region, bytes);
+    system_purge(frame_memory(frame), bytes);
     push(&pool->cold[size_index(bytes)], &frame->link);
+}
+
+static struct frame *take_cold(struct page_pool *pool, size_t bytes)
+{
+    struct frame *frame = pop(&pool->cold[size_index(bytes)]);
+    if (frame)
+        count_cold(frame->region, 0 - bytes);
+    return frame;
 }
 
 /* The second part of a frame has its own descriptor, since those go by first step. */
@@ -104,7 +137,7 @@ static struct frame *split_warm(struct page_pool *pool, size_t bytes)
         if (!frame)
             continue;
         struct frame *rest = frame + bytes / FRAME_STEP_BYTES;
-        rest->memory = (char *)frame->memory + bytes;
+        rest->region = frame->region;
         page_pool_give(pool, rest, larger - bytes);
         return frame;
     }
@@ -117,7 +150,7 @@ struct frame *page_pool_take(struct page_pool *pool, size_t bytes)
     RELAXED_ADD(&pool->taken, 1);
     struct frame *frame = take_warm(pool, bytes);
     if (!frame)
-        frame = pop(&pool->cold[size_index(bytes)]);
+        frame = take_cold(pool, bytes);
     if (!frame)
         frame = split_warm(pool, bytes);
     return frame ? frame : cut(pool, bytes);
@@ -142,11 +175,11 @@ void page_pool_stock(struct page_pool *pool, size_t wanted_bytes)
         RELAXED_LOAD(&pool->warm_bytes) + HUGE_PAGE_BYTES > RELAXED_LOAD(&pool->limit_bytes) / 2)
         return;
     for (size_t bytes = 0; bytes < HUGE_PAGE_BYTES; bytes += FRAME_BYTES) {
-        struct frame *frame = pop(&pool->cold[size_index(FRAME_BYTES)]);
+        struct frame *frame = take_cold(pool, FRAME_BYTES);
         if (!frame && !(frame = cut(pool, FRAME_BYTES)))
             return;
         for (size_t at = 0; at < FRAME_BYTES; at += FRAME_STEP_BYTES)
-            ((volatile char *)frame->memory)[at] = 0;
+            ((volatile char *)frame_memory(frame))[at] = 0;
         page_pool_give(pool, frame, FRAME_BYTES);
     }
 }
@@ -180,6 +213,7 @@ void page_pool_destroy(struct page_pool *pool)
     for (struct region *region = RELAXED_LOAD(&pool->newest), *older = NULL; region;
          region = older) {
         older = region->older;
+        system_advise(region->start, REGION_BYTES, MADV_NOHUGEPAGE);
         system_purge(region->start, REGION_BYTES);
         system_free(region);
     }

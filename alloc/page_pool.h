@@ -4,7 +4,8 @@
  * what one thread frees of another's until that other thread next runs. So chunks live in frames of
  * whole pages, cut from regions that mimalloc supplies, and any thread can reuse or purge any
  * frame. Frames never rejoin. A free one is warm (resident, and reported as cached) or cold
- * (given back to the kernel, and costing only address space). */
+ * (given back to the kernel, and costing only address space). The kernel would in time refill cold
+ * frames to make huge pages whole, so a region with many of them stops asking for those. */
 #ifndef KEEL_ALLOC_PAGE_POOL_H
 #define KEEL_ALLOC_PAGE_POOL_H
 
@@ -23,7 +24,7 @@ enum {
 
 struct frame {
     struct stack_entry link;
-    void *memory;
+    struct region *region;
 };
 
 /* All zero is empty, and keeps no frame warm. */
@@ -37,9 +38,12 @@ struct page_pool {
     _Atomic size_t taken; /* Frames ever taken; shows whether the pool is in use. */
 };
 
-/* `bytes` is one of the sizes. page_pool_take() returns NULL if memory is short. */
+/* `bytes` is one of the sizes, and a multiple of the page size. page_pool_take() returns NULL if
+ * memory is short. */
 struct frame *page_pool_take(struct page_pool *pool, size_t bytes);
 void page_pool_give(struct page_pool *pool, struct frame *frame, size_t bytes);
+
+void *frame_memory(const struct frame *frame);
 
 /* If less than `wanted_bytes` is warm, faults in some more, so that a thread in a hurry will not
  * have to. */

@@ -110,6 +110,7 @@ struct seam {
     size_t waiting_bytes; /* That batchers keep in memory. */
     size_t saved_bytes;   /* Of credit. */
     size_t record_bytes;  /* For composed diffs. */
+    size_t page_bytes;    /* If not zero, stands in for the kernel's. */
 };
 
 extern struct seam seam;

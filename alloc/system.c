@@ -118,16 +118,28 @@ bool system_may_recycle(void)
 #endif
 }
 
-void system_purge(void *memory, size_t size)
+size_t system_page_bytes(void)
 {
-    size_t page = (size_t)sysconf(_SC_PAGESIZE);
+    return SEAM_LIMIT(page_bytes, (size_t)getpagesize());
+}
+
+void system_advise(void *memory, size_t size, int advice)
+{
+    size_t page = system_page_bytes();
     size_t skip = round_up((uintptr_t)memory, page) - (uintptr_t)memory;
     if (size >= skip + page)
-        (void)madvise((char *)memory + skip, (size - skip) & ~(page - 1), MADV_DONTNEED);
+        (void)madvise((char *)memory + skip, (size - skip) & ~(page - 1), advice);
+}
+
+void system_purge(void *memory, size_t size)
+{
+    system_advise(memory, size, MADV_DONTNEED);
 }
 
 void system_collect(void)
 {
-    if (allocator.collect)
-        allocator.collect(true);
+    if (!allocator.collect)
+        return;
+    allocator.deallocate(allocator.allocate(1)); /* A thread with no heap yet collects nothing. */
+    allocator.collect(true);
 }

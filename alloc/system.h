@@ -22,10 +22,16 @@ void system_free(void *memory);
 /* False when AddressSanitizer or a test must see each allocation, so that none may be recycled. */
 bool system_may_recycle(void);
 
+size_t system_page_bytes(void);
+
+/* madvise() for the whole pages inside a range. */
+void system_advise(void *memory, size_t size, int advice);
+
 /* Gives the whole pages inside a range back to the kernel. They read as zero afterwards. */
 void system_purge(void *memory, size_t size);
 
-/* Gives back what other threads freed of this thread's allocations. Call before a long sleep. */
+/* Gives back what has been freed of the allocations of this thread, and of threads that have ended.
+ */
 void system_collect(void);
 
 #endif

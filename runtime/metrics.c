@@ -89,6 +89,7 @@ static const struct figure runtime_figures[] = {
     {"store_mappings", GAUGE, RUNTIME(stats.store_mappings), "Mappings of the store's files."},
     {"store_mapping_limit", GAUGE, RUNTIME(stats.store_mapping_limit), "The budget for mappings."},
     {"shared_spill_bytes", GAUGE, RUNTIME(stats.shared_spill_bytes), "Bytes in shared spills."},
+    {"catalog_bytes", GAUGE, RUNTIME(stats.catalog_bytes), "Memory that SQLite keeps for the store."},
     {"chunk_cache_bytes", GAUGE, RUNTIME(stats.chunk_cache_bytes), "Decoded chunks in the cache."},
     {"chunk_cache_hits_total", COUNTER, RUNTIME(stats.chunk_cache_hits),
      "Compressed chunks that were found there."},

@@ -181,6 +181,17 @@ keel_status keel_runtime_open(keel_runtime **runtime, const keel_runtime_options
     return KEEL_OK;
 }
 
+keel_status keel_runtime_trim(keel_runtime *runtime)
+{
+    REQUIRE(runtime);
+    TRY(runtime_check_own(runtime));
+    if (runtime_has_store(runtime))
+        store_trim(&runtime->store);
+    page_pool_trim(&runtime->arena.pages, 0);
+    maintenance_collect(&runtime->scheduler);
+    return KEEL_OK;
+}
+
 void keel_runtime_close(keel_runtime *runtime)
 {
     if (runtime && !runtime_is_inherited(runtime))

@@ -60,6 +60,7 @@ keel_status keel_runtime_get_stats(keel_runtime_stats *stats, keel_runtime *runt
         .shared_spill_bytes = RELAXED_LOAD(&directory->shared.bytes),
         .merge_rate_limit = RELAXED_LOAD(&runtime->scheduler.rate_limit.bytes_per_second),
         .throttled_nanoseconds = RELAXED_LOAD(&runtime->scheduler.rate_limit.waited_ns),
+        .catalog_bytes = RELAXED_LOAD(&runtime->store.catalog_memory),
         .set_aside_files = runtime->store.set_aside_files,
         .set_aside_bytes = runtime->store.set_aside_bytes,
     };

@@ -49,7 +49,7 @@ keel_status keel_spine_map_holds(keel_spine *spine, keel_hold_fn *on_hold, void 
     return version ? KEEL_OK : state_gone();
 }
 
-keel_status keel_spine_view_merger(keel_batch **view, keel_spine *spine, uint64_t id)
+static keel_status view_merger(keel_batch **view, keel_spine *spine, uint64_t id, bool whole)
 {
     REQUIRE(view);
     REQUIRE(spine);
@@ -64,9 +64,19 @@ keel_status keel_spine_view_merger(keel_batch **view, keel_spine *spine, uint64_
     if (!found)
         return FAIL(KEEL_E_NOT_FOUND, "spine \"%s\" is not running merger %llu",
                     keel_spine_name(spine), (unsigned long long)id);
-    keel_status status = merger_view(view, found);
+    keel_status status = merger_view(view, found, whole);
     merger_release(found);
     return status;
+}
+
+keel_status keel_spine_view_merger(keel_batch **view, keel_spine *spine, uint64_t id)
+{
+    return view_merger(view, spine, id, false);
+}
+
+keel_status keel_spine_view_whole_merge(keel_batch **view, keel_spine *spine, uint64_t id)
+{
+    return view_merger(view, spine, id, true);
 }
 
 void usage_balance(keel_usage *usage)

@@ -15,6 +15,8 @@ enum {
     /* Enough warm frames for one stage of the largest merge, twice over. */
     CACHE_SHARE = 8,
     MIN_CACHE_BYTES = 64 * 1024 * 1024,
+    MIN_FALL_BYTES = 4 * 1024 * 1024,
+    FALL_SHARE = 16,
 };
 
 void maintenance_watch(keel_spine *spine)
@@ -46,7 +48,9 @@ struct ticker {
     uint64_t next_tick_ns;
     unsigned idle_ticks;
     size_t frames_taken;
-    bool found_busy; /* In this tick. */
+    size_t most_bytes;     /* In use, since the last collection. */
+    unsigned fallen_ticks; /* In a row, for which that was well above the bytes in use. */
+    bool found_busy;       /* In this tick. */
 };
 
 /* Returns what it was. */
@@ -78,10 +82,24 @@ static void cool(void *context, keel_spine *spine)
     }
 }
 
-static void size_cache(struct scheduler *scheduler)
+void maintenance_collect(struct scheduler *scheduler)
 {
-    size_t share = stripes_read(&scheduler->arena->stripes, POOL_LIVE).capacity / CACHE_SHARE;
-    size_t kept = max_size(share, MIN_CACHE_BYTES);
+    system_collect();
+    eventcount_signal(&scheduler->work_wakeups);
+}
+
+static bool has_fallen_for_long(struct ticker *ticker, size_t live_bytes)
+{
+    ticker->most_bytes = max_size(ticker->most_bytes, live_bytes);
+    bool fallen =
+        ticker->most_bytes - live_bytes > max_size(live_bytes / FALL_SHARE, MIN_FALL_BYTES);
+    ticker->fallen_ticks = fallen ? ticker->fallen_ticks + 1 : 0;
+    return ticker->fallen_ticks >= IDLE_TICKS;
+}
+
+static void size_cache(struct scheduler *scheduler, size_t live_bytes)
+{
+    size_t kept = max_size(live_bytes / CACHE_SHARE, MIN_CACHE_BYTES);
     /* Between ticks the cache may double, so that purging falls to this thread and not to a merge.
      */
     page_pool_limit(&scheduler->arena->pages, 2 * kept);
@@ -100,12 +118,18 @@ static void tick(struct ticker *ticker)
     ticker->idle_ticks = taken == ticker->frames_taken ? ticker->idle_ticks + 1 : 0;
     ticker->frames_taken = taken;
     ticker->next_tick_ns = clock_ns() + TICK_NS;
-    if (ticker->idle_ticks < IDLE_TICKS) {
-        size_cache(scheduler);
-        return;
+    size_t live_bytes = stripes_read(&scheduler->arena->stripes, POOL_LIVE).capacity;
+    bool idle = ticker->idle_ticks >= IDLE_TICKS;
+    if (idle)
+        page_pool_limit(&scheduler->arena->pages, 0);
+    else
+        size_cache(scheduler, live_bytes);
+    bool sleeps = idle && !watching && !rcu_pending(scheduler->arena);
+    if (has_fallen_for_long(ticker, live_bytes) || sleeps) {
+        maintenance_collect(scheduler);
+        ticker->most_bytes = live_bytes;
     }
-    page_pool_limit(&scheduler->arena->pages, 0);
-    if (!watching && !rcu_pending(scheduler->arena))
+    if (sleeps)
         ticker->next_tick_ns = UINT64_MAX;
 }
 
@@ -133,5 +157,6 @@ void *maintenance_main(void *scheduler)
             ticker = (struct ticker){.scheduler = scheduler};
     }
     page_pool_limit(&arena->pages, 0);
+    system_collect();
     return NULL;
 }

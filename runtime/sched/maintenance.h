@@ -13,6 +13,10 @@ void maintenance_watch(keel_spine *spine);
 /* A spine owner's `note_activity`. */
 void maintenance_note_activity(struct spine_owner *owner, keel_spine *spine, bool brings_rows);
 
+/* Gives back the freed blocks of this thread and of threads that have ended. Wakes the workers,
+ * which give back theirs when they have parked again. */
+void maintenance_collect(struct scheduler *scheduler);
+
 /* The thread's function. It returns after rcu_close(), once nothing is left to free. */
 void *maintenance_main(void *scheduler);
 

@@ -82,6 +82,12 @@ static void put(struct chunk_cache *cache, struct cache_slot *slot, struct decod
         evict(cache, decoded);
 }
 
+void chunk_cache_clear(struct chunk_cache *cache)
+{
+    for (size_t i = 0; i < cache->slot_count; i++)
+        evict(cache, take(&cache->slots[i]));
+}
+
 void chunk_cache_close(struct chunk_cache *cache)
 {
     for (size_t i = 0; i < cache->slot_count; i++) /* Acquire: pairs with replace(). */

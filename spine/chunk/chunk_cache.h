@@ -44,6 +44,8 @@ struct decoded *decoded_new(const struct chunk_cache *cache, size_t size);
 void chunk_cache_release(struct chunk_cache *cache);
 void decoded_release(struct decoded *decoded);
 
+void chunk_cache_clear(struct chunk_cache *cache);
+
 /* Empties the cache for good. It can still be asked. */
 void chunk_cache_close(struct chunk_cache *cache);
 

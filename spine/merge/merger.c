@@ -162,6 +162,18 @@ static void *append(char **tail, const void *items, size_t bytes)
     return bytes != 0 ? memcpy(copy, items, bytes) : copy;
 }
 
+static struct totals earlier_output(const keel_batch *batch)
+{
+    struct totals totals = {0};
+    for (uint32_t i = 0; batch->stage && i < batch->stage->output_chunks; i++) {
+        const struct chunk *chunk = batch->parts[batch->stage->first_run].run->entries[i].chunk;
+        totals.rows += chunk->summary.rows;
+        totals.file_bytes += chunk->file ? chunk_stored_bytes(chunk) : 0;
+        footprint_add(&totals.memory, block_footprint(&chunk->block));
+    }
+    return totals;
+}
+
 static struct merger *assemble(struct payer payer, const struct blueprint *blueprint)
 {
     const struct plan *plan = &blueprint->plan;
@@ -186,7 +198,7 @@ static struct merger *assemble(struct payer payer, const struct blueprint *bluep
     atomic_init(&merger->claimed_at_ns, UINT64_MAX / 2); /* Not stalled before its first claim. */
     merger->slice_count = plan->count;
     for (size_t i = 0; i < plan->count; i++)
-        merger->slices[i] = (struct slice){plan->cuts[i], NULL};
+        merger->slices[i] = (struct slice){.end = plan->cuts[i]};
     char *tail = (char *)&merger->slices[plan->count];
     merger->inputs = append(&tail, blueprint->inputs, inputs_bytes);
     merger->input_count = blueprint->input_count;
@@ -205,6 +217,7 @@ static struct merger *assemble(struct payer payer, const struct blueprint *bluep
     merger->terms.since = merger->description.since;
     tombstones_retain(terms->tombstones);
     merger->earlier_rows = first->stage ? first->stage->merged_rows : 0;
+    merger->earlier = earlier_output(first);
     merger->source_rows = blueprint->source_rows;
     merger->ranged = blueprint->ranged;
     merger->last_stage = plan->whole || blueprint->ranged;
@@ -460,12 +473,25 @@ keel_status merger_step(struct merge_step *step, struct merger *merger, unsigned
     }
     step->claimed = true;
     step->complete = slice == merger->slice_count;
-    return step->complete ? KEEL_OK : merge_slice(&step->spent, &step->complete, merger, slice);
+    if (step->complete)
+        return KEEL_OK;
+    workspace_count_begin(&merger->slices[slice].workspace);
+    keel_status status = merge_slice(&step->spent, &step->complete, merger, slice);
+    workspace_count_end();
+    return status;
+}
+
+static keel_footprint workspace_of(const struct merger *merger)
+{
+    keel_footprint sum = {0};
+    for (size_t i = 0; i < min_size(RELAXED_LOAD(&merger->claimed), merger->slice_count); i++)
+        footprint_add(&sum, footprint_at_least_zero(tally_read(&merger->slices[i].workspace)));
+    return sum;
 }
 
 keel_merger_info merger_info(const struct merger *merger)
 {
-    return (keel_merger_info){
+    keel_merger_info info = {
         .struct_size = sizeof(keel_merger_info),
         .id = merger->id,
         .description = description_export(&merger->description),
@@ -479,5 +505,12 @@ keel_merger_info merger_info(const struct merger *merger)
         .memory = tally_read(&merger->memory),
         .file_bytes = RELAXED_LOAD(&merger->file_bytes),
         .kept_runs = merger->run_count - merger->terms.run_count,
+        .workspace = workspace_of(merger),
     };
+    info.whole_output_updates = merger->earlier.rows + info.output_updates;
+    info.whole_file_bytes = merger->earlier.file_bytes + info.file_bytes;
+    info.whole_memory = merger->earlier.memory;
+    footprint_add(&info.whole_memory, info.memory);
+    footprint_add(&info.whole_memory, info.workspace);
+    return info;
 }

@@ -42,7 +42,8 @@ struct merge_counters {
 
 struct slice {
     struct cut end;
-    _Atomic(void *) slot; /* NULL until filled; see merger_slot(). */
+    _Atomic(void *) slot;   /* NULL until filled; see merger_slot(). */
+    struct tally workspace; /* The last slice's also has that of the result. */
 };
 
 /* A run of one of the inputs. */
@@ -81,6 +82,7 @@ struct merger {
     struct input_run *runs; /* Borrowed from the inputs. */
     size_t run_count;
     uint64_t earlier_rows; /* The input that earlier stages consumed. */
+    struct totals earlier; /* Their output, which begins the base. */
     uint64_t source_rows;  /* The input for this stage and any later ones. */
     uint64_t first_input;  /* For walks, which may not follow `inputs`. */
     bool last_stage;

@@ -19,7 +19,16 @@ static keel_status share_slots(struct chunks *chunks, struct merger *merger)
     return KEEL_OK;
 }
 
-keel_status merger_view(keel_batch **view, struct merger *merger)
+static keel_status share_output(struct chunks *chunks, struct merger *merger, bool whole)
+{
+    const keel_batch *first = merger->inputs[0];
+    if (whole && merger->earlier.rows != 0)
+        TRY(chunks_share(chunks, first->parts[first->stage->first_run].run, 0,
+                         first->stage->output_chunks));
+    return share_slots(chunks, merger);
+}
+
+keel_status merger_view(keel_batch **view, struct merger *merger, bool whole)
 {
     uint64_t buffer[BUFFER_WORDS];
     struct scratch scratch;
@@ -28,7 +37,7 @@ keel_status merger_view(keel_batch **view, struct merger *merger)
     struct part part = {0};
     struct chunks chunks = {.scratch = &scratch};
     keel_status status =
-        chunks_finish(&part.run, &chunks, merger->shape, share_slots(&chunks, merger));
+        chunks_finish(&part.run, &chunks, merger->shape, share_output(&chunks, merger, whole));
     scratch_clear(&scratch);
     TRY(status);
     keel_batch *batch =
@@ -379,7 +388,9 @@ static keel_batch *result_of(struct merger *merger)
 
 keel_status merger_result(keel_batch **result, struct spent *spent, struct merger *merger)
 {
+    workspace_count_begin(&merger->slices[merger->slice_count - 1].workspace);
     keel_status status = result_of(merger) ? KEEL_OK : build_result(spent, merger);
+    workspace_count_end();
     *result = result_of(merger);
     return *result ? output_finish(&merger->output) : status;
 }

@@ -13,7 +13,7 @@
  * chunks that it writes again to `*spent`. */
 keel_status merger_result(keel_batch **result, struct spent *spent, struct merger *merger);
 
-/* The rows in the slots filled so far, as a batch. */
-keel_status merger_view(keel_batch **view, struct merger *merger);
+/* The rows in the slots filled so far, and if `whole` those of earlier stages, as a batch. */
+keel_status merger_view(keel_batch **view, struct merger *merger, bool whole);
 
 #endif

@@ -3,6 +3,7 @@
  * There are no workers, so between two calls nothing moves but the maintenance thread, and each
  * sample waits for that. Inserts pay for the merges, which therefore stand at every stage of their
  * progress. */
+#include "alloc/seam.h"
 #include "stress/harness/workload.h"
 #include "tests/support/counter.h"
 #include "tests/support/heap.h"
@@ -16,6 +17,7 @@ enum {
     INDEX_ROUNDS = 1000,
     CHURN_ROUNDS = 1000,
     LIVE_ROUNDS = 60,
+    STAGED_ROUNDS = 100,
     QUARTERS = 4,
     NO_MERGE = QUARTERS, /* In place of a quarter. */
     ALL_SAMPLES,
@@ -152,6 +154,86 @@ static void run_live_episode(struct rng *rng, uint64_t rows, bool forgets)
     check_no_leak();
 }
 
+/* The one thread that merges stops inside each slice, to look at it. */
+static struct {
+    keel_runtime *runtime;
+    keel_spine *spine;
+    keel_footprint before; /* The truth as the slice, or the end of a stage, began. */
+} inside;
+
+static void check_whole_view(const keel_merger_info *merger)
+{
+    keel_batch *view = NULL;
+    keel_batch_info info = {KEEL_BATCH_INFO_INIT};
+    MUST(keel_spine_view_whole_merge(&view, inside.spine, merger->id));
+    MUST(keel_batch_get_info(&info, view));
+    keel_batch_release(view);
+    CHECK(info.updates == merger->whole_output_updates,
+          "a whole view has %" PRIu64 " updates, and its merger says %" PRIu64, info.updates,
+          merger->whole_output_updates);
+    tally("  and after an earlier stage", info.updates > merger->output_updates);
+}
+
+static void keep_if_at_work(void *found, const keel_merger_info *merger)
+{
+    if (merger->workspace.allocations != 0)
+        *(keel_merger_info *)found = *merger;
+}
+
+static bool has_reclaimed(void)
+{
+    keel_usage usage = {KEEL_USAGE_INIT};
+    MUST(keel_runtime_get_usage(&usage, inside.runtime));
+    return usage.retired.allocations == 0;
+}
+
+static void look_inside_slice(void *context, enum pause_point point)
+{
+    (void)context;
+    if (point == PAUSE_SLICE_CLAIMED || point == PAUSE_SLICE_FILLED) {
+        EVENTUALLY(has_reclaimed(), "%s", "headers stay retired");
+        inside.before = counter_live();
+    }
+    if (point != PAUSE_SLICE_CHUNK && point != PAUSE_SLICE_BUILT)
+        return;
+    keel_merger_info merger = {0};
+    MUST(keel_spine_map_mergers(inside.spine, keep_if_at_work, &merger));
+    keel_footprint full = inside.before, truth = counter_live();
+    add(&full, merger.workspace);
+    CHECK(memcmp(&full, &truth, sizeof full) == 0,
+          "a slice has taken %zu bytes, and its merger says %zu",
+          truth.capacity - inside.before.capacity, merger.workspace.capacity);
+    tally("exact samples inside a slice", 1);
+    if (point == PAUSE_SLICE_BUILT && merger.id != 0)
+        check_whole_view(&merger);
+}
+
+static void run_staged_episode(struct rng *rng)
+{
+    struct workload workload = {rng_next(rng), STAGED_ROUNDS, ROUND_ROWS, .steady = true};
+    keel_hold *hold = NULL;
+    seam.pause = look_inside_slice;
+    seam.slice_rows = 4 * ROUND_ROWS;
+    seam.stage_bytes = (size_t)256 * ROUND_ROWS;
+    MUST(keel_runtime_open(&inside.runtime, NULL));
+    MUST(keel_spine_open(&inside.spine, inside.runtime, NULL));
+    MUST(keel_hold_open(&hold, inside.spine, "staged"));
+    for (uint64_t round = 0; round < STAGED_ROUNDS; round++) {
+        keel_batch *batch = NULL;
+        MUST(workload_batch(&batch, &workload, inside.spine, round, 1));
+        MUST(keel_spine_insert(inside.spine, batch));
+        MUST(keel_hold_advance(hold, keel_at(round), keel_at(round + 1)));
+    }
+    MUST(keel_spine_compact(inside.spine));
+    keel_hold_close(hold);
+    keel_spine_close(inside.spine);
+    keel_runtime_close(inside.runtime);
+    seam.pause = NULL;
+    seam.slice_rows = 0;
+    seam.stage_bytes = 0;
+    check_no_leak();
+}
+
 static unsigned quarter_of(const struct sample *sample)
 {
     if (sample->input_updates == 0)
@@ -223,12 +305,14 @@ void suite_accounting(void)
     counter_install();
     for (struct rng rng; episode_begin(&rng, false);) {
         run_episode(&rng);
+        run_staged_episode(&rng);
         for (int forgets = 0; forgets < 2; forgets++) {
             run_live_episode(&rng, 12, forgets);
             run_live_episode(&rng, 2000, forgets);
         }
     }
     CHECK(tally_of("taken during a merge") != 0, "no sample was taken during a merge");
+    CHECK(tally_of("  and after an earlier stage") != 0, "no sample followed a stage");
     print_table();
     if (file)
         write_samples(file);

@@ -34,20 +34,21 @@ static struct held_frame *take(struct rng *rng)
                        ? SCRATCH_FRAME_BYTES
                        : FRAME_BYTES - rng_below(rng, episode.sizes) * FRAME_STEP_BYTES;
     struct frame *frame = page_pool_take(&episode.pool, bytes);
-    CHECK(frame && (uintptr_t)frame->memory % FRAME_STEP_BYTES == 0, "a frame is missing or askew");
-    struct held_frame *held = frame->memory;
+    CHECK(frame && (uintptr_t)frame_memory(frame) % FRAME_STEP_BYTES == 0,
+          "a frame is missing or askew");
+    struct held_frame *held = frame_memory(frame);
     *held = (struct held_frame){rng_next(rng) | 1, frame, bytes};
     for (size_t page = 1; page < bytes / FRAME_STEP_BYTES; page++)
-        ((uint64_t *)frame->memory)[page * STAMP_STRIDE] = held->stamp;
+        ((uint64_t *)frame_memory(frame))[page * STAMP_STRIDE] = held->stamp;
     return held;
 }
 
 static void check_stamps(const struct held_frame *held, uint64_t stamp)
 {
-    CHECK(held->stamp == stamp && stamp % 2 == 1 && held->frame->memory == held,
+    CHECK(held->stamp == stamp && stamp % 2 == 1 && frame_memory(held->frame) == held,
           "a frame changed while it was held");
     for (size_t page = 1; page < held->bytes / FRAME_STEP_BYTES; page++)
-        CHECK(((const uint64_t *)held->frame->memory)[page * STAMP_STRIDE] == stamp,
+        CHECK(((const uint64_t *)frame_memory(held->frame))[page * STAMP_STRIDE] == stamp,
               "a frame changed while it was held");
 }
 

@@ -3,15 +3,24 @@
 #include "alloc/system.h"
 #include "tests/support/fixture/fixture.h"
 
-static void freed_frames_are_reused_up_to_a_bound(void **state)
+#include <inttypes.h>
+#include <stdio.h>
+
+static struct arena *open_arena(void)
 {
-    (void)state;
     if (SANITIZED)
         skip(); /* Nothing is recycled there, so that the sanitizer sees each block. */
     counter_remove();
     assert_ok(system_load());
     struct arena *arena = arena_new(sizeof *arena, SIZE_MAX);
     assert_non_null(arena);
+    return arena;
+}
+
+static void freed_frames_are_reused_up_to_a_bound(void **state)
+{
+    (void)state;
+    struct arena *arena = open_arena();
     struct payer payer = {&arena->account, BLOCK_SETTLED};
     page_pool_limit(&arena->pages, (size_t)4 * FRAME_BYTES);
     struct block *blocks[10];
@@ -29,8 +38,68 @@ static void freed_frames_are_reused_up_to_a_bound(void **state)
     block_free(&arena->account.block);
 }
 
+static bool asks_for_huge_pages(const void *memory)
+{
+    FILE *file = fopen("/proc/self/smaps", "re");
+    assert_non_null(file);
+    bool inside = false, asks = false;
+    for (char line[512]; fgets(line, sizeof line, file);) {
+        char *rest = NULL;
+        uintptr_t first = strtoumax(line, &rest, 16);
+        if (*rest == '-')
+            inside =
+                (uintptr_t)memory >= first && (uintptr_t)memory < strtoumax(rest + 1, NULL, 16);
+        asks |= inside && strncmp(line, "VmFlags:", 8) == 0 && strstr(line, " hg");
+    }
+    assert_int_equal(fclose(file), 0);
+    return asks;
+}
+
+static void a_region_with_holes_is_not_refilled(void **state)
+{
+    (void)state;
+    struct arena *arena = open_arena();
+    struct payer payer = {&arena->account, BLOCK_SETTLED};
+    struct block *blocks[64];
+    for (size_t i = 0; i < COUNT_OF(blocks); i++)
+        blocks[i] = block_new_bulk(payer, FRAME_BYTES);
+    bool kernel_has_them = asks_for_huge_pages(blocks[0]);
+    for (size_t i = 1; i < COUNT_OF(blocks); i++)
+        block_free(blocks[i]);
+    assert_false(asks_for_huge_pages(blocks[0]));
+    for (size_t i = 1; i < COUNT_OF(blocks); i++)
+        blocks[i] = block_new_bulk(payer, FRAME_BYTES);
+    assert_int_equal(asks_for_huge_pages(blocks[0]), kernel_has_them);
+    for (size_t i = 0; i < COUNT_OF(blocks); i++)
+        block_free(blocks[i]);
+    block_free(&arena->account.block);
+}
+
+static void frames_cover_whole_pages_of_any_size(void **state)
+{
+    (void)state;
+    for (seam.page_bytes = 4 * KIB; seam.page_bytes <= 64 * KIB; seam.page_bytes *= 4) {
+        struct arena *arena = open_arena();
+        page_pool_limit(&arena->pages, MIB);
+        for (size_t size = FRAME_BYTES; size >= KIB; size -= KIB) {
+            struct block *block =
+                block_new_bulk((struct payer){&arena->account, BLOCK_SETTLED}, size);
+            assert_int_equal(block->in_frame, size >= seam.page_bytes / 4 * 3);
+            if (block->in_frame)
+                assert_int_equal(((uintptr_t)block | block->capacity) % seam.page_bytes, 0);
+            block_free(block);
+        }
+        block_free(&arena->account.block);
+    }
+    seam.page_bytes = 0;
+}
+
 int main(void)
 {
-    const struct CMUnitTest tests[] = {FIXTURE_TEST(freed_frames_are_reused_up_to_a_bound)};
+    const struct CMUnitTest tests[] = {
+        FIXTURE_TEST(freed_frames_are_reused_up_to_a_bound),
+        FIXTURE_TEST(a_region_with_holes_is_not_refilled),
+        FIXTURE_TEST(frames_cover_whole_pages_of_any_size),
+    };
     return run_tests_named(tests);
 }

@@ -1,5 +1,6 @@
 /* Memory goes back to the system. Each trial has a process of its own, so that it starts with none.
  */
+#include "alloc/error.h"
 #include "tests/support/fixture/fixture.h"
 
 #include <semaphore.h>
@@ -68,9 +69,60 @@ static void resident_memory_goes_back(void **state)
     assert_at_most(usage_of_runtime(f->runtime).total.capacity, 16 * MIB);
 }
 
+/* Batches of one small block each, which the spine's hold keeps apart. */
+static keel_status fill_with_small_batches(void *argument)
+{
+    struct fixture *f = argument;
+    for (uint64_t keys[32] = {0}; f->now < 100000;) {
+        for (size_t i = 0; i < COUNT_OF(keys); i++)
+            keys[i] = rng_mix(f->now * COUNT_OF(keys) + i);
+        keel_updates updates = {
+            COUNT_OF(keys), {.u64 = keys}, {.u64 = keys}, .time = keel_tick(f->now)};
+        keel_batch *batch = NULL;
+        TRY(keel_batcher_push(f->batcher, &updates));
+        TRY(keel_batcher_seal(&batch, f->batcher, keel_at(++f->now)));
+        TRY(keel_spine_insert(f->spine, batch));
+    }
+    return KEEL_OK;
+}
+
+/* Returns the resident bytes that it must come back to. */
+static size_t fill_and_free(struct fixture *f, bool on_this_thread)
+{
+    counter_remove();
+    size_t start = process_resident_bytes();
+    open_runtime(f, .workers = workers);
+    open_spine(f, .name = "s");
+    assert_ok(on_this_thread ? fill_with_small_batches(f)
+                             : call_join(call_start(fill_with_small_batches, f)));
+    assert_at_least(process_resident_bytes(), start + 100 * MIB);
+    free_spine(f);
+    return start + 16 * MIB;
+}
+
+static void the_blocks_of_a_thread_that_ended_go_back(void **state)
+{
+    size_t bound = fill_and_free(*state, false);
+    assert_eventually(process_resident_bytes() <= bound);
+}
+
+static void trimming_gives_back_the_callers_blocks(void **state)
+{
+    struct fixture *f = *state;
+    size_t bound = fill_and_free(f, true);
+    assert_eventually(usage_of_runtime(f->runtime).retired.allocations == 0);
+    assert_ok(keel_runtime_trim(f->runtime));
+    assert_int_equal(usage_of_runtime(f->runtime).cached.capacity, 0);
+    assert_at_most(process_resident_bytes(), bound + 32 * MIB); /* The segment that is in use. */
+}
+
 int main(void)
 {
-    const struct CMUnitTest tests[] = {FIXTURE_TEST(resident_memory_goes_back)};
+    const struct CMUnitTest tests[] = {
+        FIXTURE_TEST(resident_memory_goes_back),
+        FIXTURE_TEST(the_blocks_of_a_thread_that_ended_go_back),
+        FIXTURE_TEST(trimming_gives_back_the_callers_blocks),
+    };
     if (SANITIZED)
         return EXIT_SKIPPED; /* Those builds use the sanitizer's allocator, which keeps what is
                                 freed. */

@@ -75,6 +75,10 @@ typedef struct keel_runtime_options {
 
 #define KEEL_RUNTIME_DEFAULTS .struct_size = sizeof(keel_runtime_options)
 
+/* A value for `workers`: the CPUs that this thread's affinity allows, or the quota of its cgroup
+ * rounded up, whichever is less. From 1 to KEEL_MAX_WORKERS. Any thread; reads files. */
+KEEL_API unsigned keel_automatic_workers(void);
+
 /* KEEL_VERSION of the library that is running. Any thread; wait-free. */
 KEEL_API unsigned keel_version(void);
 
@@ -167,6 +171,12 @@ KEEL_API keel_status keel_spine_work(keel_work *done, keel_spine *spine, uint64_
 KEEL_API keel_status keel_runtime_work(keel_work *done, keel_runtime *runtime, uint64_t fuel,
                                        keel_effort effort);
 
+/* Gives back to the kernel all that it can: cached frames, decoded chunks, SQLite's cache, and
+ * freed blocks that were allocated by this thread or by one that has ended. Workers give back
+ * theirs a moment later. Waits for a publication in progress. Any thread, outside Keel's callbacks.
+ */
+KEEL_API keel_status keel_runtime_trim(keel_runtime *runtime);
+
 /* Limits what the workers together write to `bytes_per_second`, as `keel_spine_stats.written_bytes`
  * counts it; 0 lifts the limit. The host's own threads are never held back, so an insert at the
  * backlog's bound still merges. Any thread; lock-free. */
@@ -223,6 +233,8 @@ typedef struct keel_runtime_stats {
     uint64_t chunk_cache_bytes;
     uint64_t chunk_cache_hits;
     uint64_t chunk_cache_misses;
+    uint64_t
+        catalog_bytes; /* The memory that SQLite keeps for the store. It is not in the ledger. */
 } keel_runtime_stats;
 
 #define KEEL_RUNTIME_STATS_INIT .struct_size = sizeof(keel_runtime_stats)

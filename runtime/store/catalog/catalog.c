@@ -40,6 +40,25 @@ keel_status catalog_status(struct catalog *catalog, int code)
     }
 }
 
+size_t catalog_memory(struct catalog *catalog)
+{
+    static const int parts[] = {SQLITE_DBSTATUS_CACHE_USED, SQLITE_DBSTATUS_SCHEMA_USED,
+                                SQLITE_DBSTATUS_STMT_USED};
+    size_t total = 0;
+    for (size_t i = 0; catalog->db && i < COUNT_OF(parts); i++) {
+        int bytes = 0;
+        (void)sqlite3_db_status(catalog->db, parts[i], &bytes, &(int){0}, false);
+        total += (size_t)bytes;
+    }
+    return total;
+}
+
+void catalog_trim(struct catalog *catalog)
+{
+    if (catalog->db)
+        (void)sqlite3_db_release_memory(catalog->db);
+}
+
 keel_status catalog_statement(sqlite3_stmt **statement, struct catalog *catalog, const char *sql)
 {
     int code = sqlite3_prepare_v2(catalog->db, sql, -1, statement, NULL);

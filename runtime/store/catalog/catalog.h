@@ -40,6 +40,10 @@ void catalog_close(struct catalog *catalog);
 /* Sets whether the next commits put off their checkpoints, for as long as the log is not huge. */
 void catalog_delay_checkpoints(struct catalog *catalog, bool delay);
 
+/* What SQLite keeps on the heap for the connection, and the freeing of its cached pages. */
+size_t catalog_memory(struct catalog *catalog);
+void catalog_trim(struct catalog *catalog);
+
 /* Has SQLite check every page. */
 keel_status catalog_check(struct catalog *catalog);
 

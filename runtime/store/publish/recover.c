@@ -215,6 +215,7 @@ keel_status store_open(struct store *store, struct account *account,
     store->catalog.damage = options->damage;
     store->keep_publications = options->keep_publications;
     keel_status status = io_public_status(recover(store, options));
+    RELAXED_STORE(&store->catalog_memory, catalog_memory(&store->catalog));
     if (status == KEEL_OK)
         return KEEL_OK;
     error_set("store %.400s: %s", options->path, keel_error_message());

@@ -54,12 +54,21 @@ void store_init(struct store *store, struct account *account, struct store_liste
 void store_unlock(struct store *store)
 {
     directory_renew_spare(&store->directory);
+    RELAXED_STORE(&store->catalog_memory, catalog_memory(&store->catalog));
     bool announce = store->poison_unannounced;
     store->poison_unannounced = false;
     locked_store = NULL;
     (void)pthread_mutex_unlock(&store->lock);
     if (announce)
         announce_poison(store);
+}
+
+void store_trim(struct store *store)
+{
+    chunk_cache_clear(store->directory.cache);
+    store_lock(store);
+    catalog_trim(&store->catalog);
+    store_unlock(store);
 }
 
 keel_status store_check_writable(struct store *store)

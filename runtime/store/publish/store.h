@@ -41,6 +41,7 @@ struct store {
     _Atomic uint64_t next_file;
     _Atomic uint64_t reserved_end;
     _Atomic uint64_t publications; /* Made since the store was opened. */
+    _Atomic size_t catalog_memory; /* As of the last unlocking. */
 
     pthread_mutex_t lock; /* For all that follows. */
     struct catalog catalog;
@@ -63,6 +64,9 @@ void store_lock(struct store *store);
 
 /* Also announces poison that arose under the lock, so that the host's callback may call Keel. */
 void store_unlock(struct store *store);
+
+/* Empties its caches. Takes the lock. */
+void store_trim(struct store *store);
 
 /* Tells the listener, unless the store is closed. Not under the lock. */
 void store_notify(struct store *store, keel_event event);

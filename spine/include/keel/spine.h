@@ -58,6 +58,12 @@ typedef struct keel_merger_info {
     keel_footprint memory; /* Its header and output. A chunk it reuses counts under its input. */
     uint64_t file_bytes;   /* Output that has gone to a file. */
     size_t kept_runs; /* Runs of its inputs that it passes on unmerged. A view lacks their rows. */
+    keel_footprint workspace; /* Of its slices in progress. It is part of the spine's. */
+    /* The whole merge: these add the output of earlier stages, which also counts under the input,
+     * and `whole_memory` adds the workspace. */
+    keel_footprint whole_memory;
+    uint64_t whole_output_updates;
+    uint64_t whole_file_bytes;
 } keel_merger_info;
 
 /* These run inside an RCU read section. They must not block or call Keel, and must copy what they
@@ -81,6 +87,9 @@ KEEL_API keel_status keel_spine_map_holds(keel_spine *spine, keel_hold_fn *on_ho
 /* The rows that a merger has written so far, as a batch that can be read but not inserted.
  * KEEL_E_NOT_FOUND once that merger has ended. Any thread; lock-free. */
 KEEL_API keel_status keel_spine_view_merger(keel_batch **view, keel_spine *spine, uint64_t id);
+
+/* The same, with the output of the merge's earlier stages too. */
+KEEL_API keel_status keel_spine_view_whole_merge(keel_batch **view, keel_spine *spine, uint64_t id);
 
 /* The spine's bytes now, and the peak of each figure since it opened. The peak of `pinned` and of
  * `overhead` is the most that keel_spine_get_usage() has reported. Any thread; lock-free. */

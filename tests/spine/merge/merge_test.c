@@ -122,6 +122,33 @@ static void a_merger_shows_its_progress_and_its_rows(void **state)
     assert_contents(f);
 }
 
+static void a_whole_merge_has_its_earlier_stages(void **state)
+{
+    struct fixture *f = *state;
+    shrink();
+    seam.stage_bytes = 8 * KIB;
+    open_spine(f, .name = "s");
+    insert_due(f, 4000);
+    allow_merging(f);
+    keel_merger_info last = {0};
+    while (work(f->spine, 1).more) {
+        if (walk(f->spine).mergers == 0)
+            continue;
+        last = walk(f->spine).first_merger;
+        keel_batch *view = NULL;
+        assert_ok(keel_spine_view_whole_merge(&view, f->spine, last.id));
+        assert_int_equal(describe(view).updates, last.merged_updates);
+        assert_int_equal(last.whole_output_updates, last.merged_updates);
+        assert_int_equal(last.workspace.capacity, 0);
+        /* They have the same chunks, under different headers. */
+        assert_in_range(last.whole_memory.size, describe(view).memory.size * 3 / 4,
+                        describe(view).memory.size + 4 * KIB);
+        keel_batch_release(view);
+    }
+    assert_at_least(last.whole_output_updates, last.output_updates + 2000);
+    assert_contents(f);
+}
+
 static void chunks_that_overlap_nothing_move_by_reference(void **state)
 {
     struct fixture *f = *state;
@@ -390,6 +417,7 @@ int main(void)
         FIXTURE_TEST(all_cancel),
         FIXTURE_TEST(no_fuel_buys_no_work),
         FIXTURE_TEST(a_merger_shows_its_progress_and_its_rows),
+        FIXTURE_TEST(a_whole_merge_has_its_earlier_stages),
         FIXTURE_TEST(chunks_that_overlap_nothing_move_by_reference),
         FIXTURE_TEST(a_stalled_slice_is_redone_and_the_loser_discards),
         FIXTURE_TEST(a_stalled_swap_is_redone),

@@ -486,6 +486,10 @@ pub struct keel_merger_info {
     pub memory: keel_footprint,
     pub file_bytes: u64,
     pub kept_runs: usize,
+    pub workspace: keel_footprint,
+    pub whole_memory: keel_footprint,
+    pub whole_output_updates: u64,
+    pub whole_file_bytes: u64,
 }
 impl Default for keel_merger_info {
     fn default() -> Self {
@@ -652,6 +656,7 @@ pub struct keel_runtime_stats {
     pub chunk_cache_bytes: u64,
     pub chunk_cache_hits: u64,
     pub chunk_cache_misses: u64,
+    pub catalog_bytes: u64,
 }
 impl Default for keel_runtime_stats {
     fn default() -> Self {
@@ -941,12 +946,18 @@ unsafe extern "C" {
         spine: *mut keel_spine,
         id: u64,
     ) -> keel_status;
+    pub fn keel_spine_view_whole_merge(
+        view: *mut *mut keel_batch,
+        spine: *mut keel_spine,
+        id: u64,
+    ) -> keel_status;
     pub fn keel_spine_get_usage(usage: *mut keel_usage, spine: *mut keel_spine) -> keel_status;
     pub fn keel_spine_get_peaks(peaks: *mut keel_usage, spine: *mut keel_spine) -> keel_status;
     pub fn keel_spine_get_stats(
         stats: *mut keel_spine_stats,
         spine: *mut keel_spine,
     ) -> keel_status;
+    pub fn keel_automatic_workers() -> core::ffi::c_uint;
     pub fn keel_version() -> core::ffi::c_uint;
     pub fn keel_thread_register() -> keel_status;
     pub fn keel_runtime_open(
@@ -983,6 +994,7 @@ unsafe extern "C" {
         fuel: u64,
         effort: keel_effort,
     ) -> keel_status;
+    pub fn keel_runtime_trim(runtime: *mut keel_runtime) -> keel_status;
     pub fn keel_runtime_limit_merge_rate(
         runtime: *mut keel_runtime,
         bytes_per_second: u64,

@@ -294,6 +294,23 @@ static void the_cache_keeps_to_its_limit_and_keeps_what_is_used(void **state)
     assert_int_equal(runtime_stats(f->runtime).chunk_cache_bytes, 0);
 }
 
+static void trimming_empties_the_caches(void **state)
+{
+    struct fixture *f = *state;
+    fill(f, KEEL_COMPRESSION_LZ4, MIB, 1);
+    publish(f, "");
+    keel_snapshot *snapshot = take_snapshot(f->spine);
+    look_up(snapshot, 0);
+    keel_runtime_stats before = runtime_stats(f->runtime);
+    assert_at_least(before.chunk_cache_bytes, 1);
+    assert_ok(keel_runtime_trim(f->runtime));
+    assert_int_equal(runtime_stats(f->runtime).chunk_cache_bytes, 0);
+    assert_in_range(runtime_stats(f->runtime).catalog_bytes, KIB, before.catalog_bytes - 4 * KIB);
+    look_up(snapshot, 0);
+    keel_snapshot_release(snapshot);
+    publish(f, "");
+}
+
 static keel_status look_up_first(void *snapshot)
 {
     look_up(snapshot, 0);
@@ -428,6 +445,7 @@ int main(void)
         STORE_TEST(what_a_cursor_lent_can_be_its_next_argument),
         STORE_TEST(a_large_key_is_joined_and_looked_up_a_few_chunks_at_a_time),
         STORE_TEST(the_cache_keeps_to_its_limit_and_keeps_what_is_used),
+        STORE_TEST(trimming_empties_the_caches),
         STORE_TEST(a_reader_frozen_in_the_cache_holds_up_no_other_and_no_closing),
         STORE_TEST(a_wrong_size_is_refused_in_bounded_memory),
         STORE_TEST(damaged_bytes_and_unknown_codecs_are_refused),
