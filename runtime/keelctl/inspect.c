@@ -46,33 +46,12 @@ void inspection_close(struct inspection *inspection)
         block_free(&inspection->arena->account.block);
 }
 
-static bool cannot_compose(void *context, keel_diff_writer *out, keel_datum older, keel_datum newer)
-{
-    (void)context, (void)out, (void)older, (void)newer;
-    return false;
-}
-
-static bool never_zero(void *context, keel_datum diff)
-{
-    (void)context, (void)diff;
-    return false;
-}
-
-static uint64_t no_digest(void *context, keel_datum diff)
-{
-    (void)context, (void)diff;
-    return 0;
-}
-
 keel_status inspection_open_spine(keel_spine **spine, const struct inspection *inspection,
                                   const struct manifest_spine *published)
 {
     keel_diff_type type;
     keel_spine_options options = {KEEL_SPINE_DEFAULTS, .name = published->name,
-                                  .shape = shape_record_export(&type, &published->shape)};
-    type.compose = cannot_compose;
-    type.is_zero = never_zero;
-    type.digest = published->shape.words[SHAPE_DIFF_TRAITS] & TRAIT_DIGEST ? no_digest : NULL;
+                                  .shape = shape_record_stand_in(&type, &published->shape)};
     keel_status status = keel_spine_open(spine, inspection->runtime, &options);
     if (status == KEEL_E_ARGUMENT || status == KEEL_E_LIMIT)
         return FAIL(KEEL_E_CORRUPT, CATALOG_NAME " is damaged: %s", keel_error_message());

@@ -50,6 +50,33 @@ keel_shape shape_record_export(keel_diff_type *type, const struct shape_record *
                         .diff = words[SHAPE_DIFF_LANES] ? NULL : type};
 }
 
+static bool cannot_compose(void *context, keel_diff_writer *out, keel_datum older, keel_datum newer)
+{
+    (void)context, (void)out, (void)older, (void)newer;
+    return false;
+}
+
+static bool never_zero(void *context, keel_datum diff)
+{
+    (void)context, (void)diff;
+    return false;
+}
+
+static uint64_t no_digest(void *context, keel_datum diff)
+{
+    (void)context, (void)diff;
+    return 0;
+}
+
+keel_shape shape_record_stand_in(keel_diff_type *type, const struct shape_record *record)
+{
+    keel_shape shape = shape_record_export(type, record);
+    type->compose = cannot_compose;
+    type->is_zero = never_zero;
+    type->digest = record->words[SHAPE_DIFF_TRAITS] & TRAIT_DIGEST ? no_digest : NULL;
+    return shape;
+}
+
 struct kind_text {
     char text[32];
 };

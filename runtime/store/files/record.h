@@ -35,6 +35,9 @@ bool shape_record_equal(const struct shape_record *a, const struct shape_record 
 /* The shape that was recorded. A host's diff type goes to `*type`, without its callbacks. */
 keel_shape shape_record_export(keel_diff_type *type, const struct shape_record *record);
 
+/* The same, with callbacks that compose nothing, for copying and checking without the host. */
+keel_shape shape_record_stand_in(keel_diff_type *type, const struct shape_record *record);
+
 struct shape_text {
     char text[KEEL_MAX_NAME + 200];
 };

@@ -39,31 +39,10 @@ struct repacking {
     size_t edit_count;
 };
 
-static bool cannot_compose(void *context, keel_diff_writer *out, keel_datum older, keel_datum newer)
-{
-    (void)context, (void)out, (void)older, (void)newer;
-    return false;
-}
-
-static bool never_zero(void *context, keel_datum diff)
-{
-    (void)context, (void)diff;
-    return false;
-}
-
-static uint64_t no_digest(void *context, keel_datum diff)
-{
-    (void)context, (void)diff;
-    return 0;
-}
-
 static keel_status stand_in_init(struct stand_in *stand_in, const struct manifest_spine *spine)
 {
     keel_diff_type type;
-    keel_shape stated = shape_record_export(&type, &spine->shape);
-    type.compose = cannot_compose;
-    type.is_zero = never_zero;
-    type.digest = spine->shape.words[SHAPE_DIFF_TRAITS] & TRAIT_DIGEST ? no_digest : NULL;
+    keel_shape stated = shape_record_stand_in(&type, &spine->shape);
     TRY(shape_init(&stand_in->shape, &stand_in->type, &stated));
     stand_in->shape.kernels = &kernels_scalar;
     stand_in->shape.spine_name = spine->name;
