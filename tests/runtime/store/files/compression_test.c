@@ -41,7 +41,8 @@ static void assert_bytes(keel_datum got, const char *wanted)
 
 static void open_text(struct fixture *f, uint64_t compression)
 {
-    open_spine(f, .name = "s", .shape = {KEEL_BYTES, KEEL_BYTES}, .compression = compression);
+    open_spine(f, .name = "s", .shape = {.key = KEEL_BYTES, .val = KEEL_BYTES},
+               .compression = compression);
 }
 
 static void push_rows(struct fixture *f, uint64_t first, uint64_t step, uint64_t rows_per_key,
@@ -115,7 +116,7 @@ static void a_host_that_counts_on_the_longer_loan_is_refused(void **state)
     open_store(f, .workers = 0);
     keel_spine *spine = NULL;
     keel_spine_options options = {KEEL_SPINE_DEFAULTS, .name = "s",
-                                  .shape = {KEEL_BYTES, KEEL_BYTES}};
+                                  .shape = {.key = KEEL_BYTES, .val = KEEL_BYTES}};
     assert_refused(KEEL_E_ARGUMENT, keel_spine_open(&spine, f->runtime, &options));
     assert_message_has("published with compression");
     options.compression = KEEL_COMPRESSION_ZSTD + 1;
@@ -353,10 +354,11 @@ static void assert_read_refused(struct fixture *f, keel_status status, const cha
     open_store(f, .workers = 0);
     keel_spine *spine = NULL;
     counter_reset_peak();
-    keel_status got = keel_spine_open(&spine, f->runtime,
-                                      &(keel_spine_options){KEEL_SPINE_DEFAULTS, .name = "s",
-                                                            .shape = {KEEL_BYTES, KEEL_BYTES},
-                                                            .compression = KEEL_COMPRESSION_LZ4});
+    keel_status got =
+        keel_spine_open(&spine, f->runtime,
+                        &(keel_spine_options){KEEL_SPINE_DEFAULTS, .name = "s",
+                                              .shape = {.key = KEEL_BYTES, .val = KEEL_BYTES},
+                                              .compression = KEEL_COMPRESSION_LZ4});
     if (got == KEEL_OK) {
         keel_snapshot *snapshot = take_snapshot(spine);
         keel_cursor *cursor = NULL;
