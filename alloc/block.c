@@ -11,6 +11,7 @@ static _Thread_local struct {
 
 void workspace_count_begin(struct tally *tally)
 {
+    assert(!counted.tally);
     counted.tally = tally;
     counted.ours = (keel_footprint){0};
 }

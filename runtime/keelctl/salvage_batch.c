@@ -41,7 +41,8 @@ static keel_status open_link(struct chunk_file *file, struct sifter *sifter, str
     }
     if (!is_damage(status))
         TRY(status);
-    *file = (struct chunk_file){batch_file_open(disk), disk->id, .images_end = INT64_MAX};
+    *file =
+        (struct chunk_file){batch_file_open(disk, disk->bytes), disk->id, .images_end = INT64_MAX};
     return file->file ? KEEL_OK : KEEL_E_MEMORY;
 }
 

@@ -205,7 +205,7 @@ static keel_status borrow_decoded(const struct column **image, struct loans *loa
         return KEEL_OK;
     struct chunk_cache *cache = chunk->file->cache;
     _Atomic uint64_t *ticket = &chunk_file_tail(chunk)->ticket;
-    struct decoded *decoded = chunk_cache_find(cache, RELAXED_LOAD(ticket));
+    struct decoded *decoded = chunk_cache_find(cache, RELAXED_LOAD(ticket), loans->is_pass);
     if (!decoded) {
         if (!(decoded = decoded_new(cache, chunk->summary.image_bytes)))
             return KEEL_E_MEMORY;

@@ -95,14 +95,15 @@ void chunk_cache_close(struct chunk_cache *cache)
               atomic_exchange_explicit(&cache->slots[i].decoded, &closed, memory_order_acquire));
 }
 
-struct decoded *chunk_cache_find(struct chunk_cache *cache, uint64_t ticket)
+struct decoded *chunk_cache_find(struct chunk_cache *cache, uint64_t ticket, bool is_pass)
 {
     struct cache_slot *slot = ticket != 0 ? &cache->slots[ticket % cache->slot_count] : NULL;
     struct decoded *decoded = slot ? take(slot) : NULL;
     bool found = decoded && decoded->ticket == ticket;
     if (found) {
         block_retain(&decoded->block);
-        RELAXED_STORE(&slot->referenced, true);
+        if (!is_pass)
+            RELAXED_STORE(&slot->referenced, true);
     }
     if (decoded)
         put(cache, slot, decoded);

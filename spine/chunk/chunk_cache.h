@@ -49,8 +49,9 @@ void chunk_cache_clear(struct chunk_cache *cache);
 /* Empties the cache for good. It can still be asked. */
 void chunk_cache_close(struct chunk_cache *cache);
 
-/* A new reference to the image with that ticket, or NULL. No image has the ticket 0. */
-struct decoded *chunk_cache_find(struct chunk_cache *cache, uint64_t ticket);
+/* A new reference to the image with that ticket, or NULL. No image has the ticket 0. A pass does
+ * not prolong its stay. */
+struct decoded *chunk_cache_find(struct chunk_cache *cache, uint64_t ticket, bool is_pass);
 
 /* Offers an image that no other thread has seen. Returns its ticket, or 0. */
 uint64_t chunk_cache_add(struct chunk_cache *cache, struct decoded *decoded);

@@ -26,7 +26,7 @@ static inline uint64_t stored_bytes(struct compression compression, uint32_t ima
 struct file {
     struct block block;
     const struct file_ops *ops;
-    _Atomic uint64_t bytes; /* What it keeps on the disk, however few of its chunks are left. */
+    _Atomic uint64_t bytes; /* Of images on the disk, however few of its chunks are left. */
     struct chunk_cache *cache;
     bool is_minor; /* Its chunks are of a minor run; see key_filter.h. Set before any append. */
 };

@@ -126,12 +126,12 @@ keel_status batch_file_create(struct file **out, struct directory *directory, ui
     return status;
 }
 
-struct file *batch_file_open(struct disk_file *disk)
+struct file *batch_file_open(struct disk_file *disk, uint64_t images_end)
 {
     struct batch_file *file = batch_file_new(disk->directory);
     if (!file)
         return NULL;
     file->chunks = disk_retain(disk);
-    atomic_init(&file->base.bytes, disk->bytes);
+    atomic_init(&file->base.bytes, images_end);
     return &file->base;
 }

@@ -17,7 +17,7 @@ keel_status batch_file_create(struct file **out, struct directory *directory, ui
                               uint64_t bytes);
 
 /* Makes one for a complete file. NULL if memory is short. */
-struct file *batch_file_open(struct disk_file *disk);
+struct file *batch_file_open(struct disk_file *disk, uint64_t images_end);
 
 static inline struct disk_file *batch_file_disk(const struct file *file)
 {

@@ -87,8 +87,8 @@ static keel_status open_files(struct chunk_file *files, size_t *opened,
         struct disk_file *disk = location_file(location, *opened);
         struct footer footer;
         TRY(read_back(&footer, disk));
-        files[*opened] =
-            (struct chunk_file){batch_file_open(disk), disk->id, footer.offset, footer.filters};
+        files[*opened] = (struct chunk_file){batch_file_open(disk, footer.offset), disk->id,
+                                             footer.offset, footer.filters};
         if (!files[*opened].file)
             return KEEL_E_MEMORY;
     }

@@ -136,6 +136,21 @@ static void random_bytes_are_stored_as_they_are(void **state)
     assert_int_equal(seam.chunks_decoded, 0);
 }
 
+/* Filters can outweigh the images, and are not dead rows. */
+static void a_reopened_file_is_not_taken_for_sparse(void **state)
+{
+    struct fixture *f = *state;
+    fill(f, KEEL_COMPRESSION_ZSTD, 0, 1);
+    compact(f);
+    publish(f, "");
+    open_store(f, .workers = 0);
+    open_text(f, KEEL_COMPRESSION_ZSTD);
+    keel_snapshot *snapshot = take_snapshot(f->spine);
+    const struct run *run = keel_snapshot_batch(snapshot, 0)->parts[0].run;
+    assert_at_most(run->entries[0].chunk->file->bytes, run->totals.file_bytes + 64);
+    keel_snapshot_release(snapshot);
+}
+
 static void a_bulk_load_is_compressed(void **state)
 {
     struct fixture *f = *state;
@@ -441,6 +456,7 @@ int main(void)
         STORE_TEST(each_codec_shrinks_the_files_and_reopens_with_the_other),
         STORE_TEST(a_host_that_counts_on_the_longer_loan_is_refused),
         STORE_TEST(random_bytes_are_stored_as_they_are),
+        STORE_TEST(a_reopened_file_is_not_taken_for_sparse),
         STORE_TEST(a_bulk_load_is_compressed),
         STORE_TEST(a_scan_keeps_few_chunks_and_decodes_each_once),
         STORE_TEST(crossing_dead_rows_keeps_few_chunks),
