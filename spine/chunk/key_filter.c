@@ -24,7 +24,8 @@ void key_filter_plan(struct key_filter *filter, const struct shape *shape,
 {
     uint64_t keys = image_keys(image, rows).count;
     uint64_t least = keys * (shape->compact ? COMPACT_BITS_PER_KEY : MIN_BITS_PER_KEY);
-    uint64_t bits = max_u64((uint64_t)image_bytes * 8 / IMAGE_RATIO, minor ? least + least / 3 : least);
+    uint64_t bits =
+        max_u64((uint64_t)image_bytes * 8 / IMAGE_RATIO, minor ? least + least / 3 : least);
     size_t size =
         shape_is_bytes(shape, FIELD_KEY) ? column_decode_cell(image, image, rows - 1).size : 0;
     *filter = (struct key_filter){
