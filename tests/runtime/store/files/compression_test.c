@@ -1,4 +1,5 @@
 /* Compressed chunks: their size, what readers keep decoded, the cache, and damage. */
+#include "spine/batch/batch.h"
 #include "spine/chunk/codec.h"
 #include "tests/runtime/store/support/forge.h"
 #include "tests/runtime/store/support/keelctl.h"
