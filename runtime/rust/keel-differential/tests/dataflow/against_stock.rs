@@ -311,7 +311,9 @@ fn import() {
         trace.set_logical_compaction(AntichainRef::new(&[IMPORTED]));
         trace.set_physical_compaction(AntichainRef::new(&[IMPORTED]));
         reader.settle(None).unwrap();
-        assert!(reader.stats().unwrap().merges > 0);
+        // Not `merges`, which a worker counts only after the swap that ends the settling.
+        let stats = reader.stats().unwrap();
+        assert!(stats.batches < stats.inserted_batches);
 
         worker.dataflow(|scope| {
             let (imported, _) = trace.import_frontier(scope, "Import");
