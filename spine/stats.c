@@ -93,6 +93,23 @@ void usage_balance(keel_usage *usage)
     footprint_add(&usage->total, usage->pinned);
 }
 
+/* A merger keeps the set that it began with, which may have been replaced since. */
+static keel_footprint tombstones_footprint(const struct version *version)
+{
+    const struct tombstones *sets[MAX_MERGERS + 1] = {version->list->tombstones};
+    for (size_t i = 0; i < version->merger_count; i++)
+        sets[i + 1] = version->mergers[i].merger->terms.tombstones;
+    keel_footprint total = {0};
+    for (size_t i = 0; i <= version->merger_count; i++) {
+        size_t first = 0;
+        while (sets[first] != sets[i])
+            first++;
+        if (sets[i] && first == i)
+            footprint_add(&total, block_footprint(&sets[i]->block));
+    }
+    return total;
+}
+
 keel_usage spine_usage(keel_spine *spine)
 {
     const struct account *account = &spine->account;
@@ -105,8 +122,7 @@ keel_usage spine_usage(keel_spine *spine)
         footprint_add(&usage.overhead, block_footprint(&version->block));
         footprint_add(&usage.overhead, version->list->totals.nodes);
         footprint_add(&usage.overhead, holds_footprint(version->holds));
-        if (version->list->tombstones)
-            footprint_add(&usage.overhead, block_footprint(&version->list->tombstones->block));
+        footprint_add(&usage.overhead, tombstones_footprint(version));
         footprint_add(&usage.overhead, block_footprint(&spine_merged(spine)->block));
         footprint_add(&usage.overhead, failure_footprint(spine));
     }

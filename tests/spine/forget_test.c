@@ -189,6 +189,22 @@ static void a_staged_merge_brings_nothing_back(void **state)
     forget_during_a_merge(*state);
 }
 
+static void the_bound_that_a_merge_began_with_is_not_taken_for_pinned(void **state)
+{
+    struct fixture *f = *state;
+    insert_keys(f, (struct number_range){0, 1000}, 2);
+    raise_bound_unswept(f, 100);
+    allow_merging(f);
+    gate_close(PAUSE_SLICE_CLAIMED, 0, 1);
+    struct call *merger = call_start(call_compact, f->spine);
+    assert_true(gate_await(PAUSE_SLICE_CLAIMED, 1));
+    raise_bound_unswept(f, 200);
+    size_t pinned = usage_of_spine(f->spine).pinned.allocations;
+    gate_open(PAUSE_SLICE_CLAIMED);
+    assert_ok(call_join(merger));
+    assert_int_equal(pinned, 0);
+}
+
 static void a_merge_that_is_about_to_swap_brings_nothing_back(void **state)
 {
     struct fixture *f = *state;
@@ -360,6 +376,7 @@ int main(void)
         BOTH_TESTS(later_rows_below_the_bound_vanish),
         BOTH_TESTS(later_rows_in_a_dropped_range_stay),
         BOTH_TESTS(a_merge_in_progress_brings_nothing_back),
+        BOTH_TESTS(the_bound_that_a_merge_began_with_is_not_taken_for_pinned),
         BOTH_TESTS(a_staged_merge_brings_nothing_back),
         BOTH_TESTS(a_merge_that_is_about_to_swap_brings_nothing_back),
         BOTH_TESTS(the_call_after_64_waiting_ranges_helps),

@@ -96,6 +96,7 @@ KEEL_API keel_status keel_spine_view_whole_merge(keel_batch **view, keel_spine *
 KEEL_API keel_status keel_spine_get_usage(keel_usage *usage, keel_spine *spine);
 KEEL_API keel_status keel_spine_get_peaks(keel_usage *peaks, keel_spine *spine);
 
+/* Counters are read one by one, and may trail a change that another thread has just made. */
 typedef struct keel_spine_stats {
     size_t struct_size;
     uint64_t slot; /* Unique among the runtime's open spines, and fixed while this one is open. */
