@@ -113,7 +113,9 @@ static void trimming_gives_back_the_callers_blocks(void **state)
     assert_eventually(usage_of_runtime(f->runtime).retired.allocations == 0);
     assert_ok(keel_runtime_trim(f->runtime));
     assert_int_equal(usage_of_runtime(f->runtime).cached.capacity, 0);
-    assert_at_most(process_resident_bytes(), bound + 32 * MIB); /* The segment that is in use. */
+    /* The runtime and its table are left, and mimalloc may keep the segment of each. */
+    assert_int_equal(usage_of_runtime(f->runtime).total.allocations, 2);
+    assert_at_most(process_resident_bytes(), bound + 64 * MIB);
 }
 
 int main(void)
