@@ -52,8 +52,8 @@ struct store {
     struct intent intent;
     struct open_names open_names;
     /* Since the files were last surveyed for repacking, if they have been. */
-    bool surveyed;
     uint64_t dropped_bytes;
+    bool surveyed;
     bool poison_unannounced;
 };
 
