@@ -312,6 +312,13 @@ ROWS = (
     ),
     plain("queue", 5),
     with_key_bound("queue-bound", 20, "queue"),
+    Row(
+        "queue-memory",
+        2,
+        keel("queue-memory", "queue"),
+        differential("queue-memory", "queue"),
+        group="queue",
+    ),
     with_worker("round-p999", 8, "round-p999-alone"),
     after_ingest("lookup-hit", 8),
     after_ingest("lookup-miss", 12),

@@ -173,6 +173,7 @@ static const struct row {
     {"window-memory", &window, peak_resident},
     {"window-bound", &window_bound, passage_time},
     {"queue", &queue, passage_time},
+    {"queue-memory", &queue, peak_resident},
     {"queue-bound", &queue_bound, passage_time},
     {"store-ingest", &setup_store, load_time},
     {"strong-check", &strong, load_time},
