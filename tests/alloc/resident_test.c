@@ -106,15 +106,21 @@ static void the_blocks_of_a_thread_that_ended_go_back(void **state)
     assert_eventually(process_resident_bytes() <= bound);
 }
 
+/* A closed spine's own block waits for a grace period too, and never counts as retired. */
+static size_t blocks_in_use(keel_runtime *runtime)
+{
+    keel_usage usage = usage_of_runtime(runtime);
+    return usage.total.allocations - usage.cached.allocations;
+}
+
 static void trimming_gives_back_the_callers_blocks(void **state)
 {
     struct fixture *f = *state;
     size_t bound = fill_and_free(f, true);
-    assert_eventually(usage_of_runtime(f->runtime).retired.allocations == 0);
+    /* The runtime and its table are left, and mimalloc may keep the segment of each. */
+    assert_eventually(blocks_in_use(f->runtime) == 2);
     assert_ok(keel_runtime_trim(f->runtime));
     assert_int_equal(usage_of_runtime(f->runtime).cached.capacity, 0);
-    /* The runtime and its table are left, and mimalloc may keep the segment of each. */
-    assert_int_equal(usage_of_runtime(f->runtime).total.allocations, 2);
     assert_at_most(process_resident_bytes(), bound + 64 * MIB);
 }
 
