@@ -67,7 +67,16 @@ static uint32_t leave_state(struct account *account, enum block_state state, kee
     return meter_change(&account->in[state].now, -1, part);
 }
 
-static struct block *enter(struct block *block, struct payer payer, size_t size, size_t capacity)
+static void enter_ledger(struct payer payer, keel_footprint footprint)
+{
+    count_in_arena(payer.account->arena, POOL_LIVE, 1, footprint);
+    meter_change(&payer.account->live.now, 1, footprint);
+    if (payer.state != BLOCK_SETTLED)
+        enter_state(payer.account, payer.state, footprint);
+}
+
+static struct block *block_init(struct block *block, struct payer payer, size_t size,
+                                size_t capacity)
 {
     *block = (struct block){.references = 1,
                             .state = (uint8_t)payer.state,
@@ -75,11 +84,12 @@ static struct block *enter(struct block *block, struct payer payer, size_t size,
                             .account = payer.account,
                             .size = size,
                             .capacity = capacity};
-    keel_footprint footprint = block_footprint(block);
-    count_in_arena(payer.account->arena, POOL_LIVE, 1, footprint);
-    meter_change(&payer.account->live.now, 1, footprint);
-    if (payer.state != BLOCK_SETTLED)
-        enter_state(payer.account, payer.state, footprint);
+    return block;
+}
+
+static struct block *enter(struct block *block, struct payer payer, size_t size, size_t capacity)
+{
+    enter_ledger(payer, block_footprint(block_init(block, payer, size, capacity)));
     return block;
 }
 
@@ -119,6 +129,51 @@ void *block_new(struct payer payer, size_t size)
     return block ? enter(block, payer, size, capacity) : refuse(size);
 }
 
+static struct block *in_frame(struct frame *frame, struct payer payer, size_t size, size_t capacity)
+{
+    struct block *block = block_init(frame_memory(frame), payer, size, capacity);
+    block->in_frame = true;
+    block->frame = frame;
+    return block;
+}
+
+static _Thread_local struct reserve {
+    struct account *account;
+    size_t wanted;       /* Frames that have yet to be taken. */
+    size_t unused_bytes; /* Of those handed out, and still counted in their size. */
+    size_t count;
+    struct frame *frames[FRAMES_AT_ONCE];
+} reserve;
+
+static keel_footprint whole_frames(size_t count)
+{
+    return (keel_footprint){count * FRAME_BYTES, count * FRAME_BYTES, count};
+}
+
+void block_reserve_begin(struct account *account, size_t bytes)
+{
+    assert(!reserve.account);
+    reserve.account = account;
+    reserve.wanted = bytes / FRAME_BYTES;
+}
+
+/* NULL if the block is to be made as usual. */
+static struct block *take_reserved(struct payer payer, size_t size)
+{
+    if (payer.account != reserve.account || payer.state != BLOCK_WORKSPACE)
+        return NULL;
+    if (reserve.count == 0 && reserve.wanted != 0) {
+        reserve.count = page_pool_take_many(reserve.frames, &payer.account->arena->pages,
+                                            min_size(reserve.wanted, FRAMES_AT_ONCE));
+        reserve.wanted -= reserve.count;
+        enter_ledger(payer, whole_frames(reserve.count));
+    }
+    if (reserve.count == 0)
+        return NULL;
+    reserve.unused_bytes += FRAME_BYTES - size;
+    return in_frame(reserve.frames[--reserve.count], payer, size, FRAME_BYTES);
+}
+
 void *block_new_bulk(struct payer payer, size_t size)
 {
     /* Only whole pages can be purged, and a smaller block would waste too much of one. */
@@ -131,12 +186,14 @@ void *block_new_bulk(struct payer payer, size_t size)
     if (RELAXED_LOAD(&arena->pages.limit_bytes) == 0)
         eventcount_signal(&arena->retire_wakeups);
     size_t capacity = (size + page - 1) & ~(page - 1);
+    struct block *block = capacity == FRAME_BYTES ? take_reserved(payer, size) : NULL;
+    if (block)
+        return block;
     struct frame *frame = page_pool_take(&arena->pages, capacity);
     if (!frame)
         return refuse(size);
-    struct block *block = enter(frame_memory(frame), payer, size, capacity);
-    block->in_frame = true;
-    block->frame = frame;
+    block = in_frame(frame, payer, size, capacity);
+    enter_ledger(payer, block_footprint(block));
     return block;
 }
 
@@ -186,29 +243,85 @@ void block_end_lease(struct block *block)
     RELAXED_STORE(&block->lease, LEASE_NONE);
 }
 
-void block_free(struct block *block)
+/* For blocks whose bytes have been freed. */
+SPECIALISED void leave_ledger(struct payer payer, enum lease lease, keel_footprint footprint)
 {
-    struct account *account = block->account;
-    struct arena *arena = account->arena;
-    keel_footprint footprint = block_footprint(block);
-    if (block == &account->block) {
-        leave_live(account, footprint);
-        return;
-    }
-    enum lease lease = RELAXED_LOAD(&block->lease);
-    enum block_state state = RELAXED_LOAD(&block->state);
-    if (block->in_frame)
-        page_pool_give(&arena->pages, block->frame, footprint.capacity);
-    else
-        free_bytes(block);
-    if (state != BLOCK_SETTLED)
-        leave_state(account, state, footprint);
-    account_raise_total(account);
+    struct arena *arena = payer.account->arena;
+    if (payer.state != BLOCK_SETTLED)
+        leave_state(payer.account, payer.state, footprint);
+    account_raise_total(payer.account);
     count_in_arena(arena, POOL_LIVE, -1, footprint);
     if (lease != LEASE_NONE)
         SEAM_PAUSE(PAUSE_LEASE_RETURN);
     end_lease(&arena->allowance, lease, footprint.capacity);
-    leave_live(account, footprint);
+    leave_live(payer.account, footprint);
+}
+
+void block_reserve_end(void)
+{
+    keel_footprint unused = whole_frames(reserve.count);
+    unused.size += reserve.unused_bytes;
+    if (reserve.count != 0)
+        page_pool_give_many(&reserve.account->arena->pages, reserve.frames, reserve.count);
+    if (unused.size != 0)
+        leave_ledger((struct payer){reserve.account, BLOCK_WORKSPACE}, LEASE_NONE, unused);
+    reserve.account = NULL;
+    reserve.count = reserve.unused_bytes = 0;
+}
+
+static struct payer payer_of(const struct block *block)
+{
+    return (struct payer){block->account, RELAXED_LOAD(&block->state)};
+}
+
+static void give_back(struct block *block)
+{
+    if (block->in_frame)
+        page_pool_give(&block->account->arena->pages, block->frame, block->capacity);
+    else
+        free_bytes(block);
+}
+
+void block_free(struct block *block)
+{
+    struct payer payer = payer_of(block);
+    keel_footprint footprint = block_footprint(block);
+    if (block == &payer.account->block) {
+        leave_live(payer.account, footprint);
+        return;
+    }
+    enum lease lease = RELAXED_LOAD(&block->lease);
+    give_back(block);
+    leave_ledger(payer, lease, footprint);
+}
+
+static bool is_alike(const struct block *block, struct payer payer, enum lease lease)
+{
+    return block->account == payer.account && RELAXED_LOAD(&block->state) == payer.state &&
+           RELAXED_LOAD(&block->lease) == lease;
+}
+
+void block_group_free(struct block_group *group)
+{
+    for (size_t next = 0; next < group->count;) {
+        struct payer payer = payer_of(group->blocks[next]);
+        enum lease lease = RELAXED_LOAD(&group->blocks[next]->lease);
+        keel_footprint freed = {0};
+        struct frame *frames[FRAMES_AT_ONCE];
+        size_t frame_count = 0;
+        for (; next < group->count && is_alike(group->blocks[next], payer, lease); next++) {
+            struct block *block = group->blocks[next];
+            footprint_add(&freed, block_footprint(block));
+            if (block->in_frame && block->capacity == FRAME_BYTES)
+                frames[frame_count++] = block->frame;
+            else
+                give_back(block);
+        }
+        if (frame_count != 0)
+            page_pool_give_many(&payer.account->arena->pages, frames, frame_count);
+        leave_ledger(payer, lease, freed);
+    }
+    group->count = 0;
 }
 
 void block_mark_retired(struct block *block, struct stripe *own)
@@ -304,6 +417,26 @@ bool block_lease_or_overdraw(struct block *block)
     return before == LEASE_HELD;
 }
 
+void block_group_lease_or_overdraw(struct block_group *group)
+{
+    if (group->count == 0)
+        return;
+    struct allowance *allowance = &group->blocks[0]->account->arena->allowance;
+    size_t bytes = 0;
+    for (size_t i = 0; i < group->count; i++)
+        bytes += group->blocks[i]->capacity;
+    bool taken = allowance_take(allowance, bytes);
+    for (size_t i = 0; i < group->count; i++) {
+        if (taken)
+            bytes -= block_grant(group->blocks[i]);
+        else
+            (void)block_lease_or_overdraw(group->blocks[i]);
+    }
+    if (taken && bytes != 0) /* Another owner leased some meanwhile. */
+        allowance_return(allowance, bytes);
+    group->count = 0;
+}
+
 void block_set_state(struct block *block, enum block_state state)
 {
     if (RELAXED_LOAD(&block->state) == state)
@@ -314,4 +447,26 @@ void block_set_state(struct block *block, enum block_state state)
         leave_state(block->account, before, block_footprint(block));
     if (state != BLOCK_SETTLED)
         enter_state(block->account, state, block_footprint(block));
+}
+
+void block_group_settle(struct block_group *group)
+{
+    struct payer payer = {0};
+    keel_footprint settled = {0};
+    for (size_t i = 0; i < group->count; i++) {
+        struct block *block = group->blocks[i];
+        enum block_state before =
+            atomic_exchange_explicit(&block->state, BLOCK_SETTLED, memory_order_relaxed);
+        if (before == BLOCK_SETTLED)
+            continue;
+        if (payer.account && (block->account != payer.account || before != payer.state)) {
+            leave_state(payer.account, payer.state, settled);
+            settled = (keel_footprint){0};
+        }
+        payer = (struct payer){block->account, before};
+        footprint_add(&settled, block_footprint(block));
+    }
+    if (payer.account)
+        leave_state(payer.account, payer.state, settled);
+    group->count = 0;
 }

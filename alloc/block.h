@@ -99,8 +99,33 @@ void *block_new_bulk(struct payer payer, size_t size);
 void workspace_count_begin(struct tally *tally);
 void workspace_count_end(void);
 
+/* Between these two calls, this thread takes the frames for up to `bytes` of an account's workspace
+ * several at a time, so that threads seldom meet at the pool and the ledger. A frame counts from
+ * then on, and with its whole size until the end. They do not nest. */
+void block_reserve_begin(struct account *account, size_t bytes);
+void block_reserve_end(void);
+
 /* Frees the bytes, and then returns their lease. */
 void block_free(struct block *block);
+
+/* Blocks of one arena that change together, so that the shared figures change once for those that
+ * are alike. A group is passed to one of the calls below, which empty it, when it is full and at
+ * the end. */
+struct block_group {
+    size_t count;
+    struct block *blocks[FRAMES_AT_ONCE];
+};
+
+/* Returns whether the group is now full. */
+static inline bool block_group_add(struct block_group *group, struct block *block)
+{
+    group->blocks[group->count++] = block;
+    return group->count == COUNT_OF(group->blocks);
+}
+
+void block_group_free(struct block_group *group);
+void block_group_settle(struct block_group *group);
+void block_group_lease_or_overdraw(struct block_group *group);
 
 /* Takes a lease for the block's capacity, unless it has one. Returns whether it has one now. */
 bool block_lease(struct block *block);

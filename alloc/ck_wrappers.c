@@ -33,6 +33,11 @@ _Static_assert(sizeof(struct stack_entry) == sizeof(ck_stack_entry_t), "and so a
 _Static_assert(sizeof(struct eventcount) == sizeof(struct ck_ec32), "an eventcount is a ck_ec32");
 _Static_assert(offsetof(ck_bitmap_t, map) == sizeof(unsigned), "a bitset is a ck_bitmap");
 
+UNSEEN void fence_full(void)
+{
+    ck_pr_fence_memory();
+}
+
 UNSEEN void stack_push(struct stack *stack, struct stack_entry *entry)
 {
     ck_pr_fence_release();
@@ -53,6 +58,42 @@ UNSEEN struct stack_entry *stack_pop_all(struct stack *stack)
     ck_stack_entry_t *entries = ck_stack_batch_pop_upmc((ck_stack_t *)stack);
     ck_pr_fence_acquire();
     return (struct stack_entry *)entries;
+}
+
+UNSEEN void stack_push_many(struct stack *stack, struct stack_entry *const *entries, size_t count)
+{
+    for (size_t i = 1; i < count; i++)
+        ck_pr_store_ptr(&entries[i]->next, entries[i - 1]);
+    ck_stack_t *shared = (ck_stack_t *)stack;
+    struct stack_entry *head = ck_pr_load_ptr(&stack->words[0]);
+    do {
+        ck_pr_store_ptr(&entries[0]->next, head);
+        ck_pr_fence_release(); /* Pairs with the acquire that ends each pop. */
+    } while (!ck_pr_cas_ptr_value(&shared->head, head, entries[count - 1], &head));
+}
+
+/* As in ck_stack_pop_mpmc(), every pop changes the generation. So if that and the head are still
+ * the same, so is all that lies beneath the head. */
+UNSEEN size_t stack_pop_many(struct stack_entry **entries, struct stack *stack, size_t count)
+{
+    ck_stack_t *shared = (ck_stack_t *)stack;
+    for (;;) {
+        ck_stack_t seen = {.generation = ck_pr_load_ptr(&shared->generation)};
+        ck_pr_fence_load(); /* The generation is no newer than the head and the links. */
+        seen.head = ck_pr_load_ptr(&shared->head);
+        struct stack_entry *rest = (struct stack_entry *)seen.head;
+        size_t found = 0;
+        for (; rest && found < count; rest = ck_pr_load_ptr(&rest->next))
+            entries[found++] = rest;
+        if (found == 0)
+            return 0;
+        ck_stack_t next = {.head = (ck_stack_entry_t *)rest, .generation = seen.generation + 1};
+        ck_pr_fence_load_atomic();
+        if (ck_pr_cas_ptr_2(shared, &seen, &next)) {
+            ck_pr_fence_acquire(); /* Pairs with the release of each push. */
+            return found;
+        }
+    }
 }
 
 void bitset_init(struct bitset *set)

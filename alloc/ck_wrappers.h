@@ -26,8 +26,11 @@
 #define sanitizer_acquire(object) ((void)(object))
 #endif
 
-/* A lock-free stack; all zero is empty. Use stack_pop() or stack_pop_all() on one stack, never
- * both. With stack_pop(), entries must stay readable after they leave. */
+/* Orders all earlier accesses before all later ones. */
+void fence_full(void);
+
+/* A lock-free stack; all zero is empty. One that stack_pop_all() empties is not popped otherwise.
+ * With the other two, entries must stay readable after they leave. */
 struct stack_entry {
     struct stack_entry *next;
 };
@@ -39,6 +42,11 @@ struct stack {
 void stack_push(struct stack *stack, struct stack_entry *entry);
 struct stack_entry *stack_pop(struct stack *stack);
 struct stack_entry *stack_pop_all(struct stack *stack);
+
+/* The same for several entries, with one compare-and-swap. `count` is at least one, and
+ * stack_pop_many() returns how many it found. */
+void stack_push_many(struct stack *stack, struct stack_entry *const *entries, size_t count);
+size_t stack_pop_many(struct stack_entry **entries, struct stack *stack, size_t count);
 
 /* A set of small numbers. Each call is a full barrier on the side that its protocol needs: adding
  * follows all earlier accesses, and removing precedes all later ones. */

@@ -86,11 +86,11 @@ static inline keel_footprint word_unpack(uint64_t word)
                             (size_t)(uint16_t)word - GATHERED_BYTES, (size_t)(int32_t)(word >> 32)};
 }
 
-/* Whether `word` is still valid once `part`, whose size is at most its capacity, has been added or
- * subtracted. */
+/* Whether `word` is still valid once `part` has been added or subtracted. */
 static inline bool word_took(uint64_t word, keel_footprint part)
 {
-    return part.capacity <= GATHERED_BYTES && ((word + WORD_BIAS) & 2 * WORD_BIAS) == 0;
+    return (part.size | part.capacity) < GATHERED_BYTES &&
+           ((word + WORD_BIAS) & 2 * WORD_BIAS) == 0;
 }
 
 /* A footprint whose count of allocations lies wholly in its word. So that count is always exact,

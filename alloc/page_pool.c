@@ -1,5 +1,6 @@
 #include "alloc/page_pool.h"
 
+#include "alloc/seam.h"
 #include "alloc/system.h"
 
 #include <sys/mman.h>
@@ -144,10 +145,22 @@ static struct frame *split_warm(struct page_pool *pool, size_t bytes)
     return NULL;
 }
 
+static void note_use(struct page_pool *pool)
+{
+    if (!RELAXED_LOAD(&pool->used))
+        RELAXED_STORE(&pool->used, true);
+}
+
+bool page_pool_was_used(struct page_pool *pool)
+{
+    return atomic_exchange_explicit(&pool->used, false, memory_order_relaxed);
+}
+
 /* A frame is split or cut only when none of its size is free, which bounds the address space. */
 struct frame *page_pool_take(struct page_pool *pool, size_t bytes)
 {
-    RELAXED_ADD(&pool->taken, 1);
+    note_use(pool);
+    SEAM_COUNT(frames_taken, 1);
     struct frame *frame = take_warm(pool, bytes);
     if (!frame)
         frame = take_cold(pool, bytes);
@@ -165,6 +178,42 @@ void page_pool_give(struct page_pool *pool, struct frame *frame, size_t bytes)
         RELAXED_SUB(&pool->warm_bytes, bytes);
         make_cold(pool, frame, bytes);
     }
+}
+
+size_t page_pool_take_many(struct frame **frames, struct page_pool *pool, size_t count)
+{
+    note_use(pool);
+    struct stack_entry *entries[FRAMES_AT_ONCE];
+    size_t taken = stack_pop_many(entries, &pool->warm[size_index(FRAME_BYTES)], count);
+    for (size_t i = 0; i < taken; i++) {
+        sanitizer_acquire(entries[i]);
+        frames[i] = CONTAINER_OF(entries[i], struct frame, link);
+    }
+    if (taken != 0) {
+        RELAXED_SUB(&pool->warm_count[size_index(FRAME_BYTES)], taken);
+        RELAXED_SUB(&pool->warm_bytes, taken * FRAME_BYTES);
+    }
+    while (taken < count && (frames[taken] = page_pool_take(pool, FRAME_BYTES)))
+        taken++;
+    return taken;
+}
+
+void page_pool_give_many(struct page_pool *pool, struct frame *const *frames, size_t count)
+{
+    size_t bytes = count * FRAME_BYTES;
+    if (RELAXED_ADD(&pool->warm_bytes, bytes) + bytes > RELAXED_LOAD(&pool->limit_bytes)) {
+        RELAXED_SUB(&pool->warm_bytes, bytes);
+        for (size_t i = 0; i < count; i++)
+            page_pool_give(pool, frames[i], FRAME_BYTES);
+        return;
+    }
+    struct stack_entry *entries[FRAMES_AT_ONCE];
+    for (size_t i = 0; i < count; i++) {
+        entries[i] = &frames[i]->link;
+        sanitizer_release(entries[i]);
+    }
+    RELAXED_ADD(&pool->warm_count[size_index(FRAME_BYTES)], count);
+    stack_push_many(&pool->warm[size_index(FRAME_BYTES)], entries, count);
 }
 
 void page_pool_stock(struct page_pool *pool, size_t wanted_bytes)

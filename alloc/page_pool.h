@@ -20,6 +20,7 @@ enum {
     /* One more size, for a slice's scratch space. It is never split, so it stays in cache. */
     SCRATCH_FRAME_BYTES = 640 * 1024,
     FRAME_SIZES = FRAME_BYTES / FRAME_STEP_BYTES + 1,
+    FRAMES_AT_ONCE = 16,
 };
 
 struct frame {
@@ -35,13 +36,21 @@ struct page_pool {
     _Atomic size_t warm_count[FRAME_SIZES];
     _Atomic size_t warm_bytes;
     _Atomic size_t limit_bytes;
-    _Atomic size_t taken; /* Frames ever taken; shows whether the pool is in use. */
+    _Atomic bool used; /* See page_pool_was_used(). */
 };
 
 /* `bytes` is one of the sizes, and a multiple of the page size. page_pool_take() returns NULL if
  * memory is short. */
 struct frame *page_pool_take(struct page_pool *pool, size_t bytes);
 void page_pool_give(struct page_pool *pool, struct frame *frame, size_t bytes);
+
+/* The same for 1 to FRAMES_AT_ONCE of FRAME_BYTES, at the cost of one while they are warm.
+ * page_pool_take_many() returns how many it got. */
+size_t page_pool_take_many(struct frame **frames, struct page_pool *pool, size_t count);
+void page_pool_give_many(struct page_pool *pool, struct frame *const *frames, size_t count);
+
+/* Whether a frame has been taken since the last call. */
+bool page_pool_was_used(struct page_pool *pool);
 
 void *frame_memory(const struct frame *frame);
 

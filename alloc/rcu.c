@@ -123,8 +123,10 @@ void rcu_free(struct block *header)
 {
     struct stripes *stripes = &header->account->arena->stripes;
     size_t own = (size_t)(stripes_own(stripes) - stripes->of);
-    for (size_t i = 0, before = 0; i < STRIPES; i++) {
-        struct stripe *stripe = &stripes->of[(own + i) % STRIPES];
+    /* The root's thread had its stripe before it dropped its reference, and so before now. */
+    size_t used = stripes_in_use();
+    for (size_t i = 0, before = 0; i < used; i++) {
+        struct stripe *stripe = &stripes->of[own + i - (own + i < used ? 0 : used)];
         if (count_unless(&before, stripe, ~CLOSED, 0)) {
             enlist(stripe, header);
             return;

@@ -84,6 +84,7 @@ struct seam {
     _Atomic uint64_t list_steps;      /* Entries of batch lists copied, or weighed by the policy. */
     _Atomic uint64_t batches_visited; /* By a search of a list, or by a read. */
     _Atomic uint64_t rows_streamed;   /* Read by merge streams, dead ones included. */
+    _Atomic uint64_t frames_taken;    /* From the page pool, one by one. */
     /* Which ways lookups took. */
     _Atomic uint64_t later_groups; /* Groups of keys after a call's first. */
     _Atomic uint64_t keys_collated;

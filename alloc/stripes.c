@@ -1,9 +1,15 @@
 #include "alloc/stripes.h"
 
+static _Atomic size_t threads;
+
+size_t stripes_in_use(void)
+{
+    return min_size(RELAXED_LOAD(&threads), STRIPES);
+}
+
 struct stripe *stripes_own(struct stripes *stripes)
 {
-    static _Atomic unsigned threads;
-    static _Thread_local unsigned own; /* Plus one. */
+    static _Thread_local size_t own; /* Plus one. */
     if (own == 0)
         own = RELAXED_ADD(&threads, 1) % STRIPES + 1;
     return &stripes->of[own - 1];
@@ -23,7 +29,7 @@ void stripes_carry(struct stripes *stripes, struct stripe *own, enum pool pool,
 keel_footprint stripes_read(const struct stripes *stripes, enum pool pool)
 {
     keel_footprint total = tally_read(&stripes->wide[pool]);
-    for (size_t i = 0; i < STRIPES; i++)
+    for (size_t i = 0, used = stripes_in_use(); i < used; i++)
         footprint_add(&total, word_unpack(RELAXED_LOAD(&stripes->of[i].gathered[pool])));
     return footprint_at_least_zero(total);
 }

@@ -9,7 +9,7 @@
 #include "alloc/ledger.h"
 
 enum {
-    STRIPES = 16
+    STRIPES = 128
 };
 
 enum pool {
@@ -36,6 +36,9 @@ struct stripes {
 
 /* The calling thread's stripe. */
 struct stripe *stripes_own(struct stripes *stripes);
+
+/* The leading stripes that any thread has been given. */
+size_t stripes_in_use(void);
 
 void stripes_carry(struct stripes *stripes, struct stripe *own, enum pool pool,
                    keel_footprint change);

@@ -5,6 +5,7 @@
 
 #include "alloc/ck_wrappers.h"
 #include "alloc/error.h"
+#include "alloc/heap_map.h"
 #include "alloc/seam.h"
 #include "alloc/util.h"
 
@@ -26,9 +27,10 @@ static struct allocator {
     size_t (*usable_size)(void *memory);
     void (*deallocate)(void *memory);
     void (*collect)(bool force); /* Optional. */
+    bool is_the_hosts;
 } allocator;
 
-static const struct allocator libc_allocator = {malloc, malloc_usable_size, free, NULL};
+static const struct allocator libc_allocator = {malloc, malloc_usable_size, free, NULL, true};
 
 #ifdef KEEL_SYSTEM_ALLOCATOR
 static keel_status load(struct allocator *loaded)
@@ -61,6 +63,7 @@ static keel_status load(struct allocator *loaded)
         !bind(&loaded->collect, library, "mi_collect"))
         /* NOLINTNEXTLINE(concurrency-mt-unsafe): per thread in glibc. */
         return FAIL(KEEL_E_SYSTEM, "cannot load mimalloc: %s", dlerror());
+    loaded->is_the_hosts = dlsym(RTLD_DEFAULT, "mi_malloc") == dlsym(library, "mi_malloc");
     return KEEL_OK;
 }
 #endif
@@ -89,8 +92,10 @@ void *system_allocate(size_t size, size_t *capacity)
         return seam.allocate(seam.context, size, capacity);
 #endif
     void *memory = allocator.allocate(size);
-    if (memory)
+    if (memory) {
         *capacity = allocator.usable_size(memory);
+        heap_map_note(memory, size, allocator.is_the_hosts);
+    }
     return memory;
 }
 
@@ -142,4 +147,5 @@ void system_collect(void)
         return;
     allocator.deallocate(allocator.allocate(1)); /* A thread with no heap yet collects nothing. */
     allocator.collect(true);
+    heap_map_renew();
 }

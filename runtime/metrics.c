@@ -102,6 +102,7 @@ static const struct figure runtime_figures[] = {
     {"throttled_seconds_total", NANOSECONDS, RUNTIME(stats.throttled_nanoseconds),
      "Time that workers have waited for that limit."},
     {"worker_parks_total", COUNTER, RUNTIME(stats.worker_parks), "Times a worker went to sleep."},
+    {"worker_wakeups_total", COUNTER, RUNTIME(stats.worker_wakeups), "Times a worker was woken."},
     {"lease_retries_total", COUNTER, RUNTIME(stats.lease_retries), "Races lost for a lease."},
 };
 

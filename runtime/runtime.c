@@ -132,7 +132,7 @@ static keel_status start(keel_runtime *runtime, const keel_runtime_options *opti
         stop(runtime, 0);
         return status;
     }
-    for (unsigned i = 0; i < runtime->scheduler.worker_count; i++) {
+    for (unsigned i = 0; i < runtime->scheduler.owner.workers; i++) {
         runtime->workers[i] = (struct worker){.scheduler = &runtime->scheduler,
                                               .index = i,
                                               .on_start = options->on_worker_start,
@@ -160,18 +160,22 @@ keel_status keel_runtime_open(keel_runtime **runtime, const keel_runtime_options
     TRY(rcu_register());
 
     size_t allowance = ours.store ? STORE_ALLOWANCE_BYTES : SIZE_MAX;
-    struct arena *arena = arena_new(sizeof(keel_runtime) + ours.workers * sizeof(struct worker),
-                                    limit_or(ours.allowance, allowance));
+    size_t worker_bytes = ours.workers * (sizeof(struct worker) + sizeof(struct sleeper));
+    struct arena *arena =
+        arena_new(sizeof(keel_runtime) + worker_bytes, limit_or(ours.allowance, allowance));
     if (!arena)
         return KEEL_E_MEMORY;
     keel_runtime *opened = CONTAINER_OF(arena, keel_runtime, arena);
     opened->scheduler.owner = (struct spine_owner){.notify = notify,
                                                    .note_activity = maintenance_note_activity,
+                                                   .offer_work = scheduler_offer_work,
                                                    .release = release_owner,
-                                                   .kernels = kernels};
+                                                   .kernels = kernels,
+                                                   .workers = ours.workers};
     opened->scheduler.arena = arena;
     atomic_init(&opened->scheduler.open_in, system_generation);
-    opened->scheduler.worker_count = ours.workers;
+    opened->scheduler.parking =
+        (struct parking){(void *)&opened->workers[ours.workers], ours.workers};
     opened->scheduler.table.account = &arena->account;
     opened->events.on_event = ours.on_event;
     opened->events.context = ours.context;
@@ -195,5 +199,5 @@ keel_status keel_runtime_trim(keel_runtime *runtime)
 void keel_runtime_close(keel_runtime *runtime)
 {
     if (runtime && !runtime_is_inherited(runtime))
-        stop(runtime, runtime->scheduler.worker_count);
+        stop(runtime, runtime->scheduler.owner.workers);
 }

@@ -17,7 +17,7 @@ struct keel_runtime {
     _Atomic size_t reported_spilled;
     struct store store; /* See runtime_has_store(). */
     pthread_t maintenance;
-    struct worker workers[];
+    struct worker workers[]; /* And then their sleepers. */
 };
 
 static inline keel_runtime *runtime_of(const keel_spine *spine)

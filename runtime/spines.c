@@ -2,6 +2,7 @@
 #include "runtime/runtime.h"
 #include "runtime/sched/backpressure.h"
 #include "runtime/sched/fuel.h"
+#include "runtime/sched/maintenance.h"
 #include "runtime/store/publish/restore.h"
 #include "spine/lifecycle.h"
 
@@ -30,8 +31,10 @@ keel_status keel_spine_open(keel_spine **spine, keel_runtime *runtime,
             store_disown(&runtime->store, opened);
     }
     /* A recovered spine may owe a sweep. */
-    if (status == KEEL_OK && spine_has_work(opened, (struct effort){0}))
+    if (status == KEEL_OK && spine_has_work(opened, (struct effort){0})) {
+        maintenance_watch(opened);
         scheduler_mark_ready(opened);
+    }
     if (status == KEEL_OK)
         *spine = opened;
     else
@@ -78,7 +81,7 @@ keel_status keel_runtime_limit_merge_rate(keel_runtime *runtime, uint64_t bytes_
                     "a merge rate must be 0, for no limit, or at least %d bytes a second",
                     KEEL_MIN_MERGE_RATE);
     rate_limit_set(&runtime->scheduler.rate_limit, bytes_per_second);
-    eventcount_signal(&runtime->scheduler.work_wakeups);
+    parking_wake_all(&runtime->scheduler.parking);
     return KEEL_OK;
 }
 

@@ -1,6 +1,7 @@
 /* A runtime's figures, and those that it adds to a spine's. */
 #include "spine/stats.h"
 
+#include "alloc/heap_map.h"
 #include "runtime/runtime.h"
 
 keel_status keel_spine_get_stats(keel_spine_stats *stats, keel_spine *spine)
@@ -46,10 +47,9 @@ keel_status keel_runtime_get_stats(keel_runtime_stats *stats, keel_runtime *runt
     const struct directory *directory = &runtime->store.directory;
     keel_runtime_stats ours = {
         .spines = RELAXED_LOAD(&runtime->scheduler.table.count),
-        .workers = runtime->scheduler.worker_count,
+        .workers = runtime->scheduler.owner.workers,
         .kernels = runtime->scheduler.owner.kernels->name,
         .peak = stripes_peak(&runtime->arena.stripes),
-        .worker_parks = RELAXED_LOAD(&runtime->scheduler.parks),
         .lease_retries = RELAXED_LOAD(&runtime->arena.allowance.retries),
         .publications = RELAXED_LOAD(&runtime->store.publications),
         .poison = health_check(&runtime->store.directory.health),
@@ -68,6 +68,11 @@ keel_status keel_runtime_get_stats(keel_runtime_stats *stats, keel_runtime *runt
         ours.chunk_cache_bytes = RELAXED_LOAD(&directory->cache->bytes);
         ours.chunk_cache_hits = RELAXED_LOAD(&directory->cache->hits);
         ours.chunk_cache_misses = RELAXED_LOAD(&directory->cache->misses);
+    }
+    const struct parking *parking = &runtime->scheduler.parking;
+    for (unsigned i = 0; i < parking->count; i++) {
+        ours.worker_parks += RELAXED_LOAD(&parking->sleepers[i].parks);
+        ours.worker_wakeups += RELAXED_LOAD(&parking->sleepers[i].woken);
     }
     count_outputs(&ours, runtime);
     return struct_export(stats, &ours, sizeof ours, "keel_runtime_stats");
@@ -97,6 +102,19 @@ keel_status keel_runtime_get_usage(keel_usage *usage, keel_runtime *runtime)
     footprint_add(&ours.total, ours.cached);
     usage_balance(&ours);
     return struct_export(usage, &ours, sizeof ours, "keel_usage");
+}
+
+keel_status keel_runtime_get_residency(keel_residency *residency, keel_runtime *runtime)
+{
+    REQUIRE(runtime);
+    keel_residency ours = {0};
+    TRY(heap_map_resident_bytes(&ours.heap_bytes));
+    struct arena *arena = &runtime->arena;
+    size_t ledger_bytes = stripes_read(&arena->stripes, POOL_LIVE).capacity +
+                          stripes_read(&arena->stripes, POOL_RETIRED).capacity +
+                          page_pool_cached(&arena->pages).capacity;
+    ours.fragment_bytes = ours.heap_bytes - min_size(ours.heap_bytes, ledger_bytes);
+    return struct_export(residency, &ours, sizeof ours, "keel_residency");
 }
 
 keel_status keel_runtime_get_allowance(keel_allowance *allowance, keel_runtime *runtime)

@@ -88,6 +88,7 @@ static struct merge_terms terms_of(const struct job *job, const keel_batch *firs
         .tombstones = job->tombstones,
         .filter = spine->state.policy.filter,
         .spine_file_bytes = job->spine_file_bytes,
+        .workers = spine->owner->workers,
         .charge = (enum charge)job->pick.charge,
         .evacuates = job->pick.action == ACTION_EVACUATE,
         .oldest = job->oldest && !only_moves,

@@ -17,10 +17,13 @@ struct spine_owner {
     /* Called for each change that the host makes, and says whether it `brings_rows`. Call it in the
      * edit, so that the owner finds the work even if this thread then stops. */
     void (*note_activity)(struct spine_owner *owner, keel_spine *spine, bool brings_rows);
+    /* Called by a thread that is about to merge, and leaves `tasks` that others could take. */
+    void (*offer_work)(struct spine_owner *owner, size_t tasks);
     /* Called when the last block of a closed spine is freed. */
     void (*release)(struct spine_owner *owner);
     struct sink *sink; /* NULL without a store. */
     const struct kernels *kernels;
+    unsigned workers;
 };
 
 /* See keel_spine_stats. */
@@ -39,15 +42,23 @@ struct usage_peaks {
 
 struct keel_spine {
     struct account account;
-    struct insert_counters inserted;
-    struct traffic traffic;
-    _Atomic(struct merge_counters *) merged; /* NULL until the first merge. */
-    struct usage_peaks peaks;
     struct state state;
     _Atomic(struct failure *) failure;
     struct shape shape;
     struct spine_owner *owner;
+    _Atomic(struct merge_counters *) merged; /* NULL until the first merge. */
+    struct usage_peaks peaks;
+    struct insert_counters inserted;
+    struct traffic traffic;
 };
+
+/* Readers load the version and the shape. What inserts and merges write, the owner's own fields
+ * after this struct included, is a line away on either side. */
+_Static_assert(offsetof(keel_spine, state.version) >=
+                   offsetof(keel_spine, account.in[BLOCK_RETIRED].peak) + CACHE_LINE - 8,
+               "the ledger shares a line with the version");
+_Static_assert(offsetof(keel_spine, inserted) >= offsetof(keel_spine, owner) + CACHE_LINE - 8,
+               "counters share a line with the shape");
 
 /* The spine that a snapshot was taken from, which may be closed. */
 static inline keel_spine *snapshot_spine(const keel_snapshot *snapshot)

@@ -415,5 +415,6 @@ void waiting_abandon(struct waiting *waiting, const struct split *split)
         for (uint32_t chunk = 0; chunk < run->count; chunk++)
             take_back(&run->entries[chunk].chunk->block);
         take_back(&run->block);
+        run->new_chunks = (struct row_range){0, run->count};
     }
 }

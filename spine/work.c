@@ -49,7 +49,7 @@ static struct task running_task(const struct version *version, struct batch_rang
         if (!mergers_use(&version->mergers[i], 1, batches) ||
             (effort.brief && merger_nears_stage_end(merger)))
             continue;
-        if (!merger_has_unclaimed(merger)) {
+        if (merger_unclaimed(merger) == 0) {
             if (!stalest ||
                 RELAXED_LOAD(&merger->claimed_at_ns) < RELAXED_LOAD(&stalest->claimed_at_ns))
                 stalest = merger;
@@ -114,6 +114,18 @@ static struct task task_for(const struct version *version, struct effort effort)
     return (struct task){.begin = effort.idle ? policy_idle(version) : NO_PICK};
 }
 
+/* For a thread that is about to take one of the spine's tasks. */
+static void offer_the_rest(keel_spine *spine)
+{
+    if (spine->owner->workers == 0)
+        return;
+    const struct version *version = state_enter(&spine->state);
+    size_t tasks = version ? version_tasks(version) : 0;
+    state_leave(&spine->state);
+    if (tasks > 1)
+        spine->owner->offer_work(spine->owner, tasks - 1);
+}
+
 keel_status spine_step(struct spent *spent, keel_spine *spine, struct effort effort)
 {
     *spent = (struct spent){0};
@@ -141,6 +153,7 @@ keel_status spine_step(struct spent *spent, keel_spine *spine, struct effort eff
             effort.compaction->needs_pass = false;
             effort.compaction->pass_input = merger->first_input;
         }
+        offer_the_rest(spine);
         *spent = spine_advance_merger(spine, merger, task.redo);
         bool ended = RELAXED_LOAD(&merger->ended);
         merger_release(merger);

@@ -14,7 +14,7 @@ enum {
 static void pay_for_sweep(keel_spine *spine)
 {
     struct spent spent = {.fuel = 1};
-    for (uint64_t total = 0; scheduler_of(spine)->worker_count == 0 && total < SWEEP_FUEL &&
+    for (uint64_t total = 0; scheduler_of(spine)->owner.workers == 0 && total < SWEEP_FUEL &&
                              spent.fuel != 0 && spine_is_sweeping(spine);
          total += spent.fuel + STEP_FUEL)
         if (fuel_step(&spent, spine, (struct effort){0}) != KEEL_OK)

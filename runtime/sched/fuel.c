@@ -84,7 +84,7 @@ static void take_turns(keel_work *work, struct scheduler *scheduler, uint32_t sl
             return;
         /* Tidying a stale mark can hide a new one for a moment, in which a worker may fall asleep.
          * So where there are workers, only they do it. */
-        keel_spine *spine = table_visit(table, slot, scheduler->worker_count ? MARK_OPEN : mark);
+        keel_spine *spine = table_visit(table, slot, scheduler->owner.workers ? MARK_OPEN : mark);
         if (!spine)
             continue;
         if (left != 0)

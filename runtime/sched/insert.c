@@ -43,7 +43,7 @@ static uint64_t fuel_for(keel_spine *spine, const keel_batch *batch)
 /* The batch is in, so a merge that fails here is the next call's error. */
 static void pay_fuel(keel_spine *spine, uint64_t fuel)
 {
-    if (scheduler_of(spine)->worker_count == 0 && spine_has_work(spine, (struct effort){0}))
+    if (scheduler_of(spine)->owner.workers == 0 && spine_has_work(spine, (struct effort){0}))
         (void)fuel_spend(&(keel_work){0}, spine, fuel, (struct effort){0});
 }
 
@@ -70,7 +70,7 @@ static void merge_after_insert(keel_spine *spine, uint64_t fuel)
 {
     pay_fuel(spine, fuel);
     /* One slice now and then, as the bound nears, spares a long stall at it. */
-    if (scheduler_of(spine)->worker_count != 0 && spine_is_pressed(spine))
+    if (scheduler_of(spine)->owner.workers != 0 && spine_is_pressed(spine))
         (void)fuel_spend(&(keel_work){0}, spine, 1, (struct effort){.brief = true});
     /* Past the bound on overdraft, a writer spills its own. */
     while (backpressure_is_overdrawn(scheduler_of(spine)) && spine_is_overdrawn(spine) &&

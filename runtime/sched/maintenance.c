@@ -22,7 +22,7 @@ enum {
 void maintenance_watch(keel_spine *spine)
 {
     struct scheduler *scheduler = scheduler_of(spine);
-    if (scheduler->worker_count != 0 &&
+    if (scheduler->owner.workers != 0 &&
         table_mark(&scheduler->table, scheduled(spine)->slot, MARK_WATCHED))
         eventcount_signal(&scheduler->arena->retire_wakeups);
 }
@@ -47,7 +47,6 @@ struct ticker {
     struct scheduler *scheduler;
     uint64_t next_tick_ns;
     unsigned idle_ticks;
-    size_t frames_taken;
     size_t most_bytes;     /* In use, since the last collection. */
     unsigned fallen_ticks; /* In a row, for which that was well above the bytes in use. */
     bool found_busy;       /* In this tick. */
@@ -70,22 +69,23 @@ static void cool(void *context, keel_spine *spine)
     table_unmark(&scheduler->table, scheduled(spine)->slot, MARK_WATCHED);
     ticker->found_busy |= cool_down(&scheduled(spine)->activity) == ACTIVITY_BUSY;
     cool_down(&scheduled(spine)->inflow);
-    /* A merge stays under watch, so that it is finished if its thread stalls. */
+    /* Work stays under watch, so that it is finished if its thread stalls. */
+    bool merging = spine_is_merging(spine) && spine_health(spine) == KEEL_OK;
+    bool has_work = spine_has_work(spine, scheduler_effort(spine));
     if (RELAXED_LOAD(&scheduled(spine)->activity) != ACTIVITY_QUIET ||
-        RELAXED_LOAD(&scheduled(spine)->inflow) != ACTIVITY_QUIET ||
-        (spine_is_merging(spine) && spine_health(spine) == KEEL_OK))
+        RELAXED_LOAD(&scheduled(spine)->inflow) != ACTIVITY_QUIET || merging || has_work)
         table_mark(&scheduler->table, scheduled(spine)->slot, MARK_WATCHED);
-    /* The workers are signalled even for an old mark, whose thread may have stopped first. */
-    if (spine_has_work(spine, scheduler_effort(spine))) {
+    /* A worker is woken even for an old mark, whose thread may have stopped first. */
+    if (has_work) {
         table_mark(&scheduler->table, scheduled(spine)->slot, MARK_READY);
-        eventcount_signal(&scheduler->work_wakeups);
+        parking_insist(&scheduler->parking);
     }
 }
 
 void maintenance_collect(struct scheduler *scheduler)
 {
     system_collect();
-    eventcount_signal(&scheduler->work_wakeups);
+    parking_wake_all(&scheduler->parking);
 }
 
 static bool has_fallen_for_long(struct ticker *ticker, size_t live_bytes)
@@ -110,13 +110,11 @@ static void tick(struct ticker *ticker)
 {
     struct scheduler *scheduler = ticker->scheduler;
     SEAM_PAUSE(PAUSE_MAINTENANCE_TICK);
-    size_t taken = RELAXED_LOAD(&scheduler->arena->pages.taken);
     ticker->found_busy = false;
     bool watching = table_each(&scheduler->table, MARK_WATCHED, cool, ticker);
     if (ticker->found_busy)
         rcu_synchronize();
-    ticker->idle_ticks = taken == ticker->frames_taken ? ticker->idle_ticks + 1 : 0;
-    ticker->frames_taken = taken;
+    ticker->idle_ticks = page_pool_was_used(&scheduler->arena->pages) ? 0 : ticker->idle_ticks + 1;
     ticker->next_tick_ns = clock_ns() + TICK_NS;
     size_t live_bytes = stripes_read(&scheduler->arena->stripes, POOL_LIVE).capacity;
     bool idle = ticker->idle_ticks >= IDLE_TICKS;

@@ -12,17 +12,21 @@ keel_status scheduler_refusal(const struct scheduler *scheduler)
 
 struct effort scheduler_effort(keel_spine *spine)
 {
-    return (struct effort){.idle = scheduler_of(spine)->worker_count != 0 &&
+    return (struct effort){.idle = scheduler_of(spine)->owner.workers != 0 &&
                                    RELAXED_LOAD(&scheduled(spine)->inflow) == ACTIVITY_QUIET};
 }
 
 void scheduler_mark_ready(keel_spine *spine)
 {
     struct scheduler *scheduler = scheduler_of(spine);
-    /* No worker sleeps while any spine is marked, so only a new mark needs a signal. */
-    if (table_mark(&scheduler->table, scheduled(spine)->slot, MARK_READY) &&
-        scheduler->worker_count != 0)
-        eventcount_signal(&scheduler->work_wakeups);
+    /* Some worker stays awake while any spine is marked, so only a new mark needs a signal. */
+    if (table_mark(&scheduler->table, scheduled(spine)->slot, MARK_READY))
+        parking_wake_one(&scheduler->parking);
+}
+
+void scheduler_offer_work(struct spine_owner *owner, size_t tasks)
+{
+    parking_wake_for(&CONTAINER_OF(owner, struct scheduler, owner)->parking, tasks);
 }
 
 void scheduler_unmark_ready(keel_spine *spine)

@@ -44,6 +44,6 @@ void wakeups_before_callback(const keel_event *event)
 void wakeups_close(struct scheduler *scheduler)
 {
     RELAXED_STORE(&scheduler->open_in, 0); /* The signals below publish it. */
-    eventcount_signal(&scheduler->work_wakeups);
+    parking_wake_all(&scheduler->parking);
     table_each(&scheduler->table, MARK_OPEN, wake_waiters, NULL);
 }

@@ -11,22 +11,32 @@
 
 enum {
     COLLECT_AFTER_NS = 200 * 1000 * 1000,
+    RATE_WAIT_NS = 50 * 1000 * 1000, /* At a time, so that a long wait shows in the statistics. */
     MAX_STOCK_BYTES = 8 * 1024 * 1024,
     STOCK_RATIO = 4, /* To the bytes in use. */
 };
 
-static void park(struct scheduler *scheduler, uint32_t seen)
+static void sleep_on(struct sleeper *sleeper, uint32_t seen)
 {
+    RELAXED_ADD(&sleeper->parks, 1);
+    PROBE(park, 0, 0, 0);
+    if (!eventcount_wait(&sleeper->wakeups, seen, clock_ns() + COLLECT_AFTER_NS)) {
+        system_collect();
+        eventcount_wait(&sleeper->wakeups, seen, UINT64_MAX);
+    }
+    RELAXED_ADD(&sleeper->woken, 1);
+}
+
+static void park(struct scheduler *scheduler, struct sleeper *sleeper)
+{
+    uint32_t seen = parking_enter(sleeper);
+    bool sleeps = table_next(&scheduler->table, 0, MARK_READY) == NO_SLOT;
     SEAM_PAUSE(PAUSE_WORKER_PARK);
     if (SEAM_MUTANT(MUTANT_LOST_WAKEUP))
-        seen = eventcount_read(&scheduler->work_wakeups);
-    RELAXED_ADD(&scheduler->parks, 1);
-    PROBE(park, 0, 0, 0);
-    if (scheduler_is_closed(scheduler) ||
-        eventcount_wait(&scheduler->work_wakeups, seen, clock_ns() + COLLECT_AFTER_NS))
-        return;
-    system_collect();
-    eventcount_wait(&scheduler->work_wakeups, seen, UINT64_MAX);
+        seen = eventcount_read(&sleeper->wakeups);
+    if (sleeps && !scheduler_is_closed(scheduler))
+        sleep_on(sleeper, seen);
+    parking_leave(sleeper);
 }
 
 /* A fresh huge page can take milliseconds, which is better spent here than in an insert. */
@@ -51,14 +61,14 @@ static void take_turn(struct scheduler *scheduler, keel_spine *spine)
     }
 }
 
-/* Returns whether it had to. Any signal ends the wait, and so does a new limit. */
-static bool wait_for_rate(struct scheduler *scheduler, uint32_t seen)
+/* Returns whether it had to. A new limit ends the wait, and so does closing. */
+static bool wait_for_rate(struct scheduler *scheduler, struct sleeper *sleeper, uint32_t seen)
 {
     uint64_t due_ns = rate_limit_due_ns(&scheduler->rate_limit);
     if (due_ns == 0)
         return false;
     uint64_t start_ns = clock_ns();
-    eventcount_wait(&scheduler->work_wakeups, seen, due_ns);
+    eventcount_wait(&sleeper->wakeups, seen, min_u64(due_ns, start_ns + RATE_WAIT_NS));
     RELAXED_ADD(&scheduler->rate_limit.waited_ns, clock_ns() - start_ns);
     return true;
 }
@@ -68,16 +78,17 @@ static void *worker_main(void *argument)
     const struct worker *worker = argument;
     struct scheduler *scheduler = worker->scheduler;
     struct table *table = &scheduler->table;
+    struct sleeper *sleeper = &scheduler->parking.sleepers[worker->index];
     if (worker->on_start)
         worker->on_start(worker->context, worker->index);
     for (uint32_t slot = 0;; slot++) {
-        uint32_t seen = eventcount_read(&scheduler->work_wakeups);
+        uint32_t seen = eventcount_read(&sleeper->wakeups);
         if (scheduler_is_closed(scheduler))
             return NULL;
         slot = table_next(table, slot, MARK_READY);
         if (slot == NO_SLOT)
             slot = table_next(table, 0, MARK_READY);
-        if (slot != NO_SLOT && wait_for_rate(scheduler, seen)) {
+        if (slot != NO_SLOT && wait_for_rate(scheduler, sleeper, seen)) {
             slot--;
             continue;
         }
@@ -88,7 +99,7 @@ static void *worker_main(void *argument)
             table_leave(table, spine);
             stock_frames(scheduler->arena);
         } else if (slot == NO_SLOT) {
-            park(scheduler, seen);
+            park(scheduler, sleeper);
         }
     }
 }

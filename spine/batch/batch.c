@@ -165,7 +165,7 @@ SPECIALISED size_t visit_blocks(keel_batch *batch, size_t (*visit)(struct block 
     size_t total = 0;
     for (uint32_t i = 0; i < batch_outer_parts(batch); i++) {
         struct run *run = batch->parts[i].run;
-        for (uint32_t c = 0; run->in_memory && c < run->count; c++) {
+        for (uint32_t c = run->new_chunks.first; run->in_memory && c < run->new_chunks.end; c++) {
             run_prefetch(run, c, 1);
             if (run->entries[c].resident != 0)
                 total += visit(&run->entries[c].chunk->block);

@@ -130,6 +130,12 @@ static void fill_guide(struct run *run)
     run->is_even = farthest <= 3 * GUIDE_CELLS_PER_CHUNK + cells / 16;
 }
 
+static bool is_new(const struct chunk *chunk)
+{
+    return RELAXED_LOAD(&chunk->block.state) != BLOCK_SETTLED ||
+           !(chunk->file || block_is_leased(&chunk->block));
+}
+
 void run_init(struct run *run, const struct shape *shape, struct chunk *const *chunks, size_t count,
               size_t filter_words)
 {
@@ -140,16 +146,21 @@ void run_init(struct run *run, const struct shape *shape, struct chunk *const *c
                     : 0;
     run->hashed = is_hashed(shape, chunks, count);
     run->in_memory = false;
+    run->new_chunks = (struct row_range){0};
     unsigned varying = 0;
     uint64_t *heads = (uint64_t *)&run->entries[count];
     struct totals totals = {.memory = block_footprint(&run->block)};
     for (size_t i = 0; i < count; i++) {
         if (i + PREFETCH_CHUNKS < count)
-            prefetch_range(chunks[i + PREFETCH_CHUNKS], sizeof(struct chunk) + 2 * CACHE_LINE);
+            prefetch_lines(chunks[i + PREFETCH_CHUNKS], sizeof(struct chunk) + 2 * CACHE_LINE,
+                           true);
         const struct chunk_summary *summary = &chunks[i]->summary;
         run->entries[i] = entry_of(shape, chunks[i], run->hashed, totals.rows);
         varying |= fields_unlike(shape, image_in_memory(chunks[i]), image_in_memory(chunks[0]));
         run->in_memory |= !chunks[i]->file;
+        if (is_new(chunks[i]))
+            run->new_chunks = (struct row_range){
+                run->new_chunks.end != 0 ? run->new_chunks.first : (uint32_t)i, (uint32_t)i + 1};
         heads[i] = fence_head(summary->fence, run->skip);
         totals_add(&totals, &(struct totals){summary->rows, chunk_raw_bytes(shape, summary),
                                              chunks[i]->file ? chunk_stored_bytes(chunks[i]) : 0,
@@ -183,10 +194,15 @@ void run_release(struct run *run)
 {
     if (!run || !block_drop(&run->block))
         return;
+    struct block_group unused;
+    unused.count = 0;
     for (uint32_t i = 0; i < run->count; i++) {
         run_prefetch(run, i, 1);
-        chunk_release(run->entries[i].chunk);
+        struct chunk *chunk = run->entries[i].chunk;
+        if (chunk_drop(chunk) && block_group_add(&unused, &chunk->block))
+            block_group_free(&unused);
     }
+    block_group_free(&unused);
     block_free(&run->block);
 }
 
@@ -207,11 +223,16 @@ void run_settle(struct run *run)
 {
     if (RELAXED_LOAD(&run->block.state) == BLOCK_SETTLED)
         return;
-    for (uint32_t i = 0; i < run->count; i++) {
+    struct block_group group;
+    group.count = 0;
+    for (uint32_t i = run->new_chunks.first; i < run->new_chunks.end; i++) {
         run_prefetch(run, i, 1);
-        block_set_state(&run->entries[i].chunk->block, BLOCK_SETTLED);
+        struct block *block = &run->entries[i].chunk->block;
+        if (RELAXED_LOAD(&block->state) != BLOCK_SETTLED && block_group_add(&group, block))
+            block_group_settle(&group);
     }
-    block_set_state(&run->block, BLOCK_SETTLED);
+    (void)block_group_add(&group, &run->block);
+    block_group_settle(&group);
 }
 
 keel_status chunks_share(struct chunks *chunks, const struct run *run, uint32_t first, uint32_t end)

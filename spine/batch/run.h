@@ -43,6 +43,8 @@ struct run {
     uint16_t filter_words;
     bool is_even;   /* Its keys are spread about as evenly as random ones. */
     uint64_t slope; /* Cells of the guide for each head, as a fraction of 2^64. */
+    /* Its other chunks were settled, and leased or in a file, when it was made. */
+    struct row_range new_chunks;
     struct totals totals;
     struct run_entry entries[];
 };
@@ -153,13 +155,13 @@ void run_read_ahead(const struct run *run, uint32_t index);
 /* Each stage of a merge goes over every chunk's header, and few of those are in cache. For a loop
  * that is at chunk `index`, this fetches the first `bytes` of a later one. */
 enum {
-    PREFETCH_CHUNKS = 8
+    PREFETCH_CHUNKS = 16
 };
 
 static inline void run_prefetch(const struct run *run, uint32_t index, size_t bytes)
 {
     if (index + PREFETCH_CHUNKS < run->count)
-        prefetch_range(run->entries[index + PREFETCH_CHUNKS].chunk, bytes);
+        prefetch_lines(run->entries[index + PREFETCH_CHUNKS].chunk, bytes, true);
 }
 
 static inline struct run *run_retain(struct run *run)

@@ -139,17 +139,23 @@ keel_status chunk_add_filter(struct chunk **copy, struct payer payer, const stru
     return with_filter(copy, payer, shape, chunk, chunk->file, chunk_extent(chunk));
 }
 
-void chunk_release(struct chunk *chunk)
+bool chunk_drop(struct chunk *chunk)
 {
-    if (!chunk || !block_drop(&chunk->block))
-        return;
+    if (!block_drop(&chunk->block))
+        return false;
     if (chunk->file) {
         uint64_t ticket = RELAXED_LOAD(&chunk_file_tail(chunk)->ticket);
         if (ticket != 0)
             chunk_cache_drop(chunk->file->cache, ticket);
         file_release(chunk->file);
     }
-    block_free(&chunk->block);
+    return true;
+}
+
+void chunk_release(struct chunk *chunk)
+{
+    if (chunk && chunk_drop(chunk))
+        block_free(&chunk->block);
 }
 
 static bool field_valid(const struct shape *shape, const struct column *image, unsigned field,

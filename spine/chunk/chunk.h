@@ -140,6 +140,9 @@ static inline const struct key_filter *chunk_filter(const struct chunk *chunk)
 
 void chunk_release(struct chunk *chunk);
 
+/* The same, but returns whether the caller is to free the block. */
+bool chunk_drop(struct chunk *chunk);
+
 static inline struct chunk *chunk_retain(struct chunk *chunk)
 {
     block_retain(&chunk->block);

@@ -90,7 +90,7 @@ static keel_status merge_slices(struct chunks *chunks, struct rewrite *rewrite)
 {
     struct plan plan;
     TRY(plan_slices(&plan, rewrite->shape, chunks->scratch, rewrite->sources, rewrite->source_count,
-                    UINT64_MAX, UINT64_MAX));
+                    (struct plan_terms){UINT64_MAX, UINT64_MAX, 0}));
     struct key_range range = {0};
     for (size_t done = 0; done < plan.count; range.from = range.to) {
         done = min_size(done + rewrite->source_count, plan.count);

@@ -8,6 +8,10 @@ enum {
     /* A stage's output and its input are in memory together, so this sets the peak. */
     STAGES = 12,
     MIN_STAGE_BYTES = 2 * 1024 * 1024,
+    /* Threads meet at the end of each stage, so in memory each worker past two lengthens it by a
+     * share of the merge and a fixed amount. */
+    WORKER_SHARE = 128,
+    WORKER_BYTES = 1024 * 1024,
     STAGE_CHUNKS_PER_RUN = 4, /* The end of a stage rewrites one. */
     /* There it also makes files, so it is longer, as far as it stays a small part of the spine. */
     MIN_FILE_STAGE_CHUNKS_PER_RUN = 8,
@@ -105,11 +109,13 @@ static uint64_t stage_bytes_for(const struct blueprint *blueprint, const struct 
         file_bytes += sources[i].run->totals.file_bytes;
     }
     uint64_t least = count * STAGE_CHUNKS_PER_RUN * FRAME_BYTES;
+    uint64_t further_workers = max_u64(blueprint->terms.workers, 2) - 2;
+    uint64_t more = file_bytes == 0 ? further_workers * (bytes / WORKER_SHARE + WORKER_BYTES) : 0;
     if (file_bytes > bytes / 2)
         least = max_u64(count * MIN_FILE_STAGE_CHUNKS_PER_RUN * FRAME_BYTES,
                         min_u64(count * FILE_STAGE_CHUNKS_PER_RUN * FRAME_BYTES,
                                 blueprint->terms.spine_file_bytes / STAGES));
-    return SEAM_LIMIT(stage_bytes, max_u64(bytes / STAGES, max_u64(least, MIN_STAGE_BYTES)));
+    return SEAM_LIMIT(stage_bytes, max_u64(bytes / STAGES, max_u64(least, MIN_STAGE_BYTES)) + more);
 }
 
 static uint64_t run_bytes_of(const struct merge_terms *terms, const struct source *sources)
@@ -139,8 +145,9 @@ static keel_status draw_up(struct blueprint *blueprint, struct scratch *scratch,
     uint64_t run_bytes = sink ? run_bytes_of(terms, sources) : 0;
     uint64_t file_bytes =
         sink ? placement_file_bytes(run_bytes, terms->spine_file_bytes) : UINT64_MAX;
-    TRY(plan_slices(plan, first->shape, scratch, sources, terms->run_count,
-                    stage_bytes_for(blueprint, sources), file_bytes));
+    TRY(plan_slices(
+        plan, first->shape, scratch, sources, terms->run_count,
+        (struct plan_terms){stage_bytes_for(blueprint, sources), file_bytes, terms->workers}));
     if (terms->evacuates)
         plan->bytes = max_u64(first->totals.file_bytes / EVACUATIONS,
                               SEAM_LIMIT(stage_bytes, MIN_STAGE_BYTES));
@@ -166,7 +173,9 @@ static struct totals earlier_output(const keel_batch *batch)
 {
     struct totals totals = {0};
     for (uint32_t i = 0; batch->stage && i < batch->stage->output_chunks; i++) {
-        const struct chunk *chunk = batch->parts[batch->stage->first_run].run->entries[i].chunk;
+        const struct run *run = batch->parts[batch->stage->first_run].run;
+        run_prefetch(run, i, offsetof(struct chunk, summary.repeats));
+        const struct chunk *chunk = run->entries[i].chunk;
         totals.rows += chunk->summary.rows;
         totals.file_bytes += chunk->file ? chunk_stored_bytes(chunk) : 0;
         footprint_add(&totals.memory, block_footprint(&chunk->block));
@@ -310,6 +319,18 @@ static keel_status hide_rows(struct rewrite *rewrite, const struct merger *merge
     return KEEL_OK;
 }
 
+/* About what a slice's output will keep in memory. */
+static size_t expected_bytes(const struct merger *merger, const struct rewrite *rewrite)
+{
+    uint64_t bytes = 0;
+    for (size_t i = 0; !output_is_spilled(&merger->output) && i < rewrite->source_count; i++) {
+        const struct source *source = &rewrite->sources[i];
+        const struct totals *totals = &source->run->totals;
+        bytes += totals->memory.size / totals->rows * source_rows(source, source->end);
+    }
+    return bytes;
+}
+
 static keel_status build_slice(struct run **run, struct rewrite *rewrite,
                                const struct merger *merger, size_t slice)
 {
@@ -324,8 +345,11 @@ static keel_status build_slice(struct run **run, struct rewrite *rewrite,
                              : KEEL_E_MEMORY;
     if (status == KEEL_OK && merger->terms.tombstones)
         status = hide_rows(rewrite, merger, &scratch);
-    if (status == KEEL_OK)
+    if (status == KEEL_OK) {
+        block_reserve_begin(merger->block.account, expected_bytes(merger, rewrite));
         status = rewrite_run(run, rewrite, &scratch);
+        block_reserve_end();
+    }
     scratch_clear(&scratch);
     return status;
 }
@@ -357,6 +381,12 @@ static keel_status fill_slot(bool *won, struct merger *merger, size_t slice, str
     return KEEL_OK;
 }
 
+static void count_if_any(_Atomic uint64_t *counter, uint64_t amount)
+{
+    if (amount != 0)
+        RELAXED_ADD(counter, amount);
+}
+
 /* Moves a slice that won its slot from workspace to the merger's figures. */
 static void count_slice(struct merger *merger, struct run *run, const struct rewrite *rewrite,
                         const struct placement *placement)
@@ -365,17 +395,19 @@ static void count_slice(struct merger *merger, struct run *run, const struct rew
         keel_footprint memory = run->totals.memory;
         footprint_subtract(&memory, placement->reused);
         run_settle(run);
+        output_lease(&merger->output, run);
         tally_add(&merger->memory, memory);
         RELAXED_ADD(&merger->output_rows, run->totals.rows);
-        RELAXED_ADD(&merger->file_bytes, placement->file_bytes);
+        count_if_any(&merger->file_bytes, placement->file_bytes);
         RELAXED_ADD(&merger->written_bytes, placement->written_bytes);
         RELAXED_ADD(&merger->counters->written_bytes, placement->written_bytes);
     }
-    RELAXED_STORE(&merger->redos, 0);
+    if (RELAXED_LOAD(&merger->redos) != 0)
+        RELAXED_STORE(&merger->redos, 0);
     RELAXED_ADD(&merger->merged_rows, rewrite->input_rows);
     RELAXED_ADD(&merger->counters->merged_updates, rewrite->input_rows);
-    RELAXED_ADD(&merger->counters->chunks_moved, rewrite->reused_chunks);
-    RELAXED_ADD(&merger->counters->diff_wraps, rewrite->wraps);
+    count_if_any(&merger->counters->chunks_moved, rewrite->reused_chunks);
+    count_if_any(&merger->counters->diff_wraps, rewrite->wraps);
 }
 
 static uint32_t file_of_slice(const struct merger *merger, size_t slice)
@@ -461,7 +493,7 @@ keel_status merger_step(struct merge_step *step, struct merger *merger, unsigned
     *step = (struct merge_step){0};
     /* Stamped before the claim, so that a thread which stops just after it is seen to stall. */
     RELAXED_STORE(&merger->claimed_at_ns, now_ns);
-    size_t slice = merger_has_unclaimed(merger) ? RELAXED_ADD(&merger->claimed, 1) : SIZE_MAX;
+    size_t slice = merger_unclaimed(merger) != 0 ? RELAXED_ADD(&merger->claimed, 1) : SIZE_MAX;
     if (slice >= merger->slice_count) {
         if (redo == 0 ||
             !atomic_compare_exchange_strong_explicit(&merger->redos, &(unsigned){redo - 1}, redo,

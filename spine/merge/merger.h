@@ -63,6 +63,7 @@ struct merge_terms {
     struct tombstones *tombstones; /* Optional. */
     struct filter filter;
     uint64_t spine_file_bytes;
+    unsigned workers;
     enum charge charge;
     bool evacuates; /* With no sources, it copies some chunks out of files that are mostly dead. */
     bool oldest;    /* The inputs begin with the spine's first batch. */
@@ -147,9 +148,9 @@ struct slice_output merger_slot(struct merger *merger, size_t slice);
 
 keel_merger_info merger_info(const struct merger *merger);
 
-static inline bool merger_has_unclaimed(const struct merger *merger)
+static inline size_t merger_unclaimed(const struct merger *merger)
 {
-    return RELAXED_LOAD(&merger->claimed) < merger->slice_count;
+    return merger->slice_count - min_size(RELAXED_LOAD(&merger->claimed), merger->slice_count);
 }
 
 /* Whether the next slice's thread may well have to end a stage, which takes as long as a slice. */

@@ -157,7 +157,7 @@ static keel_status spill(struct file **file, struct output *output, uint32_t ind
     return KEEL_OK;
 }
 
-bool output_is_spilled(struct output *output)
+bool output_is_spilled(const struct output *output)
 {
     return output->starts_in_file || RELAXED_LOAD(&output->spilled);
 }
@@ -205,14 +205,25 @@ keel_status output_place(struct chunk **chunk, void *placement)
     struct placement *ours = placement;
     if (ours->output->sink)
         TRY(place_in_store(chunk, ours));
-    else /* A merge frees more than it takes, so it may overdraw. */
-        block_lease_or_overdraw(&(*chunk)->block);
     if (RELAXED_LOAD(&(*chunk)->block.references) > 1) /* An input holds the other. */
         footprint_add(&ours->reused, block_footprint(&(*chunk)->block));
     else
         ours->written_bytes += chunk_raw_bytes(ours->output->shape, &(*chunk)->summary);
     SEAM_PAUSE(PAUSE_SLICE_CHUNK);
     return KEEL_OK;
+}
+
+/* A merge frees more than it takes, so it may overdraw. */
+void output_lease(const struct output *output, const struct run *run)
+{
+    struct block_group group;
+    group.count = 0;
+    for (uint32_t i = 0; !output->sink && i < run->count; i++) {
+        struct block *block = &run->entries[i].chunk->block;
+        if (!block_is_leased(block) && block_group_add(&group, block))
+            block_group_lease_or_overdraw(&group);
+    }
+    block_group_lease_or_overdraw(&group);
 }
 
 bool output_evacuates(const struct output *output, const struct chunk *chunk)

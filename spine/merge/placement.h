@@ -110,11 +110,14 @@ void output_clear(struct output *output, keel_batch *result);
 keel_status output_place(struct chunk **chunk, void *placement);
 void output_undo(const struct placement *placement);
 
+/* With no sink, no placement depends on a lease, and a slice takes its leases here, at its end. */
+void output_lease(const struct output *output, const struct run *run);
+
 /* Whether a chunk of the inputs is in a file that is mostly dead. */
 bool output_evacuates(const struct output *output, const struct chunk *chunk);
 
 /* Whether the output has gone to a file. */
-bool output_is_spilled(struct output *output);
+bool output_is_spilled(const struct output *output);
 
 /* Leases a batch that was made of the output, unless that must go to a file first. The ceiling also
  * covers the headers of a batch that is `all_new`. */

@@ -4,6 +4,8 @@ enum {
     SMALL_MERGE_SLICES = 40,
     PIECES_PER_SLICE = 16,
     RATIO_SAMPLES = 16, /* Of each run. */
+    SLICES_PER_THREAD = 16,
+    MAX_SLICE_DIVISOR = 4, /* Each slice cuts a chunk of each source, and ends with a short one. */
 };
 
 static keel_status seek_cut(struct source *sources, size_t count, const struct shape *shape,
@@ -102,8 +104,10 @@ static uint64_t source_bytes(const struct shape *shape, const struct source *sou
         return totals_bytes(&run->totals);
     uint64_t bytes = 0;
     for (uint32_t c = source->at.chunk; c < source->end.chunk + (source->end.row != 0); c++) {
-        run_prefetch(run, c, sizeof(struct chunk));
-        bytes += run->entries[c].chunk->summary.image_bytes;
+        uint16_t resident = run->entries[c].resident;
+        bytes += resident != 0 && resident != UINT16_MAX
+                     ? resident
+                     : run->entries[c].chunk->summary.image_bytes;
     }
     return bytes;
 }
@@ -124,12 +128,18 @@ static double compression_ratio(const struct source *sources, size_t count)
     return (double)images / (double)stored;
 }
 
-keel_status plan_slices(struct plan *plan, const struct shape *shape, struct scratch *scratch,
-                        const struct source *sources, size_t count, uint64_t stage_bytes,
-                        uint64_t file_bytes)
+/* At the end of a stage, each thread waits for about half a slice. */
+static unsigned slice_divisor(uint64_t bytes, struct plan_terms terms)
 {
-    uint64_t slice_rows = SLICE_ROWS(count);
-    uint64_t slice_bytes = min_u64(SLICE_BYTES(count), max_u64(file_bytes, SLICE_BYTES(3)));
+    if (terms.workers == 0 || bytes < 2 * SLICE_BYTES(2))
+        return 1;
+    uint64_t wanted = SLICES_PER_THREAD * ((uint64_t)terms.workers + 1) * SLICE_BYTES(2);
+    return (unsigned)min_u64(wanted / min_u64(bytes, terms.stage_bytes) + 1, MAX_SLICE_DIVISOR);
+}
+
+keel_status plan_slices(struct plan *plan, const struct shape *shape, struct scratch *scratch,
+                        const struct source *sources, size_t count, struct plan_terms terms)
+{
     struct planner planner = {shape, sources, count, CHUNK_MAX_ROWS,
                               scratch_take(scratch, count * sizeof *planner.next)};
     if (!planner.next)
@@ -143,6 +153,10 @@ keel_status plan_slices(struct plan *plan, const struct shape *shape, struct scr
         bytes_left += source_bytes(shape, &sources[i]);
         in_files |= sources[i].run->totals.file_bytes != 0;
     }
+    unsigned divisor = count <= 2 && !in_files ? slice_divisor(bytes_left, terms) : 1;
+    uint64_t slice_rows = SLICE_ROWS(count, divisor);
+    uint64_t slice_bytes =
+        min_u64(SLICE_BYTES(count) / divisor, max_u64(terms.file_bytes, SLICE_BYTES(3)));
     size_t most = min_u64(rows_left / slice_rows + bytes_left / slice_bytes, rows_left) + 1;
     if (count > 2 && most <= SMALL_MERGE_SLICES && !in_files)
         planner.piece_rows = (uint32_t)(slice_rows / max_size(count, PIECES_PER_SLICE) + 1);
@@ -174,7 +188,8 @@ keel_status plan_slices(struct plan *plan, const struct shape *shape, struct scr
         bytes_left -= bytes;
         plan->bytes += (uint64_t)((double)bytes / ratio);
         rows = bytes = 0;
-        if (plan->bytes >= stage_bytes && (uint64_t)((double)bytes_left / ratio) >= stage_bytes / 4)
+        if (plan->bytes >= terms.stage_bytes &&
+            (uint64_t)((double)bytes_left / ratio) >= terms.stage_bytes / 4)
             return KEEL_OK;
     }
     plan->cuts[plan->count++] = (struct cut){0};

@@ -10,7 +10,8 @@
 /* A slice ends once this much lies in pieces that end inside it. It may also hold a part of one
  * more piece from each run, and the rest of its last pair's history. Wider merges cost more for
  * each row, and take fewer. */
-#define SLICE_ROWS(runs) ((uint64_t)SEAM_LIMIT(slice_rows, (runs) > 2 ? 16384 : 131072))
+#define SLICE_ROWS(runs, divisor)                                                                  \
+    ((uint64_t)SEAM_LIMIT(slice_rows, ((runs) > 2 ? 16384 : 131072) / (divisor)))
 #define SLICE_BYTES(runs) ((uint64_t)((runs) > 2 ? 1 : 2) * 1024 * 1024)
 
 enum cut_kind {
@@ -42,10 +43,13 @@ struct plan {
     bool whole;     /* The last slice runs to the end of the sources, and its cut is CUT_NONE. */
 };
 
-/* Plans the first `stage_bytes` or so of the sources. Slices are smaller if they are to fill small
- * files, of `file_bytes`. */
+struct plan_terms {
+    uint64_t stage_bytes; /* About how much of the sources to plan. */
+    uint64_t file_bytes;  /* Slices are smaller if they are to fill small files, */
+    unsigned workers;     /* or if there would be too few for these and the caller to share. */
+};
+
 keel_status plan_slices(struct plan *plan, const struct shape *shape, struct scratch *scratch,
-                        const struct source *sources, size_t count, uint64_t stage_bytes,
-                        uint64_t file_bytes);
+                        const struct source *sources, size_t count, struct plan_terms terms);
 
 #endif

@@ -209,7 +209,7 @@ static keel_status attempt(struct outcome *outcome, struct state *state, const s
     if (won) {
         outcome->retired = (struct version *)old;
         outcome->merger = draft.ended;
-        outcome->has_work = version_has_work(version);
+        outcome->has_work = version_tasks(version) != 0;
         if (draft.list != old->list)
             note_list(state, old->list, draft.list);
     } else if (version) {

@@ -9,10 +9,10 @@ bool mergers_use(const struct merging *mergers, size_t count, struct batch_range
     return false;
 }
 
-bool version_has_work(const struct version *version)
+size_t version_tasks(const struct version *version)
 {
-    bool work = version->owed.action != ACTION_NONE;
+    size_t tasks = version->owed.action != ACTION_NONE;
     for (size_t i = 0; i < version->merger_count; i++)
-        work |= merger_has_unclaimed(version->mergers[i].merger);
-    return work;
+        tasks += merger_unclaimed(version->mergers[i].merger);
+    return tasks;
 }

@@ -64,7 +64,7 @@ struct version {
 /* Whether a merger has any of these batches. */
 bool mergers_use(const struct merging *mergers, size_t count, struct batch_range batches);
 
-/* Whether a merge could be started or advanced at once, with no thread's work repeated. */
-bool version_has_work(const struct version *version);
+/* The threads that could start or advance a merge at once, with no work repeated. */
+size_t version_tasks(const struct version *version);
 
 #endif

@@ -63,6 +63,29 @@ static struct result merge_peak(double scale)
                            .checksum = session_close(&session)};
 }
 
+static void *merge_subject(void *subject)
+{
+    keel_engine.merge(subject);
+    return NULL;
+}
+
+/* What the machine allows two threads: each merges in a runtime of its own. */
+static struct result merge_apart(double scale)
+{
+    struct session sessions[2];
+    for (size_t i = 0; i < COUNT_OF(sessions); i++) {
+        session_open(&sessions[i], &keel_engine, &setup_merge_bytes, scale);
+        session_stage(&sessions[i]);
+    }
+    uint64_t start = wall_ns();
+    pthread_t thread = start_thread(merge_subject, sessions[1].self);
+    merge_subject(sessions[0].self);
+    pthread_join(thread, NULL);
+    double value = (double)(wall_ns() - start) / (double)(2 * sessions[0].input.count);
+    session_close(&sessions[1]);
+    return (struct result){value, "ns/update", .checksum = session_close(&sessions[0])};
+}
+
 struct reader {
     struct subject *subject;
     /* Relaxed: it carries no data, and pthread_join() orders the result. */
@@ -202,6 +225,7 @@ int main(int argc, char **argv)
         {"merge-memcpy", merge_memcpy},     {"merge-peak", merge_peak},
         {"read-contended", read_contended}, {"read-locked", read_locked},
         {"store-memory", store_memory},     {"ingest-passes", ingest_passes},
+        {"merge-apart", merge_apart},
     };
     static const struct program program = {&keel_engine, &keel_live, own, COUNT_OF(own)};
     return harness_main(argc, argv, &program);

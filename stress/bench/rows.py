@@ -342,11 +342,18 @@ ROWS = (
     ),
     Row(
         "merge-parallel",
-        1.5,
+        1.7,
         keel("merge-parallel"),
         (keel("merge-bytes", label="one thread"),),
         group="merge-bytes",
         threads=True,
+    ),
+    Row(
+        "merge-apart",
+        None,
+        keel("merge-apart"),
+        (keel("merge-bytes", label="one thread"),),
+        group="merge-bytes",
     ),
     Row(
         "merge-peak",

@@ -1,15 +1,15 @@
-/* Marks, the workers' eventcount, and parking: runtime/sched/.
+/* Marks, the workers' eventcounts, and parking: runtime/sched/.
  *
- * Two producers give work to a spine, whose slot may still bear the mark of an earlier spine. Two
+ * Producers give work to a spine, whose slot may still bear the mark of an earlier spine. Two
  * workers do it, while a thread of the host's may call keel_runtime_work(). The eventcount is
  * Concurrency Kit's, taken on trust: a signal is one step. So is liburcu's grace period.
  *
  * Shown: once all is still, no work is left, though the maintenance thread never runs. With that
- * thread, whose ticks visit only a spine that is watched, and with one worker, the same holds if a
- * producer stops for good after its read section. Closing ends every worker. */
+ * thread, whose ticks visit only a spine that is watched, the same holds if a producer stops for
+ * good after its read section, or one of two workers as it parks. Closing ends every worker. */
 
 #define WORKERS 2
-#define eventcount_signal() signalled = (1 << WORKERS) - 1
+#define wake_all() signalled = (1 << WORKERS) - 1
 #define eventcount_read() signalled = signalled & ~(1 << me)
 #define eventcount_wait() signalled & (1 << me)
 
@@ -17,6 +17,7 @@ bool in_table;
 byte work;
 bool marked;
 byte signalled; /* A bit for each worker: a signal has come since it read the eventcount. */
+byte parked;    /* And another: it shows what it read. */
 bool closed;
 
 #define QUIET 0
@@ -28,12 +29,31 @@ byte in_section; /* A bit for each producer. */
 byte awaited;    /* Those that the grace period still waits for. */
 
 bool may_stop;
+bool worker_stops;
+byte futile_ticks;
 byte finished;
+
+#ifdef BUG_SIGNALLED_WORKER_COUNTS_AS_WOKEN
+#define asleep(worker) (parked & (1 << worker))
+#else
+#define asleep(worker) (parked & ~signalled & (1 << worker))
+#endif
+
+inline wake_one() {
+    if
+    :: asleep(0) -> signalled = signalled | 1
+    :: else ->
+        if
+        :: asleep(1) -> signalled = signalled | 2
+        :: else
+        fi
+    fi
+}
 
 inline mark_ready() {
     if
     :: marked
-    :: d_step { !marked -> marked = true }; eventcount_signal()
+    :: d_step { !marked -> marked = true }; wake_one()
     fi
 }
 
@@ -77,21 +97,27 @@ visited:
 
 proctype worker(byte me) {
     do
-    :: eventcount_read();
-        if
+    :: if
         :: closed -> break
         :: else
         fi;
         if
         :: marked -> visit(true)
         :: else ->
-#ifdef BUG_READ_EVENTCOUNT_AFTER_LOOKING
             eventcount_read();
-#endif
+            parked = parked | (1 << me);
             if
+#ifndef BUG_NO_LOOK_AFTER_PARKING
+            :: marked
+#endif
             :: closed
-            :: else -> eventcount_wait()
-            fi
+            :: else ->
+#ifdef BUG_READ_EVENTCOUNT_AFTER_LOOKING
+                eventcount_read();
+#endif
+                eventcount_wait()
+            fi;
+            d_step { parked = parked & ~(1 << me); futile_ticks = 0 }
         fi
     od;
     finished++
@@ -100,7 +126,7 @@ proctype worker(byte me) {
 /* Left out where there is no maintenance thread to see it. */
 inline note_activity() {
     if
-    :: may_stop && activity != BUSY ->
+    :: (may_stop || worker_stops) && activity != BUSY ->
         activity = BUSY;
         if
         :: watched
@@ -111,7 +137,7 @@ inline note_activity() {
 }
 
 proctype producer(byte mine) {
-    atomic { in_table = true; in_section = in_section | mine * may_stop };
+    atomic { in_table = true; in_section = in_section | mine * (may_stop || worker_stops) };
 #ifndef BUG_ACTIVITY_NOTED_AFTER_SECTION
     note_activity();
 #endif
@@ -134,6 +160,9 @@ inline cool() {
     seen = activity;
     d_step { activity = (seen != QUIET && activity == seen -> seen - 1 : activity) };
     if
+#ifndef BUG_WORK_LEAVES_THE_WATCH
+    :: work > 0 -> watched = true
+#endif
     :: activity != QUIET -> watched = true
     :: else
     fi;
@@ -143,8 +172,11 @@ inline cool() {
         mark_ready()
 #else
         marked = true;
-        eventcount_signal()
+        wake_one()
 #endif
+        ;
+        /* Ticks never end while there is work, so they must soon wake the worker that can do it. */
+        d_step { futile_ticks = futile_ticks + ((parked & ~signalled) >> 1); assert(futile_ticks < 3) }
     :: else
     fi
 }
@@ -185,18 +217,19 @@ proctype host() {
 init {
     atomic {
         run producer(1);
-        run producer(2);
-        run worker(0);
+        run worker(1);
         if
-        :: may_stop = true; in_table = true; run maintenance()
-        :: run worker(1); run host()
-        :: run worker(1); run host(); marked = true
+        :: may_stop = true; in_table = true; run producer(2); run maintenance()
+        :: worker_stops = true; parked = 1; in_table = true; run maintenance()
+        :: run producer(2); run worker(0)
+        :: run worker(0); run host()
+        :: run worker(0); run host(); marked = true
         fi
     };
     timeout;
     assert(work == 0);
     closed = true;
-    eventcount_signal();
+    wake_all();
     timeout;
-    assert(finished == (may_stop -> 1 : WORKERS))
+    assert(finished == (may_stop || worker_stops -> 1 : WORKERS))
 }

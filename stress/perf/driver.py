@@ -1,4 +1,4 @@
-"""Builds and runs keel-load."""
+"""Builds and runs this folder's programs."""
 
 import json
 import subprocess
@@ -11,16 +11,25 @@ from observe import Failure, Observation, observed, perf_package, perf_works
 ROOT = Path(__file__).resolve().parents[2]
 
 
-def build(preset: str) -> Path:
+def build(preset: str, *programs: str) -> Path:
     """Returns the directory of the build."""
     package = ROOT / "runtime/package"
     if not perf_works():
         # A kernel may have no package. The loads then run, and say what is not measured.
         subprocess.run([package / "require", perf_package()], check=False)
-    for command in ([package / "require"], [package / "build", preset, "keel-load"]):
+    for command in ([package / "require"], [package / "build", preset, *programs]):
         if subprocess.run([str(word) for word in command], check=False).returncode:
-            raise Failure("keel-load could not be built")
+            raise Failure(f"{', '.join(programs)} could not be built")
     return ROOT / "build" / preset
+
+
+def run_for_figures(program: Path, *arguments: object) -> dict[str, int]:
+    command = [str(word) for word in (program, *arguments)]
+    ran = subprocess.run(command, stdout=subprocess.PIPE, text=True, check=False)
+    if ran.returncode != 0:
+        raise Failure(f"this failed: {' '.join(command)}")
+    figures: dict[str, int] = json.loads(ran.stdout)
+    return figures
 
 
 def run_load(

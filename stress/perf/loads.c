@@ -12,14 +12,6 @@ enum {
     ALLOWANCE_BYTES = 64 << 20,
 };
 
-void must(keel_status status)
-{
-    if (status != KEEL_OK) {
-        fprintf(stderr, "keel-load: %s\n", keel_error_message());
-        _Exit(1);
-    }
-}
-
 static void lock(const struct actor *actor)
 {
     if (actor->stage->mutex)
@@ -30,12 +22,6 @@ static void unlock(const struct actor *actor)
 {
     if (actor->stage->mutex)
         pthread_mutex_unlock(actor->stage->mutex);
-}
-
-/* A bijection that scatters consecutive numbers. */
-static uint64_t key_of(uint64_t number)
-{
-    return number * UINT64_C(0x9e3779b97f4a7c15);
 }
 
 /* Each key is its own value. */
@@ -162,7 +148,7 @@ static void open_writers(struct stage *stage, struct actor *actors, unsigned cou
 void stage_open(struct stage *stage)
 {
     keel_runtime_options options = {
-        KEEL_RUNTIME_DEFAULTS, .workers = 1, .store = stage->store,
+        KEEL_RUNTIME_DEFAULTS, .workers = stage->workers, .store = stage->store,
         .allowance = {.bytes = stage->load->limited ? ALLOWANCE_BYTES : 0}};
     must(keel_runtime_open(&stage->runtime, &options));
     for (unsigned i = 0; i <= stage->threads; i++)

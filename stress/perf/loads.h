@@ -2,14 +2,9 @@
 #ifndef KEEL_STRESS_PERF_LOADS_H
 #define KEEL_STRESS_PERF_LOADS_H
 
-#include <keel/keel.h>
+#include "support.h"
 
-#include <pthread.h>
 #include <stdatomic.h>
-
-enum {
-    MAX_THREADS = 256
-};
 
 /* One thread's part. Aligned, so that the harness itself shares no cache line. */
 struct actor {
@@ -30,6 +25,7 @@ struct stage {
     pthread_mutex_t *mutex; /* If set, every call that touches shared state is made under it. */
     keel_runtime *runtime;
     unsigned threads;
+    unsigned workers;
     struct actor actors[MAX_THREADS + 1]; /* The last in use is the background writer's. */
 };
 
@@ -48,8 +44,5 @@ void stage_close(struct stage *stage);
 
 /* One round of the background writer. */
 void stage_feed(struct stage *stage);
-
-/* Ends the process unless `status` is KEEL_OK. */
-void must(keel_status status);
 
 #endif

@@ -164,10 +164,7 @@ static void run(struct stage *stage, struct meter *meters, uint64_t milliseconds
 {
     for (unsigned i = 0; i < stage->threads; i++) {
         meters[i].actor = &stage->actors[i];
-        if (pthread_create(&meters[i].thread, NULL, measure, &meters[i]) != 0) {
-            fprintf(stderr, "keel-load: cannot start %u threads\n", stage->threads);
-            _Exit(1);
-        }
+        meters[i].thread = start_thread(measure, &meters[i]);
     }
     await_arrivals(stage->threads);
     puts("ready");
@@ -189,14 +186,6 @@ static void run(struct stage *stage, struct meter *meters, uint64_t milliseconds
         pthread_join(meters[i].thread, NULL);
 }
 
-/* Zero unless `text` is a number up to `most`. */
-static unsigned number(const char *text, unsigned most)
-{
-    char *end = NULL;
-    unsigned long value = strtoul(text, &end, 10);
-    return *end == '\0' && value <= most ? (unsigned)value : 0;
-}
-
 int main(int argc, char **argv)
 {
     static struct stage stage;
@@ -212,6 +201,7 @@ int main(int argc, char **argv)
     }
     stage.mutex = strcmp(argv[2], "mutex") == 0 ? &mutex : NULL;
     stage.threads = number(argv[3], MAX_THREADS);
+    stage.workers = 1;
     stage.store = argv[5];
     stage_open(&stage);
     run(&stage, meters, number(argv[4], MAX_MILLISECONDS));

@@ -28,12 +28,8 @@ static struct {
     _Atomic(struct held_frame *) mailboxes[MAILBOX_SLOTS];
 } episode;
 
-static struct held_frame *take(struct rng *rng)
+static struct held_frame *stamp_frame(struct rng *rng, struct frame *frame, size_t bytes)
 {
-    size_t bytes = rng_one_in(rng, 64)
-                       ? SCRATCH_FRAME_BYTES
-                       : FRAME_BYTES - rng_below(rng, episode.sizes) * FRAME_STEP_BYTES;
-    struct frame *frame = page_pool_take(&episode.pool, bytes);
     CHECK(frame && (uintptr_t)frame_memory(frame) % FRAME_STEP_BYTES == 0,
           "a frame is missing or askew");
     struct held_frame *held = frame_memory(frame);
@@ -41,6 +37,14 @@ static struct held_frame *take(struct rng *rng)
     for (size_t page = 1; page < bytes / FRAME_STEP_BYTES; page++)
         ((uint64_t *)frame_memory(frame))[page * STAMP_STRIDE] = held->stamp;
     return held;
+}
+
+static struct held_frame *take(struct rng *rng)
+{
+    size_t bytes = rng_one_in(rng, 64)
+                       ? SCRATCH_FRAME_BYTES
+                       : FRAME_BYTES - rng_below(rng, episode.sizes) * FRAME_STEP_BYTES;
+    return stamp_frame(rng, page_pool_take(&episode.pool, bytes), bytes);
 }
 
 static void check_stamps(const struct held_frame *held, uint64_t stamp)
@@ -59,6 +63,20 @@ static void give(struct held_frame *held)
     check_stamps(held, held->stamp);
     held->stamp = 0;
     page_pool_give(&episode.pool, held->frame, held->bytes);
+}
+
+static void take_and_give_many(struct rng *rng)
+{
+    struct frame *frames[FRAMES_AT_ONCE];
+    uint64_t stamps[FRAMES_AT_ONCE];
+    size_t count = rng_between(rng, 1, FRAMES_AT_ONCE);
+    CHECK(page_pool_take_many(frames, &episode.pool, count) == count, "frames are missing");
+    for (size_t i = 0; i < count; i++)
+        stamps[i] = stamp_frame(rng, frames[i], FRAME_BYTES)->stamp;
+    jitter();
+    for (size_t i = 0; i < count; i++)
+        check_stamps(frame_memory(frames[i]), stamps[i]);
+    page_pool_give_many(&episode.pool, frames, count);
 }
 
 static void tend_cache(struct rng *rng)
@@ -83,6 +101,8 @@ static void *client_main(void *rng)
         if (rng_one_in(rng, 2))
             held = atomic_exchange(&episode.mailboxes[rng_below(rng, MAILBOX_SLOTS)], held);
         give(held);
+        if (rng_one_in(rng, 16))
+            take_and_give_many(rng);
         if (rng_one_in(rng, 500))
             tend_cache(rng);
     }
@@ -107,7 +127,7 @@ static void run_episode(struct rng *rng, size_t threads)
     keel_footprint cached = page_pool_cached(&episode.pool);
     CHECK(cached.capacity == 0 && cached.allocations == 0,
           "an emptied cache counts %zu bytes in %zu frames", cached.capacity, cached.allocations);
-    tally("frames taken", episode.pool.taken);
+    tally("frames taken singly", threads * STEPS);
     page_pool_destroy(&episode.pool);
 }
 

@@ -240,16 +240,16 @@ static void run_episode(struct rng *rng, size_t threads, bool real_sizes)
     static struct client clients[MAX_THREADS];
     pthread_t handles[MAX_THREADS];
     unsigned workers = (unsigned[]){0, 1, 1, 2, 4}[rng_below(rng, 5)];
+    uint64_t frames_before = seam.frames_taken;
     open_episode(rng, workers, real_sizes);
     for (size_t i = 0; i < threads; i++) {
         clients[i] = (struct client){.rng = {rng_next(rng)}};
         handles[i] = spawn(client_main, &clients[i]);
     }
     sleep_ns(rng_between(rng, 50, 400) * MILLISECOND);
-    _Atomic size_t *frames = &episode.runtime->arena.pages.taken;
     if (real_sizes && system_may_recycle())
-        EVENTUALLY(RELAXED_LOAD(frames) != 0, "no chunk came from the page pool");
-    tally("frames taken from the page pool", RELAXED_LOAD(frames));
+        EVENTUALLY(seam.frames_taken != frames_before, "no chunk came from the page pool");
+    tally("frames taken from the page pool", seam.frames_taken - frames_before);
     if (rng_one_in(rng, 3))
         close_runtime(threads);
     episode.stage = STAGE_OVER;

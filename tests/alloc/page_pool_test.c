@@ -38,7 +38,7 @@ static void freed_frames_are_reused_up_to_a_bound(void **state)
     block_free(&arena->account.block);
 }
 
-static bool asks_for_huge_pages(const void *memory)
+static bool has_flag(const void *memory, const char *flag)
 {
     FILE *file = fopen("/proc/self/smaps", "re");
     assert_non_null(file);
@@ -49,10 +49,66 @@ static bool asks_for_huge_pages(const void *memory)
         if (*rest == '-')
             inside =
                 (uintptr_t)memory >= first && (uintptr_t)memory < strtoumax(rest + 1, NULL, 16);
-        asks |= inside && strncmp(line, "VmFlags:", 8) == 0 && strstr(line, " hg");
+        asks |= inside && strncmp(line, "VmFlags:", 8) == 0 && strstr(line, flag);
     }
     assert_int_equal(fclose(file), 0);
     return asks;
+}
+
+static bool asks_for_huge_pages(const void *memory)
+{
+    return has_flag(memory, " hg");
+}
+
+static void small_blocks_refuse_huge_pages(void **state)
+{
+    (void)state;
+    struct arena *arena = open_arena();
+    struct payer payer = {&arena->account, BLOCK_SETTLED};
+    struct block *frame = block_new_bulk(payer, FRAME_BYTES);
+    struct block *small = block_new(payer, 100);
+    assert_int_equal(has_flag(small, " nh"), asks_for_huge_pages(frame));
+    block_free(small);
+    block_free(frame);
+    block_free(&arena->account.block);
+}
+
+static void reserved_frames_leave_the_ledger_exact(void **state)
+{
+    (void)state;
+    struct arena *arena = open_arena();
+    struct account *account = &arena->account;
+    const struct meter *workspace = &account->in[BLOCK_WORKSPACE].now;
+    keel_footprint start = meter_read(&account->live.now);
+    page_pool_limit(&arena->pages, 4 * MIB);
+    for (size_t reserved = 0; reserved <= 40; reserved += 4) {
+        struct block *blocks[FRAMES_AT_ONCE + 3];
+        keel_footprint taken = {0};
+        block_reserve_begin(account, reserved * FRAME_BYTES);
+        for (size_t i = 0; i < COUNT_OF(blocks); i++) {
+            blocks[i] =
+                block_new_bulk((struct payer){account, BLOCK_WORKSPACE}, FRAME_BYTES - 300 * i);
+            footprint_add(&taken, block_footprint(blocks[i]));
+            assert_in_range(meter_read(workspace).capacity, taken.capacity, taken.capacity + MIB);
+        }
+        block_reserve_end();
+        assert_same_footprint(meter_read(workspace), taken);
+
+        void (*const calls[])(struct block_group *) = {block_group_lease_or_overdraw,
+                                                       block_group_settle, block_group_free};
+        for (size_t call = 0; call < COUNT_OF(calls); call++) {
+            struct block_group group = {0};
+            for (size_t i = 0; i < COUNT_OF(blocks); i++)
+                if (block_group_add(&group, blocks[i]))
+                    calls[call](&group);
+            calls[call](&group);
+            assert_int_equal(arena->allowance.charge, call < 2 ? taken.capacity : 0);
+            assert_same_footprint(meter_read(workspace), call < 1 ? taken : (keel_footprint){0});
+        }
+        assert_same_footprint(meter_read(&account->live.now), start);
+        assert_same_footprint(stripes_read(&arena->stripes, POOL_LIVE), start);
+    }
+    block_free(&account->block);
 }
 
 static void a_region_with_holes_is_not_refilled(void **state)
@@ -98,6 +154,8 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         FIXTURE_TEST(freed_frames_are_reused_up_to_a_bound),
+        FIXTURE_TEST(small_blocks_refuse_huge_pages),
+        FIXTURE_TEST(reserved_frames_leave_the_ledger_exact),
         FIXTURE_TEST(a_region_with_holes_is_not_refilled),
         FIXTURE_TEST(frames_cover_whole_pages_of_any_size),
     };

@@ -124,12 +124,31 @@ static void trimming_gives_back_the_callers_blocks(void **state)
     assert_at_most(process_resident_bytes(), bound + 64 * MIB);
 }
 
+/* mimalloc 2 keeps these blocks until their thread allocates again; mimalloc 3 does not. */
+static void what_stays_resident_is_in_the_ledger_or_a_fragment(void **state)
+{
+    struct fixture *f = *state;
+    size_t start = fill_and_free(f, true) - 16 * MIB;
+    assert_eventually(blocks_in_use(f->runtime) == 2);
+    for (int trimmed = 0; trimmed < 2; trimmed++) {
+        keel_residency residency = {KEEL_RESIDENCY_INIT};
+        size_t before = process_resident_bytes();
+        size_t ledger = usage_of_runtime(f->runtime).total.capacity;
+        assert_ok(keel_runtime_get_residency(&residency, f->runtime));
+        assert_at_most(residency.heap_bytes, before);
+        assert_at_most(process_resident_bytes(),
+                       start + ledger + residency.fragment_bytes + 4 * MIB);
+        assert_ok(keel_runtime_trim(f->runtime));
+    }
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         FIXTURE_TEST(resident_memory_goes_back),
         FIXTURE_TEST(the_blocks_of_a_thread_that_ended_go_back),
         FIXTURE_TEST(trimming_gives_back_the_callers_blocks),
+        FIXTURE_TEST(what_stays_resident_is_in_the_ledger_or_a_fragment),
     };
     if (SANITIZED)
         return EXIT_SKIPPED; /* Those builds use the sanitizer's allocator, which keeps what is

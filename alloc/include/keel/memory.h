@@ -35,6 +35,19 @@ typedef struct keel_usage {
 
 #define KEEL_USAGE_INIT .struct_size = sizeof(keel_usage)
 
+/* What the kernel counts, beside the ledger. The runtimes of a process share one heap, so with
+ * several, each sees the blocks of the others as fragments. So it does the host's, if the host
+ * allocates from the same mimalloc, or in the child of a fork(). */
+typedef struct keel_residency {
+    size_t struct_size;
+    size_t heap_bytes; /* Resident, in the heap that Keel's blocks come from. */
+    /* The part that is not in the ledger's `total`: freed blocks that the allocator has not given
+     * back, its bookkeeping, and the unused parts of pages. */
+    size_t fragment_bytes;
+} keel_residency;
+
+#define KEEL_RESIDENCY_INIT .struct_size = sizeof(keel_residency)
+
 /* The allowance limits the capacity of batches kept in memory. `charge` never passes `limit`. */
 typedef struct keel_allowance {
     size_t struct_size;

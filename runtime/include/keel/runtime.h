@@ -233,8 +233,8 @@ typedef struct keel_runtime_stats {
     uint64_t chunk_cache_bytes;
     uint64_t chunk_cache_hits;
     uint64_t chunk_cache_misses;
-    uint64_t
-        catalog_bytes; /* The memory that SQLite keeps for the store. It is not in the ledger. */
+    uint64_t catalog_bytes; /* SQLite's memory for the store. It is not in the ledger. */
+    uint64_t worker_wakeups;
 } keel_runtime_stats;
 
 #define KEEL_RUNTIME_STATS_INIT .struct_size = sizeof(keel_runtime_stats)
@@ -243,6 +243,10 @@ typedef struct keel_runtime_stats {
 KEEL_API keel_status keel_runtime_get_stats(keel_runtime_stats *stats, keel_runtime *runtime);
 KEEL_API keel_status keel_runtime_get_usage(keel_usage *usage, keel_runtime *runtime);
 KEEL_API keel_status keel_runtime_get_allowance(keel_allowance *allowance, keel_runtime *runtime);
+
+/* Asks the kernel about each page of the heap, so it takes about a millisecond for each GiB. Any
+ * thread; reads /proc. */
+KEEL_API keel_status keel_runtime_get_residency(keel_residency *residency, keel_runtime *runtime);
 
 /* The allowance that `batch` draws on, also after its runtime has closed. Any thread; wait-free. */
 KEEL_API keel_status keel_batch_get_allowance(keel_allowance *allowance, const keel_batch *batch);

@@ -167,7 +167,7 @@ void window_slide(struct session *session, size_t index);
 
 /* rows.c */
 
-extern const struct setup setup_merge, setup_ingest, setup_store;
+extern const struct setup setup_merge, setup_merge_bytes, setup_ingest, setup_store;
 
 struct result {
     double value;

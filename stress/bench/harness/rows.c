@@ -22,7 +22,7 @@
 
 const struct setup setup_merge = {MERGE(UNIFORM)};
 static const struct setup merge_cancel = {MERGE(CANCEL)};
-static const struct setup merge_bytes = {MERGE(BYTE_KEYS)};
+const struct setup setup_merge_bytes = {MERGE(BYTE_KEYS)};
 static const struct setup merge_parallel = {MERGE(BYTE_KEYS), .workers = 1};
 static const struct setup merge_plain = {MERGE(GRAPH)};
 static const struct setup merge_compact = {MERGE(GRAPH), .compact_encoding = true};
@@ -153,7 +153,7 @@ static const struct row {
 } rows[] = {
     {"merge", &setup_merge, load_time},
     {"merge-cancel", &merge_cancel, load_time},
-    {"merge-bytes", &merge_bytes, load_time},
+    {"merge-bytes", &setup_merge_bytes, load_time},
     {"merge-parallel", &merge_parallel, load_time},
     {"ingest", &setup_ingest, load_time},
     {"peak-memory", &setup_ingest, peak_resident},

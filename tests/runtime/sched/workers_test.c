@@ -210,6 +210,64 @@ static void a_mark_that_nobody_signalled_is_served(void **state)
     assert_eventually(spine_stats(f->spine).batches == 1);
 }
 
+static bool all_sleep(keel_runtime *runtime)
+{
+    keel_runtime_stats stats = runtime_stats(runtime);
+    return stats.worker_parks - stats.worker_wakeups == stats.workers;
+}
+
+/* The maintenance thread is stopped, since its ticks wake workers too. */
+static void open_sleeping_workers(struct fixture *f, unsigned workers)
+{
+    gate_close(PAUSE_MAINTENANCE_TICK, 0, 1);
+    open_runtime(f, .workers = workers);
+    open_spine(f, .name = "s");
+    assert_true(gate_await(PAUSE_MAINTENANCE_TICK, 1));
+    assert_eventually(all_sleep(f->runtime));
+}
+
+static void a_small_merge_wakes_few_of_many_workers(void **state)
+{
+    struct fixture *f = *state;
+    open_sleeping_workers(f, 32);
+    for (int round = 0; round < 20; round++) {
+        uint64_t merges = spine_stats(f->spine).merges;
+        insert_due(f, 200);
+        allow_merging(f);
+        assert_eventually(spine_stats(f->spine).merges > merges && all_sleep(f->runtime));
+    }
+    assert_in_range(runtime_stats(f->runtime).worker_wakeups, 1, 4 * spine_stats(f->spine).merges);
+    gate_open_all();
+}
+
+static void a_large_merge_wakes_a_worker_for_each_slice(void **state)
+{
+    struct fixture *f = *state;
+    seam.chunk_rows = 32;
+    seam.slice_rows = 128;
+    open_sleeping_workers(f, 16);
+    insert_due(f, 10000);
+    gate_close(PAUSE_SLICE_BUILT, 0, 16);
+    allow_merging(f);
+    assert_true(gate_await(PAUSE_SLICE_BUILT, 16));
+    gate_open_all();
+    assert_eventually(spine_stats(f->spine).batches == 1);
+    assert_contents(f);
+}
+
+static void a_stopped_worker_keeps_no_work_from_the_others(void **state)
+{
+    struct fixture *f = *state;
+    gate_close(PAUSE_WORKER_PARK, 0, 2);
+    open_runtime(f, .workers = 3);
+    assert_true(gate_await(PAUSE_WORKER_PARK, 2));
+    open_spine(f, .name = "s");
+    insert_due(f, 200);
+    allow_merging(f);
+    assert_eventually(spine_stats(f->spine).batches == 1);
+    gate_open_all();
+}
+
 static void post_on_merge_end(void *context, const keel_event *event)
 {
     if (event->kind == KEEL_EVENT_MERGE_ENDED)
@@ -463,6 +521,9 @@ int main(void)
         FIXTURE_TEST(backlog),
         FIXTURE_TEST(work_that_arrives_as_a_worker_parks_is_done),
         FIXTURE_TEST(a_mark_that_nobody_signalled_is_served),
+        FIXTURE_TEST(a_small_merge_wakes_few_of_many_workers),
+        FIXTURE_TEST(a_large_merge_wakes_a_worker_for_each_slice),
+        FIXTURE_TEST(a_stopped_worker_keeps_no_work_from_the_others),
         FIXTURE_TEST(sleep_race),
         FIXTURE_TEST(many_spines),
         FIXTURE_TEST(runtime_work_is_bounded_and_reaches_every_spine),
