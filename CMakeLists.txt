@@ -35,7 +35,8 @@ include(GNUInstallDirs)
 include(runtime/package/dependencies.cmake)
 
 file(GLOB_RECURSE keel_sources CONFIGURE_DEPENDS alloc/*.c spine/*.c runtime/store/*.c)
-file(GLOB keel_runtime_sources CONFIGURE_DEPENDS runtime/*.c runtime/sched/*.c)
+file(GLOB keel_runtime_sources CONFIGURE_DEPENDS runtime/*.c runtime/sched/*.c
+    runtime/arrow/*.c runtime/rescale/*.c runtime/wire/*.c)
 list(APPEND keel_sources ${keel_runtime_sources})
 set(keel_include_dirs alloc/include spine/include runtime/include)
 list(TRANSFORM keel_include_dirs PREPEND ${PROJECT_SOURCE_DIR}/)
@@ -96,6 +97,14 @@ if(KEEL_DEVELOPER)
     target_link_libraries(keel_testing PUBLIC keel_internal)
     target_compile_definitions(keel_testing PUBLIC KEEL_TESTING)
     target_compile_options(keel_testing PUBLIC -UNDEBUG)
+
+    # Only the C++ header's test, example and benchmark need a C++ compiler.
+    find_program(keel_cxx NAMES c++ clang++)
+    if(keel_cxx AND NOT CMAKE_CROSSCOMPILING)
+        enable_language(CXX)
+        set(CMAKE_CXX_STANDARD 17)
+        set(CMAKE_CXX_EXTENSIONS OFF)
+    endif()
 
     enable_testing()
     keel_add_present(docs/examples tests stress stress/bench)

@@ -380,32 +380,30 @@ size_t block_free_retired(struct stack_entry *entry)
     return count;
 }
 
-size_t block_grant(struct block *block)
+size_t block_grant(struct block *block, struct allowance *allowance)
 {
     /* Acquire: pairs with the release in block_lease_or_overdraw(). */
     enum lease before = atomic_exchange_explicit(&block->lease, LEASE_HELD, memory_order_acquire);
     if (before == LEASE_OVERDRAWN)
-        allowance_repay(&block->account->arena->allowance, block->capacity);
+        allowance_repay(allowance, block->capacity);
     return before == LEASE_HELD ? 0 : block->capacity;
 }
 
-bool block_lease(struct block *block)
+bool block_lease(struct block *block, struct allowance *allowance)
 {
-    struct allowance *allowance = &block->account->arena->allowance;
     if (block_is_leased(block))
         return true;
     if (!allowance_take(allowance, block->capacity))
         return false;
-    if (block_grant(block) == 0) /* Another owner leased it meanwhile. */
+    if (block_grant(block, allowance) == 0) /* Another owner leased it meanwhile. */
         allowance_return(allowance, block->capacity);
     return true;
 }
 
-bool block_lease_or_overdraw(struct block *block)
+bool block_lease_or_overdraw(struct block *block, struct allowance *allowance)
 {
-    if (block_lease(block))
+    if (block_lease(block, allowance))
         return true;
-    struct allowance *allowance = &block->account->arena->allowance;
     uint8_t before = RELAXED_LOAD(&block->lease);
     if (before != LEASE_NONE)
         return before == LEASE_HELD;
@@ -417,20 +415,19 @@ bool block_lease_or_overdraw(struct block *block)
     return before == LEASE_HELD;
 }
 
-void block_group_lease_or_overdraw(struct block_group *group)
+void block_group_lease_or_overdraw(struct block_group *group, struct allowance *allowance)
 {
     if (group->count == 0)
         return;
-    struct allowance *allowance = &group->blocks[0]->account->arena->allowance;
     size_t bytes = 0;
     for (size_t i = 0; i < group->count; i++)
         bytes += group->blocks[i]->capacity;
     bool taken = allowance_take(allowance, bytes);
     for (size_t i = 0; i < group->count; i++) {
         if (taken)
-            bytes -= block_grant(group->blocks[i]);
+            bytes -= block_grant(group->blocks[i], allowance);
         else
-            (void)block_lease_or_overdraw(group->blocks[i]);
+            (void)block_lease_or_overdraw(group->blocks[i], allowance);
     }
     if (taken && bytes != 0) /* Another owner leased some meanwhile. */
         allowance_return(allowance, bytes);
@@ -449,24 +446,29 @@ void block_set_state(struct block *block, enum block_state state)
         enter_state(block->account, state, block_footprint(block));
 }
 
-void block_group_settle(struct block_group *group)
+void block_group_settle(struct block_group *group, struct account *account)
 {
-    struct payer payer = {0};
-    keel_footprint settled = {0};
+    keel_footprint settled[BLOCK_SETTLED] = {0};
     for (size_t i = 0; i < group->count; i++) {
         struct block *block = group->blocks[i];
         enum block_state before =
             atomic_exchange_explicit(&block->state, BLOCK_SETTLED, memory_order_relaxed);
-        if (before == BLOCK_SETTLED)
-            continue;
-        if (payer.account && (block->account != payer.account || before != payer.state)) {
-            leave_state(payer.account, payer.state, settled);
-            settled = (keel_footprint){0};
-        }
-        payer = (struct payer){block->account, before};
-        footprint_add(&settled, block_footprint(block));
+        if (before != BLOCK_SETTLED)
+            footprint_add(&settled[before], block_footprint(block));
     }
-    if (payer.account)
-        leave_state(payer.account, payer.state, settled);
+    for (enum block_state state = 0; state < BLOCK_SETTLED; state++)
+        if (settled[state].allocations != 0)
+            leave_state(account, state, settled[state]);
     group->count = 0;
+}
+
+void block_transfer(struct block *block, struct account *account)
+{
+    struct account *before = block->account;
+    if (before == account)
+        return;
+    meter_change(&account->live.now, 1, block_footprint(block));
+    block->account = account;
+    account_raise_total(before);
+    leave_live(before, block_footprint(block));
 }

@@ -124,18 +124,23 @@ static inline bool block_group_add(struct block_group *group, struct block *bloc
 }
 
 void block_group_free(struct block_group *group);
-void block_group_settle(struct block_group *group);
-void block_group_lease_or_overdraw(struct block_group *group);
+void block_group_settle(struct block_group *group, struct account *account);
+void block_group_lease_or_overdraw(struct block_group *group, struct allowance *allowance);
+
+/* Charges a settled block, to which the caller has a reference, to another account of its arena.
+ * Once a chunk is shared, only its last owner may read its `account`, and so the calls that lease
+ * and settle one are told that. One thread at a time for each block. */
+void block_transfer(struct block *block, struct account *account);
 
 /* Takes a lease for the block's capacity, unless it has one. Returns whether it has one now. */
-bool block_lease(struct block *block);
+bool block_lease(struct block *block, struct allowance *allowance);
 
 /* The same, but a refusal is recorded as overdraft. */
-bool block_lease_or_overdraw(struct block *block);
+bool block_lease_or_overdraw(struct block *block, struct allowance *allowance);
 
 /* Gives the block a lease out of bytes already taken from the allowance, unless it has one.
  * Returns the bytes used. */
-size_t block_grant(struct block *block);
+size_t block_grant(struct block *block, struct allowance *allowance);
 
 /* Ends the lease or the overdraft of a block that has no other owner. */
 void block_end_lease(struct block *block);

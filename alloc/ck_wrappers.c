@@ -62,6 +62,7 @@ UNSEEN struct stack_entry *stack_pop_all(struct stack *stack)
 
 UNSEEN void stack_push_many(struct stack *stack, struct stack_entry *const *entries, size_t count)
 {
+    ck_pr_fence_store(); /* A stale pop may follow these links, to entries that must be whole. */
     for (size_t i = 1; i < count; i++)
         ck_pr_store_ptr(&entries[i]->next, entries[i - 1]);
     ck_stack_t *shared = (ck_stack_t *)stack;

@@ -30,7 +30,8 @@
 void fence_full(void);
 
 /* A lock-free stack; all zero is empty. One that stack_pop_all() empties is not popped otherwise.
- * With the other two, entries must stay readable after they leave. */
+ * With the other two, entries must stay readable after they leave, and have `next` NULL at first.
+ */
 struct stack_entry {
     struct stack_entry *next;
 };

@@ -73,7 +73,8 @@ static struct frame *cut(struct page_pool *pool, size_t bytes)
         struct region *region = atomic_load_explicit(&pool->newest, memory_order_acquire);
         size_t first = region ? RELAXED_ADD(&region->used_steps, steps) : 0;
         if (region && first + steps <= REGION_STEPS) {
-            region->frames[first].region = region;
+            /* stack_pop_many() may follow the link of any frame that has been handed out. */
+            region->frames[first] = (struct frame){.region = region};
             return &region->frames[first];
         }
         if (!grow(pool, region))
@@ -138,7 +139,7 @@ static struct frame *split_warm(struct page_pool *pool, size_t bytes)
         if (!frame)
             continue;
         struct frame *rest = frame + bytes / FRAME_STEP_BYTES;
-        rest->region = frame->region;
+        *rest = (struct frame){.region = frame->region};
         page_pool_give(pool, rest, larger - bytes);
         return frame;
     }

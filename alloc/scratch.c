@@ -1,5 +1,7 @@
 #include "alloc/scratch.h"
 
+#include <string.h>
+
 enum {
     SMALLEST_BYTES = 1024,
     LARGEST_STEP_BYTES = FRAME_BYTES
@@ -61,4 +63,11 @@ keel_status scratch_expect(struct scratch *scratch, size_t size)
     if (size <= max_size(scratch->room, FRAME_BYTES))
         return KEEL_OK;
     return add_block(scratch, block_new_bulk(scratch->payer, SCRATCH_FRAME_BYTES));
+}
+
+const char *scratch_copy_text(struct scratch *scratch, const char *text)
+{
+    size_t size = strlen(text) + 1;
+    char *copy = scratch_take(scratch, size);
+    return copy ? memcpy(copy, text, size) : NULL;
 }

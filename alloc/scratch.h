@@ -41,4 +41,7 @@ static inline void *scratch_take(struct scratch *scratch, size_t size)
     return taken;
 }
 
+/* A copy of a string, or NULL with a message. */
+const char *scratch_copy_text(struct scratch *scratch, const char *text);
+
 #endif

@@ -53,6 +53,7 @@ static keel_status load(struct allocator *loaded)
      * Not for every host, since a sanitizer ends a process that uses this flag. */
     if (dlsym(RTLD_DEFAULT, "mi_malloc"))
         flags |= RTLD_DEEPBIND;
+    loaded->is_the_hosts = dlopen(KEEL_MIMALLOC_SONAME, flags | RTLD_NOLOAD) != NULL;
     /* As with a run path: where the build found it, and then wherever the loader looks. */
     void *library = dlopen(KEEL_MIMALLOC_DIRECTORY KEEL_MIMALLOC_SONAME, flags);
     if (!library)
@@ -63,7 +64,6 @@ static keel_status load(struct allocator *loaded)
         !bind(&loaded->collect, library, "mi_collect"))
         /* NOLINTNEXTLINE(concurrency-mt-unsafe): per thread in glibc. */
         return FAIL(KEEL_E_SYSTEM, "cannot load mimalloc: %s", dlerror());
-    loaded->is_the_hosts = dlsym(RTLD_DEFAULT, "mi_malloc") == dlsym(library, "mi_malloc");
     return KEEL_OK;
 }
 #endif

@@ -1,7 +1,7 @@
 #include "alloc/utf8.h"
 
-#include <stdbool.h>
 #include <stdint.h>
+#include <string.h>
 
 size_t utf8_size(const char *start)
 {
@@ -20,6 +20,17 @@ size_t utf8_size(const char *start)
     }
     bool surrogate = code >= 0xd800 && code <= 0xdfff;
     return code >= least[size] && code <= 0x10ffff && !surrogate ? size : 0;
+}
+
+bool utf8_is_valid(const char *text, size_t size)
+{
+    for (size_t at = 0, step = 1; at < size; at += step) {
+        char last[4] = {0}; /* A character that is cut short meets a zero. */
+        bool near_end = size - at < sizeof last;
+        if ((step = utf8_size(near_end ? memcpy(last, text + at, size - at) : text + at)) == 0)
+            return false;
+    }
+    return true;
 }
 
 void utf8_repair(char *text)

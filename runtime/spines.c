@@ -1,5 +1,5 @@
-/* A runtime's spines: opening and closing one, and going over all. */
-#include "runtime/runtime.h"
+#include "runtime/spines.h"
+
 #include "runtime/sched/backpressure.h"
 #include "runtime/sched/fuel.h"
 #include "runtime/sched/maintenance.h"
@@ -11,6 +11,12 @@ keel_status keel_spine_open(keel_spine **spine, keel_runtime *runtime,
 {
     REQUIRE(spine);
     REQUIRE(runtime);
+    return spines_open(spine, runtime, options, NULL, NULL);
+}
+
+keel_status spines_open(keel_spine **spine, keel_runtime *runtime,
+                        const keel_spine_options *options, spine_fill_fn *fill, void *context)
+{
     TRY(runtime_check_own(runtime));
     keel_spine_options ours;
     TRY(struct_import(&ours, sizeof ours, options, "keel_spine_options"));
@@ -26,7 +32,9 @@ keel_status keel_spine_open(keel_spine **spine, keel_runtime *runtime,
     if (status == KEEL_OK && runtime_has_store(runtime))
         status = store_adopt(&runtime->store, opened);
     if (status == KEEL_OK) {
-        status = table_add(&runtime->scheduler.table, opened);
+        status = fill ? fill(opened, context) : KEEL_OK;
+        if (status == KEEL_OK)
+            status = table_add(&runtime->scheduler.table, opened);
         if (status != KEEL_OK && runtime_has_store(runtime))
             store_disown(&runtime->store, opened);
     }
@@ -44,8 +52,12 @@ keel_status keel_spine_open(keel_spine **spine, keel_runtime *runtime,
 
 void keel_spine_close(keel_spine *spine)
 {
-    if (!spine || runtime_is_inherited(runtime_of(spine)))
-        return;
+    if (spine && !runtime_is_inherited(runtime_of(spine)))
+        spines_close(spine, true);
+}
+
+void spines_close(keel_spine *spine, bool releases_type)
+{
     keel_runtime *runtime = runtime_of(spine);
     events_close_spine(&runtime->events, spine);
     table_remove(&runtime->scheduler.table, spine);
@@ -59,7 +71,7 @@ void keel_spine_close(keel_spine *spine)
                               RELAXED_LOAD(&spine_merged(spine)->outputs_spilled),
                               memory_order_release);
     RELAXED_ADD(&runtime->references, 1);
-    spine_free(spine, true);
+    spine_free(spine, releases_type);
     backpressure_offer_spill_room(&runtime->scheduler);
     runtime_release(runtime);
 }

@@ -119,13 +119,9 @@ keel_status spine_finish(keel_spine *spine)
     return append(spine, NULL, NULL);
 }
 
-/* Copies another spine's batch into this one's account. If it has been compacted, it takes this
- * spine's logical frontier as its `since`, which must not be earlier. */
-static keel_status adopt(keel_batch **copy, keel_spine *spine, const keel_batch *batch)
+keel_status spine_adopt(keel_batch **copy, keel_spine *spine, const struct description *theirs,
+                        batch_form_fn *form, void *context)
 {
-    if (!shape_equal(&spine->shape, batch->shape))
-        return FAIL(KEEL_E_ARGUMENT, "the batch has another shape than spine \"%s\"",
-                    keel_spine_name(spine));
     struct holds *holds = NULL;
     while (!holds) {
         const struct version *version = state_enter(&spine->state);
@@ -134,7 +130,7 @@ static keel_status adopt(keel_batch **copy, keel_spine *spine, const keel_batch 
         if (!version)
             return state_gone();
     }
-    struct description description = batch->description;
+    struct description description = *theirs;
     bool compacted = !frontier_at_most(description.since, frontier_start);
     unsigned dims = spine->shape.stated.time_dims;
     keel_status status = KEEL_OK;
@@ -146,14 +142,30 @@ static keel_status adopt(keel_batch **copy, keel_spine *spine, const keel_batch 
     if (compacted)
         description.since = holds->logical;
     if (status == KEEL_OK)
-        status =
-            batch_copy(copy, spine_payer(spine, BLOCK_SETTLED), &spine->shape, batch, &description);
+        status = form(copy, &description, context);
     if (status == KEEL_OK) {
         (*copy)->since_rank = compacted ? holds->since_rank : 0;
         batch_hand_over(*copy);
     }
     holds_release(holds);
     return status;
+}
+
+static keel_status form_copy(keel_batch **copy, const struct description *description,
+                             void *context)
+{
+    const struct insertion *insertion = context;
+    return batch_copy(copy, spine_payer(insertion->spine, BLOCK_SETTLED), &insertion->spine->shape,
+                      insertion->batch, description);
+}
+
+static keel_status adopt(keel_batch **copy, keel_spine *spine, keel_batch *batch)
+{
+    if (!shape_equal(&spine->shape, batch->shape))
+        return FAIL(KEEL_E_ARGUMENT, "the batch has another shape than spine \"%s\"",
+                    keel_spine_name(spine));
+    return spine_adopt(copy, spine, &batch->description, form_copy,
+                       &(struct insertion){spine, .batch = batch});
 }
 
 keel_status spine_insert(keel_spine *spine, keel_batch *batch, struct hold_request *move)

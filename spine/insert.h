@@ -17,4 +17,11 @@ bool spine_has_room(keel_spine *spine);
 bool spine_is_pressed(keel_spine *spine);
 bool spine_has_passed(keel_spine *spine, const keel_time *time);
 
+/* Has `form` make a batch in the spine's account, of rows from elsewhere. If those have been
+ * compacted, it takes the spine's logical frontier as its `since`, which must not be earlier. */
+typedef keel_status batch_form_fn(keel_batch **batch, const struct description *description,
+                                  void *context);
+keel_status spine_adopt(keel_batch **copy, keel_spine *spine, const struct description *theirs,
+                        batch_form_fn *form, void *context);
+
 #endif

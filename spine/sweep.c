@@ -12,6 +12,7 @@ struct request {
     keel_spine *spine;
     struct tombstone tombstone;
     bool sweeps;
+    const keel_snapshot *seen;
 };
 
 static keel_status edit_forget(struct draft *draft, void *context)
@@ -21,6 +22,10 @@ static keel_status edit_forget(struct draft *draft, void *context)
     const struct tombstones *old = draft->list->tombstones;
     const struct tombstone *bound = tombstones_bound(old);
     struct tombstone added = request->tombstone;
+    if (request->seen && (request->seen->forgets != draft->list->forgets ||
+                          !frontier_equal(list_upper(request->seen), list_upper(draft->list))))
+        return FAIL(KEEL_E_FRONTIER, "another thread changed spine \"%s\" meanwhile",
+                    keel_spine_name(spine));
     if (added.is_bound) {
         int order = datum_compare(&spine->shape, FIELD_KEY, added.before,
                                   bound ? bound->before : added.from);
@@ -92,10 +97,12 @@ keel_status spine_raise_key_bound(keel_spine *spine, keel_datum key)
     return spine_change(spine, edit_forget, &request);
 }
 
-keel_status spine_drop_range(keel_spine *spine, const keel_datum *from, const keel_datum *before)
+keel_status spine_drop_range(keel_spine *spine, const keel_datum *from, const keel_datum *before,
+                             const keel_snapshot *seen)
 {
     keel_datum least = least_key(&spine->shape);
-    struct request request = {spine, {.from = least, .before = least, .endless = !before}, true};
+    struct request request = {
+        spine, {.from = least, .before = least, .endless = !before}, true, seen};
     struct tombstone *range = &request.tombstone;
     if (from)
         TRY(import_key(&range->from, spine, *from));

@@ -6,8 +6,10 @@
 
 keel_status spine_raise_key_bound(keel_spine *spine, keel_datum key);
 
-/* Gets KEEL_E_WOULD_BLOCK while MAX_DROPPED_RANGES wait for a sweep. */
-keel_status spine_drop_range(keel_spine *spine, const keel_datum *from, const keel_datum *before);
+/* Gets KEEL_E_WOULD_BLOCK while MAX_DROPPED_RANGES wait for a sweep. Unless `seen` is NULL, gets
+ * KEEL_E_FRONTIER if the spine has taken or forgotten rows since that snapshot. */
+keel_status spine_drop_range(keel_spine *spine, const keel_datum *from, const keel_datum *before,
+                             const keel_snapshot *seen);
 
 bool spine_is_sweeping(keel_spine *spine);
 

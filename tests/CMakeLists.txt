@@ -29,3 +29,6 @@ foreach(source ${test_sources})
 endforeach()
 
 keel_add_present(examples package runtime/store)
+if(CMAKE_CXX_COMPILER_LOADED)
+    add_subdirectory(cpp)
+endif()

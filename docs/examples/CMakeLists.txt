@@ -10,3 +10,8 @@ foreach(example triangles upsert append)
     target_link_libraries(${example} PRIVATE keel::keel)
 endforeach()
 target_link_libraries(triangles PRIVATE triangles_support pthread)
+
+if(CMAKE_CXX_COMPILER_LOADED)
+    add_executable(window_join window_join.cc)
+    target_link_libraries(window_join PRIVATE keel::keel pthread)
+endif()

@@ -1,4 +1,5 @@
-/* Forgetting by key, and the merging that it pays for. */
+#include "runtime/sched/forget.h"
+
 #include "runtime/sched/fuel.h"
 #include "spine/sweep.h"
 
@@ -34,9 +35,15 @@ keel_status keel_spine_drop_range(keel_spine *spine, const keel_datum *from,
                                   const keel_datum *before)
 {
     REQUIRE(spine);
+    return forget_range(spine, from, before, NULL);
+}
+
+keel_status forget_range(keel_spine *spine, const keel_datum *from, const keel_datum *before,
+                         const keel_snapshot *seen)
+{
     TRY(scheduler_check_open(scheduler_of(spine)));
     keel_status status = KEEL_OK;
-    while ((status = spine_drop_range(spine, from, before)) == KEEL_E_WOULD_BLOCK)
+    while ((status = spine_drop_range(spine, from, before, seen)) == KEEL_E_WOULD_BLOCK)
         TRY(fuel_help(spine));
     TRY(status);
     pay_for_sweep(spine);

@@ -19,9 +19,11 @@ struct effort scheduler_effort(keel_spine *spine)
 void scheduler_mark_ready(keel_spine *spine)
 {
     struct scheduler *scheduler = scheduler_of(spine);
-    /* Some worker stays awake while any spine is marked, so only a new mark needs a signal. */
+    /* Some worker stays awake while any spine is marked, but it may be in a long step. */
     if (table_mark(&scheduler->table, scheduled(spine)->slot, MARK_READY))
         parking_wake_one(&scheduler->parking);
+    else
+        parking_wake_for(&scheduler->parking, 1);
 }
 
 void scheduler_offer_work(struct spine_owner *owner, size_t tasks)

@@ -4,7 +4,8 @@
  * is new. No worker goes to sleep while it sees a mark, and a thread that takes a slice wakes
  * others for the work that it leaves. Whoever unmarks a spine looks at it once more, so work whose
  * producer found the old mark is still seen. If a producer stops before its signal, or the worker
- * after it, maintenance.c finds the work. stress/models/parking.pml checks all this. */
+ * after it, maintenance.c finds the work. stress/models/parking.pml checks this, without the
+ * wake-ups that only add speed: those for an old mark, and for work that is left. */
 #ifndef KEEL_RUNTIME_SCHED_SCHEDULER_H
 #define KEEL_RUNTIME_SCHED_SCHEDULER_H
 
@@ -47,7 +48,7 @@ static inline keel_status scheduler_check_open(struct scheduler *scheduler)
 /* The effort that a worker gives a spine: idle merges too, once no rows have come for a while. */
 struct effort scheduler_effort(keel_spine *spine);
 
-/* Marks a spine as having work, and wakes a worker if the mark is new. */
+/* Marks a spine as having work, and wakes a worker. */
 void scheduler_mark_ready(keel_spine *spine);
 
 /* A spine owner's `offer_work`. */

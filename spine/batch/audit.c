@@ -12,18 +12,6 @@ static int rows_compare(const struct shape *shape, const struct column *a, uint3
     return order;
 }
 
-/* An advanced time may pass `upper`: it is enough that some time which advances to it does not. */
-static bool time_allowed(keel_time time, const keel_time *floor,
-                         const struct description *description)
-{
-    if (!time_beyond(&time, description->lower))
-        return false;
-    for (unsigned d = 0; d < KEEL_MAX_TIME_DIMS; d++)
-        if (time.at[d] <= floor->at[d])
-            time.at[d] = 0;
-    return !time_beyond(&time, description->upper);
-}
-
 static bool times_vary(const struct shape *shape, const struct column *image)
 {
     bool vary = false;
@@ -36,8 +24,7 @@ keel_status run_audit(const struct shape *shape, const struct run *run, uint32_t
                       uint32_t end, const struct description *description)
 {
     keel_time floor = frontier_floor(description->since);
-    /* Diffs that would grow too large stay in equal rows. */
-    bool strict = !shape->stated.diff || shape->stated.diff->size != 0;
+    bool strict = !shape_has_equal_rows(shape);
     SCOPED_LOANS(loans);
     loans.is_pass = true;
     const struct column *last = NULL;
@@ -65,7 +52,7 @@ keel_status run_audit(const struct shape *shape, const struct run *run, uint32_t
             if (row >= timed_rows)
                 continue;
             keel_time time = image_time(shape, image, row);
-            if (!time_allowed(time, &floor, description))
+            if (!description_allows(description, &floor, time))
                 return FAIL(KEEL_E_CHECK,
                             "update %" PRIu64 " of a run is at time %s, outside its description",
                             entry->rows_before + row,

@@ -159,8 +159,10 @@ keel_status batch_copy(keel_batch **copy, struct payer payer, const struct shape
 }
 
 /* Adds up what `visit` returns for each block that needs a lease. */
-SPECIALISED size_t visit_blocks(keel_batch *batch, size_t (*visit)(struct block *))
+SPECIALISED size_t visit_blocks(keel_batch *batch,
+                                size_t (*visit)(struct block *, struct allowance *))
 {
+    struct allowance *allowance = &batch->block.account->arena->allowance;
     bool headers = batch->totals.file_bytes == 0;
     size_t total = 0;
     for (uint32_t i = 0; i < batch_outer_parts(batch); i++) {
@@ -168,20 +170,21 @@ SPECIALISED size_t visit_blocks(keel_batch *batch, size_t (*visit)(struct block 
         for (uint32_t c = run->new_chunks.first; run->in_memory && c < run->new_chunks.end; c++) {
             run_prefetch(run, c, 1);
             if (run->entries[c].resident != 0)
-                total += visit(&run->entries[c].chunk->block);
+                total += visit(&run->entries[c].chunk->block, allowance);
         }
-        total += headers ? visit(&run->block) : 0;
+        total += headers ? visit(&run->block, allowance) : 0;
     }
-    return total + (headers ? visit(&batch->block) : 0);
+    return total + (headers ? visit(&batch->block, allowance) : 0);
 }
 
-static size_t refused_lease(struct block *block)
+static size_t refused_lease(struct block *block, struct allowance *allowance)
 {
-    return !block_lease_or_overdraw(block);
+    return !block_lease_or_overdraw(block, allowance);
 }
 
-static size_t unleased_bytes(struct block *block)
+static size_t unleased_bytes(struct block *block, struct allowance *allowance)
 {
+    (void)allowance;
     return block_is_leased(block) ? 0 : block->capacity;
 }
 

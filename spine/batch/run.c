@@ -229,10 +229,10 @@ void run_settle(struct run *run)
         run_prefetch(run, i, 1);
         struct block *block = &run->entries[i].chunk->block;
         if (RELAXED_LOAD(&block->state) != BLOCK_SETTLED && block_group_add(&group, block))
-            block_group_settle(&group);
+            block_group_settle(&group, run->block.account);
     }
     (void)block_group_add(&group, &run->block);
-    block_group_settle(&group);
+    block_group_settle(&group, run->block.account);
 }
 
 keel_status chunks_share(struct chunks *chunks, const struct run *run, uint32_t first, uint32_t end)
@@ -279,4 +279,21 @@ struct position run_position_of(const struct run *run, uint64_t row)
         *(run->entries[middle].rows_before <= row ? &chunk : &end) = middle;
     }
     return (struct position){chunk, (uint32_t)(row - run->entries[chunk].rows_before)};
+}
+
+struct totals run_range_totals(const struct shape *shape, const struct run *run,
+                               struct run_range range)
+{
+    struct totals totals = {0};
+    for (; !run_range_is_empty(range); range.at = (struct position){range.at.chunk + 1, 0}) {
+        run_prefetch(run, range.at.chunk, offsetof(struct chunk, summary.repeats));
+        const struct chunk *chunk = run->entries[range.at.chunk].chunk;
+        uint32_t all = chunk->summary.rows;
+        uint32_t rows = (range.at.chunk == range.end.chunk ? range.end.row : all) - range.at.row;
+        totals.rows += rows;
+        totals.raw_bytes += chunk_share(shape, &chunk->summary, rows);
+        totals.file_bytes += chunk->file ? chunk_stored_bytes(chunk) * rows / all : 0;
+        totals.memory.capacity += chunk->block.capacity * rows / all;
+    }
+    return totals;
 }

@@ -210,6 +210,11 @@ static inline uint64_t run_rows_before(const struct run *run, struct position po
                                        : run->totals.rows;
 }
 
+/* From summaries. A chunk that the range cuts counts by its share of rows, and `memory` has only
+ * the capacity of chunks. */
+struct totals run_range_totals(const struct shape *shape, const struct run *run,
+                               struct run_range range);
+
 /* The inverse of run_rows_before(), for a row that the run has. */
 struct position run_position_of(const struct run *run, uint64_t row);
 

@@ -56,6 +56,19 @@ static inline bool frontier_passes(struct frontier edge, struct frontier bound)
 /* The least of each coordinate; zero for the empty frontier. */
 keel_time frontier_floor(struct frontier frontier);
 
+/* Whether a batch may store `time`, given the floor of its `since`. An advanced time may pass
+ * `upper`: it is enough that some time which advances to it does not. */
+static inline bool description_allows(const struct description *description, const keel_time *floor,
+                                      keel_time time)
+{
+    if (!time_beyond(&time, description->lower))
+        return false;
+    for (unsigned d = 0; d < KEEL_MAX_TIME_DIMS; d++)
+        if (time.at[d] <= floor->at[d])
+            time.at[d] = 0;
+    return !time_beyond(&time, description->upper);
+}
+
 /* Whether times that were advanced to `since` still tell which side of `cut` they came from. */
 bool frontier_separates(struct frontier cut, struct frontier since);
 

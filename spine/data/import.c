@@ -1,8 +1,5 @@
 #include "spine/data/import.h"
 
-/* More could not be in memory; such a count is a negative one, cast. */
-#define MAX_UPDATES ((size_t)1 << 40)
-
 static keel_status check_times(const struct shape *shape, const keel_updates *updates,
                                struct frontier lower)
 {

@@ -5,6 +5,9 @@
 #include "spine/data/frontier.h"
 #include "spine/data/rows.h"
 
+/* More could not be in memory; such a count is a negative one, cast. */
+#define MAX_UPDATES ((size_t)1 << 40)
+
 /* Checks that `updates` suit the shape, and that their times are beyond `lower`. */
 keel_status updates_check(const struct shape *shape, const keel_updates *updates,
                           struct frontier lower);

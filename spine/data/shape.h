@@ -65,6 +65,12 @@ static inline uint64_t shape_row_bytes(const struct shape *shape)
     return shape->fields * sizeof(uint64_t);
 }
 
+/* Diffs that would grow too large stay in equal rows. */
+static inline bool shape_has_equal_rows(const struct shape *shape)
+{
+    return shape->stated.diff && shape->stated.diff->size == 0;
+}
+
 static inline bool shape_has_delete_markers(const struct shape *shape)
 {
     return shape->stated.diff && shape->stated.diff->is_delete;

@@ -2,7 +2,8 @@
  *
  * In a tuple, a field of bytes has each zero written as 00 FF, and ends with 00 00. So the end
  * sorts before any byte, and no field's encoding begins another's. Given that, inverting every bit
- * of a descending field reverses its order exactly. */
+ * of a descending field reverses its order exactly. A field that may be NULL begins with a mark,
+ * which is never inverted, and a NULL number is that mark and zeros. */
 #include "alloc/error.h"
 
 #include <keel/encode.h>
@@ -15,7 +16,11 @@
 
 enum {
     AFTER_ZERO = 0xff,
-    AT_END = 0x00
+    AT_END = 0x00,
+    NULL_FIRST = 0,
+    NOT_NULL = 1,
+    NULL_LAST = 2,
+    NULLABLE = KEEL_FIELD_NULLS_FIRST | KEEL_FIELD_NULLS_LAST,
 };
 
 uint64_t keel_encode_i64(int64_t value)
@@ -70,17 +75,46 @@ static unsigned char inversion(const keel_field *field)
     return field->descending ? 0xff : 0;
 }
 
-static void encode_field(struct output *out, const keel_field *field)
+static unsigned base_kind(const keel_field *field)
+{
+    return (unsigned)field->kind & ~(unsigned)(NULLABLE | KEEL_FIELD_IS_NULL);
+}
+
+static size_t number_bytes(const keel_field *field)
+{
+    unsigned kind = base_kind(field);
+    if (kind == KEEL_FIELD_BYTES)
+        return 0;
+    return kind == KEEL_FIELD_I128 || kind == KEEL_FIELD_U128 ? 16 : 8;
+}
+
+static unsigned char null_mark(const keel_field *field)
+{
+    return field->kind & KEEL_FIELD_NULLS_FIRST ? NULL_FIRST : NULL_LAST;
+}
+
+static void put_word(struct output *out, uint64_t code, unsigned char invert)
+{
+    for (int shift = 56; shift >= 0; shift -= 8)
+        put(out, code >> shift ^ invert);
+}
+
+static void encode_number(struct output *out, const keel_field *field)
+{
+    unsigned kind = base_kind(field);
+    if (number_bytes(field) == 16)
+        put_word(out, field->int128.high ^ (kind == KEEL_FIELD_I128 ? SIGN_BIT : 0),
+                 inversion(field));
+    uint64_t code = kind == KEEL_FIELD_I64   ? keel_encode_i64(field->i64)
+                    : kind == KEEL_FIELD_F64 ? keel_encode_f64(field->f64)
+                    : kind == KEEL_FIELD_U64 ? field->u64
+                                             : field->int128.low;
+    put_word(out, code, inversion(field));
+}
+
+static void encode_bytes(struct output *out, const keel_field *field)
 {
     unsigned char invert = inversion(field);
-    if (field->kind != KEEL_FIELD_BYTES) {
-        uint64_t code = field->kind == KEEL_FIELD_I64   ? keel_encode_i64(field->i64)
-                        : field->kind == KEEL_FIELD_F64 ? keel_encode_f64(field->f64)
-                                                        : field->u64;
-        for (int shift = 56; shift >= 0; shift -= 8)
-            put(out, code >> shift ^ invert);
-        return;
-    }
     const unsigned char *bytes = field->bytes.data;
     for (size_t i = 0; i < field->bytes.size; i++) {
         put(out, bytes[i] ^ invert);
@@ -91,9 +125,27 @@ static void encode_field(struct output *out, const keel_field *field)
     put(out, AT_END ^ invert);
 }
 
+static void encode_field(struct output *out, const keel_field *field)
+{
+    if (field->kind & KEEL_FIELD_IS_NULL) {
+        put(out, null_mark(field));
+        for (size_t i = 0; i < number_bytes(field); i++)
+            put(out, 0);
+        return;
+    }
+    if (field->kind & (unsigned)NULLABLE)
+        put(out, NOT_NULL);
+    (number_bytes(field) != 0 ? encode_number : encode_bytes)(out, field);
+}
+
 static keel_status check_kind(const keel_field *fields, size_t index)
 {
-    if ((unsigned)fields[index].kind > KEEL_FIELD_BYTES)
+    unsigned nulls = fields[index].kind & (unsigned)NULLABLE;
+    if (nulls == 0 && fields[index].kind & KEEL_FIELD_IS_NULL &&
+        base_kind(&fields[index]) <= KEEL_FIELD_U128)
+        return FAIL(KEEL_E_ARGUMENT,
+                    "field %zu is NULL, and its kind does not say where NULL sorts", index);
+    if (base_kind(&fields[index]) > KEEL_FIELD_U128 || nulls == NULLABLE)
         return FAIL(KEEL_E_ARGUMENT, "field %zu has the unknown kind %u", index,
                     (unsigned)fields[index].kind);
     return KEEL_OK;
@@ -117,7 +169,8 @@ keel_status keel_encode_tuple(keel_datum *tuple, void *buffer, size_t capacity,
     struct output out = {0};
     for (size_t i = 0; i < count; i++) {
         TRY(check_kind(fields, i));
-        if (fields[i].kind == KEEL_FIELD_BYTES && !fields[i].bytes.data && fields[i].bytes.size > 0)
+        if ((fields[i].kind & ~(unsigned)NULLABLE) == KEEL_FIELD_BYTES && !fields[i].bytes.data &&
+            fields[i].bytes.size > 0)
             return FAIL(KEEL_E_ARGUMENT, "field %zu has a size and no bytes", i);
         encode_field(&out, &fields[i]);
     }
@@ -138,19 +191,42 @@ static unsigned char take(struct input *in, const keel_field *field)
     return *in->bytes++ ^ inversion(field);
 }
 
-static bool decode_number(keel_field *field, struct input *in)
+static uint64_t take_word(struct input *in, const keel_field *field)
 {
     uint64_t code = 0;
-    if (in->left < sizeof code)
-        return false;
     for (size_t i = 0; i < sizeof code; i++)
         code = code << 8 | take(in, field);
-    if (field->kind == KEEL_FIELD_I64)
+    return code;
+}
+
+static bool decode_number(keel_field *field, struct input *in)
+{
+    if (in->left < number_bytes(field))
+        return false;
+    unsigned kind = base_kind(field);
+    uint64_t code = take_word(in, field);
+    if (kind == KEEL_FIELD_I64)
         field->i64 = keel_decode_i64(code);
-    else if (field->kind == KEEL_FIELD_F64)
+    else if (kind == KEEL_FIELD_F64)
         field->f64 = keel_decode_f64(code);
-    else
+    else if (kind == KEEL_FIELD_U64)
         field->u64 = code;
+    else
+        field->int128 =
+            (keel_int128){take_word(in, field), code ^ (kind == KEEL_FIELD_I128 ? SIGN_BIT : 0)};
+    return true;
+}
+
+/* Leaves the value zero. */
+static bool decode_null(keel_field *field, struct input *in)
+{
+    static const unsigned char zeros[sizeof(keel_int128)];
+    size_t size = number_bytes(field);
+    if (in->left < size || memcmp(in->bytes, zeros, size) != 0)
+        return false;
+    *in = (struct input){in->bytes + size, in->left - size};
+    field->kind |= KEEL_FIELD_IS_NULL;
+    field->int128 = (keel_int128){0};
     return true;
 }
 
@@ -172,8 +248,16 @@ static bool decode_bytes(keel_field *field, struct output *out, struct input *in
 
 static bool decode_field(keel_field *field, struct output *out, struct input *in)
 {
-    return field->kind == KEEL_FIELD_BYTES ? decode_bytes(field, out, in)
-                                           : decode_number(field, in);
+    if (field->kind & (unsigned)NULLABLE) {
+        if (in->left == 0)
+            return false;
+        in->left--;
+        unsigned char mark = *in->bytes++;
+        if (mark != NOT_NULL)
+            return mark == null_mark(field) && decode_null(field, in);
+        field->kind &= ~(unsigned)KEEL_FIELD_IS_NULL;
+    }
+    return number_bytes(field) != 0 ? decode_number(field, in) : decode_bytes(field, out, in);
 }
 
 keel_status keel_decode_tuple(keel_field *fields, size_t count, void *buffer, size_t capacity,

@@ -167,7 +167,8 @@ static bool retain(struct placement *placement, struct block *block)
     struct output *output = placement->output;
     size_t total = RELAXED_ADD(&output->retained_bytes, block->capacity) + block->capacity;
     placement->retained_bytes += block->capacity;
-    return total <= output->sink->ceiling_bytes && block_lease(block);
+    return total <= output->sink->ceiling_bytes &&
+           block_lease(block, &output->account->arena->allowance);
 }
 
 void output_undo(const struct placement *placement)
@@ -216,14 +217,15 @@ keel_status output_place(struct chunk **chunk, void *placement)
 /* A merge frees more than it takes, so it may overdraw. */
 void output_lease(const struct output *output, const struct run *run)
 {
+    struct allowance *allowance = &output->account->arena->allowance;
     struct block_group group;
     group.count = 0;
     for (uint32_t i = 0; !output->sink && i < run->count; i++) {
         struct block *block = &run->entries[i].chunk->block;
         if (!block_is_leased(block) && block_group_add(&group, block))
-            block_group_lease_or_overdraw(&group);
+            block_group_lease_or_overdraw(&group, allowance);
     }
-    block_group_lease_or_overdraw(&group);
+    block_group_lease_or_overdraw(&group, allowance);
 }
 
 bool output_evacuates(const struct output *output, const struct chunk *chunk)

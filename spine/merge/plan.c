@@ -197,3 +197,32 @@ keel_status plan_slices(struct plan *plan, const struct shape *shape, struct scr
     plan->whole = true;
     return KEEL_OK;
 }
+
+keel_status plan_parts(struct plan *plan, const struct shape *shape, struct scratch *scratch,
+                       const struct source *sources, size_t count, size_t parts)
+{
+    struct planner planner = {shape, sources, count, 0,
+                              scratch_take(scratch, count * sizeof *planner.next)};
+    *plan = (struct plan){.cuts = scratch_take(scratch, parts * sizeof *plan->cuts)};
+    if (!planner.next || !plan->cuts)
+        return KEEL_E_MEMORY;
+    struct totals left = {0};
+    for (size_t i = 0; i < count; i++) {
+        planner.next[i] = sources[i].at;
+        struct totals totals = run_range_totals(shape, sources[i].run, source_range(&sources[i]));
+        totals_add(&left, &totals);
+    }
+    /* A cut may be late by a piece of each source. */
+    planner.piece_rows = (uint32_t)min_u64(
+        left.rows / parts / max_size(PIECES_PER_SLICE, 2 * count) + 1, CHUNK_MAX_ROWS);
+    for (uint64_t passed = 0; left.rows != 0 && plan->count + 1 < parts;) {
+        struct cut cut = {0};
+        uint32_t rows = 0;
+        TRY(pass_piece(&cut, &rows, &planner));
+        left.rows -= rows;
+        passed += chunk_share(shape, summary_at(&planner, cut), rows);
+        if ((double)passed * (double)parts >= (double)left.raw_bytes * (double)(plan->count + 1))
+            plan->cuts[plan->count++] = cut;
+    }
+    return KEEL_OK;
+}

@@ -52,4 +52,9 @@ struct plan_terms {
 keel_status plan_slices(struct plan *plan, const struct shape *shape, struct scratch *scratch,
                         const struct source *sources, size_t count, struct plan_terms terms);
 
+/* Cuts sources into `parts` or fewer of about equal raw bytes, and sets `count` and `cuts`. The
+ * last part has no cut. Rows are read only if there are few chunks for each part. */
+keel_status plan_parts(struct plan *plan, const struct shape *shape, struct scratch *scratch,
+                       const struct source *sources, size_t count, size_t parts);
+
 #endif

@@ -90,31 +90,6 @@ static keel_status count_hidden(struct result *result, const struct run *run,
     return KEEL_OK;
 }
 
-static keel_status rewrite_cut_chunk(struct chunks *chunks, struct result *result,
-                                     const struct run *run, struct run_range range)
-{
-    uint64_t buffer[BUFFER_WORDS];
-    struct scratch scratch;
-    scratch_init(&scratch, result->scratch->payer, buffer, sizeof buffer);
-    struct rewrite rewrite = {.shape = result->merger->shape,
-                              .sources =
-                                  &(struct source){.run = run, .at = range.at, .end = range.end},
-                              .source_count = 1,
-                              .run_rows = run->totals.rows,
-                              .probed = run->hashed,
-                              .is_part = true,
-                              .place = output_place,
-                              .context = &result->placement};
-    struct run *cut = NULL;
-    keel_status status = rewrite_run(&cut, &rewrite, &scratch);
-    scratch_clear(&scratch);
-    result->copied_rows += rewrite.input_rows;
-    if (cut)
-        status = chunks_share(chunks, cut, 0, cut->count);
-    run_release(cut);
-    return status;
-}
-
 static keel_status evacuate(struct chunks *chunks, struct result *result)
 {
     const struct output *output = result->placement.output;
@@ -146,21 +121,12 @@ struct visible {
 static keel_status keep(struct chunks *chunks, struct result *result, const struct visible *visible,
                         struct run_range within)
 {
-    for (size_t i = 0; i < visible->count; i++) {
-        struct run_range range = run_range_within(visible->ranges[i], within);
-        if (range.at.row != 0 && range.at.chunk < range.end.chunk) {
-            struct position next = {range.at.chunk + 1, 0};
-            TRY(rewrite_cut_chunk(chunks, result, visible->run,
-                                  (struct run_range){range.at, next}));
-            range.at = next;
-        }
-        if (range.at.chunk < range.end.chunk) {
-            TRY(chunks_share(chunks, visible->run, range.at.chunk, range.end.chunk));
-            range.at = (struct position){range.end.chunk, 0};
-        }
-        if (!run_range_is_empty(range))
-            TRY(rewrite_cut_chunk(chunks, result, visible->run, range));
-    }
+    struct rewrite cuts = {
+        .shape = result->merger->shape, .place = output_place, .context = &result->placement};
+    for (size_t i = 0; i < visible->count; i++)
+        TRY(rewrite_keep(chunks, &cuts, visible->run,
+                         run_range_within(visible->ranges[i], within)));
+    result->copied_rows += cuts.input_rows;
     return KEEL_OK;
 }
 

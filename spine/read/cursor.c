@@ -1,67 +1,10 @@
-/* A cursor steps through a window of consolidated rows, which the merge kernels refill. The window
- * is small after a seek and doubles as the cursor goes on, so a seek costs little and a scan has no
- * heap step for each row.
- *
- * A seek for a key that is there needs no stream at all: it probes, and collates that key's rows
- * into the window. The cursor is then *detached*, and starts the stream only if it steps to another
- * key. */
-#include "spine/read/collate.h"
-#include "spine/read/window.h"
+#include "spine/read/cursor.h"
 
 enum {
-    SEEK_ROWS = 4,
     NEAR_ROWS = 32, /* Reading this many costs about as much as seeking past them. */
-    INLINE_WORDS = 1280
 };
 
 #define COLLATED_ROWS SEAM_LIMIT(window_rows, 96) /* A key with more is streamed. */
-
-struct keel_cursor {
-    struct block block;
-    struct subject subject;
-    struct reading reading;
-    struct search *searches;
-    struct loans loans;
-    struct window window;
-    size_t window_size;
-    size_t seeks_served; /* By this window. */
-    bool opens_key;      /* Its first row is the first of that key. */
-
-    struct prober prober; /* With `collator`, prepared for the first seek. */
-    struct collator collator;
-    bool detached;
-    bool in_order; /* The cursor has been stepping, or seeking keys that lie close together. */
-    const struct run *last_run; /* Where the last detached key ended in its first run. */
-    uint64_t last_row;
-
-    size_t pair_end; /* While it has a value, the row after the current pair. */
-    size_t at;       /* The current pair's first row; with no value, the next pair's. */
-    keel_datum key;
-    bool has_key;
-    bool has_val;
-    bool missed; /* The last move was an exact seek that found nothing. */
-    keel_status failure;
-
-    keel_time checked; /* The last time that was found fit to sum at. */
-    bool has_checked;
-    uint64_t lanes[KEEL_MAX_DIFF_LANES]; /* The last sum, or where it was composed. */
-    struct scratch sums;
-    struct scratch scratch;
-    uint64_t buffer[INLINE_WORDS];
-};
-
-static inline bool same_cell(const keel_cursor *cursor, unsigned field, size_t row, keel_datum cell)
-{
-    const struct rows *rows = &cursor->window.rows;
-    keel_datum other = rows_cell(rows, field, row);
-    return shape_is_bytes(rows->shape, field) ? bytes_equal(other, cell) : other.u64 == cell.u64;
-}
-
-static bool row_precedes(const keel_cursor *cursor, size_t row, const struct boundary *boundary)
-{
-    struct pair pair = rows_pair(&cursor->window.rows, row);
-    return boundary_follows(cursor->reading.shape, boundary, &pair);
-}
 
 /* The first row from `first` on that is past the boundary. Gallops, since it is usually near. */
 static size_t search_window(const keel_cursor *cursor, size_t first,
@@ -74,14 +17,7 @@ static size_t search_window(const keel_cursor *cursor, size_t first,
             break;
         }
     }
-    while (first < end) {
-        size_t middle = first + (end - first) / 2;
-        if (row_precedes(cursor, middle, boundary))
-            first = middle + 1;
-        else
-            end = middle;
-    }
-    return first;
+    return cursor_bisect(cursor, first, end, boundary);
 }
 
 static inline size_t find_pair_end(const keel_cursor *cursor)
@@ -112,8 +48,7 @@ static keel_status refill(keel_cursor *cursor)
     return KEEL_OK;
 }
 
-/* Moves the sources to a boundary. Going `forward`, those already past it stay where they are. */
-static keel_status seek_sources(keel_cursor *cursor, const struct boundary *boundary, bool forward)
+keel_status cursor_seek_sources(keel_cursor *cursor, const struct boundary *boundary, bool forward)
 {
     const struct shape *shape = cursor->reading.shape;
     struct source *sources = cursor->reading.sources;
@@ -145,11 +80,11 @@ static keel_status restart(keel_cursor *cursor, const struct boundary *boundary,
     struct merge_stream *stream = &cursor->window.stream;
     uint64_t rows_left = stream->rows_left;
     cursor->window.rows.count = 0;
-    cursor->at = 0;
+    cursor->at = cursor->back_size = 0;
     cursor->detached = false;
     cursor->opens_key = !boundary || boundary->whole_key;
     if (boundary)
-        TRY(seek_sources(cursor, boundary, forward));
+        TRY(cursor_seek_sources(cursor, boundary, forward));
     for (size_t i = 0; !boundary && i < reading->count; i++)
         reading->sources[i].at = reading_start(reading, i);
     TRY(merge_stream_start(stream, reading->sources, reading->count));
@@ -219,7 +154,8 @@ static keel_status probe(bool *done, keel_cursor *cursor, keel_datum key)
     if (!*done)
         return KEEL_OK;
     cursor->detached = cursor->opens_key = true;
-    cursor->at = cursor->seeks_served = window->rows.count = window->lent.count = 0;
+    cursor->at = cursor->back_size = cursor->seeks_served = window->rows.count =
+        window->lent.count = 0;
     if (rows == 0)
         return KEEL_OK;
     return collate(&window->rows, &(uint32_t){0}, &cursor->collator, &window->stream.consolidator,
@@ -249,6 +185,12 @@ static keel_status seek_key(keel_cursor *cursor, keel_datum key, bool exact)
     return cursor->detached ? restart(cursor, &boundary, false) : seek(cursor, &boundary);
 }
 
+static keel_status pass_key(keel_cursor *cursor)
+{
+    return seek(cursor,
+                &(struct boundary){.pair.key = cursor->key, .whole_key = true, .after = true});
+}
+
 /* Starts the stream of a detached cursor, after its key. */
 static keel_status leave_key(keel_cursor *cursor)
 {
@@ -258,19 +200,10 @@ static keel_status leave_key(keel_cursor *cursor)
     return KEEL_OK;
 }
 
-/* Begins a move. What the last one lent is kept through this one, whose argument it may be. */
-static inline void sweep_loans(keel_cursor *cursor)
-{
-    if (!cursor->loans.grown)
-        return;
-    loans_mark_byte(&cursor->loans, cursor->key.data);
-    window_sweep_loans(&cursor->window);
-}
-
 static bool note_failure(keel_cursor *cursor, keel_status status)
 {
     cursor->failure = status;
-    cursor->missed = false;
+    cursor->missed = cursor->unplaced = false;
     if (status != KEEL_OK) {
         cursor->has_key = cursor->has_val = false;
         cursor->window.rows.count = 0;
@@ -278,8 +211,7 @@ static bool note_failure(keel_cursor *cursor, keel_status status)
     return status != KEEL_OK;
 }
 
-/* Ends a move that may have changed the key. */
-static keel_status land_on_key(keel_cursor *cursor, keel_status status)
+keel_status cursor_land_on_key(keel_cursor *cursor, keel_status status)
 {
     if (note_failure(cursor, status))
         return status;
@@ -291,8 +223,7 @@ static keel_status land_on_key(keel_cursor *cursor, keel_status status)
     return KEEL_OK;
 }
 
-/* Ends a move among the key's values. */
-static keel_status land_on_val(keel_cursor *cursor, keel_status status)
+keel_status cursor_land_on_val(keel_cursor *cursor, keel_status status)
 {
     if (note_failure(cursor, status))
         return status;
@@ -303,8 +234,7 @@ static keel_status land_on_val(keel_cursor *cursor, keel_status status)
     return KEEL_OK;
 }
 
-/* So that a failure is never taken for the end of the data. */
-static keel_status earlier_failure(const keel_cursor *cursor)
+keel_status cursor_earlier_failure(const keel_cursor *cursor)
 {
     if (cursor->failure == KEEL_OK)
         return KEEL_OK;
@@ -315,24 +245,24 @@ static keel_status earlier_failure(const keel_cursor *cursor)
 keel_status keel_cursor_rewind(keel_cursor *cursor)
 {
     REQUIRE(cursor);
-    sweep_loans(cursor);
-    return land_on_key(cursor, restart(cursor, NULL, false));
+    cursor_sweep_loans(cursor);
+    return cursor_land_on_key(cursor, restart(cursor, NULL, false));
 }
 
 keel_status keel_cursor_seek_key(keel_cursor *cursor, keel_datum key)
 {
     REQUIRE(cursor);
     TRY(shape_check_datum(cursor->reading.shape, FIELD_KEY, key));
-    sweep_loans(cursor);
-    return land_on_key(cursor, seek_key(cursor, key, false));
+    cursor_sweep_loans(cursor);
+    return cursor_land_on_key(cursor, seek_key(cursor, key, false));
 }
 
 keel_status keel_cursor_find_key(keel_cursor *cursor, keel_datum key)
 {
     REQUIRE(cursor);
     TRY(shape_check_datum(cursor->reading.shape, FIELD_KEY, key));
-    sweep_loans(cursor);
-    TRY(land_on_key(cursor, seek_key(cursor, key, true)));
+    cursor_sweep_loans(cursor);
+    TRY(cursor_land_on_key(cursor, seek_key(cursor, key, true)));
     cursor->missed = !cursor->has_key || !same_cell(cursor, FIELD_KEY, cursor->at, key);
     cursor->has_key = cursor->has_val = !cursor->missed;
     return KEEL_OK;
@@ -342,30 +272,29 @@ keel_status keel_cursor_step_key(keel_cursor *cursor)
 {
     REQUIRE(cursor);
     if (!cursor->has_key)
-        return earlier_failure(cursor);
-    sweep_loans(cursor);
+        return cursor_earlier_failure(cursor);
+    cursor_sweep_loans(cursor);
     if (cursor->detached)
-        return land_on_key(cursor, leave_key(cursor));
+        return cursor_land_on_key(cursor, leave_key(cursor));
     cursor->in_order = true;
-    if (!cursor->has_val)
-        return land_on_key(cursor, KEEL_OK);
-    if (cursor->at + 1 < cursor->window.rows.count &&
+    if (!cursor->has_val && !cursor->unplaced)
+        return cursor_land_on_key(cursor, KEEL_OK);
+    if (cursor->has_val && cursor->at + 1 < cursor->window.rows.count &&
         !same_cell(cursor, FIELD_KEY, cursor->at + 1, cursor->key)) {
         cursor->at++;
-        return land_on_key(cursor, KEEL_OK);
+        return cursor_land_on_key(cursor, KEEL_OK);
     }
-    struct boundary boundary = {.pair.key = cursor->key, .whole_key = true, .after = true};
-    return land_on_key(cursor, seek(cursor, &boundary));
+    return cursor_land_on_key(cursor, pass_key(cursor));
 }
 
 keel_status keel_cursor_step_val(keel_cursor *cursor)
 {
     REQUIRE(cursor);
     if (!cursor->has_val)
-        return earlier_failure(cursor);
-    sweep_loans(cursor);
+        return cursor_earlier_failure(cursor);
+    cursor_sweep_loans(cursor);
     cursor->at = cursor->pair_end;
-    return land_on_val(cursor, refill(cursor));
+    return cursor_land_on_val(cursor, refill(cursor));
 }
 
 keel_status keel_cursor_seek_val(keel_cursor *cursor, keel_datum val)
@@ -373,16 +302,16 @@ keel_status keel_cursor_seek_val(keel_cursor *cursor, keel_datum val)
     REQUIRE(cursor);
     TRY(shape_check_datum(cursor->reading.shape, FIELD_VAL, val));
     if (!cursor->has_key)
-        return earlier_failure(cursor);
-    sweep_loans(cursor);
-    return land_on_val(cursor, seek(cursor, &(struct boundary){.pair = {cursor->key, val}}));
+        return cursor_earlier_failure(cursor);
+    cursor_sweep_loans(cursor);
+    return cursor_land_on_val(cursor, seek(cursor, &(struct boundary){.pair = {cursor->key, val}}));
 }
 
 keel_status keel_cursor_rewind_vals(keel_cursor *cursor)
 {
     REQUIRE(cursor);
     if (!cursor->has_key)
-        return earlier_failure(cursor);
+        return cursor_earlier_failure(cursor);
     return keel_cursor_seek_key(cursor, cursor->key);
 }
 
@@ -423,7 +352,7 @@ keel_status keel_cursor_updates(keel_updates *updates, keel_cursor *cursor)
 {
     REQUIRE(updates);
     REQUIRE(cursor);
-    TRY(earlier_failure(cursor));
+    TRY(cursor_earlier_failure(cursor));
     return lend(updates, cursor, cursor->has_val ? cursor->pair_end : cursor->at);
 }
 
@@ -431,91 +360,18 @@ keel_status keel_cursor_read(keel_updates *updates, keel_cursor *cursor)
 {
     REQUIRE(updates);
     REQUIRE(cursor);
-    TRY(earlier_failure(cursor));
+    TRY(cursor_earlier_failure(cursor));
     if (cursor->missed)
         return lend(updates, cursor, cursor->at);
-    sweep_loans(cursor);
+    cursor_sweep_loans(cursor);
+    if (cursor->unplaced && note_failure(cursor, pass_key(cursor)))
+        return cursor->failure;
     bool leaves = cursor->detached && cursor->at == cursor->window.rows.count;
     if (note_failure(cursor, leaves ? leave_key(cursor) : refill(cursor)))
         return cursor->failure;
     TRY(lend(updates, cursor, cursor->window.rows.count));
     cursor->at = cursor->window.rows.count;
     cursor->has_key = cursor->has_val = false;
-    return KEEL_OK;
-}
-
-static inline bool row_counts(const keel_cursor *cursor, size_t row, const keel_time *time)
-{
-    const struct rows *rows = &cursor->window.rows;
-    bool counts = true;
-    for (unsigned field = FIELD_TIME; field < rows->shape->first_diff; field++)
-        counts &= cells_int(&rows->field[field], row) <= time->at[field - FIELD_TIME];
-    return counts;
-}
-
-static keel_datum sum_lanes(keel_cursor *cursor, size_t end, const keel_time *time)
-{
-    const struct shape *shape = cursor->reading.shape;
-    unsigned lanes = shape->stated.diff_lanes;
-    uint64_t any = 0;
-    for (unsigned lane = 0; lane < lanes; lane++) {
-        uint64_t sum = 0;
-        for (size_t row = cursor->at; row < end; row++)
-            if (row_counts(cursor, row, time))
-                sum += cells_int(&cursor->window.rows.field[shape->first_diff + lane], row);
-        any |= cursor->lanes[lane] = sum;
-    }
-    return any ? datum_bytes(cursor->lanes, lanes * sizeof *cursor->lanes) : datum_int(0);
-}
-
-static keel_status sum_host_diffs(keel_datum *sum, keel_cursor *cursor, size_t end,
-                                  const keel_time *time)
-{
-    const struct shape *shape = cursor->reading.shape;
-    scratch_clear(&cursor->sums);
-    scratch_init(&cursor->sums, cursor->scratch.payer, cursor->lanes, sizeof cursor->lanes);
-    keel_datum *diffs = scratch_take(&cursor->sums, (end - cursor->at) * sizeof *diffs);
-    if (!diffs)
-        return KEEL_E_MEMORY;
-    size_t count = 0;
-    for (size_t row = cursor->at; row < end; row++)
-        if (row_counts(cursor, row, time))
-            diffs[count++] = rows_cell(&cursor->window.rows, shape->first_diff, row);
-    TRY(diffs_compose(shape, &cursor->sums, KEEL_MAX_RECORD_BYTES, diffs, &count));
-    if (count > 1)
-        return FAIL(KEEL_E_LIMIT,
-                    "the sum has more than %zu bytes; read the pair's updates instead",
-                    KEEL_MAX_RECORD_BYTES);
-    *sum = count == 0 || diff_is_zero(shape, diffs[0]) ? datum_int(0) : diffs[0];
-    return KEEL_OK;
-}
-
-keel_status keel_cursor_sum(keel_datum *sum, keel_cursor *cursor, keel_time time)
-{
-    REQUIRE(sum);
-    REQUIRE(cursor);
-    TRY(earlier_failure(cursor));
-    if (memcmp(&time, &cursor->checked, sizeof time) != 0 || !cursor->has_checked) {
-        TRY(reading_check_time(&cursor->reading, &time));
-        cursor->checked = time;
-        cursor->has_checked = true;
-    }
-    size_t end = cursor->has_val ? cursor->pair_end : cursor->at;
-    if (cursor->reading.shape->stated.diff)
-        return sum_host_diffs(sum, cursor, end, &time);
-    *sum = sum_lanes(cursor, end, &time);
-    return KEEL_OK;
-}
-
-keel_status keel_cursor_count(int64_t *count, keel_cursor *cursor, keel_time time)
-{
-    REQUIRE(count);
-    REQUIRE(cursor);
-    if (cursor->reading.shape->stated.diff)
-        return FAIL(KEEL_E_ARGUMENT, "the host's own diffs have no count; use keel_cursor_sum()");
-    keel_datum sum;
-    TRY(keel_cursor_sum(&sum, cursor, time));
-    *count = (int64_t)cursor->lanes[0];
     return KEEL_OK;
 }
 
@@ -532,11 +388,11 @@ static keel_status start(keel_cursor *cursor, const keel_query *query)
     if (reading->in_files &&
         !(cursor->window.ahead = read_ahead_new(&cursor->scratch, reading->count)))
         return KEEL_E_MEMORY;
-    return keel_cursor_rewind(cursor);
+    cursor->missed = true;
+    return KEEL_OK;
 }
 
-static keel_status open_cursor(keel_cursor **cursor, struct subject subject,
-                               const keel_query *query)
+keel_status cursor_new(keel_cursor **cursor, struct subject subject, const keel_query *query)
 {
     struct payer payer = subject_payer(subject);
     keel_cursor *opened = block_new(payer, sizeof *opened);
@@ -554,18 +410,19 @@ static keel_status open_cursor(keel_cursor **cursor, struct subject subject,
     return status;
 }
 
-keel_status keel_cursor_open(keel_cursor **cursor, keel_snapshot *snapshot, const keel_query *query)
+keel_status cursor_new_scan(keel_cursor **cursor, struct subject subject, const keel_query *query)
 {
-    REQUIRE(cursor);
-    REQUIRE(snapshot);
-    return open_cursor(cursor, (struct subject){.snapshot = snapshot}, query);
-}
-
-keel_status keel_cursor_open_batch(keel_cursor **cursor, keel_batch *batch, const keel_query *query)
-{
-    REQUIRE(cursor);
-    REQUIRE(batch);
-    return open_cursor(cursor, (struct subject){.batch = batch}, query);
+    keel_cursor *scan = NULL;
+    TRY(cursor_new(&scan, subject, query));
+    scan->missed = false;
+    scan->window_size = WINDOW_ROWS;
+    keel_status status =
+        merge_stream_start(&scan->window.stream, scan->reading.sources, scan->reading.count);
+    if (status == KEEL_OK)
+        *cursor = scan;
+    else
+        keel_cursor_close(scan);
+    return status;
 }
 
 void keel_cursor_close(keel_cursor *cursor)

@@ -327,6 +327,12 @@ static keel_status next_matches(keel_matches *matches, keel_join *join, size_t l
     return KEEL_OK;
 }
 
+struct join_sides join_sides(const keel_join *join)
+{
+    return (struct join_sides){join->lasting.payer, join->matches.shape,
+                               join->probes.batch ? join->probes.batch->shape : NULL};
+}
+
 keel_status keel_join_step(keel_matches *matches, keel_join *join, size_t limit)
 {
     REQUIRE(join);

@@ -11,4 +11,12 @@
 /* `shape` lives as long as `account`. */
 keel_status join_new(keel_join **join, struct account *account, const struct shape *shape);
 
+struct join_sides {
+    struct payer payer;
+    const struct shape *shape;
+    const struct shape *probes; /* NULL unless a batch is being joined. */
+};
+
+struct join_sides join_sides(const keel_join *join);
+
 #endif

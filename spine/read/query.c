@@ -218,6 +218,9 @@ static keel_status import_limits(struct limits *limits, struct scratch *scratch,
 
 static keel_status narrow(struct reading *reading, struct scratch *scratch, const keel_query *query)
 {
+    if (query->start > KEEL_START_NOWHERE)
+        return FAIL(KEEL_E_ARGUMENT, "the query's `start` is not a KEEL_START_ value");
+    reading->start = (uint8_t)query->start;
     if (query->as_of) {
         TRY(reading_check_time(reading, query->as_of));
         reading->selection.floor = *query->as_of;
@@ -246,6 +249,7 @@ keel_status reading_init(struct reading *reading, struct scratch *scratch, struc
                                           : subject.batch->totals.file_bytes) != 0;
     reading->traffic = subject.snapshot ? subject.snapshot->traffic : NULL;
     reading->starts = NULL;
+    reading->start = KEEL_START_FIRST;
     reading->narrows_keys = reading->selects = false;
     struct limits limits = {.from = frontier_start};
     keel_query ours;

@@ -20,6 +20,7 @@ struct reading {
     uint64_t rows;           /* In the whole subject. */
     struct traffic *traffic; /* NULL for a batch. */
     struct position *starts; /* Of each source's range; NULL if all are whole runs. */
+    uint8_t start;           /* A KEEL_START_*. */
     bool narrows_keys;
     bool in_files; /* Some of the subject is. */
     bool selects;  /* Some rows may be left out for their times. */

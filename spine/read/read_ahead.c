@@ -6,6 +6,7 @@
 enum {
     SCAN_ROWS = 256, /* A smaller window follows a seek, and may be the last. */
     SHORT_SCAN_CHUNKS = 2,
+    WINDOWS_BACK = 4,
     MAX_BYTES_AHEAD = 2 * 1024 * 1024,
     MAX_CHUNKS_AHEAD = 128,
     CHUNKS_BEHIND = 2, /* The last window's rows, which the host may be reading, lie in these. */
@@ -59,4 +60,15 @@ void read_ahead_step(struct read_ahead *ahead, const struct source *sources, siz
     for (size_t i = 0; i < count; i++)
         if (sources[i].run->totals.file_bytes != 0)
             step_source(ahead, &ahead->sources[i], &sources[i], rows);
+}
+
+void read_ahead_back(const struct source *sources, size_t count, size_t rows)
+{
+    for (size_t i = 0; rows >= SEAM_LIMIT(window_rows, SCAN_ROWS) && i < count; i++) {
+        const struct source *source = &sources[i];
+        uint32_t end = source->end.chunk;
+        size_t reach = WINDOWS_BACK * (size_t)(end - source->at.chunk);
+        for (size_t chunk = end - min_size(end, reach); chunk < end; chunk++)
+            chunk_expect(source->run->entries[chunk].chunk);
+    }
 }

@@ -26,4 +26,7 @@ struct read_ahead *read_ahead_new(struct scratch *scratch, size_t sources);
 void read_ahead_step(struct read_ahead *ahead, const struct source *sources, size_t count,
                      size_t rows);
 
+/* The same for a scan backwards, whose next windows lie before each source's `at`. */
+void read_ahead_back(const struct source *sources, size_t count, size_t rows);
+
 #endif

@@ -8,6 +8,10 @@ enum {
     COMPOSED_BYTES = 1024 * 1024
 };
 
+enum {
+    BUFFER_WORDS = 512
+};
+
 /* Sizes the buffers once, so that they do not grow in steps. */
 static keel_status reserve(struct merge_stream *stream, struct encoder *encoder,
                            struct scratch *scratch)
@@ -140,4 +144,44 @@ keel_status rewrite_run(struct run **run, struct rewrite *rewrite, struct scratc
             return merge_files(run, rewrite, scratch);
     SCOPED_LOANS(none);
     return merge(run, rewrite, &none, scratch);
+}
+
+static keel_status rewrite_cut_chunk(struct chunks *chunks, struct rewrite *cuts,
+                                     const struct run *run, struct run_range range)
+{
+    uint64_t buffer[BUFFER_WORDS];
+    struct scratch scratch;
+    scratch_init(&scratch, chunks->scratch->payer, buffer, sizeof buffer);
+    struct rewrite rewrite = {.shape = cuts->shape,
+                              .sources =
+                                  &(struct source){.run = run, .at = range.at, .end = range.end},
+                              .source_count = 1,
+                              .run_rows = run->totals.rows,
+                              .probed = run->hashed,
+                              .is_part = true,
+                              .place = cuts->place,
+                              .context = cuts->context};
+    struct run *cut = NULL;
+    keel_status status = rewrite_run(&cut, &rewrite, &scratch);
+    scratch_clear(&scratch);
+    cuts->input_rows += rewrite.input_rows;
+    if (cut)
+        status = chunks_share(chunks, cut, 0, cut->count);
+    run_release(cut);
+    return status;
+}
+
+keel_status rewrite_keep(struct chunks *chunks, struct rewrite *cuts, const struct run *run,
+                         struct run_range range)
+{
+    if (range.at.row != 0 && range.at.chunk < range.end.chunk) {
+        struct position next = {range.at.chunk + 1, 0};
+        TRY(rewrite_cut_chunk(chunks, cuts, run, (struct run_range){range.at, next}));
+        range.at = next;
+    }
+    if (range.at.chunk < range.end.chunk) {
+        TRY(chunks_share(chunks, run, range.at.chunk, range.end.chunk));
+        range.at = (struct position){range.end.chunk, 0};
+    }
+    return run_range_is_empty(range) ? KEEL_OK : rewrite_cut_chunk(chunks, cuts, run, range);
 }

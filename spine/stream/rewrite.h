@@ -29,4 +29,10 @@ struct rewrite {
  */
 keel_status rewrite_run(struct run **run, struct rewrite *rewrite, struct scratch *scratch);
 
+/* Adds a range of a run to `chunks`. Whole chunks move by reference, and are not read. The two that
+ * it may cut are written again, with the `shape` and `place` of `cuts`, to whose `input_rows` they
+ * add. */
+keel_status rewrite_keep(struct chunks *chunks, struct rewrite *cuts, const struct run *run,
+                         struct run_range range);
+
 #endif

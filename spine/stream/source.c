@@ -8,8 +8,7 @@ keel_status source_split(struct source *parts, size_t *count, const struct sourc
     TRY(tombstones_visible(visible, &ranges, tombstones, batch->shape, source->run,
                            batch->description.upper));
     for (size_t i = 0; i < ranges; i++) {
-        struct run_range range =
-            run_range_within(visible[i], (struct run_range){source->at, source->end});
+        struct run_range range = run_range_within(visible[i], source_range(source));
         if (run_range_is_empty(range))
             continue;
         struct source *part = &parts[(*count)++];

@@ -42,6 +42,11 @@ static inline struct source source_of(const struct run *run, uint32_t epoch)
     return (struct source){.run = run, .end = run_end(run), .epoch = epoch};
 }
 
+static inline struct run_range source_range(const struct source *source)
+{
+    return (struct run_range){source->at, source->end};
+}
+
 /* Where the source's rows end in one of its chunks. */
 static inline uint32_t source_end_row(const struct source *source, uint32_t chunk)
 {

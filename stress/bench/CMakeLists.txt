@@ -21,6 +21,11 @@ add_executable(triangles-keel ${examples}/triangles.c)
 target_link_libraries(triangles-keel PRIVATE
     bench_triangles bench_harness keel::keel Threads::Threads)
 
+if(CMAKE_CXX_COMPILER_LOADED)
+    add_executable(cpp-bench cpp_bench.cc)
+    target_link_libraries(cpp-bench PRIVATE bench_harness keel::keel)
+endif()
+
 option(KEEL_ABSEIL "Build the peers of the rows on a live spine, which need C++ and Abseil" OFF)
 if(KEEL_ABSEIL)
     enable_language(CXX)

@@ -24,15 +24,9 @@ constexpr size_t prefetch_distance = 16;
 class Words
 {
   public:
-    uint64_t *begin() const
-    {
-        return reinterpret_cast<uint64_t *>(header.get() + 1);
-    }
+    uint64_t *begin() const { return reinterpret_cast<uint64_t *>(header.get() + 1); }
 
-    uint64_t *end() const
-    {
-        return begin() + header->size;
-    }
+    uint64_t *end() const { return begin() + header->size; }
 
     /* Returns the new words. */
     uint64_t *extend(size_t count)
@@ -62,10 +56,7 @@ class Words
         uint32_t size, capacity;
     };
     struct Free {
-        void operator()(Header *block) const
-        {
-            free(block);
-        }
+        void operator()(Header *block) const { free(block); }
     };
     std::unique_ptr<Header, Free> header;
 };
@@ -75,15 +66,9 @@ class Words
 struct Integers {
     using Key = uint64_t;
 
-    static uint64_t at(column items, size_t index)
-    {
-        return items.integers[index];
-    }
+    static uint64_t at(column items, size_t index) { return items.integers[index]; }
 
-    static uint64_t fold(uint64_t key)
-    {
-        return key;
-    }
+    static uint64_t fold(uint64_t key) { return key; }
 };
 
 /* For keys that are known to be distinct. */
@@ -95,10 +80,7 @@ struct OneValue : Integers {
         map.try_emplace(key, val);
     }
 
-    template <class Visit> static void each(uint64_t val, Visit visit)
-    {
-        visit(val);
-    }
+    template <class Visit> static void each(uint64_t val, Visit visit) { visit(val); }
 };
 
 struct ValueList : Integers {
@@ -140,10 +122,7 @@ struct TextList {
         return {items.texts[index].data, items.texts[index].size};
     }
 
-    static uint64_t fold(absl::string_view key)
-    {
-        return fold_text(key.data(), key.size());
-    }
+    static uint64_t fold(absl::string_view key) { return fold_text(key.data(), key.size()); }
 
     static size_t words_for(size_t bytes)
     {

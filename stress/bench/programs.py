@@ -21,7 +21,7 @@ FLOWS = ROOT / "stress/bench/flows"
 RUST = ROOT / "runtime/rust"
 ABSEIL_PROGRAMS = {"absl-bench", "triangles-absl"}
 ROCKSDB_PROGRAMS = {"rocksdb-bench", "rocksdb-store-bench"}
-KEEL_PROGRAMS = {"keel-bench", "keel-store-bench", "triangles-keel"}
+KEEL_PROGRAMS = {"keel-bench", "keel-store-bench", "cpp-bench", "triangles-keel"}
 CMAKE_PROGRAMS = KEEL_PROGRAMS | ROCKSDB_PROGRAMS | ABSEIL_PROGRAMS
 TIMED_FUNCTION = "live_timed_rounds"
 
@@ -102,6 +102,8 @@ class Programs:
         program = launch.program
         if launch.counted and not shutil.which("valgrind"):
             return "valgrind is not installed"
+        if program == "cpp-bench" and not shutil.which("c++"):
+            return "there is no C++ compiler"
         if program in ABSEIL_PROGRAMS and not has_abseil():
             return "Abseil is not installed; on Debian, install g++ and libabsl-dev"
         if (

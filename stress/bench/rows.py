@@ -85,6 +85,12 @@ def differential(
     )
 
 
+def beside_c(work: str) -> Row:
+    ours, theirs = f"cpp-{work}", f"c-{work}"
+    calls = Probe("the C calls", Launch("cpp-bench", theirs), theirs)
+    return Row(ours, 0.95, Probe("Keel", Launch("cpp-bench", ours), ours), (calls,))
+
+
 def plain(name: str, target: float) -> Row:
     return Row(name, target, keel(name), differential(name), group=name)
 
@@ -367,6 +373,8 @@ ROWS = (
         keel("read-contended"),
         (keel("read-locked", label="one mutex"),),
     ),
+    beside_c("join"),
+    beside_c("scan"),
     Row("store-ingest", 5, keel("store-ingest"), ROCKSDB, threads=True),
     cold("cold-miss"),
     cold("cold-hit"),

@@ -1,4 +1,4 @@
-add_library(keel_fuzz_reader STATIC queries.c reader.c sample.c)
+add_library(keel_fuzz_reader STATIC queries.c reader.c sample.c wire.c)
 target_link_libraries(keel_fuzz_reader PUBLIC keel_test_base)
 
 add_executable(keel-fuzz-seeds seeds.c)

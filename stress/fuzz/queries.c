@@ -91,6 +91,11 @@ static keel_status wander(struct reads *reads, keel_cursor *cursor)
             TRY(step % 2 ? keel_cursor_step_key(cursor) : keel_cursor_step_val(cursor));
         }
         TRY(keel_cursor_rewind_vals(cursor));
+        TRY(i % 4 ? keel_cursor_last_val(cursor)
+                  : keel_cursor_seek_key_back(cursor, reads->keys[i]));
+        TRY(keel_cursor_step_val_back(cursor));
+        TRY(keel_cursor_step_key_back(cursor));
+        TRY(visit_pair(reads, cursor));
     }
     return keel_cursor_rewind(cursor);
 }

@@ -163,23 +163,28 @@ static bool compose_short(void *context, keel_diff_writer *out, keel_datum older
     return result != NULL;
 }
 
-/* Opens the spine that a host would have for this file. */
-static keel_status open_spine(keel_spine **spine, const struct footer *footer)
+keel_status reader_open_recorded(keel_spine **spine, keel_datum recorded, uint64_t choices)
 {
     struct shape_record record = {.diff_name = ""};
-    const struct section *section = find_section(&(size_t){0}, footer, SECTION_SHAPE);
-    if (section)
-        memcpy(record.words, section + 1, min_size(section->size, sizeof record.words));
+    memcpy(record.words, recorded.data, min_size(recorded.size, sizeof record.words));
     keel_diff_type stored;
     keel_shape shape = shape_record_export(&stored, &record);
     for (enum diff_kind kind = 0; shape.diff && kind < DIFF_KINDS; kind++) {
         const char *wanted = diff_type(kind) ? diff_type(kind)->name : NULL;
-        if (wanted && section && memmem(section + 1, section->size, wanted, strlen(wanted) + 1)) {
+        if (wanted && memmem(recorded.data, recorded.size, wanted, strlen(wanted) + 1)) {
             stored = *diff_type(kind);
             stored.compose = compose_short;
         }
     }
-    return reader_open_spine(spine, shape, footer->header.file);
+    return reader_open_spine(spine, shape, choices);
+}
+
+static keel_status open_spine(keel_spine **spine, const struct footer *footer)
+{
+    const struct section *section = find_section(&(size_t){0}, footer, SECTION_SHAPE);
+    return reader_open_recorded(spine,
+                                section ? keel_bytes(section + 1, section->size) : keel_text(""),
+                                footer->header.file);
 }
 
 static void note(struct reading *reading, keel_status status)

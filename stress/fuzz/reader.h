@@ -32,6 +32,9 @@ struct reading {
 /* The runtime, which lasts until the process exits, and the spine that such a file is read into. */
 keel_status reader_open_spine(keel_spine **spine, keel_shape shape, uint64_t choices);
 
+/* The same for the shape that a file or an image records, and the diff type that it names. */
+keel_status reader_open_recorded(keel_spine **spine, keel_datum recorded, uint64_t choices);
+
 /* Repairs the file's checksums and reads it. A file may be refused, but it may not crash, hang or
  * leak, or be refused with a status that blames anything else; the last two abort. */
 struct reading reader_read(const void *bytes, size_t size);

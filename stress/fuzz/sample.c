@@ -194,6 +194,8 @@ keel_status sample_make(struct sample *sample, unsigned number)
         status = make_batch(&batches[i], &maker, i);
     if (status == KEEL_OK)
         write_file(&maker, batches, choices);
+    if (status == KEEL_OK && sample->sends)
+        status = keel_batch_encode(batches[0], NULL, NULL, wire_append, sample->sends);
     for (size_t i = 0; i < SAMPLE_BATCHES; i++)
         keel_batch_release(batches[i]);
     keel_spine_close(maker.spine);

@@ -3,6 +3,7 @@
 #define KEEL_STRESS_FUZZ_SAMPLE_H
 
 #include "stress/fuzz/reader.h"
+#include "tests/support/wire.h"
 
 enum {
     SAMPLE_BATCHES = 2,
@@ -12,6 +13,7 @@ enum {
 };
 
 struct sample {
+    struct wire_image *sends; /* If set, it gets the image of the first batch. */
     size_t size;
     _Alignas(uint64_t) char bytes[SAMPLE_BYTES];
 };

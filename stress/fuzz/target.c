@@ -1,5 +1,5 @@
 /* What libFuzzer calls. */
-#include "stress/fuzz/reader.h"
+#include "stress/fuzz/wire.h"
 #include "tests/support/rng.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size);
@@ -8,7 +8,7 @@ size_t LLVMFuzzerMutate(uint8_t *bytes, size_t size, size_t max_size);
 
 int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size)
 {
-    (void)reader_read(bytes, size);
+    (void)(wire_is_image(bytes, size) ? wire_read : reader_read)(bytes, size);
     return 0;
 }
 

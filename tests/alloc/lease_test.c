@@ -102,7 +102,7 @@ static void a_block_is_charged_once_at_its_real_capacity(void **state)
         struct block *block = new_block(arena, sizes[i]);
         assert_at_least(block->capacity, sizes[i]);
         memset(block + 1, 1, block->capacity - sizeof *block);
-        assert_true(block_lease(block) && block_lease(block));
+        assert_true(block_lease(block, &arena->allowance) && block_lease(block, &arena->allowance));
         assert_int_equal(arena->allowance.charge, block->capacity);
         assert_int_equal(stripes_read(&arena->stripes, POOL_LIVE).size, sizeof *arena + sizes[i]);
         block_free(block);
@@ -120,13 +120,13 @@ static void overdraft_is_repaid_by_a_lease_or_by_freeing(void **state)
     struct block *blocks[3];
     for (size_t i = 0; i < COUNT_OF(blocks); i++) {
         blocks[i] = new_block(arena, 1000);
-        assert_int_equal(block_lease_or_overdraw(blocks[i]), i == 0);
-        assert_int_equal(block_lease_or_overdraw(blocks[i]), i == 0);
+        assert_int_equal(block_lease_or_overdraw(blocks[i], &arena->allowance), i == 0);
+        assert_int_equal(block_lease_or_overdraw(blocks[i], &arena->allowance), i == 0);
     }
     size_t capacity = blocks[0]->capacity;
     assert_int_equal(arena->allowance.overdraft, 2 * capacity);
     block_free(blocks[0]);
-    assert_true(block_lease(blocks[1]));
+    assert_true(block_lease(blocks[1], &arena->allowance));
     assert_int_equal(arena->allowance.overdraft, capacity);
     block_free(blocks[2]);
     assert_int_equal(arena->allowance.overdraft, 0);
@@ -152,7 +152,7 @@ static void the_last_owner_frees_the_bytes_and_then_returns_the_charge(void **st
     struct arena *arena = open_arena(MIB);
     struct block *block = new_block(arena, 1000);
     size_t capacity = block->capacity;
-    assert_true(block_lease(block));
+    assert_true(block_lease(block, &arena->allowance));
     block_retain(block);
     assert_false(block_drop(block));
     gate_close(PAUSE_LEASE_RETURN, 0, 1);

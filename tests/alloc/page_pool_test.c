@@ -73,6 +73,16 @@ static void small_blocks_refuse_huge_pages(void **state)
     block_free(&arena->account.block);
 }
 
+static void lease_settle_or_free(int call, struct block_group *group, struct account *account)
+{
+    if (call == 0)
+        block_group_lease_or_overdraw(group, &account->arena->allowance);
+    else if (call == 1)
+        block_group_settle(group, account);
+    else
+        block_group_free(group);
+}
+
 static void reserved_frames_leave_the_ledger_exact(void **state)
 {
     (void)state;
@@ -94,14 +104,12 @@ static void reserved_frames_leave_the_ledger_exact(void **state)
         block_reserve_end();
         assert_same_footprint(meter_read(workspace), taken);
 
-        void (*const calls[])(struct block_group *) = {block_group_lease_or_overdraw,
-                                                       block_group_settle, block_group_free};
-        for (size_t call = 0; call < COUNT_OF(calls); call++) {
+        for (int call = 0; call < 3; call++) {
             struct block_group group = {0};
             for (size_t i = 0; i < COUNT_OF(blocks); i++)
                 if (block_group_add(&group, blocks[i]))
-                    calls[call](&group);
-            calls[call](&group);
+                    lease_settle_or_free(call, &group, account);
+            lease_settle_or_free(call, &group, account);
             assert_int_equal(arena->allowance.charge, call < 2 ? taken.capacity : 0);
             assert_same_footprint(meter_read(workspace), call < 1 ? taken : (keel_footprint){0});
         }

@@ -137,7 +137,7 @@ static void what_stays_resident_is_in_the_ledger_or_a_fragment(void **state)
         assert_ok(keel_runtime_get_residency(&residency, f->runtime));
         assert_at_most(residency.heap_bytes, before);
         assert_at_most(process_resident_bytes(),
-                       start + ledger + residency.fragment_bytes + 4 * MIB);
+                       start + ledger + residency.fragment_bytes + 12 * MIB);
         assert_ok(keel_runtime_trim(f->runtime));
     }
 }

@@ -20,6 +20,11 @@ static uint64_t run(struct model_report *total, const struct model_config *confi
     total->refused_reads += report.refused_reads;
     total->merger_views += report.merger_views;
     total->keys_found += report.keys_found;
+    total->found_backwards += report.found_backwards;
+    total->rows_sent += report.rows_sent;
+    total->rows_through_arrow += report.rows_through_arrow;
+    total->ranges_measured += report.ranges_measured;
+    total->rescalings += report.rescalings;
     total->matches += report.matches;
     total->commits += report.commits;
     total->refused_commits += report.refused_commits;
@@ -49,6 +54,11 @@ static struct model_report run_every_shape(unsigned workers)
     assert_at_least(total.rows_compared, 100 * shapes);
     assert_at_least(total.refused_reads, 1);
     assert_at_least(total.keys_found, shapes);
+    assert_at_least(total.found_backwards, 10 * shapes);
+    assert_at_least(total.rows_sent, 10 * shapes);
+    assert_at_least(total.rows_through_arrow, 10 * shapes);
+    assert_at_least(total.ranges_measured, shapes / 2);
+    assert_at_least(total.rescalings, shapes / 16);
     assert_at_least(total.matches, 100 * shapes);
     assert_at_least(total.commits, shapes);
     assert_at_least(total.refused_commits, shapes / 4);

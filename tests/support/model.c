@@ -11,6 +11,7 @@
 #include <inttypes.h>
 #include <stdarg.h>
 #include <stdio.h>
+#include <string.h>
 
 enum {
     KEY_KINDS = 3,
@@ -110,6 +111,34 @@ static void note_logical(void *context, const keel_hold_info *hold)
     *(struct antichain *)context = antichain_from(hold->logical);
 }
 
+static void open_handles(struct model *model)
+{
+    for (unsigned i = 0; i < model->config.writers; i++)
+        EXPECT_OK(keel_batcher_open(&model->batchers[i], model->spine));
+    keel_join_close(model->join);
+    model->join = NULL;
+    EXPECT(keel_join_open(&model->join, model->spine) ==
+           (diff_is_ordered(model->config.diff) ? KEEL_E_ARGUMENT : KEEL_OK));
+
+    struct model_hold *hold = &model->holds[0];
+    EXPECT_OK(keel_hold_open(&hold->handle, model->spine, "first"));
+    EXPECT_OK(keel_spine_map_holds(model->spine, note_logical, &hold->logical));
+    hold->physical = model->epoch;
+    advance_hold(model, hold);
+}
+
+static void close_handles(struct model *model)
+{
+    for (int i = 0; i < MODEL_MAX_WRITERS; i++) {
+        keel_batcher_close(model->batchers[i]);
+        model->batchers[i] = NULL;
+    }
+    for (int i = 0; i < MODEL_HOLDS; i++) {
+        keel_hold_close(model->holds[i].handle);
+        model->holds[i].handle = NULL;
+    }
+}
+
 static void open_spine(struct model *model)
 {
     const struct model_config *config = &model->config;
@@ -124,7 +153,7 @@ static void open_spine(struct model *model)
     };
     keel_spine_options spine = {
         KEEL_SPINE_DEFAULTS,
-        .name = "model",
+        .name = model->name,
         .shape = {config->key, config->val, model->keys.fixed_size, model->vals.fixed_size,
                   .time_dims = config->time_dims},
         .backlog_limit = rng_one_in(&model->rng, 4) ? 4 : 0,
@@ -137,22 +166,11 @@ static void open_spine(struct model *model)
     model->spine_is_open = true;
     EXPECT_OK(keel_runtime_open(&model->runtime, &runtime));
     EXPECT_OK(keel_spine_open(&model->spine, model->runtime, &spine));
-    for (unsigned i = 0; i < config->writers; i++)
-        EXPECT_OK(keel_batcher_open(&model->batchers[i], model->spine));
-    keel_join_close(model->join);
-    model->join = NULL;
-    EXPECT(keel_join_open(&model->join, model->spine) ==
-           (diff_is_ordered(config->diff) ? KEEL_E_ARGUMENT : KEEL_OK));
-
-    struct model_hold *hold = &model->holds[0];
-    EXPECT_OK(keel_hold_open(&hold->handle, model->spine, "first"));
-    EXPECT_OK(keel_spine_map_holds(model->spine, note_logical, &hold->logical));
-    hold->physical = model->epoch;
-    advance_hold(model, hold);
+    model->options = spine;
+    open_handles(model);
 }
 
-/* Leaves the snapshots and the join, which outlive their spine and runtime. */
-static void close_spine(struct model *model)
+static void add_stats(struct model *model)
 {
     keel_spine_stats stats = {KEEL_SPINE_STATS_INIT};
     if (model->spine && keel_spine_get_stats(&stats, model->spine) == KEEL_OK) {
@@ -161,6 +179,12 @@ static void close_spine(struct model *model)
         model->report->outputs_spilled += stats.outputs_spilled;
         model->report->dropped_updates += stats.dropped_updates;
     }
+}
+
+/* Leaves the snapshots and the join, which outlive their spine and runtime. */
+static void close_spine(struct model *model)
+{
+    add_stats(model);
     bool runtime_first = rng_one_in(&model->rng, 2);
     if (runtime_first)
         keel_runtime_close(model->runtime);
@@ -170,14 +194,7 @@ static void close_spine(struct model *model)
         keel_runtime_close(model->runtime);
     model->runtime = NULL;
     model->spine = NULL;
-    for (int i = 0; i < MODEL_MAX_WRITERS; i++) {
-        keel_batcher_close(model->batchers[i]);
-        model->batchers[i] = NULL;
-    }
-    for (int i = 0; i < MODEL_HOLDS; i++) {
-        keel_hold_close(model->holds[i].handle);
-        model->holds[i].handle = NULL;
-    }
+    close_handles(model);
 }
 
 static void release_snapshot(struct model_snapshot *snapshot)
@@ -304,6 +321,17 @@ static void step_publish(struct model *model)
     model->report->publications++;
 }
 
+static void keep_sealed_rows(struct model *model)
+{
+    struct rows all = model->pushed;
+    model->pushed = (struct rows){0};
+    for (size_t i = 0; i < all.count; i++) {
+        if (!antichain_beyond(&model->uppers[model->epoch], all.at[i].time))
+            rows_add(&model->pushed, all.at[i], rows_diff(&all, i));
+    }
+    rows_free(&all);
+}
+
 /* What was not published is lost, and so is what the batchers kept. */
 static void step_reopen(struct model *model)
 {
@@ -313,13 +341,7 @@ static void step_reopen(struct model *model)
     model->epoch = model->published_epoch;
     model->forget_count = model->published_forgets;
     model->restored_updates = model->published_updates;
-    struct rows all = model->pushed;
-    model->pushed = (struct rows){0};
-    for (size_t i = 0; i < all.count; i++) {
-        if (!antichain_beyond(&model->uppers[model->epoch], all.at[i].time))
-            rows_add(&model->pushed, all.at[i], rows_diff(&all, i));
-    }
-    rows_free(&all);
+    keep_sealed_rows(model);
 
     open_spine(model);
     uint64_t id = 0;
@@ -353,6 +375,58 @@ static void step_forget(struct model *model)
         step_read(model);
 }
 
+/* Moves some keys to another spine, lets the two merge apart, and makes one of them again. What the
+ * batchers kept is lost. */
+static void step_rescale(struct model *model)
+{
+    struct rng *rng = &model->rng;
+    model_take_snapshot(model);
+    model_check_contents(model, &model->current);
+    model->doing = "splitting";
+    size_t first = rng_below(rng, model->keys.count);
+    size_t end =
+        rng_one_in(rng, 2) ? model->keys.count : rng_between(rng, first, model->keys.count);
+    keel_spine_options options = model->options;
+    options.name = NULL;
+    EXPECT_OK(keel_spine_split(&model->other, model->spine, &model->keys.at[first],
+                               end < model->keys.count ? &model->keys.at[end] : NULL, &options));
+    first = rows_seek(&model->scanned, first, 0);
+    end = rows_seek(&model->scanned, end, 0);
+    model->report->rescalings += first < end && end - first < model->scanned.count;
+    if (model->config.workers == 0) { /* Or a merge may have advanced times since the scan. */
+        EXPECT_OK(keel_snapshot_take(&model->other_snapshot, model->other));
+        EXPECT_OK(keel_cursor_open(&model->cursor, model->other_snapshot, NULL));
+        model_expect_cursor(model, first, end);
+    }
+    if (rng_one_in(rng, 2))
+        EXPECT_OK(keel_spine_settle(model->spine, KEEL_FOREVER));
+
+    model->doing = "concatenating";
+    char old_name[sizeof model->name];
+    memcpy(old_name, model->name, sizeof old_name);
+    (void)snprintf(model->name, sizeof model->name, "model-%u", ++model->names);
+    add_stats(model);
+    keel_spine *sides[] = {model->spine, model->other};
+    size_t left = rng_below(rng, 2);
+    EXPECT_OK(keel_spine_concat(&model->spine, sides[left], sides[1 - left], &model->options));
+    model->other = NULL;
+    model_free_other(model);
+    release_snapshots(model);
+    close_handles(model);
+    keep_sealed_rows(model);
+    model->restored_updates = model->pushed.count;
+    open_handles(model);
+    model_take_snapshot(model);
+    model_check_contents(model, &model->current);
+    if (!model->config.store)
+        return;
+    bool was_published = model->publication != 0;
+    step_publish(model);
+    model->published_updates = model->pushed.count;
+    if (was_published)
+        EXPECT_OK(keel_runtime_unpublish(&model->publication, model->runtime, old_name));
+}
+
 static void check_drops(struct model *model)
 {
     const struct model_config *config = &model->config;
@@ -384,6 +458,7 @@ static void step(struct model *model)
         {"a read", step_read, 20},
         {"publishing", step_publish, 6 * store},
         {"reopening", step_reopen, 2 * store},
+        {"rescaling", step_rescale, !model->config.filters},
         {"forgetting", step_forget, model->config.forgets ? 10 : 0},
     };
     unsigned total = 0;
@@ -477,6 +552,8 @@ static void free_model(struct model *model)
     keel_cursor_close(model->cursor);
     keel_join_close(model->join);
     model_free_probes(model);
+    model_free_other(model);
+    free(model->image.bytes);
     keel_batch_release(model->batch);
     for (int i = 0; i < MODEL_MAX_WRITERS; i++)
         keel_batch_release(model->parts[i]);
@@ -503,6 +580,7 @@ bool model_run(struct model_report *report, const struct model_config *config)
     *report = (struct model_report){0};
     struct model *model = heap_zeroed(1, sizeof *model);
     model->report = report;
+    (void)snprintf(model->name, sizeof model->name, "model");
     model->rng.state = config->seed;
     model->config = *config;
     model->config.time_dims = config->time_dims ? config->time_dims : 1;

@@ -45,6 +45,11 @@ struct model_report {
     uint64_t rows_compared;
     uint64_t cursor_moves;
     uint64_t keys_found; /* By keel_cursor_find_key(). */
+    uint64_t found_backwards;
+    uint64_t rows_sent; /* Through the wire format. */
+    uint64_t rows_through_arrow;
+    uint64_t ranges_measured;
+    uint64_t rescalings; /* That moved some keys and left some. */
     uint64_t matches;    /* Of joins. */
     uint64_t commits;
     uint64_t refused_commits;

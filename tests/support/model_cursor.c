@@ -193,6 +193,62 @@ static struct place move_among_vals(struct model *model, struct place place)
     return place;
 }
 
+/* On the last pair before `row`, if that is from `least` on. */
+static struct place place_before(const struct rows *rows, size_t row, size_t least,
+                                 struct place otherwise)
+{
+    if (row == least)
+        return otherwise;
+    const struct row *last = &rows->at[row - 1];
+    struct place place = place_at(rows, rows_seek(rows, last->key, 0));
+    place.pair = rows_seek(rows, last->key, last->val);
+    return place;
+}
+
+static struct place move_back_among_keys(struct model *model, struct place place)
+{
+    const struct rows *rows = &model->scanned;
+    uint64_t choice = rng_below(&model->rng, 8);
+    size_t end = rows->count;
+    if (choice == 0) {
+        model->doing = "keel_cursor_last_key";
+        EXPECT_OK(keel_cursor_last_key(model->cursor));
+    } else if (choice < 6 && !place.reading) {
+        model->doing = "keel_cursor_step_key_back";
+        EXPECT_OK(keel_cursor_step_key_back(model->cursor));
+        end = place.key < place.key_end ? place.key : 0;
+    } else {
+        model->doing = "keel_cursor_seek_key_back";
+        size_t key = model_random_key(model);
+        EXPECT_OK(keel_cursor_seek_key_back(model->cursor, model->keys.at[key]));
+        end = rows_seek(rows, key + 1, 0);
+    }
+    return place_before(rows, end, 0, place_at(rows, rows->count));
+}
+
+static struct place move_back_among_vals(struct model *model, struct place place)
+{
+    const struct rows *rows = &model->scanned;
+    uint64_t choice = rng_below(&model->rng, 6);
+    size_t end = place.key_end;
+    if (choice == 0) {
+        model->doing = "keel_cursor_last_val";
+        EXPECT_OK(keel_cursor_last_val(model->cursor));
+    } else if (choice < 3 && model->vals.kind != KEEL_NONE) {
+        model->doing = "keel_cursor_seek_val_back";
+        size_t val = rng_below(&model->rng, model->vals.count);
+        EXPECT_OK(keel_cursor_seek_val_back(model->cursor, model->vals.at[val]));
+        if (place.key < place.key_end)
+            end = rows_seek(rows, rows->at[place.key].key, val + 1);
+    } else {
+        model->doing = "keel_cursor_step_val_back";
+        EXPECT_OK(keel_cursor_step_val_back(model->cursor));
+        end = place.pair < place.key_end ? place.pair : place.key;
+    }
+    place.pair = place.key_end;
+    return place_before(rows, end, place.key, place);
+}
+
 static void check_datum(struct model *model, const struct domain *domain, keel_datum datum,
                         const size_t *index)
 {
@@ -258,11 +314,14 @@ void model_check_moves(struct model *model, const struct antichain *since, const
 {
     size_t end = model->scanned.count;
     struct place place = {end, end, end, true};
+    uint64_t backwards = rng_below(&model->rng, 5); /* Of four moves. */
     for (int move = 0; move < MOVES; move++) {
+        bool back = rng_below(&model->rng, 4) < backwards;
         if (place.reading || rng_one_in(&model->rng, 2))
-            place = move_among_keys(model, place);
+            place = (back ? move_back_among_keys : move_among_keys)(model, place);
         else
-            place = move_among_vals(model, place);
+            place = (back ? move_back_among_vals : move_among_vals)(model, place);
+        model->report->found_backwards += back && place.pair < place.key_end;
         check_place(model, place);
         if (rng_one_in(&model->rng, 3))
             check_sum(model, place, as_of ? *as_of : time_to_sum(model, place, since));

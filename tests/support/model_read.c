@@ -67,6 +67,13 @@ static void check_cursor(struct model *model, keel_snapshot *snapshot, keel_batc
     }
     model_check_moves(model, &interval->since, query ? query->as_of : NULL);
     close_cursor(model);
+    uint64_t exchange = model->runtime ? rng_below(&model->rng, 8) : UINT64_MAX;
+    if (exchange == 0)
+        model_check_arrow(model, snapshot, batch, query);
+    else if (exchange < 3 && !query)
+        model_check_wire(model, snapshot, batch);
+    else if (exchange < 6 && !query && snapshot)
+        model_check_ranges(model, snapshot);
     if (query && (query->key_from || query->key_before || query->key_prefix))
         return;
     model_check_lookups(model, snapshot, batch, query);

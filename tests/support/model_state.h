@@ -5,7 +5,9 @@
 
 #include "model_config.h"
 #include "rows.h"
+#include "wire.h"
 
+#include <keel/arrow.h>
 #include <keel/keel.h>
 
 #include <setjmp.h>
@@ -97,6 +99,15 @@ struct model {
     keel_spine *probe_spine;
     keel_batcher *probe_batcher;
     keel_batch *probes;
+    keel_spine_options options; /* Those of `spine`. */
+    char name[32];
+    unsigned names;    /* Used so far. */
+    keel_spine *other; /* A part of the spine, or a copy. */
+    keel_batcher *other_batcher;
+    keel_snapshot *other_snapshot;
+    keel_batch *copy;
+    struct ArrowArrayStream stream;
+    struct wire_image image;
     struct model_hold holds[MODEL_HOLDS];
     struct model_snapshot current;
     struct model_snapshot old[MODEL_OLD_SNAPSHOTS];
@@ -191,6 +202,19 @@ void model_compare(struct model *model, const struct rows *got, const struct row
 
 void model_check_join(struct model *model, keel_snapshot *snapshot, const keel_query *query);
 void model_free_probes(struct model *model);
+
+/* model_exchange.c: these compare with `model->scanned`. */
+
+void model_check_wire(struct model *model, keel_snapshot *snapshot, keel_batch *batch);
+void model_check_arrow(struct model *model, keel_snapshot *snapshot, keel_batch *batch,
+                       const keel_query *query);
+void model_check_ranges(struct model *model, keel_snapshot *snapshot);
+
+/* Fails unless the cursor reads exactly rows [first, end) of the scan, and closes it. */
+void model_expect_cursor(struct model *model, size_t first, size_t end);
+
+/* Closes `other`, and all that goes with it. */
+void model_free_other(struct model *model);
 
 /* model_read.c */
 

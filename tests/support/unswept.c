@@ -11,7 +11,7 @@ keel_status unswept_raise_key_bound(keel_spine *spine, keel_datum key)
 
 keel_status unswept_drop_range(keel_spine *spine, const keel_datum *from, const keel_datum *before)
 {
-    return spine_drop_range(spine, from, before);
+    return spine_drop_range(spine, from, before, NULL);
 }
 
 size_t unswept_ranges(const keel_snapshot *snapshot)

@@ -1,4 +1,6 @@
-/* Keel: a multithreaded merge runtime. Start with <keel/status.h> for the conventions. */
+/* Keel: a multithreaded merge runtime. Start with <keel/status.h> for the conventions.
+ *
+ * <keel/arrow.h> is left out, since it defines names of Arrow's. <keel/keel.hpp> is for C++. */
 #ifndef KEEL_KEEL_H
 #define KEEL_KEEL_H
 
@@ -11,9 +13,11 @@
 #include <keel/memory.h>
 #include <keel/metrics.h>
 #include <keel/read.h>
+#include <keel/rescale.h>
 #include <keel/runtime.h>
 #include <keel/spine.h>
 #include <keel/status.h>
 #include <keel/store.h>
+#include <keel/wire.h>
 
 #endif

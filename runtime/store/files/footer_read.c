@@ -5,21 +5,14 @@
 
 #include <inttypes.h>
 
-/* Words still to be read. Reading past their end spoils it, and gives zeros and NULL. */
-struct reader {
-    const char *at;
-    size_t left;
-    bool spoiled;
-};
-
 /* The contents of one batch's sections; `at` is NULL for one that is absent. */
 struct sections {
-    struct reader batch;
-    struct reader shape;
-    struct reader runs;
-    struct reader links;
-    struct reader codecs;
-    struct reader sums;
+    struct word_reader batch;
+    struct word_reader shape;
+    struct word_reader runs;
+    struct word_reader links;
+    struct word_reader codecs;
+    struct word_reader sums;
 };
 
 struct loader {
@@ -37,71 +30,32 @@ static keel_status damaged(const struct footer *footer, const char *what)
     return FAIL(KEEL_E_CORRUPT, "%s is damaged: %s", footer->name, what);
 }
 
-static const void *take(struct reader *reader, uint64_t count, size_t size)
-{
-    reader->spoiled |= count > reader->left / size;
-    if (reader->spoiled)
-        return NULL;
-    const void *taken = reader->at;
-    size_t padded = round_up(count * size, WORD_BYTES);
-    reader->at += padded;
-    reader->left -= padded;
-    return taken;
-}
-
-static uint64_t take_word(struct reader *reader)
-{
-    const uint64_t *word = take(reader, 1, sizeof *word);
-    return word ? *word : 0;
-}
-
-static const char *take_text(struct reader *reader)
-{
-    uint64_t size = take_word(reader);
-    const char *text = take(reader, size, 1);
-    if (text && size > 0 && size <= KEEL_MAX_NAME + 1 && strnlen(text, size) == size - 1)
-        return text;
-    reader->spoiled = true;
-    return "";
-}
-
-static struct frontier take_frontier(struct reader *reader)
-{
-    uint64_t count = take_word(reader);
-    const keel_time *times = take(reader, count, sizeof *times);
-    return (struct frontier){times, times ? count : 0};
-}
-
 /* The section may be absent. */
-static struct compression take_compression(struct reader *codecs)
+static struct compression take_compression(struct word_reader *codecs)
 {
     const struct compression *compression =
-        codecs->at ? take(codecs, 1, sizeof *compression) : NULL;
+        codecs->at ? take_items(codecs, 1, sizeof *compression) : NULL;
     return compression ? *compression : (struct compression){0};
 }
 
 /* Returns NULL if no whole section is next. */
-static const struct section *take_section(struct reader *contents, struct reader *reader)
+static const struct section *take_section(struct word_reader *contents, struct word_reader *reader)
 {
-    const struct section *section = take(reader, 1, sizeof *section);
+    const struct section *section = take_items(reader, 1, sizeof *section);
     if (!section || section->size % WORD_BYTES != 0)
         return NULL;
-    *contents = (struct reader){.at = take(reader, section->size, 1), .left = section->size};
+    *contents =
+        (struct word_reader){.at = take_items(reader, section->size, 1), .left = section->size};
     return contents->at ? section : NULL;
 }
 
-static bool used_up(const struct reader *reader)
-{
-    return !reader->spoiled && reader->left == 0;
-}
-
 /* Returns NULL for a tag that this release does not know. */
-static struct reader *section_slot(struct sections *sections, const struct section *section)
+static struct word_reader *section_slot(struct sections *sections, const struct section *section)
 {
     const char *const tags[] = {SECTION_BATCH, SECTION_SHAPE,  SECTION_RUNS,
                                 SECTION_LINKS, SECTION_CODECS, SECTION_SUMS};
-    struct reader *const slots[] = {&sections->batch, &sections->shape,  &sections->runs,
-                                    &sections->links, &sections->codecs, &sections->sums};
+    struct word_reader *const slots[] = {&sections->batch, &sections->shape,  &sections->runs,
+                                         &sections->links, &sections->codecs, &sections->sums};
     for (size_t i = 0; i < COUNT_OF(tags); i++)
         if (memcmp(section->tag, tags[i], sizeof section->tag) == 0)
             return slots[i];
@@ -120,9 +74,9 @@ static keel_status refuse_section(const struct footer *footer, const struct sect
 /* Also finds the filters. */
 static keel_status check_framing(struct footer *footer)
 {
-    struct reader reader = {.at = footer->sections, .left = footer->size};
+    struct word_reader reader = {.at = footer->sections, .left = footer->size};
     while (reader.left > 0) {
-        struct reader contents;
+        struct word_reader contents;
         const struct section *section = take_section(&contents, &reader);
         if (!section)
             return damaged(footer, "a section runs past the end of its footer");
@@ -167,10 +121,10 @@ static keel_status find_sections(struct sections *found, const struct footer *fo
 {
     if (at > footer->size || at % WORD_BYTES != 0)
         return damaged(footer, "a batch lies outside its footer");
-    struct reader reader = {.at = footer->sections + at, .left = footer->size - at};
-    struct reader contents;
+    struct word_reader reader = {.at = footer->sections + at, .left = footer->size - at};
+    struct word_reader contents;
     for (const struct section *section; (section = take_section(&contents, &reader));) {
-        struct reader *slot = section_slot(found, section);
+        struct word_reader *slot = section_slot(found, section);
         /* The first section must begin a batch, and the next one that does ends it. */
         if ((slot == &found->batch) == (found->batch.at != NULL))
             break;
@@ -192,12 +146,12 @@ uint64_t footer_batch_bytes(const struct footer *footer, uint64_t at)
     uint64_t sections = 4 * sizeof(struct section) + in.batch.left + in.shape.left + in.runs.left +
                         in.links.left + in.codecs.left + in.sums.left;
     if (in.links.at)
-        (void)take(&in.links, take_word(&in.links), WORD_BYTES);
+        (void)take_items(&in.links, take_word(&in.links), WORD_BYTES);
     uint64_t images = 0;
     for (uint64_t runs = take_word(&in.runs); runs != 0 && !in.runs.spoiled; runs--) {
         (void)take_word(&in.runs);
         uint64_t count = take_word(&in.runs);
-        const struct chunk_entry *entries = take(&in.runs, count, sizeof *entries);
+        const struct chunk_entry *entries = take_items(&in.runs, count, sizeof *entries);
         for (uint64_t i = 0; entries && i < count; i++) {
             uint64_t bytes = stored_bytes(take_compression(&in.codecs), entries[i].image_bytes);
             images += in.links.at && take_word(&in.links) != 0 ? 0 : bytes;
@@ -209,11 +163,8 @@ uint64_t footer_batch_bytes(const struct footer *footer, uint64_t at)
 
 static keel_status check_shape(struct loader *loader)
 {
-    struct reader *reader = &loader->in.shape;
-    struct shape_record stored;
-    for (size_t i = 0; i < SHAPE_WORDS; i++)
-        stored.words[i] = take_word(reader);
-    stored.diff_name = take_text(reader);
+    struct word_reader *reader = &loader->in.shape;
+    struct shape_record stored = take_shape_record(reader);
     struct shape_record expected = shape_record_of(loader->shape);
     if (!used_up(reader) || !shape_record_equal(&stored, &expected))
         return damaged(loader->footer, "a batch does not have the shape of its spine");
@@ -222,11 +173,9 @@ static keel_status check_shape(struct loader *loader)
 
 static keel_status load_description(struct description *description, struct loader *loader)
 {
-    struct reader *reader = &loader->in.batch;
+    struct word_reader *reader = &loader->in.batch;
     (void)take_text(reader);
-    description->lower = take_frontier(reader);
-    description->upper = take_frontier(reader);
-    description->since = take_frontier(reader);
+    *description = take_description(reader);
     if (!used_up(reader) || !description_valid(description, loader->shape->stated.time_dims))
         return damaged(loader->footer, "a batch has impossible frontiers");
     return KEEL_OK;
@@ -245,14 +194,14 @@ static bool sum_size_valid(const keel_shape *shape, uint64_t size)
 
 static keel_status load_sum(struct sum *sum, struct loader *loader)
 {
-    struct reader *reader = &loader->in.sums;
+    struct word_reader *reader = &loader->in.sums;
     *sum = (struct sum){.known = false};
     if (!reader->at)
         return KEEL_OK;
     uint64_t flags = take_word(reader);
     uint64_t weight = take_word(reader);
     uint64_t size = take_word(reader);
-    const void *bytes = take(reader, size, 1);
+    const void *bytes = take_items(reader, size, 1);
     if (!bytes || !sum_size_valid(&loader->shape->stated, size) || (size && !(flags & SUM_KNOWN)))
         return damaged(loader->footer, "a chunk has an impossible sum");
     *sum = (struct sum){.known = flags & SUM_KNOWN,
@@ -265,7 +214,7 @@ static keel_status load_sum(struct sum *sum, struct loader *loader)
 
 static keel_status check_links(struct loader *loader)
 {
-    struct reader *reader = &loader->in.links;
+    struct word_reader *reader = &loader->in.links;
     bool same = (reader->at ? take_word(reader) : 0) == loader->file_count - 1;
     for (size_t i = 1; same && i < loader->file_count; i++)
         same = take_word(reader) == loader->files[i].id;
@@ -330,7 +279,7 @@ static keel_status load_part(struct part *part, struct loader *loader, const str
 {
     uint64_t epoch = take_word(&loader->in.runs);
     uint64_t count = take_word(&loader->in.runs);
-    const struct chunk_entry *entries = take(&loader->in.runs, count, sizeof *entries);
+    const struct chunk_entry *entries = take_items(&loader->in.runs, count, sizeof *entries);
     bool in_order = before ? epoch >= before->epoch && epoch <= INT32_MAX : epoch == 0;
     if (!entries || count == 0 || count > UINT32_MAX || !in_order)
         return damaged(loader->footer, "a batch has an impossible run");
@@ -401,9 +350,9 @@ keel_status footer_load_batch(keel_batch **batch, const struct footer *footer, u
 keel_status footer_outline(struct batch_outline *outline, const struct footer *footer,
                            uint64_t from)
 {
-    struct reader rest = {.at = footer->sections + from, .left = footer->size - from};
+    struct word_reader rest = {.at = footer->sections + from, .left = footer->size - from};
     struct sections in = {0};
-    struct reader contents;
+    struct word_reader contents;
     for (const struct section *section = NULL;
          !section || section_slot(&in, section) != &in.batch;) {
         *outline = (struct batch_outline){.at = footer->size - rest.left};
@@ -413,18 +362,14 @@ keel_status footer_outline(struct batch_outline *outline, const struct footer *f
     outline->next = footer->size - rest.left;
     TRY(find_sections(&in, footer, outline->at));
     outline->spine = take_text(&in.batch);
-    outline->description.lower = take_frontier(&in.batch);
-    outline->description.upper = take_frontier(&in.batch);
-    outline->description.since = take_frontier(&in.batch);
-    for (size_t i = 0; i < SHAPE_WORDS; i++)
-        outline->shape.words[i] = take_word(&in.shape);
-    outline->shape.diff_name = take_text(&in.shape);
+    outline->description = take_description(&in.batch);
+    outline->shape = take_shape_record(&in.shape);
     outline->link_count = in.links.at ? take_word(&in.links) : 0;
-    outline->links = in.links.at ? take(&in.links, outline->link_count, WORD_BYTES) : NULL;
+    outline->links = in.links.at ? take_items(&in.links, outline->link_count, WORD_BYTES) : NULL;
     for (uint64_t runs = take_word(&in.runs); runs != 0 && !in.runs.spoiled; runs--) {
         (void)take_word(&in.runs);
         uint64_t count = take_word(&in.runs);
-        const struct chunk_entry *entries = take(&in.runs, count, sizeof *entries);
+        const struct chunk_entry *entries = take_items(&in.runs, count, sizeof *entries);
         for (uint64_t i = 0; entries && i < count; i++)
             outline->updates += entries[i].rows;
     }

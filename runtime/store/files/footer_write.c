@@ -1,75 +1,36 @@
 #include "runtime/store/files/footer_write.h"
 
-struct writer {
-    char *out; /* NULL while measuring. */
-    size_t size;
-    size_t section; /* Where the latest began. */
-};
-
-/* Pads with zeros to a whole word. */
-static void put(struct writer *writer, const void *bytes, size_t size)
-{
-    size_t padded = round_up(size, WORD_BYTES);
-    if (writer->out && size) {
-        memcpy(writer->out + writer->size, bytes, size);
-        memset(writer->out + writer->size + size, 0, padded - size);
-    }
-    writer->size += padded;
-}
-
-static void put_word(struct writer *writer, uint64_t word)
-{
-    put(writer, &word, sizeof word);
-}
-
-static void put_text(struct writer *writer, const char *text)
-{
-    size_t size = strlen(text) + 1;
-    put_word(writer, size);
-    put(writer, text, size);
-}
-
-static void put_frontier(struct writer *writer, struct frontier frontier)
-{
-    put_word(writer, frontier.count);
-    put(writer, frontier.times, frontier.count * sizeof(keel_time));
-}
-
-static void begin_section(struct writer *writer, const char *tag, uint64_t flags)
+static void begin_section(struct word_writer *writer, const char *tag, uint64_t flags)
 {
     struct section section = {.flags = flags};
     memcpy(section.tag, tag, sizeof section.tag);
     writer->section = writer->size;
-    put(writer, &section, sizeof section);
+    put_bytes(writer, &section, sizeof section);
 }
 
-static void end_section(struct writer *writer)
+static void end_section(struct word_writer *writer)
 {
     uint64_t size = writer->size - writer->section - sizeof(struct section);
     if (writer->out)
         memcpy(writer->out + writer->section + offsetof(struct section, size), &size, sizeof size);
 }
 
-static void put_batch(struct writer *writer, const keel_batch *batch)
+static void put_batch(struct word_writer *writer, const keel_batch *batch)
 {
     begin_section(writer, SECTION_BATCH, SECTION_REQUIRED);
     put_text(writer, batch->shape->spine_name);
-    put_frontier(writer, batch->description.lower);
-    put_frontier(writer, batch->description.upper);
-    put_frontier(writer, batch->description.since);
+    put_description(writer, &batch->description);
     end_section(writer);
 }
 
-static void put_shape(struct writer *writer, const struct shape *shape)
+static void put_shape(struct word_writer *writer, const struct shape *shape)
 {
-    struct shape_record record = shape_record_of(shape);
     begin_section(writer, SECTION_SHAPE, SECTION_REQUIRED);
-    put(writer, record.words, sizeof record.words);
-    put_text(writer, record.diff_name);
+    put_shape_record(writer, shape);
     end_section(writer);
 }
 
-static void put_chunk(struct writer *writer, const struct chunk_summary *summary,
+static void put_chunk(struct word_writer *writer, const struct chunk_summary *summary,
                       struct extent extent)
 {
     struct chunk_entry entry = {.offset = extent.offset,
@@ -81,10 +42,11 @@ static void put_chunk(struct writer *writer, const struct chunk_summary *summary
                                 .least = summary->least,
                                 .greatest = summary->greatest};
     memcpy(entry.fence, summary->fence, sizeof entry.fence);
-    put(writer, &entry, sizeof entry);
+    put_bytes(writer, &entry, sizeof entry);
 }
 
-static void put_runs(struct writer *writer, const keel_batch *batch, const struct extent *extents)
+static void put_runs(struct word_writer *writer, const keel_batch *batch,
+                     const struct extent *extents)
 {
     begin_section(writer, SECTION_RUNS, SECTION_REQUIRED);
     put_word(writer, batch->part_count);
@@ -98,7 +60,7 @@ static void put_runs(struct writer *writer, const keel_batch *batch, const struc
     end_section(writer);
 }
 
-static void put_sums(struct writer *writer, const keel_batch *batch)
+static void put_sums(struct word_writer *writer, const keel_batch *batch)
 {
     begin_section(writer, SECTION_SUMS, 0);
     for (uint32_t p = 0; p < batch->part_count; p++) {
@@ -109,23 +71,23 @@ static void put_sums(struct writer *writer, const keel_batch *batch)
             put_word(writer, (sum->known ? SUM_KNOWN : 0U) | (sum->weighed ? SUM_WEIGHED : 0U));
             put_word(writer, sum->weighed ? sum->weight : 0);
             put_word(writer, size);
-            put(writer, sum->lanes, size);
+            put_bytes(writer, sum->lanes, size);
         }
     }
     end_section(writer);
 }
 
-static void put_links(struct writer *writer, const keel_batch *batch,
+static void put_links(struct word_writer *writer, const keel_batch *batch,
                       const struct chunk_places *places)
 {
     begin_section(writer, SECTION_LINKS, SECTION_REQUIRED);
     put_word(writer, places->file_count);
-    put(writer, places->files, places->file_count * sizeof *places->files);
-    put(writer, places->links, batch_chunk_count(batch) * sizeof *places->links);
+    put_bytes(writer, places->files, places->file_count * sizeof *places->files);
+    put_bytes(writer, places->links, batch_chunk_count(batch) * sizeof *places->links);
     end_section(writer);
 }
 
-static void put_codecs(struct writer *writer, const struct extent *extents, size_t count)
+static void put_codecs(struct word_writer *writer, const struct extent *extents, size_t count)
 {
     bool any = false;
     for (size_t i = 0; i < count; i++)
@@ -134,13 +96,13 @@ static void put_codecs(struct writer *writer, const struct extent *extents, size
         return;
     begin_section(writer, SECTION_CODECS, SECTION_REQUIRED);
     for (size_t i = 0; i < count; i++)
-        put(writer, &extents[i].compression, sizeof extents[i].compression);
+        put_bytes(writer, &extents[i].compression, sizeof extents[i].compression);
     end_section(writer);
 }
 
 size_t footer_encode(char *out, const keel_batch *batch, const struct chunk_places *places)
 {
-    struct writer writer = {.out = out};
+    struct word_writer writer = {.out = out};
     put_batch(&writer, batch);
     put_shape(&writer, batch->shape);
     put_runs(&writer, batch, places->extents);

@@ -6,7 +6,7 @@
 #ifndef KEEL_RUNTIME_STORE_FILES_FORMAT_H
 #define KEEL_RUNTIME_STORE_FILES_FORMAT_H
 
-#include "runtime/store/files/record.h"
+#include "runtime/store/files/words.h"
 #include "spine/chunk/chunk.h"
 
 #include <xxhash.h>
@@ -23,7 +23,6 @@
 enum {
     FORMAT_VERSION = 2,
     FORMAT_OLDEST_VERSION = 1, /* Its files are files of the present format too. */
-    WORD_BYTES = 8,
     SECTION_REQUIRED = 1,
     SUM_KNOWN = 1,
     SUM_WEIGHED = 2,

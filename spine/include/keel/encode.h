@@ -20,7 +20,21 @@ typedef enum keel_field_kind {
     KEEL_FIELD_I64 = 1,
     KEEL_FIELD_F64 = 2,
     KEEL_FIELD_BYTES = 3,
+    KEEL_FIELD_I128 = 4,
+    KEEL_FIELD_U128 = 5,
+    /* Add one of these to the kind of a field that may be NULL. They say where NULL sorts, whether
+     * or not the field is `descending`. */
+    KEEL_FIELD_NULLS_FIRST = 0x100,
+    KEEL_FIELD_NULLS_LAST = 0x200,
+    /* And add this too if it is NULL. Its value is then not read. Decoding sets or clears it. */
+    KEEL_FIELD_IS_NULL = 0x400,
 } keel_field_kind;
+
+/* The bits of a 128-bit integer; in two's complement if it is signed. */
+typedef struct keel_int128 {
+    uint64_t low;
+    uint64_t high;
+} keel_int128;
 
 /* One field of a tuple: `{KEEL_FIELD_I64, .i64 = -3}`. */
 typedef struct keel_field {
@@ -31,6 +45,7 @@ typedef struct keel_field {
         int64_t i64;
         double f64;
         keel_datum bytes;
+        keel_int128 int128;
     };
 } keel_field;
 
@@ -39,8 +54,9 @@ typedef struct keel_field {
  * tuple starts with the encoding of its leading fields, and no other does, so that is a
  * `key_prefix`.
  *
- * A number takes 8 bytes, big-endian. Bytes take their size, 1 for each zero, and 2. If `capacity`
- * is too small the status is KEEL_E_LIMIT, and `*tuple` has no data and the size that is needed. */
+ * A number takes 8 or 16 bytes, big-endian. Bytes take their size, 1 for each zero, and 2. A field
+ * that may be NULL takes 1 more, and a NULL number as many as any other. If `capacity` is too small
+ * the status is KEEL_E_LIMIT, and `*tuple` has no data and the size that is needed. */
 KEEL_API keel_status keel_encode_tuple(keel_datum *tuple, void *buffer, size_t capacity,
                                        const keel_field *fields, size_t count);
 

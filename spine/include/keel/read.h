@@ -39,6 +39,10 @@ KEEL_API keel_description keel_snapshot_description(const keel_snapshot *snapsho
 KEEL_API size_t keel_snapshot_batch_count(const keel_snapshot *snapshot);
 KEEL_API keel_batch *keel_snapshot_batch(const keel_snapshot *snapshot, size_t index);
 
+#define KEEL_START_FIRST 0
+#define KEEL_START_LAST 1    /* As after keel_cursor_last_key(). */
+#define KEEL_START_NOWHERE 2 /* On no key, having read no row, until a seek or rewind. */
+
 /* Narrows a read. Each member may be left zero. What merging has made unanswerable is refused with
  * KEEL_E_COMPACTED. */
 typedef struct keel_query {
@@ -58,13 +62,15 @@ typedef struct keel_query {
      * time. A time beyond the upper frontier sees what has arrived so far. With `from`, it gives
      * the net change since then. */
     const keel_time *as_of;
+    uint64_t start; /* A KEEL_START_*: where a cursor opens. */
 } keel_query;
 
 #define KEEL_QUERY_DEFAULTS .struct_size = sizeof(keel_query)
 
-/* Opens a cursor on the first value of the first key. It holds its own reference to what it reads,
- * and copies `query`, which may be NULL. One thread at a time may use a cursor; every call is
- * lock-free. After a move fails the cursor is on no key, until a seek or rewind succeeds. */
+/* Opens a cursor, by default on the first value of the first key. It holds its own reference to
+ * what it reads, and copies `query`, which may be NULL. One thread at a time may use a cursor;
+ * every call is lock-free. After a move fails the cursor is on no key, until a seek or rewind
+ * succeeds. */
 KEEL_API keel_status keel_cursor_open(keel_cursor **cursor, keel_snapshot *snapshot,
                                       const keel_query *query);
 KEEL_API keel_status keel_cursor_open_batch(keel_cursor **cursor, keel_batch *batch,
@@ -94,6 +100,19 @@ KEEL_API keel_status keel_cursor_find_key(keel_cursor *cursor, keel_datum key);
 KEEL_API keel_status keel_cursor_step_val(keel_cursor *cursor);
 KEEL_API keel_status keel_cursor_seek_val(keel_cursor *cursor, keel_datum val);
 KEEL_API keel_status keel_cursor_rewind_vals(keel_cursor *cursor);
+
+/* The same moves backwards, which may be mixed with the others. These go to the last value of the
+ * previous key, of the last key <= `key`, or of the last key. If there is none, the cursor is on no
+ * key until a seek or rewind, and a step in either direction does nothing. */
+KEEL_API keel_status keel_cursor_step_key_back(keel_cursor *cursor);
+KEEL_API keel_status keel_cursor_seek_key_back(keel_cursor *cursor, keel_datum key);
+KEEL_API keel_status keel_cursor_last_key(keel_cursor *cursor);
+
+/* These go to the current key's previous value, its last value <= `val`, or its last value. If
+ * there is none, the cursor is as it is past the key's last value. */
+KEEL_API keel_status keel_cursor_step_val_back(keel_cursor *cursor);
+KEEL_API keel_status keel_cursor_seek_val_back(keel_cursor *cursor, keel_datum val);
+KEEL_API keel_status keel_cursor_last_val(keel_cursor *cursor);
 
 /* The updates of the current pair; none if the cursor is on no value. */
 KEEL_API keel_status keel_cursor_updates(keel_updates *updates, keel_cursor *cursor);

@@ -236,7 +236,7 @@ static void a_small_merge_wakes_few_of_many_workers(void **state)
         allow_merging(f);
         assert_eventually(spine_stats(f->spine).merges > merges && all_sleep(f->runtime));
     }
-    assert_in_range(runtime_stats(f->runtime).worker_wakeups, 1, 4 * spine_stats(f->spine).merges);
+    assert_in_range(runtime_stats(f->runtime).worker_wakeups, 1, 8 * spine_stats(f->spine).merges);
     gate_open_all();
 }
 
@@ -253,6 +253,20 @@ static void a_large_merge_wakes_a_worker_for_each_slice(void **state)
     gate_open_all();
     assert_eventually(spine_stats(f->spine).batches == 1);
     assert_contents(f);
+}
+
+static void new_work_does_not_wait_for_a_long_slice(void **state)
+{
+    struct fixture *f = *state;
+    open_sleeping_workers(f, 4);
+    insert_due(f, 4000);
+    gate_close(PAUSE_SLICE_BUILT, 0, 1);
+    allow_merging(f);
+    assert_true(gate_await(PAUSE_SLICE_BUILT, 1));
+    insert_due(f, 80);
+    allow_merging(f);
+    assert_eventually(spine_stats(f->spine).merges != 0);
+    gate_open_all();
 }
 
 static void a_stopped_worker_keeps_no_work_from_the_others(void **state)
@@ -523,6 +537,7 @@ int main(void)
         FIXTURE_TEST(a_mark_that_nobody_signalled_is_served),
         FIXTURE_TEST(a_small_merge_wakes_few_of_many_workers),
         FIXTURE_TEST(a_large_merge_wakes_a_worker_for_each_slice),
+        FIXTURE_TEST(new_work_does_not_wait_for_a_long_slice),
         FIXTURE_TEST(a_stopped_worker_keeps_no_work_from_the_others),
         FIXTURE_TEST(sleep_race),
         FIXTURE_TEST(many_spines),

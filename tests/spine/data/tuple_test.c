@@ -177,6 +177,84 @@ static void bad_arguments_are_refused(void **state)
     assert_non_null(strstr(keel_error_message(), "field 0"));
 }
 
+static void assert_ascend_and_come_back(const keel_field *fields, size_t count, size_t size)
+{
+    unsigned char bytes[2][ROOM] = {{0}};
+    for (size_t i = 0; i < count; i++) {
+        keel_datum tuple;
+        memset(bytes[i % 2], 0, ROOM);
+        assert_int_equal(keel_encode_tuple(&tuple, bytes[i % 2], ROOM, &fields[i], 1), KEEL_OK);
+        assert_true(size == 0 || tuple.size == size);
+        assert_true(i == 0 || memcmp(bytes[(i - 1) % 2], bytes[i % 2], ROOM) < 0);
+
+        char buffer[ROOM];
+        keel_field back = fields[(i + 1) % count];
+        assert_int_equal(keel_decode_tuple(&back, 1, buffer, ROOM, tuple), KEEL_OK);
+        assert_int_equal(back.kind, fields[i].kind);
+        assert_int_equal(back.int128.high, fields[i].int128.high);
+        assert_true(size == 0 || back.int128.low == fields[i].int128.low);
+        tuple.size--;
+        assert_int_equal(keel_decode_tuple(&back, 1, buffer, ROOM, tuple), KEEL_E_ARGUMENT);
+    }
+}
+
+static void wide_integers_and_nulls_keep_their_order(void **state)
+{
+    (void)state;
+    const uint64_t top = UINT64_C(1) << 63;
+    const keel_int128 ascending[] = {
+        {0, top}, {UINT64_MAX, top}, {0, UINT64_MAX}, {UINT64_MAX, UINT64_MAX},
+        {0, 0},   {top, 0},          {0, 1},          {UINT64_MAX, top - 1}};
+    enum {
+        COUNT = COUNT_OF(ascending)
+    };
+    for (unsigned choice = 0; choice < 8; choice++) {
+        bool descending = choice & 1, last = choice & 2, is_unsigned = choice & 4;
+        keel_field_kind nulls = last ? KEEL_FIELD_NULLS_LAST : KEEL_FIELD_NULLS_FIRST;
+        keel_field_kind kind = (is_unsigned ? KEEL_FIELD_U128 : KEEL_FIELD_I128) | nulls;
+        keel_field fields[COUNT + 1];
+        fields[last ? COUNT : 0] =
+            (keel_field){kind | KEEL_FIELD_IS_NULL, descending, .int128 = {0, 0}};
+        for (size_t i = 0; i < COUNT; i++) {
+            size_t rank = (descending ? COUNT - 1 - i : i) + (is_unsigned ? COUNT / 2 : 0);
+            fields[i + !last] = (keel_field){kind, descending, .int128 = ascending[rank % COUNT]};
+        }
+        assert_ascend_and_come_back(fields, COUNT + 1, 17);
+
+        keel_field texts[2];
+        texts[last] = (keel_field){KEEL_FIELD_BYTES | nulls | KEEL_FIELD_IS_NULL, descending,
+                                   .int128 = {0, 0}};
+        texts[!last] = (keel_field){KEEL_FIELD_BYTES | nulls, descending, .bytes = keel_text("")};
+        assert_ascend_and_come_back(texts, 2, 0);
+    }
+}
+
+static void stored_nulls_and_wide_integers_keep_their_bytes(void **state)
+{
+    (void)state;
+    keel_field fields[] = {
+        {KEEL_FIELD_BYTES | KEEL_FIELD_NULLS_FIRST | KEEL_FIELD_IS_NULL, true, .u64 = 9},
+        {KEEL_FIELD_U64 | KEEL_FIELD_NULLS_LAST | KEEL_FIELD_IS_NULL, true, .u64 = 9},
+        {KEEL_FIELD_I128 | KEEL_FIELD_NULLS_LAST, .int128 = {2, 1}},
+    };
+    static const unsigned char stored[] = {0, 2, [10] = 1, 0x80, [18] = 1, [26] = 2};
+    char buffer[ROOM];
+    keel_datum tuple;
+    assert_int_equal(keel_encode_tuple(&tuple, buffer, ROOM, fields, COUNT_OF(fields)), KEEL_OK);
+    assert_int_equal(tuple.size, sizeof stored);
+    assert_memory_equal(buffer, stored, sizeof stored);
+
+    const keel_field_kind wrong[] = {KEEL_FIELD_IS_NULL,
+                                     KEEL_FIELD_NULLS_FIRST | KEEL_FIELD_NULLS_LAST, 0x800};
+    for (size_t i = 0; i < COUNT_OF(wrong); i++)
+        assert_int_equal(
+            keel_encode_tuple(&tuple, buffer, ROOM, &(keel_field){.kind = wrong[i]}, 1),
+            KEEL_E_ARGUMENT);
+    keel_field other = {.kind = KEEL_FIELD_BYTES | KEEL_FIELD_NULLS_LAST};
+    assert_int_equal(keel_decode_tuple(&other, 1, buffer, ROOM, keel_bytes(stored, sizeof stored)),
+                     KEEL_E_ARGUMENT);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -185,6 +263,8 @@ int main(void)
         cmocka_unit_test(zeros_are_one_key_and_so_are_nans),
         cmocka_unit_test(tuples_sort_as_their_fields_and_come_back),
         cmocka_unit_test(stored_tuples_keep_their_bytes),
+        cmocka_unit_test(wide_integers_and_nulls_keep_their_order),
+        cmocka_unit_test(stored_nulls_and_wide_integers_keep_their_bytes),
         cmocka_unit_test(a_short_buffer_is_left_alone_and_the_size_given),
         cmocka_unit_test(bad_arguments_are_refused),
     };
