@@ -1,5 +1,5 @@
 cmake_minimum_required(VERSION 3.22)
-project(keel VERSION 0.1.0 DESCRIPTION "A multithreaded merge runtime" LANGUAGES C)
+project(keel VERSION 0.2.0 DESCRIPTION "A multithreaded merge runtime" LANGUAGES C)
 
 option(KEEL_DEVELOPER "Also build the tests, examples and stress suites" ${PROJECT_IS_TOP_LEVEL})
 option(KEEL_INSTALL "Build keelctl and the static library, and install" ${PROJECT_IS_TOP_LEVEL})

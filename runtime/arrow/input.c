@@ -200,8 +200,10 @@ keel_status arrow_input_read(keel_field *cell, const struct arrow_input *input, 
         float narrow = 0;
         memcpy(&narrow, cell_at(input, index), sizeof narrow);
         cell->f64 = narrow;
+    } else if (type->storage == ARROW_DECIMAL) {
+        cell->bytes = datum_bytes(cell_at(input, index), type->width);
     } else {
-        memcpy(&cell->int128, cell_at(input, index), type->width);
+        memcpy(&cell->f64, cell_at(input, index), sizeof cell->f64);
     }
     return KEEL_OK;
 }

@@ -219,7 +219,7 @@ static keel_status write_fixed(struct ArrowArray *array, struct builder *builder
         const keel_field *cell = &cells[row * builder->part->count];
         if (cell->kind & KEEL_FIELD_IS_NULL)
             continue;
-        const void *bytes = &cell->int128;
+        const void *bytes = type->storage == ARROW_DECIMAL ? cell->bytes.data : &cell->u64;
         float narrow = 0;
         if (type->storage == ARROW_FIXED_BYTES) {
             TRY(arrow_check_bytes(column, cell->bytes, row));

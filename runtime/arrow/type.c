@@ -35,7 +35,7 @@ static void parse_decimal(struct arrow_type *type, const char *text)
     if (*rest != ',' || type->precision < 1 || type->precision > MAX_DECIMAL_DIGITS)
         return;
     type->scale = strtol(rest + 1, &rest, 10);
-    type->width = sizeof(keel_int128);
+    type->width = 2 * sizeof(uint64_t);
     if (!*rest || strcmp(rest, ",128") == 0)
         type->storage = ARROW_DECIMAL;
 }

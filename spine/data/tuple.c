@@ -20,6 +20,7 @@ enum {
     NULL_FIRST = 0,
     NOT_NULL = 1,
     NULL_LAST = 2,
+    WIDE_BYTES = 16,
     NULLABLE = KEEL_FIELD_NULLS_FIRST | KEEL_FIELD_NULLS_LAST,
 };
 
@@ -85,7 +86,7 @@ static size_t number_bytes(const keel_field *field)
     unsigned kind = base_kind(field);
     if (kind == KEEL_FIELD_BYTES)
         return 0;
-    return kind == KEEL_FIELD_I128 || kind == KEEL_FIELD_U128 ? 16 : 8;
+    return kind == KEEL_FIELD_I128 || kind == KEEL_FIELD_U128 ? WIDE_BYTES : 8;
 }
 
 static unsigned char null_mark(const keel_field *field)
@@ -99,17 +100,22 @@ static void put_word(struct output *out, uint64_t code, unsigned char invert)
         put(out, code >> shift ^ invert);
 }
 
+static uint64_t wide_sign(const keel_field *field)
+{
+    return base_kind(field) == KEEL_FIELD_I128 ? SIGN_BIT : 0;
+}
+
 static void encode_number(struct output *out, const keel_field *field)
 {
     unsigned kind = base_kind(field);
-    if (number_bytes(field) == 16)
-        put_word(out, field->int128.high ^ (kind == KEEL_FIELD_I128 ? SIGN_BIT : 0),
-                 inversion(field));
-    uint64_t code = kind == KEEL_FIELD_I64   ? keel_encode_i64(field->i64)
-                    : kind == KEEL_FIELD_F64 ? keel_encode_f64(field->f64)
-                    : kind == KEEL_FIELD_U64 ? field->u64
-                                             : field->int128.low;
-    put_word(out, code, inversion(field));
+    uint64_t words[2] = {kind == KEEL_FIELD_I64   ? keel_encode_i64(field->i64)
+                         : kind == KEEL_FIELD_F64 ? keel_encode_f64(field->f64)
+                                                  : field->u64};
+    if (number_bytes(field) == WIDE_BYTES) {
+        memcpy(words, field->bytes.data, WIDE_BYTES);
+        put_word(out, words[1] ^ wide_sign(field), inversion(field));
+    }
+    put_word(out, words[0], inversion(field));
 }
 
 static void encode_bytes(struct output *out, const keel_field *field)
@@ -151,6 +157,18 @@ static keel_status check_kind(const keel_field *fields, size_t index)
     return KEEL_OK;
 }
 
+static keel_status check_value(const keel_field *field, size_t index)
+{
+    if (field->kind & KEEL_FIELD_IS_NULL || number_bytes(field) == sizeof(uint64_t))
+        return KEEL_OK;
+    if (!field->bytes.data && field->bytes.size > 0)
+        return FAIL(KEEL_E_ARGUMENT, "field %zu has a size and no bytes", index);
+    if (number_bytes(field) == WIDE_BYTES && field->bytes.size != WIDE_BYTES)
+        return FAIL(KEEL_E_ARGUMENT, "field %zu is a 128-bit integer, and has %zu bytes", index,
+                    (size_t)field->bytes.size);
+    return KEEL_OK;
+}
+
 static keel_status check_room(size_t size, const void *buffer, size_t capacity)
 {
     if (size > capacity)
@@ -169,9 +187,7 @@ keel_status keel_encode_tuple(keel_datum *tuple, void *buffer, size_t capacity,
     struct output out = {0};
     for (size_t i = 0; i < count; i++) {
         TRY(check_kind(fields, i));
-        if ((fields[i].kind & ~(unsigned)NULLABLE) == KEEL_FIELD_BYTES && !fields[i].bytes.data &&
-            fields[i].bytes.size > 0)
-            return FAIL(KEEL_E_ARGUMENT, "field %zu has a size and no bytes", i);
+        TRY(check_value(&fields[i], i));
         encode_field(&out, &fields[i]);
     }
     if (out.size > capacity)
@@ -199,7 +215,16 @@ static uint64_t take_word(struct input *in, const keel_field *field)
     return code;
 }
 
-static bool decode_number(keel_field *field, struct input *in)
+static void decode_wide(keel_field *field, struct output *out, struct input *in, uint64_t high)
+{
+    uint64_t words[2] = {take_word(in, field), high ^ wide_sign(field)};
+    if (out->bytes)
+        field->bytes =
+            (keel_datum){memcpy(out->bytes + out->size, words, WIDE_BYTES), {WIDE_BYTES}};
+    out->size += WIDE_BYTES;
+}
+
+static bool decode_number(keel_field *field, struct output *out, struct input *in)
 {
     if (in->left < number_bytes(field))
         return false;
@@ -212,21 +237,20 @@ static bool decode_number(keel_field *field, struct input *in)
     else if (kind == KEEL_FIELD_U64)
         field->u64 = code;
     else
-        field->int128 =
-            (keel_int128){take_word(in, field), code ^ (kind == KEEL_FIELD_I128 ? SIGN_BIT : 0)};
+        decode_wide(field, out, in, code);
     return true;
 }
 
 /* Leaves the value zero. */
 static bool decode_null(keel_field *field, struct input *in)
 {
-    static const unsigned char zeros[sizeof(keel_int128)];
+    static const unsigned char zeros[WIDE_BYTES];
     size_t size = number_bytes(field);
     if (in->left < size || memcmp(in->bytes, zeros, size) != 0)
         return false;
     *in = (struct input){in->bytes + size, in->left - size};
     field->kind |= KEEL_FIELD_IS_NULL;
-    field->int128 = (keel_int128){0};
+    field->bytes = (keel_datum){0};
     return true;
 }
 
@@ -257,7 +281,7 @@ static bool decode_field(keel_field *field, struct output *out, struct input *in
             return mark == null_mark(field) && decode_null(field, in);
         field->kind &= ~(unsigned)KEEL_FIELD_IS_NULL;
     }
-    return number_bytes(field) != 0 ? decode_number(field, in) : decode_bytes(field, out, in);
+    return (number_bytes(field) != 0 ? decode_number : decode_bytes)(field, out, in);
 }
 
 keel_status keel_decode_tuple(keel_field *fields, size_t count, void *buffer, size_t capacity,

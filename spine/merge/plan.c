@@ -212,9 +212,9 @@ keel_status plan_parts(struct plan *plan, const struct shape *shape, struct scra
         struct totals totals = run_range_totals(shape, sources[i].run, source_range(&sources[i]));
         totals_add(&left, &totals);
     }
-    /* A cut may be late by a piece of each source. */
-    planner.piece_rows = (uint32_t)min_u64(
-        left.rows / parts / max_size(PIECES_PER_SLICE, 2 * count) + 1, CHUNK_MAX_ROWS);
+    /* A cut may be late by a piece of each source, which together are an eighth of a part. */
+    planner.piece_rows =
+        (uint32_t)min_u64(left.rows / parts / (8 * (count + 1)) + 1, CHUNK_MAX_ROWS);
     for (uint64_t passed = 0; left.rows != 0 && plan->count + 1 < parts;) {
         struct cut cut = {0};
         uint32_t rows = 0;

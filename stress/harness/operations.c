@@ -51,6 +51,7 @@ void client_tally(const struct client *client)
         [STAT_REFUSAL] = "inserts beaten or refused",
         [STAT_READ] = "snapshots checked",
         [STAT_JOIN] = "joins checked",
+        [STAT_EXCHANGE] = "reverse reads, divisions and round trips checked",
         [STAT_WALK] = "walks",
         [STAT_VIEW] = "merger views read",
         [STAT_HOLD] = "holds checked",

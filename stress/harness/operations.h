@@ -26,6 +26,7 @@ enum stat {
     STAT_REFUSAL,
     STAT_READ,
     STAT_JOIN,
+    STAT_EXCHANGE,
     STAT_WALK,
     STAT_VIEW,
     STAT_HOLD,

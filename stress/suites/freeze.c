@@ -1,14 +1,14 @@
 /* Stops one thread (the host's, a worker or the maintenance thread), and requires progress of all
  * the others.
  *
- * While it is stopped, each other host thread must win inserts, read, join, move holds, forget, and
- * compact the spine, which finishes any merge that the stopped one had a part in. They do so for
- * two phases, each of which turns the whole index over twice, and the second may not leave more
- * bytes behind than the first.
+ * While it is stopped, each other host thread must win inserts, read, join, exchange, move holds,
+ * forget, and compact the spine, which finishes any merge that the stopped one had a part in. They
+ * do so for two phases, each of which turns the whole index over twice, and the second may not
+ * leave more bytes behind than the first.
  *
  * A thread that makes no progress is excused only on evidence: its stack and the stopped thread's
  * must both be inside the allocator, which is allowed to block. */
-#include "stress/harness/operations.h"
+#include "stress/harness/exchange.h"
 #include "stress/harness/thread_stop.h"
 #include "tests/support/unswept.h"
 
@@ -61,6 +61,7 @@ static void cycle(struct writer *writer)
         op_work(client, &episode.shared);
     op_read(client, &episode.shared);
     op_join(client, &episode.shared);
+    op_exchange(client, &episode.shared);
     keel_batch_release(op_walk(client, &episode.shared));
     op_hold(client, &episode.shared);
     op_raise_bound(client, &episode.shared);
@@ -164,6 +165,10 @@ static void stop_at_instant(struct rng *rng)
     tally("    of a join", stack_trace_has(stopped, "keel_join_"));
     tally("    keel_spine_commit()", stack_trace_has(stopped, "keel_spine_commit"));
     tally("    keel_cursor_find_key()", stack_trace_has(stopped, "keel_cursor_find_key"));
+    tally("    of a call for bytes or Arrow",
+          stack_trace_has(stopped, "keel_batch_encode") ||
+              stack_trace_has(stopped, "keel_batch_decode") ||
+              stack_trace_has(stopped, "keel_batcher_push_arrow"));
     tally("    of a call that forgets", stack_trace_has(stopped, "keel_spine_raise_key_bound") ||
                                             stack_trace_has(stopped, "keel_spine_drop_range"));
     tally("  inside the allocator", in_allocator(stopped));

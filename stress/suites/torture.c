@@ -4,7 +4,7 @@
  * workers alone must finish each further merge, and each further insert must wake a waiter. */
 #include "runtime/runtime.h"
 #include "runtime/store/files/seam.h"
-#include "stress/harness/operations.h"
+#include "stress/harness/exchange.h"
 #include "stress/harness/thread_stop.h"
 #include "tests/support/counter.h"
 #include "tests/support/unswept.h"
@@ -129,6 +129,8 @@ static void run_operation(struct client *client, bool runtime_is_open)
         op_work(client, shared);
     else if (choice < 17)
         op_hold(client, shared);
+    else if (choice == 17 && rng_one_in(&client->rng, 2))
+        op_exchange(client, shared);
     else if (choice == 17)
         op_measure(shared);
     else if (choice == 18)

@@ -16,6 +16,7 @@
 #include <keel/error.hpp>
 
 #include <array>
+#include <cstring>
 #include <optional>
 #include <string_view>
 #include <tuple>
@@ -62,11 +63,13 @@ template <typename T> struct field<T, std::enable_if_t<is_wide<T>>> {
     {
         return {std::is_same_v<T, int128> ? KEEL_FIELD_I128 : KEEL_FIELD_U128, false, {}};
     }
-    static void set(keel_field &out, T value)
+    static void set(keel_field &out, const T &value) { out.bytes = {&value, {size}}; }
+    static T get(const keel_field &in)
     {
-        out.int128 = {uint64_t(value), uint64_t(uint128(value) >> 64)};
+        T value;
+        std::memcpy(&value, in.bytes.data, size);
+        return value;
     }
-    static T get(const keel_field &in) { return T(uint128(in.int128.high) << 64 | in.int128.low); }
 };
 
 template <> struct field<std::string> {
@@ -143,7 +146,9 @@ template <typename... Ts> struct fields {
     template <typename Make> static auto read(keel_datum tuple, Make make)
     {
         std::array<keel_field, sizeof...(Ts)> all{field<Ts>::empty()...};
-        std::string buffer(is_fixed ? 0 : tuple.size, '\0');
+        std::conditional_t<is_fixed, std::array<char, size>, std::string> buffer;
+        if constexpr (!is_fixed)
+            buffer.resize(tuple.size);
         check(keel_decode_tuple(all.data(), all.size(), buffer.data(), buffer.size(), tuple));
         return std::apply([&](const auto &...each) { return make(field<Ts>::get(each)...); }, all);
     }

@@ -34,9 +34,9 @@ KEEL_API keel_status keel_snapshot_measure(keel_range_info *info, keel_snapshot 
 /* What this gets is borrowed for the call. It may call Keel. */
 typedef void keel_range_fn(void *context, const keel_range_info *range);
 
-/* Divides such a range into `parts` adjacent ones of about equal `raw_bytes`, and shows them in
- * order. There are fewer if keys are few, since a key is never divided. With many chunks for each
- * part, it reads only those in which a part ends. Any thread; lock-free. */
+/* Divides such a range into `parts` adjacent ones whose `raw_bytes` are equal to about an eighth,
+ * and shows them in order. There are fewer if keys are few, since a key is never divided. With many
+ * chunks for each part, it reads only those in which a part ends. Any thread; lock-free. */
 KEEL_API keel_status keel_snapshot_map_ranges(keel_snapshot *snapshot, const keel_datum *from,
                                               const keel_datum *before, size_t parts,
                                               keel_range_fn *on_range, void *context);

@@ -13,7 +13,7 @@
 KEEL_BEGIN_DECLS
 
 /* The release that these headers describe, as major * 10000 + minor * 100 + patch. */
-#define KEEL_VERSION 100
+#define KEEL_VERSION 200
 
 #define KEEL_MAX_WORKERS 1024
 #define KEEL_MAX_SPINES ((size_t)1 << 20) /* Open at once in one runtime. */

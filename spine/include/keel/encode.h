@@ -20,6 +20,7 @@ typedef enum keel_field_kind {
     KEEL_FIELD_I64 = 1,
     KEEL_FIELD_F64 = 2,
     KEEL_FIELD_BYTES = 3,
+    /* `bytes` holds such an integer as memory does: `.bytes = keel_bytes(&wide, 16)`. */
     KEEL_FIELD_I128 = 4,
     KEEL_FIELD_U128 = 5,
     /* Add one of these to the kind of a field that may be NULL. They say where NULL sorts, whether
@@ -30,12 +31,6 @@ typedef enum keel_field_kind {
     KEEL_FIELD_IS_NULL = 0x400,
 } keel_field_kind;
 
-/* The bits of a 128-bit integer; in two's complement if it is signed. */
-typedef struct keel_int128 {
-    uint64_t low;
-    uint64_t high;
-} keel_int128;
-
 /* One field of a tuple: `{KEEL_FIELD_I64, .i64 = -3}`. */
 typedef struct keel_field {
     keel_field_kind kind;
@@ -45,7 +40,6 @@ typedef struct keel_field {
         int64_t i64;
         double f64;
         keel_datum bytes;
-        keel_int128 int128;
     };
 } keel_field;
 
@@ -61,8 +55,8 @@ KEEL_API keel_status keel_encode_tuple(keel_datum *tuple, void *buffer, size_t c
                                        const keel_field *fields, size_t count);
 
 /* Reads the first `count` fields of `tuple`. A tuple does not describe itself: set each `kind` and
- * `descending` as they were for encoding. Fields of bytes are written into `buffer`, for which the
- * size of the tuple is always enough; without such fields it may be NULL. */
+ * `descending` as they were for encoding. Bytes and 128-bit integers are written into `buffer`, for
+ * which the size of the tuple is always enough; without such fields it may be NULL. */
 KEEL_API keel_status keel_decode_tuple(keel_field *fields, size_t count, void *buffer,
                                        size_t capacity, keel_datum tuple);
 

@@ -191,8 +191,8 @@ static void assert_ascend_and_come_back(const keel_field *fields, size_t count, 
         keel_field back = fields[(i + 1) % count];
         assert_int_equal(keel_decode_tuple(&back, 1, buffer, ROOM, tuple), KEEL_OK);
         assert_int_equal(back.kind, fields[i].kind);
-        assert_int_equal(back.int128.high, fields[i].int128.high);
-        assert_true(size == 0 || back.int128.low == fields[i].int128.low);
+        assert_int_equal(back.bytes.size, fields[i].bytes.size);
+        assert_memory_equal(back.bytes.data, fields[i].bytes.data, back.bytes.size);
         tuple.size--;
         assert_int_equal(keel_decode_tuple(&back, 1, buffer, ROOM, tuple), KEEL_E_ARGUMENT);
     }
@@ -202,7 +202,7 @@ static void wide_integers_and_nulls_keep_their_order(void **state)
 {
     (void)state;
     const uint64_t top = UINT64_C(1) << 63;
-    const keel_int128 ascending[] = {
+    const uint64_t ascending[][2] = {
         {0, top}, {UINT64_MAX, top}, {0, UINT64_MAX}, {UINT64_MAX, UINT64_MAX},
         {0, 0},   {top, 0},          {0, 1},          {UINT64_MAX, top - 1}};
     enum {
@@ -214,16 +214,17 @@ static void wide_integers_and_nulls_keep_their_order(void **state)
         keel_field_kind kind = (is_unsigned ? KEEL_FIELD_U128 : KEEL_FIELD_I128) | nulls;
         keel_field fields[COUNT + 1];
         fields[last ? COUNT : 0] =
-            (keel_field){kind | KEEL_FIELD_IS_NULL, descending, .int128 = {0, 0}};
+            (keel_field){kind | KEEL_FIELD_IS_NULL, descending, .bytes = {0}};
         for (size_t i = 0; i < COUNT; i++) {
             size_t rank = (descending ? COUNT - 1 - i : i) + (is_unsigned ? COUNT / 2 : 0);
-            fields[i + !last] = (keel_field){kind, descending, .int128 = ascending[rank % COUNT]};
+            fields[i + !last] =
+                (keel_field){kind, descending, .bytes = keel_bytes(ascending[rank % COUNT], 16)};
         }
         assert_ascend_and_come_back(fields, COUNT + 1, 17);
 
         keel_field texts[2];
-        texts[last] = (keel_field){KEEL_FIELD_BYTES | nulls | KEEL_FIELD_IS_NULL, descending,
-                                   .int128 = {0, 0}};
+        texts[last] =
+            (keel_field){KEEL_FIELD_BYTES | nulls | KEEL_FIELD_IS_NULL, descending, .bytes = {0}};
         texts[!last] = (keel_field){KEEL_FIELD_BYTES | nulls, descending, .bytes = keel_text("")};
         assert_ascend_and_come_back(texts, 2, 0);
     }
@@ -235,7 +236,7 @@ static void stored_nulls_and_wide_integers_keep_their_bytes(void **state)
     keel_field fields[] = {
         {KEEL_FIELD_BYTES | KEEL_FIELD_NULLS_FIRST | KEEL_FIELD_IS_NULL, true, .u64 = 9},
         {KEEL_FIELD_U64 | KEEL_FIELD_NULLS_LAST | KEEL_FIELD_IS_NULL, true, .u64 = 9},
-        {KEEL_FIELD_I128 | KEEL_FIELD_NULLS_LAST, .int128 = {2, 1}},
+        {KEEL_FIELD_I128 | KEEL_FIELD_NULLS_LAST, .bytes = keel_bytes((uint64_t[]){2, 1}, 16)},
     };
     static const unsigned char stored[] = {0, 2, [10] = 1, 0x80, [18] = 1, [26] = 2};
     char buffer[ROOM];
@@ -244,7 +245,7 @@ static void stored_nulls_and_wide_integers_keep_their_bytes(void **state)
     assert_int_equal(tuple.size, sizeof stored);
     assert_memory_equal(buffer, stored, sizeof stored);
 
-    const keel_field_kind wrong[] = {KEEL_FIELD_IS_NULL,
+    const keel_field_kind wrong[] = {KEEL_FIELD_IS_NULL, KEEL_FIELD_U128,
                                      KEEL_FIELD_NULLS_FIRST | KEEL_FIELD_NULLS_LAST, 0x800};
     for (size_t i = 0; i < COUNT_OF(wrong); i++)
         assert_int_equal(

@@ -9,16 +9,21 @@ pub const KEEL_MAX_SUM_BYTES: u32 = 64;
 pub const KEEL_COMPRESSION_NONE: u32 = 0;
 pub const KEEL_COMPRESSION_LZ4: u32 = 1;
 pub const KEEL_COMPRESSION_ZSTD: u32 = 2;
+pub const KEEL_START_FIRST: u32 = 0;
+pub const KEEL_START_LAST: u32 = 1;
+pub const KEEL_START_NOWHERE: u32 = 2;
 pub const KEEL_MAX_BOUND_BYTES: u32 = 65536;
 pub const KEEL_MAX_JOIN_STEP: u32 = 2048;
-pub const KEEL_VERSION: u32 = 100;
+pub const KEEL_VERSION: u32 = 200;
 pub const KEEL_MAX_WORKERS: u32 = 1024;
 pub const KEEL_MIN_MERGE_RATE: u32 = 1024;
 pub const KEEL_STORE_READ_WRITE: u32 = 0;
 pub const KEEL_STORE_READ_ONLY: u32 = 1;
+pub const KEEL_MAX_RANGES: u32 = 65536;
 pub const KEEL_MAX_KEPT_PUBLICATIONS: u32 = 1024;
 pub const KEEL_MIN_STORE_DESCRIPTORS: u32 = 8;
 pub const KEEL_MIN_STORE_MAPPINGS: u32 = 16;
+pub const KEEL_MAX_ARROW_FIELDS: u32 = 1024;
 pub const KEEL_OK: keel_status = 0;
 pub const KEEL_E_ARGUMENT: keel_status = 1;
 pub const KEEL_E_MEMORY: keel_status = 2;
@@ -270,6 +275,13 @@ pub struct keel_usage {
 }
 #[repr(C)]
 #[derive(Debug, Default, Copy, Clone)]
+pub struct keel_residency {
+    pub struct_size: usize,
+    pub heap_bytes: usize,
+    pub fragment_bytes: usize,
+}
+#[repr(C)]
+#[derive(Debug, Default, Copy, Clone)]
 pub struct keel_allowance {
     pub struct_size: usize,
     pub limit: usize,
@@ -318,7 +330,18 @@ pub const KEEL_FIELD_U64: keel_field_kind = 0;
 pub const KEEL_FIELD_I64: keel_field_kind = 1;
 pub const KEEL_FIELD_F64: keel_field_kind = 2;
 pub const KEEL_FIELD_BYTES: keel_field_kind = 3;
+pub const KEEL_FIELD_I128: keel_field_kind = 4;
+pub const KEEL_FIELD_U128: keel_field_kind = 5;
+pub const KEEL_FIELD_NULLS_FIRST: keel_field_kind = 256;
+pub const KEEL_FIELD_NULLS_LAST: keel_field_kind = 512;
+pub const KEEL_FIELD_IS_NULL: keel_field_kind = 1024;
 pub type keel_field_kind = core::ffi::c_uint;
+#[repr(C)]
+#[derive(Debug, Default, Copy, Clone)]
+pub struct keel_int128 {
+    pub low: u64,
+    pub high: u64,
+}
 #[repr(C)]
 #[derive(Copy, Clone)]
 pub struct keel_field {
@@ -333,6 +356,7 @@ pub union keel_field__bindgen_ty_1 {
     pub i64_: i64,
     pub f64_: f64,
     pub bytes: keel_datum,
+    pub int128: keel_int128,
 }
 impl Default for keel_field__bindgen_ty_1 {
     fn default() -> Self {
@@ -408,6 +432,7 @@ pub struct keel_query {
     pub from: keel_frontier,
     pub to: keel_frontier,
     pub as_of: *const keel_time,
+    pub start: u64,
 }
 impl Default for keel_query {
     fn default() -> Self {
@@ -657,6 +682,7 @@ pub struct keel_runtime_stats {
     pub chunk_cache_hits: u64,
     pub chunk_cache_misses: u64,
     pub catalog_bytes: u64,
+    pub worker_wakeups: u64,
 }
 impl Default for keel_runtime_stats {
     fn default() -> Self {
@@ -673,6 +699,29 @@ pub type keel_text_fn = ::std::option::Option<
         text: *const core::ffi::c_char,
         size: usize,
     ),
+>;
+#[repr(C)]
+#[derive(Debug, Copy, Clone)]
+pub struct keel_range_info {
+    pub struct_size: usize,
+    pub from: *const keel_datum,
+    pub before: *const keel_datum,
+    pub updates: u64,
+    pub raw_bytes: u64,
+    pub memory_bytes: u64,
+    pub file_bytes: u64,
+}
+impl Default for keel_range_info {
+    fn default() -> Self {
+        let mut s = ::std::mem::MaybeUninit::<Self>::uninit();
+        unsafe {
+            ::std::ptr::write_bytes(s.as_mut_ptr(), 0, 1);
+            s.assume_init()
+        }
+    }
+}
+pub type keel_range_fn = ::std::option::Option<
+    unsafe extern "C" fn(context: *mut core::ffi::c_void, range: *const keel_range_info),
 >;
 #[repr(C)]
 #[derive(Debug, Copy, Clone)]
@@ -754,6 +803,118 @@ pub struct keel_backup_info {
     pub bytes: u64,
     pub copied_files: u64,
     pub copied_bytes: u64,
+}
+pub type keel_write_fn = ::std::option::Option<
+    unsafe extern "C" fn(context: *mut core::ffi::c_void, bytes: keel_datum) -> bool,
+>;
+#[repr(C)]
+#[derive(Debug, Copy, Clone)]
+pub struct ArrowSchema {
+    pub format: *const core::ffi::c_char,
+    pub name: *const core::ffi::c_char,
+    pub metadata: *const core::ffi::c_char,
+    pub flags: i64,
+    pub n_children: i64,
+    pub children: *mut *mut ArrowSchema,
+    pub dictionary: *mut ArrowSchema,
+    pub release: ::std::option::Option<unsafe extern "C" fn(arg1: *mut ArrowSchema)>,
+    pub private_data: *mut core::ffi::c_void,
+}
+impl Default for ArrowSchema {
+    fn default() -> Self {
+        let mut s = ::std::mem::MaybeUninit::<Self>::uninit();
+        unsafe {
+            ::std::ptr::write_bytes(s.as_mut_ptr(), 0, 1);
+            s.assume_init()
+        }
+    }
+}
+#[repr(C)]
+#[derive(Debug, Copy, Clone)]
+pub struct ArrowArray {
+    pub length: i64,
+    pub null_count: i64,
+    pub offset: i64,
+    pub n_buffers: i64,
+    pub n_children: i64,
+    pub buffers: *mut *const core::ffi::c_void,
+    pub children: *mut *mut ArrowArray,
+    pub dictionary: *mut ArrowArray,
+    pub release: ::std::option::Option<unsafe extern "C" fn(arg1: *mut ArrowArray)>,
+    pub private_data: *mut core::ffi::c_void,
+}
+impl Default for ArrowArray {
+    fn default() -> Self {
+        let mut s = ::std::mem::MaybeUninit::<Self>::uninit();
+        unsafe {
+            ::std::ptr::write_bytes(s.as_mut_ptr(), 0, 1);
+            s.assume_init()
+        }
+    }
+}
+#[repr(C)]
+#[derive(Debug, Copy, Clone)]
+pub struct ArrowArrayStream {
+    pub get_schema: ::std::option::Option<
+        unsafe extern "C" fn(
+            arg1: *mut ArrowArrayStream,
+            out: *mut ArrowSchema,
+        ) -> core::ffi::c_int,
+    >,
+    pub get_next: ::std::option::Option<
+        unsafe extern "C" fn(arg1: *mut ArrowArrayStream, out: *mut ArrowArray) -> core::ffi::c_int,
+    >,
+    pub get_last_error: ::std::option::Option<
+        unsafe extern "C" fn(arg1: *mut ArrowArrayStream) -> *const core::ffi::c_char,
+    >,
+    pub release: ::std::option::Option<unsafe extern "C" fn(arg1: *mut ArrowArrayStream)>,
+    pub private_data: *mut core::ffi::c_void,
+}
+impl Default for ArrowArrayStream {
+    fn default() -> Self {
+        let mut s = ::std::mem::MaybeUninit::<Self>::uninit();
+        unsafe {
+            ::std::ptr::write_bytes(s.as_mut_ptr(), 0, 1);
+            s.assume_init()
+        }
+    }
+}
+#[repr(C)]
+#[derive(Debug, Copy, Clone)]
+pub struct keel_arrow_field {
+    pub name: *const core::ffi::c_char,
+    pub format: *const core::ffi::c_char,
+    pub nulls: keel_field_kind,
+    pub descending: bool,
+}
+impl Default for keel_arrow_field {
+    fn default() -> Self {
+        let mut s = ::std::mem::MaybeUninit::<Self>::uninit();
+        unsafe {
+            ::std::ptr::write_bytes(s.as_mut_ptr(), 0, 1);
+            s.assume_init()
+        }
+    }
+}
+#[repr(C)]
+#[derive(Debug, Copy, Clone)]
+pub struct keel_arrow_layout {
+    pub struct_size: usize,
+    pub keys: *const keel_arrow_field,
+    pub key_count: usize,
+    pub vals: *const keel_arrow_field,
+    pub val_count: usize,
+    pub time: *const core::ffi::c_char,
+    pub diff: *const core::ffi::c_char,
+}
+impl Default for keel_arrow_layout {
+    fn default() -> Self {
+        let mut s = ::std::mem::MaybeUninit::<Self>::uninit();
+        unsafe {
+            ::std::ptr::write_bytes(s.as_mut_ptr(), 0, 1);
+            s.assume_init()
+        }
+    }
 }
 unsafe extern "C" {
     pub fn keel_error_message() -> *const core::ffi::c_char;
@@ -842,6 +1003,12 @@ unsafe extern "C" {
     pub fn keel_cursor_step_val(cursor: *mut keel_cursor) -> keel_status;
     pub fn keel_cursor_seek_val(cursor: *mut keel_cursor, val: keel_datum) -> keel_status;
     pub fn keel_cursor_rewind_vals(cursor: *mut keel_cursor) -> keel_status;
+    pub fn keel_cursor_step_key_back(cursor: *mut keel_cursor) -> keel_status;
+    pub fn keel_cursor_seek_key_back(cursor: *mut keel_cursor, key: keel_datum) -> keel_status;
+    pub fn keel_cursor_last_key(cursor: *mut keel_cursor) -> keel_status;
+    pub fn keel_cursor_step_val_back(cursor: *mut keel_cursor) -> keel_status;
+    pub fn keel_cursor_seek_val_back(cursor: *mut keel_cursor, val: keel_datum) -> keel_status;
+    pub fn keel_cursor_last_val(cursor: *mut keel_cursor) -> keel_status;
     pub fn keel_cursor_updates(updates: *mut keel_updates, cursor: *mut keel_cursor)
     -> keel_status;
     pub fn keel_cursor_sum(
@@ -1021,6 +1188,10 @@ unsafe extern "C" {
         allowance: *mut keel_allowance,
         runtime: *mut keel_runtime,
     ) -> keel_status;
+    pub fn keel_runtime_get_residency(
+        residency: *mut keel_residency,
+        runtime: *mut keel_runtime,
+    ) -> keel_status;
     pub fn keel_batch_get_allowance(
         allowance: *mut keel_allowance,
         batch: *const keel_batch,
@@ -1029,6 +1200,33 @@ unsafe extern "C" {
         runtime: *mut keel_runtime,
         on_text: keel_text_fn,
         context: *mut core::ffi::c_void,
+    ) -> keel_status;
+    pub fn keel_snapshot_measure(
+        info: *mut keel_range_info,
+        snapshot: *mut keel_snapshot,
+        from: *const keel_datum,
+        before: *const keel_datum,
+    ) -> keel_status;
+    pub fn keel_snapshot_map_ranges(
+        snapshot: *mut keel_snapshot,
+        from: *const keel_datum,
+        before: *const keel_datum,
+        parts: usize,
+        on_range: keel_range_fn,
+        context: *mut core::ffi::c_void,
+    ) -> keel_status;
+    pub fn keel_spine_split(
+        part: *mut *mut keel_spine,
+        spine: *mut keel_spine,
+        from: *const keel_datum,
+        before: *const keel_datum,
+        options: *const keel_spine_options,
+    ) -> keel_status;
+    pub fn keel_spine_concat(
+        whole: *mut *mut keel_spine,
+        first: *mut keel_spine,
+        second: *mut keel_spine,
+        options: *const keel_spine_options,
     ) -> keel_status;
     pub fn keel_runtime_publish(
         id: *mut u64,
@@ -1075,5 +1273,55 @@ unsafe extern "C" {
         backup: *const core::ffi::c_char,
         path: *const core::ffi::c_char,
         options: *const keel_backup_options,
+    ) -> keel_status;
+    pub fn keel_batch_encode(
+        batch: *mut keel_batch,
+        from: *const keel_datum,
+        before: *const keel_datum,
+        write: keel_write_fn,
+        context: *mut core::ffi::c_void,
+    ) -> keel_status;
+    pub fn keel_snapshot_encode(
+        snapshot: *mut keel_snapshot,
+        from: *const keel_datum,
+        before: *const keel_datum,
+        write: keel_write_fn,
+        context: *mut core::ffi::c_void,
+    ) -> keel_status;
+    pub fn keel_batch_decode(
+        batch: *mut *mut keel_batch,
+        spine: *mut keel_spine,
+        image: keel_datum,
+    ) -> keel_status;
+    pub fn keel_batcher_push_arrow(
+        batcher: *mut keel_batcher,
+        schema: *const ArrowSchema,
+        array: *const ArrowArray,
+        layout: *const keel_arrow_layout,
+        time: keel_time,
+    ) -> keel_status;
+    pub fn keel_batcher_push_arrow_stream(
+        batcher: *mut keel_batcher,
+        stream: *mut ArrowArrayStream,
+        layout: *const keel_arrow_layout,
+        time: keel_time,
+    ) -> keel_status;
+    pub fn keel_snapshot_export_arrow(
+        stream: *mut ArrowArrayStream,
+        snapshot: *mut keel_snapshot,
+        query: *const keel_query,
+        layout: *const keel_arrow_layout,
+    ) -> keel_status;
+    pub fn keel_batch_export_arrow(
+        stream: *mut ArrowArrayStream,
+        batch: *mut keel_batch,
+        query: *const keel_query,
+        layout: *const keel_arrow_layout,
+    ) -> keel_status;
+    pub fn keel_join_export_arrow(
+        stream: *mut ArrowArrayStream,
+        join: *mut keel_join,
+        layout: *const keel_arrow_layout,
+        probes: *const keel_arrow_layout,
     ) -> keel_status;
 }

@@ -5,7 +5,7 @@ use std::{env, fs, path::Path};
 fn declarations_from_headers() -> String {
     let includes = env::split_paths(env!("KEEL_INCLUDE_PATH"));
     bindgen::builder()
-        .header_contents("all.h", "#include <keel/keel.h>")
+        .header_contents("all.h", "#include <keel/keel.h>\n#include <keel/arrow.h>")
         .clang_args(includes.map(|directory| format!("-I{}", directory.display())))
         .allowlist_item("keel_.*|KEEL_.*")
         .rust_target(env!("CARGO_PKG_RUST_VERSION").parse().unwrap())

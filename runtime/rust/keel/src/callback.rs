@@ -58,6 +58,17 @@ pub(crate) fn call(function: impl FnOnce() -> sys::keel_status) -> Result<()> {
     check(function())
 }
 
+/// The same for a call that is also forbidden in `forbidden_in`.
+pub(crate) fn call_outside(
+    forbidden_in: Callback,
+    function: impl FnOnce() -> sys::keel_status,
+) -> Result<()> {
+    if CURRENT.get() >= forbidden_in {
+        return Err(Error::argument("this call cannot be made from a closure that Keel calls"));
+    }
+    call(function)
+}
+
 /// Makes a call whose first parameter receives a handle.
 #[inline]
 pub(crate) fn receive<H>(function: impl FnOnce(&mut *mut H) -> sys::keel_status) -> Result<*mut H> {

@@ -1,18 +1,19 @@
 //! Forgetting: by a bound on keys, by a range of keys, and by a filter that merges apply.
 
 use std::ffi::c_void;
-use std::{ptr, slice};
+use std::slice;
+use std::sync::Arc;
 
 use keel_sys as sys;
 
 use crate::callback::{call, run_confined};
 use crate::time::read_frontier;
-use crate::updates::{from_datum, to_datum};
+use crate::updates::{from_datum, lend_range, to_datum};
 use crate::{Result, Runtime, Snapshot, Spine, SpineOptions, Update, Updates};
 
-/// A spine's `context`, which has lost the spine's types.
+/// A spine's `context`, which has lost the spine's types. The parts of a split share it.
 pub(crate) type Filter =
-    Box<dyn Fn(&sys::keel_updates, &sys::keel_frontier, &mut [bool]) + Send + Sync>;
+    Arc<dyn Fn(&sys::keel_updates, &sys::keel_frontier, &mut [bool]) + Send + Sync>;
 
 /// # Safety
 ///
@@ -44,7 +45,7 @@ impl Runtime {
         options: &SpineOptions,
         filter: impl Fn(Updates<'_, U>, &[U::Time], &mut [bool]) + Send + Sync + 'static,
     ) -> Result<Spine<U>> {
-        let filter: Filter = Box::new(move |updates, since, drop| {
+        let filter: Filter = Arc::new(move |updates, since, drop| {
             // SAFETY: the spine has the shape of `U`, and lends both for the call.
             unsafe { filter(Updates::from_raw(updates), &read_frontier(since), drop) }
         });
@@ -65,13 +66,10 @@ impl<U: Update> Spine<U> {
     /// Forgets in the same way the keys from `from` and before `before`, in the batches inserted so
     /// far. `None` leaves that end open.
     pub fn drop_range(&self, from: Option<&U::Key>, before: Option<&U::Key>) -> Result<()> {
-        let (mut from_bytes, mut before_bytes) = Default::default();
-        let from = from.map(|key| to_datum(key, &mut from_bytes));
-        let before = before.map(|key| to_datum(key, &mut before_bytes));
-        let [from, before] =
-            [&from, &before].map(|key| key.as_ref().map_or(ptr::null(), |key| key));
-        // SAFETY: the spine and the datums are live.
-        call(|| unsafe { sys::keel_spine_drop_range(self.raw, from, before) })
+        lend_range(from, before, |from, before| {
+            // SAFETY: the spine and the datums are live.
+            call(|| unsafe { sys::keel_spine_drop_range(self.raw, from, before) })
+        })
     }
 }
 

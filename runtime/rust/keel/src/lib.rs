@@ -21,6 +21,7 @@
 //! Each handle owns what the C handle owns, and may outlive whatever that may outlive. A frontier
 //! is a slice of times; the empty one is closed.
 
+mod arrow;
 mod backup;
 mod batch;
 mod callback;
@@ -36,13 +37,16 @@ mod event;
 mod forget;
 mod join;
 mod read;
+mod rescale;
 mod runtime;
 mod schema;
 mod spine;
 mod store;
 mod time;
 mod updates;
+mod wire;
 
+pub use arrow::ArrowStream;
 pub use backup::{BackupInfo, BackupOptions, restore};
 pub use batch::{Batch, BatchInfo, Batcher};
 pub use data::{Data, Sink, Source};
@@ -54,11 +58,12 @@ pub use event::{Event, EventKind};
 pub use join::{Join, Joining, Matches};
 pub use keel_derive::Data;
 pub use keel_sys::{
-    keel_allowance as Allowance, keel_footprint as Footprint, keel_runtime_stats as RuntimeStats,
-    keel_spine_stats as SpineStats, keel_usage as Usage,
+    keel_allowance as Allowance, keel_footprint as Footprint, keel_residency as Residency,
+    keel_runtime_stats as RuntimeStats, keel_spine_stats as SpineStats, keel_usage as Usage,
 };
 pub use read::{Cursor, Query, Snapshot};
-pub use runtime::{Runtime, RuntimeBuilder, RuntimeOptions, register_thread};
+pub use rescale::RangeInfo;
+pub use runtime::{Runtime, RuntimeBuilder, RuntimeOptions, automatic_workers, register_thread};
 pub use schema::Schema;
 pub use spine::{Advance, Effort, Hold, MergerInfo, Spine, SpineOptions, Walk};
 pub use store::{AnySnapshot, Publication};

@@ -9,7 +9,7 @@ use keel_sys as sys;
 use crate::callback::{Callback, call, free, receive, within};
 use crate::error::PanicTrap;
 use crate::time::{self, Frontier};
-use crate::updates::{Column, from_datum, to_datum};
+use crate::updates::{Column, from_datum, lend_range, to_datum};
 use crate::{Batch, Description, Result, Update, Updates, handle, sized};
 
 /// Narrows a read. What merging has made unanswerable fails with
@@ -58,25 +58,21 @@ impl<'a, U: Update> Query<'a, U> {
     }
 
     fn lend_narrowing<R>(&self, borrower: impl FnOnce(*const sys::keel_query) -> R) -> R {
-        fn pointer<T>(to: Option<&T>) -> *const T {
-            to.map_or(ptr::null(), ptr::from_ref)
-        }
-        let (mut from_bytes, mut before_bytes) = Default::default();
-        let key_from = self.key_from.map(|key| to_datum(key, &mut from_bytes));
-        let key_before = self.key_before.map(|key| to_datum(key, &mut before_bytes));
         let frontiers = [self.through, self.from, self.to].map(|times| times.map(Frontier::new));
         let [through, from, to] =
             frontiers.each_ref().map(|f| f.as_ref().map(|f| f.raw).unwrap_or_default());
         let as_of = self.as_of.map(time::to_raw);
-        borrower(&sized!(
-            keel_query,
-            key_from: pointer(key_from.as_ref()),
-            key_before: pointer(key_before.as_ref()),
-            through: through,
-            from: from,
-            to: to,
-            as_of: pointer(as_of.as_ref()),
-        ))
+        lend_range(self.key_from, self.key_before, |key_from, key_before| {
+            borrower(&sized!(
+                keel_query,
+                key_from: key_from,
+                key_before: key_before,
+                through: through,
+                from: from,
+                to: to,
+                as_of: as_of.as_ref().map_or(ptr::null(), ptr::from_ref),
+            ))
+        })
     }
 }
 
@@ -123,6 +119,16 @@ impl<U: Update> Snapshot<U> {
         // SAFETY: the arguments are live, and the cursor is ours.
         query.lend(|query| unsafe {
             Cursor::open(|out| sys::keel_cursor_open(out, self.raw, query))
+        })
+    }
+
+    /// Opens one on no key, having read no row, for a host that begins with a seek or from the end.
+    pub fn unplaced_cursor(&self, query: &Query<'_, U>) -> Result<Cursor<U>> {
+        // SAFETY: the arguments are live, and the cursor is ours.
+        query.lend(|query| unsafe {
+            let mut query = query.as_ref().copied().unwrap_or(sized!(keel_query));
+            query.start = sys::KEEL_START_NOWHERE.into();
+            Cursor::open(|out| sys::keel_cursor_open(out, self.raw, &query))
         })
     }
 
@@ -337,6 +343,36 @@ impl<U: Update> Cursor<U> {
     /// Moves to the key's first value.
     pub fn rewind_vals(&mut self) -> Result<()> {
         self.step(sys::keel_cursor_rewind_vals)
+    }
+
+    /// Moves to the last value of the previous key. Moves in both directions may be mixed.
+    pub fn step_key_back(&mut self) -> Result<()> {
+        self.step(sys::keel_cursor_step_key_back)
+    }
+
+    /// Moves to the last value of the last key `<= key`.
+    pub fn seek_key_back(&mut self, key: &U::Key) -> Result<()> {
+        self.seek(sys::keel_cursor_seek_key_back, key)
+    }
+
+    /// Moves to the last value of the last key.
+    pub fn last_key(&mut self) -> Result<()> {
+        self.step(sys::keel_cursor_last_key)
+    }
+
+    /// Moves to the key's previous value. Before the first, the cursor stays on the key.
+    pub fn step_val_back(&mut self) -> Result<()> {
+        self.step(sys::keel_cursor_step_val_back)
+    }
+
+    /// Moves to the key's last value `<= val`.
+    pub fn seek_val_back(&mut self, val: &U::Val) -> Result<()> {
+        self.seek(sys::keel_cursor_seek_val_back, val)
+    }
+
+    /// Moves to the key's last value.
+    pub fn last_val(&mut self) -> Result<()> {
+        self.step(sys::keel_cursor_last_val)
     }
 
     /// The updates of the current pair; none if the cursor is on no value.

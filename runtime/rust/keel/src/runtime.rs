@@ -8,10 +8,10 @@ use std::{ptr, slice};
 
 use keel_sys as sys;
 
-use crate::callback::{Callback, call, free, receive, run_confined};
+use crate::callback::{Callback, call, call_outside, free, receive, run_confined};
 use crate::error::c_path;
 use crate::event::{self, Listener};
-use crate::{Allowance, Effort, Event, Result, RuntimeStats, Usage, sized};
+use crate::{Allowance, Effort, Event, Residency, Result, RuntimeStats, Usage, sized};
 
 /// How to open a [`Runtime`].
 #[derive(Clone, Debug, Default)]
@@ -110,6 +110,13 @@ pub fn register_thread() -> Result<()> {
     call(|| unsafe { sys::keel_thread_register() })
 }
 
+/// A value for [`RuntimeOptions::workers`]: the CPUs that this thread's affinity and its cgroup's
+/// quota allow.
+pub fn automatic_workers() -> u32 {
+    // SAFETY: the call has no preconditions.
+    unsafe { sys::keel_automatic_workers() }
+}
+
 impl Runtime {
     /// Starts a runtime.
     pub fn open(options: &RuntimeOptions) -> Result<Self> {
@@ -171,6 +178,20 @@ impl Runtime {
         let mut usage = sized!(keel_usage);
         // SAFETY: the runtime is live.
         call(|| unsafe { sys::keel_runtime_get_usage(&mut usage, self.raw) }).map(|()| usage)
+    }
+
+    /// What the kernel counts as resident in Keel's heap. It takes about a millisecond for each GiB.
+    pub fn residency(&self) -> Result<Residency> {
+        let mut residency = sized!(keel_residency);
+        // SAFETY: the runtime is live.
+        call(|| unsafe { sys::keel_runtime_get_residency(&mut residency, self.raw) })
+            .map(|()| residency)
+    }
+
+    /// Gives back to the kernel all the memory that it can. It fails inside a lookup's closure.
+    pub fn trim(&self) -> Result<()> {
+        // SAFETY: the runtime is live, and the thread is in no callback.
+        call_outside(Callback::Lookup, || unsafe { sys::keel_runtime_trim(self.raw) })
     }
 
     /// The limit on batches in memory, and what is charged against it.

@@ -37,11 +37,19 @@ handle! {
 unsafe extern "C" fn close_spine(spine: *mut sys::keel_spine) {
     // SAFETY: the caller gives up the spine, whose context is null or a boxed filter.
     unsafe {
-        let filter = sys::keel_spine_context(spine).cast::<Filter>();
+        let context = sys::keel_spine_context(spine);
         sys::keel_spine_close(spine);
-        if !filter.is_null() {
-            run_confined(|| drop(Box::from_raw(filter)));
-        }
+        drop_context(context);
+    }
+}
+
+/// # Safety
+///
+/// `context` was that of a spine that is now closed.
+pub(crate) unsafe fn drop_context(context: *mut c_void) {
+    if !context.is_null() {
+        // SAFETY: it is a boxed filter, which nothing calls any more.
+        run_confined(|| drop(unsafe { Box::from_raw(context.cast::<Filter>()) }));
     }
 }
 
@@ -70,6 +78,24 @@ impl Runtime {
         options: &SpineOptions,
         filter: Option<Filter>,
     ) -> Result<Spine<U>> {
+        // SAFETY: the runtime is live.
+        unsafe {
+            Spine::open(options, filter, |out, options| {
+                sys::keel_spine_open(out, self.raw, options)
+            })
+        }
+    }
+}
+
+impl<U: Update> Spine<U> {
+    /// # Safety
+    ///
+    /// `function` opens a spine with the options that it is lent.
+    pub(crate) unsafe fn open(
+        options: &SpineOptions,
+        filter: Option<Filter>,
+        function: impl FnOnce(&mut *mut sys::keel_spine, &sys::keel_spine_options) -> sys::keel_status,
+    ) -> Result<Self> {
         let name =
             options.name.as_ref().map(|name| c_string("name", name.as_bytes())).transpose()?;
         let custom = U::Diff::custom_type();
@@ -87,14 +113,18 @@ impl Runtime {
         );
         // SAFETY: the options outlive the call, and the spine is ours and has the shape of `U`.
         unsafe {
-            receive(|out| sys::keel_spine_open(out, self.raw, &options))
+            receive(|out| function(out, &options))
                 .map(|raw| Spine::from_raw(raw))
                 .inspect_err(|_| drop((!context.is_null()).then(|| Box::from_raw(context))))
         }
     }
-}
 
-impl<U: Update> Spine<U> {
+    /// The filter that it was opened with.
+    pub(crate) fn filter(&self) -> Option<Filter> {
+        // SAFETY: the spine is live, and its context is null or a boxed filter.
+        unsafe { sys::keel_spine_context(self.raw).cast::<Filter>().as_ref().cloned() }
+    }
+
     /// Opens a batcher whose first batch starts at the spine's upper frontier.
     pub fn batcher(&self) -> Result<Batcher<U>> {
         // SAFETY: the spine is live, and the batcher is ours.
@@ -291,13 +321,26 @@ pub struct MergerInfo<T> {
     pub memory: Footprint,
     /// Output that has gone to a file.
     pub file_bytes: u64,
+    /// All that it costs: `memory`, the output of its earlier stages, and its slices in progress.
+    pub whole_memory: Footprint,
+    /// The updates that all its stages have written.
+    pub whole_output_updates: u64,
+    /// `file_bytes`, with those of its earlier stages.
+    pub whole_file_bytes: u64,
 }
 
 impl MergerInfo<Coordinates> {
     fn decode<T: Time>(self) -> MergerInfo<T> {
-        let Self { description, input_updates, merged_updates, memory, file_bytes } = self;
-        let description = description.decode();
-        MergerInfo { description, input_updates, merged_updates, memory, file_bytes }
+        MergerInfo {
+            description: self.description.decode(),
+            input_updates: self.input_updates,
+            merged_updates: self.merged_updates,
+            memory: self.memory,
+            file_bytes: self.file_bytes,
+            whole_memory: self.whole_memory,
+            whole_output_updates: self.whole_output_updates,
+            whole_file_bytes: self.whole_file_bytes,
+        }
     }
 }
 
@@ -309,11 +352,17 @@ unsafe extern "C" fn on_batch(context: *mut c_void, raw: *const sys::keel_batch_
 unsafe extern "C" fn on_merger(context: *mut c_void, raw: *const sys::keel_merger_info) {
     // SAFETY: `walk` passes its result, and Keel lends the information for the call.
     let (walk, raw) = unsafe { (&mut *context.cast::<Walk<Coordinates>>(), &*raw) };
-    let sys::keel_merger_info { input_updates, merged_updates, memory, file_bytes, .. } = *raw;
-    // SAFETY: as above.
-    let description = unsafe { Description::from_raw(&raw.description) };
-    let merger = MergerInfo { description, input_updates, merged_updates, memory, file_bytes };
-    walk.mergers.push(merger);
+    walk.mergers.push(MergerInfo {
+        // SAFETY: as above.
+        description: unsafe { Description::from_raw(&raw.description) },
+        input_updates: raw.input_updates,
+        merged_updates: raw.merged_updates,
+        memory: raw.memory,
+        file_bytes: raw.file_bytes,
+        whole_memory: raw.whole_memory,
+        whole_output_updates: raw.whole_output_updates,
+        whole_file_bytes: raw.whole_file_bytes,
+    });
 }
 
 handle! {

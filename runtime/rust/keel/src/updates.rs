@@ -92,6 +92,21 @@ pub(crate) fn to_datum<D: Data>(data: &D, scratch: &mut Vec<u8>) -> sys::keel_da
     bytes_datum(scratch)
 }
 
+/// Lends the ends of a range of keys as Keel takes them: null where it is open.
+pub(crate) fn lend_range<D: Data, R>(
+    from: Option<&D>,
+    before: Option<&D>,
+    borrower: impl FnOnce(*const sys::keel_datum, *const sys::keel_datum) -> R,
+) -> R {
+    let (mut from_bytes, mut before_bytes) = Default::default();
+    let ends = [
+        from.map(|key| to_datum(key, &mut from_bytes)),
+        before.map(|key| to_datum(key, &mut before_bytes)),
+    ];
+    let [from, before] = ends.each_ref().map(|end| end.as_ref().map_or(ptr::null(), ptr::from_ref));
+    borrower(from, before)
+}
+
 /// # Safety
 ///
 /// `datum` is a live key or value in the shape of `D`.

@@ -1,6 +1,7 @@
 #include "tests/runtime/store/support/scratch.h"
 
 #include <dirent.h>
+#include <errno.h>
 #include <fcntl.h>
 #include <sqlite3.h>
 #include <stdio.h>
@@ -163,17 +164,32 @@ void copy_fixture(const char *name)
     free(listing.names);
 }
 
+static struct bytes read_and_close(int fd)
+{
+    struct stat status;
+    assert_int_equal(fstat(fd, &status), 0);
+    struct bytes bytes = {heap_zeroed((size_t)status.st_size + 1, 1), (size_t)status.st_size};
+    assert_int_equal(read(fd, bytes.data, bytes.size), bytes.size);
+    close(fd);
+    return bytes;
+}
+
+/* The store's thread may be deleting garbage. A file that goes meanwhile went before the kill. */
 void crash_store(struct fixture *f)
 {
     struct listing listing = list(store, "");
     struct bytes *files = heap_zeroed(listing.count, sizeof *files);
-    for (size_t i = 0; i < listing.count; i++)
-        files[i] = read_file(path_of(listing.names[i].text).text);
+    for (size_t i = 0; i < listing.count; i++) {
+        int fd = open(path_of(listing.names[i].text).text, O_RDONLY);
+        if (fd >= 0 || errno != ENOENT)
+            files[i] = read_and_close(fd);
+    }
     close_store(f);
     remove_store();
     assert_int_equal(mkdir(store, 0777), 0);
     for (size_t i = 0; i < listing.count; i++) {
-        write_file(path_of(listing.names[i].text).text, files[i].data, files[i].size);
+        if (files[i].data)
+            write_file(path_of(listing.names[i].text).text, files[i].data, files[i].size);
         free(files[i].data);
     }
     free(files);
@@ -182,13 +198,7 @@ void crash_store(struct fixture *f)
 
 struct bytes read_file(const char *path)
 {
-    int fd = open(path, O_RDONLY);
-    struct stat status;
-    assert_int_equal(fstat(fd, &status), 0);
-    struct bytes bytes = {heap_zeroed((size_t)status.st_size + 1, 1), (size_t)status.st_size};
-    assert_int_equal(read(fd, bytes.data, bytes.size), bytes.size);
-    close(fd);
-    return bytes;
+    return read_and_close(open(path, O_RDONLY));
 }
 
 void write_file(const char *path, const void *data, size_t size)
