@@ -115,7 +115,9 @@ static uint64_t stage_bytes_for(const struct blueprint *blueprint, const struct 
         least = max_u64(count * MIN_FILE_STAGE_CHUNKS_PER_RUN * FRAME_BYTES,
                         min_u64(count * FILE_STAGE_CHUNKS_PER_RUN * FRAME_BYTES,
                                 blueprint->terms.spine_file_bytes / STAGES));
-    return SEAM_LIMIT(stage_bytes, max_u64(bytes / STAGES, max_u64(least, MIN_STAGE_BYTES)) + more);
+    uint64_t stage = max_u64(bytes / STAGES, max_u64(least, MIN_STAGE_BYTES)) + more;
+    /* The peak may reach two stages. If that is all of it, a meeting between them bounds nothing. */
+    return SEAM_LIMIT(stage_bytes, more != 0 && stage >= bytes / 2 ? UINT64_MAX : stage);
 }
 
 static uint64_t run_bytes_of(const struct merge_terms *terms, const struct source *sources)

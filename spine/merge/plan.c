@@ -90,6 +90,7 @@ static keel_status pass_piece(struct cut *first, uint32_t *rows, struct planner 
         found = true;
     }
     struct position *next = &planner->next[first->source];
+    run_prefetch(run_of(planner, *first), next->chunk, offsetof(struct chunk, summary.least));
     *rows = first->row.row + 1 - next->row;
     *next = run_position(run_of(planner, *first), next->chunk, first->row.row + 1);
     return KEEL_OK;

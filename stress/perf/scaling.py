@@ -34,13 +34,19 @@ def report_counts(directory: Path, loads: list[str], counts: list[int]) -> None:
             print(COUNT_ROW.format(load, UNITS[load], threads, *cells), flush=True)
 
 
+def median_span(directory: Path, *arguments: int) -> dict[str, int]:
+    """Of three runs, since one slow page fault in any slice is enough to double a span."""
+    runs = [run_for_figures(directory / "bin/keel-span", *arguments) for _ in range(3)]
+    return sorted(runs, key=lambda ran: ran["work_ns"] / ran["span_ns"])[1]
+
+
 def report_span(directory: Path, counts: list[int], millions: int) -> None:
     print(f"\nOne merge of {millions}M updates: its work, and its longest chain of steps")
     headings = "workers,runs,stages,slices,work ms,span ms,work/span,peak"
     print(SPAN_ROW.format(*headings.split(",")))
     for runs in (2, 8):
         for workers in counts:
-            ran = run_for_figures(directory / "bin/keel-span", workers, runs, millions)
+            ran = median_span(directory, workers, runs, millions)
             row = SPAN_ROW.format(
                 workers,
                 runs,
