@@ -14,7 +14,6 @@
 
 enum {
     STORE_ALLOWANCE_BYTES = 8 * 1024 * 1024,
-    OUTPUT_CEILING_BYTES = 128 * 1024,
 };
 
 unsigned keel_version(void)
@@ -105,7 +104,7 @@ static keel_status open_store(keel_runtime *runtime, const keel_runtime_options 
                     "store_access is neither KEEL_STORE_READ_WRITE nor KEEL_STORE_READ_ONLY");
     struct store_options ours = {
         .path = options->store,
-        .ceiling_bytes = limit_or(options->output_ceiling, OUTPUT_CEILING_BYTES),
+        .ceiling_bytes = limit_or(options->output_ceiling, DEFAULT_CEILING_BYTES),
         .keep_publications = options->keep_publications,
         .open_publication = options->open_publication,
         .descriptors = options->store_descriptors,

@@ -101,7 +101,8 @@ static struct task compaction_task(const struct version *version, const struct c
                          .compacts = view.count <= MAX_INPUTS};
 }
 
-static struct task task_for(const struct version *version, struct effort effort)
+static struct task task_for(const keel_spine *spine, const struct version *version,
+                            struct effort effort)
 {
     if (!version)
         return (struct task){0};
@@ -111,7 +112,8 @@ static struct task task_for(const struct version *version, struct effort effort)
         return (struct task){.begin = version->owed};
     if (version->merger_count != 0)
         return running_task(version, (struct batch_range){0, SIZE_MAX}, effort);
-    return (struct task){.begin = effort.idle ? policy_idle(version) : NO_PICK};
+    return (struct task){.begin =
+                             effort.idle ? policy_idle(&spine->state.policy, version) : NO_PICK};
 }
 
 /* For a thread that is about to take one of the spine's tasks. */
@@ -132,7 +134,7 @@ keel_status spine_step(struct spent *spent, keel_spine *spine, struct effort eff
     TRY(spine_health(spine));
     struct job job;
     const struct version *version = state_enter(&spine->state);
-    struct task task = task_for(version, effort);
+    struct task task = task_for(spine, version, effort);
     bool begins = task.begin.action != ACTION_NONE;
     bool taken = begins && job_take(&job, version, task.begin);
     struct merger *merger =
@@ -167,7 +169,7 @@ bool spine_has_work(keel_spine *spine, struct effort effort)
 {
     if (spine_health(spine) != KEEL_OK)
         return false;
-    struct task task = task_for(state_enter(&spine->state), effort);
+    struct task task = task_for(spine, state_enter(&spine->state), effort);
     state_leave(&spine->state);
     return task_exists(&task);
 }
@@ -185,7 +187,7 @@ struct file_work spine_file_work(keel_spine *spine, struct effort effort)
     struct file_work work = {0};
     const struct version *version = state_enter(&spine->state);
     if (version && version->list->totals.file_bytes != 0) {
-        struct pick next = task_for(version, effort).begin;
+        struct pick next = task_for(spine, version, effort).begin;
         bool resumes = next.inputs.count != 0 && list_at(version->list, next.inputs.first)->stage;
         if (next.action == ACTION_MERGE || next.action == ACTION_SURVEY)
             *(resumes ? &work.unfinished_bytes : &work.next_bytes) =

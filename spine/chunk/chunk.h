@@ -52,9 +52,11 @@ struct file_tail {
 
 /* The same for one that is made for a file. A search reads all of it from the device, but each has
  * a summary in memory. Compression needs a larger image, and stores about as much. */
+#define SEARCHED_IMAGE_BYTES ((size_t)FRAME_BYTES / 4)
+
 static inline size_t file_image_bytes(const struct shape *shape)
 {
-    return shape->compression == KEEL_COMPRESSION_NONE ? FRAME_BYTES / 4 : CHUNK_IMAGE_BYTES;
+    return shape->compression == KEEL_COMPRESSION_NONE ? SEARCHED_IMAGE_BYTES : CHUNK_IMAGE_BYTES;
 }
 
 /* The size that the policy goes by, which merging does not change: eight bytes for each cell, and

@@ -15,6 +15,10 @@
 
 #include "spine/batch/file_shares.h"
 
+enum {
+    DEFAULT_CEILING_BYTES = 128 * 1024
+};
+
 /* Where outputs spill to: all that a spine knows of a store. Each `sink` below may be NULL. */
 struct sink {
     size_t ceiling_bytes; /* The most that one output keeps in memory. */
@@ -36,6 +40,16 @@ static inline keel_status sink_health(struct sink *sink)
 static inline bool placement_spills(const struct sink *sink)
 {
     return sink != NULL;
+}
+
+/* A *flush* is a merge of batches in memory whose output goes to a file. The more it takes at once,
+ * the fewer times a row is written, so it is put off while half the allowance is free. Not so for a
+ * host that has lowered the ceiling, and wants its rows out of memory soon. */
+static inline bool placement_defers_flush(const struct sink *sink,
+                                          const struct allowance *allowance)
+{
+    return sink && sink->ceiling_bytes >= DEFAULT_CEILING_BYTES &&
+           RELAXED_LOAD(&allowance->charge) < allowance->limit / 2;
 }
 
 /* Lets a batch into a spine, or refuses it with KEEL_E_LIMIT. */

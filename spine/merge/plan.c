@@ -4,6 +4,8 @@ enum {
     SMALL_MERGE_SLICES = 40,
     PIECES_PER_SLICE = 16,
     RATIO_SAMPLES = 16, /* Of each run. */
+    GUESSED_RATIO =
+        4, /* For rows that have yet to be compressed. Too low a guess makes small files. */
     SLICES_PER_THREAD = 16,
     MAX_SLICE_DIVISOR = 4, /* Each slice cuts a chunk of each source, and ends with a short one. */
 };
@@ -168,7 +170,8 @@ keel_status plan_slices(struct plan *plan, const struct shape *shape, struct scr
     uint64_t rows = 0;
     uint64_t bytes = 0;
     struct cut cut = {0};
-    double ratio = in_files ? compression_ratio(sources, count) : 1;
+    bool compresses = shape->compression != KEEL_COMPRESSION_NONE && terms.file_bytes != UINT64_MAX;
+    double ratio = in_files ? compression_ratio(sources, count) : (compresses ? GUESSED_RATIO : 1);
     /* What is left counts from the last cut; what is within a slice of the end needs no more. */
     while (rows_left > slice_rows || bytes_left > slice_bytes) {
         struct cut previous = cut;

@@ -45,8 +45,9 @@ struct plan {
 
 struct plan_terms {
     uint64_t stage_bytes; /* About how much of the sources to plan. */
-    uint64_t file_bytes;  /* Slices are smaller if they are to fill small files, */
-    unsigned workers;     /* or if there would be too few for these and the caller to share. */
+    uint64_t
+        file_bytes;   /* Slices are smaller if they are to fill small files (UINT64_MAX: none), */
+    unsigned workers; /* or if there would be too few for these and the caller to share. */
 };
 
 keel_status plan_slices(struct plan *plan, const struct shape *shape, struct scratch *scratch,

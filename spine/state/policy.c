@@ -93,9 +93,32 @@ static struct pick pick_unfinished(const struct view *view)
     return NO_PICK;
 }
 
+/* When a full tier is a flush, and how long it may wait. */
+struct flush_terms {
+    size_t least_bytes;
+    size_t patience_runs;
+};
+
+static bool is_in_memory(const struct view_run *run)
+{
+    return run->batch->totals.file_bytes == 0;
+}
+
+static bool is_flush(const struct view *view, size_t first, size_t end, struct flush_terms terms)
+{
+    uint64_t bytes = 0;
+    for (size_t i = first; i < end; i++) {
+        if (!is_in_memory(&view->runs[i]))
+            return false;
+        bytes += view->runs[i].part->rows ? view->runs[i].part->run->totals.memory.capacity : 0;
+    }
+    return bytes > terms.least_bytes;
+}
+
 /* Smaller runs that lie between those of a tier are merged along with them, and so are the rest of
- * the writers of the last one's batch. */
-static struct pick pick_in_tier(const struct view *view, const uint8_t *tiers, unsigned tier)
+ * the writers of the last one's batch. A flush takes all that it has waited for. */
+static struct pick pick_in_tier(const struct view *view, const uint8_t *tiers, unsigned tier,
+                                struct flush_terms terms)
 {
     size_t first = 0;
     size_t members = 0;
@@ -107,17 +130,23 @@ static struct pick pick_in_tier(const struct view *view, const uint8_t *tiers, u
             if (members < TIER_RUNS)
                 continue;
             size_t end = i + 1;
-            while (end < view->count && view->runs[end].batch == view->runs[i].batch &&
-                   tiers[end] <= tier)
+            bool flushes = terms.least_bytes != SIZE_MAX && is_flush(view, first, end, terms);
+            while (end < view->count && tiers[end] <= tier && !view->runs[end].busy &&
+                   (view->runs[end].batch == view->runs[i].batch ||
+                    (flushes && is_in_memory(&view->runs[end]))))
                 end++;
+            if (flushes && end == view->count && end - first < terms.patience_runs)
+                return NO_PICK;
             return view_pick(view, first, end - first, CHARGE_NOTHING);
         }
     }
     return NO_PICK;
 }
 
-static struct pick pick_tier(const struct view *view)
+static struct pick pick_tier(const struct policy *policy, const struct view *view, bool may_wait)
 {
+    struct flush_terms terms = {policy->sink ? policy->sink->ceiling_bytes : SIZE_MAX,
+                                may_wait ? min_size(policy->backlog_limit, MAX_INPUTS) / 2 : 0};
     uint8_t tiers[VIEW_RUNS];
     uint16_t members[TIERS] = {0};
     uint32_t full = 0;
@@ -129,7 +158,7 @@ static struct pick pick_tier(const struct view *view)
     }
     struct pick pick = NO_PICK;
     for (; full != 0 && !is_pick(pick); full &= full - 1)
-        pick = pick_in_tier(view, tiers, (unsigned)__builtin_ctz(full));
+        pick = pick_in_tier(view, tiers, (unsigned)__builtin_ctz(full), terms);
     return pick;
 }
 
@@ -228,7 +257,7 @@ static struct pick pick_in_backlog(const struct policy *policy, const struct vie
     if (!is_pick(pick))
         pick = pick_for_reads(view);
     if (!is_pick(pick))
-        pick = pick_tier(view);
+        pick = pick_tier(policy, view, version->defers_flush && !crowded);
     return !is_pick(pick) && crowded ? pick_most_even(view) : pick;
 }
 
@@ -305,7 +334,7 @@ static struct pick pick_tail(const struct view *view)
                : NO_PICK;
 }
 
-struct pick policy_idle(const struct version *version)
+struct pick policy_idle(const struct policy *policy, const struct version *version)
 {
     const struct tombstones *tombstones = version->list->tombstones;
     if (version->merger_count != 0)
@@ -316,6 +345,8 @@ struct pick policy_idle(const struct version *version)
     struct view view;
     view_init(&view, version, version->backlog);
     struct pick pick = reclaim_idle(&view);
+    if (!is_pick(pick))
+        pick = pick_tier(policy, &view, false);
     if (!is_pick(pick))
         pick = pick_tail(&view);
     size_t runs = view.unseen;

@@ -20,6 +20,6 @@ struct policy {
 struct pick policy_owed(const struct policy *policy, const struct version *version);
 
 /* What is worth doing when nothing is owed or running. */
-struct pick policy_idle(const struct version *version);
+struct pick policy_idle(const struct policy *policy, const struct version *version);
 
 #endif

@@ -57,7 +57,8 @@ struct version {
     struct merge_budget budget;
     struct sweep sweep;
     uint32_t read_ratio; /* See traffic.h; as it was when the list last changed. */
-    uint32_t merger_count;
+    uint16_t merger_count;
+    bool defers_flush; /* See placement_defers_flush(); likewise. */
     struct merging mergers[];
 };
 

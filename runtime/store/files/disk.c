@@ -7,6 +7,7 @@
 #include <inttypes.h>
 
 #define END_FIXED ((uint64_t)1 << 63)
+#define DEVICE_PAGE_BYTES 4096
 
 const char *disk_name(const struct disk_file *disk)
 {
@@ -145,17 +146,25 @@ void disk_drop_live(struct disk_file *disk, uint64_t bytes)
     RELAXED_SUB(&disk->directory->shared.live_bytes, bytes);
 }
 
+/* A search reads all of a chunk, so one that nearly fills its pages must not straddle one more. */
+static uint64_t start_of_extent(const struct disk_file *disk, uint64_t end, size_t size)
+{
+    bool fills_pages = SEARCHED_IMAGE_BYTES - size < SEARCHED_IMAGE_BYTES / 32;
+    return fills_pages && disk->use != DISK_SHARED ? round_up(end, DEVICE_PAGE_BYTES) : end;
+}
+
 /* An extent is either below the end that disk_finish() fixes or refused, so a thread that has lost
  * a race can never write over the footer, however late it is. */
 static bool reserve_extent(uint64_t *offset, struct disk_file *disk, size_t size)
 {
     size = round_up(size, WORD_BYTES);
-    *offset = RELAXED_LOAD(&disk->end);
+    uint64_t end = RELAXED_LOAD(&disk->end);
     SEAM_PAUSE(PAUSE_EXTENT_LOADED);
     do {
-        if (*offset & END_FIXED)
+        if (end & END_FIXED)
             return false;
-    } while (!atomic_compare_exchange_weak_explicit(&disk->end, offset, *offset + size,
+        *offset = start_of_extent(disk, end, size);
+    } while (!atomic_compare_exchange_weak_explicit(&disk->end, &end, *offset + size,
                                                     memory_order_relaxed, memory_order_relaxed));
     if (disk->use == DISK_SHARED)
         RELAXED_ADD(&disk->directory->shared.bytes, size);

@@ -31,6 +31,45 @@ static void defaults_keep_small_outputs_and_spill_large(void **state)
     assert_at_least(runtime_stats(f->runtime).outputs_spilled, 1);
 }
 
+/* The inserts after which the first merge begins. */
+static uint64_t inserts_before_a_flush(struct fixture *f, uint64_t rows)
+{
+    open_spine(f, .name = "s");
+    while (spine_stats(f->spine).merges == 0) {
+        insert(f, .first = f->now * rows, .count = rows, .scattered = true);
+        allow_merging(f);
+        work(f->spine, KEEL_FOREVER);
+    }
+    assert_int_equal(spine_stats(f->spine).runs, 1);
+    assert_at_least(spine_stats(f->spine).file_bytes, 1);
+    assert_contents(f);
+    return f->now;
+}
+
+static void a_flush_waits_for_half_the_backlog_or_the_allowance(void **state)
+{
+    struct fixture *f = *state;
+    open_store(f, .workers = 0);
+    assert_int_equal(inserts_before_a_flush(f, 2000), 32);
+    open_store(f, .allowance = KEEL_BYTE_LIMIT(MIB));
+    assert_in_range(inserts_before_a_flush(f, 2000), 12, 18);
+    open_store(f, .output_ceiling = KEEL_BYTE_LIMIT(64 * KIB));
+    assert_int_equal(inserts_before_a_flush(f, 2000), DUE_BATCHES);
+}
+
+static void a_spine_at_rest_puts_off_no_flush(void **state)
+{
+    struct fixture *f = *state;
+    open_store(f, .workers = 0);
+    open_spine(f, .name = "s");
+    insert_due(f, 40000);
+    allow_merging(f);
+    assert_int_equal(work(f->spine, KEEL_FOREVER).spent, 0);
+    assert_ok(keel_spine_settle(f->spine, KEEL_FOREVER));
+    assert_int_equal(spine_stats(f->spine).runs, 1);
+    assert_contents(f);
+}
+
 static void short_lived_results_cost_no_io(void **state)
 {
     struct fixture *f = *state;
@@ -151,6 +190,7 @@ static void large_runs_have_small_chunks_and_minor_ones_strong_filters(void **st
     assert_ok(keel_spine_settle(f->spine, KEEL_FOREVER));
     keel_snapshot *snapshot = take_snapshot(f->spine);
     assert_in_range(chunk_stored_bytes(first_chunk(snapshot, 0)), 15 * KIB, 16 * KIB);
+    assert_int_equal(chunk_extent(first_chunk(snapshot, 0)).offset % (4 * KIB), 0);
     assert_int_equal(filter_bits_per_key(first_chunk(snapshot, 0)), 12);
     assert_int_equal(filter_bits_per_key(first_chunk(snapshot, 1)), 16);
     keel_snapshot_release(snapshot);
@@ -387,6 +427,8 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         STORE_TEST(defaults_keep_small_outputs_and_spill_large),
+        STORE_TEST(a_flush_waits_for_half_the_backlog_or_the_allowance),
+        STORE_TEST(a_spine_at_rest_puts_off_no_flush),
         STORE_TEST(short_lived_results_cost_no_io),
         STORE_TEST(a_spill_needs_no_barrier_and_no_catalog),
         STORE_TEST(a_file_is_reserved_before_it_is_created),
