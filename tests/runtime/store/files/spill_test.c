@@ -38,7 +38,7 @@ static uint64_t inserts_before_a_flush(struct fixture *f, uint64_t rows)
     while (spine_stats(f->spine).merges == 0) {
         insert(f, .first = f->now * rows, .count = rows, .scattered = true);
         allow_merging(f);
-        work(f->spine, KEEL_FOREVER);
+        assert_ok(keel_spine_work(NULL, f->spine, KEEL_FOREVER, KEEL_WORK_OWED));
     }
     assert_int_equal(spine_stats(f->spine).runs, 1);
     assert_at_least(spine_stats(f->spine).file_bytes, 1);
@@ -64,7 +64,8 @@ static void a_spine_at_rest_puts_off_no_flush(void **state)
     open_spine(f, .name = "s");
     insert_due(f, 40000);
     allow_merging(f);
-    assert_int_equal(work(f->spine, KEEL_FOREVER).spent, 0);
+    assert_ok(keel_spine_work(NULL, f->spine, KEEL_FOREVER, KEEL_WORK_OWED));
+    assert_int_equal(spine_stats(f->spine).runs, DUE_BATCHES);
     assert_ok(keel_spine_settle(f->spine, KEEL_FOREVER));
     assert_int_equal(spine_stats(f->spine).runs, 1);
     assert_contents(f);
