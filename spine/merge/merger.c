@@ -116,7 +116,7 @@ static uint64_t stage_bytes_for(const struct blueprint *blueprint, const struct 
                         min_u64(count * FILE_STAGE_CHUNKS_PER_RUN * FRAME_BYTES,
                                 blueprint->terms.spine_file_bytes / STAGES));
     uint64_t stage = max_u64(bytes / STAGES, max_u64(least, MIN_STAGE_BYTES)) + more;
-    /* The peak may reach two stages. If that is all of it, a meeting between them bounds nothing. */
+    /* The peak may reach two stages. If that is everything, a second stage saves nothing. */
     return SEAM_LIMIT(stage_bytes, more != 0 && stage >= bytes / 2 ? UINT64_MAX : stage);
 }
 

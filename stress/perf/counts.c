@@ -79,9 +79,12 @@ static void count_threads(struct stage *stage)
     keel_runtime_stats before = start_counting(stage->runtime);
     for (unsigned i = 0; i < stage->threads; i++)
         threads[i] = start_thread(operate, &stage->actors[i]);
-    for (unsigned i = 0; i < stage->threads; i++)
+    uint64_t operations = 0;
+    for (unsigned i = 0; i < stage->threads; i++) {
         pthread_join(threads[i], NULL);
-    print_since(&before, stage->runtime, (uint64_t)(OPERATIONS / stage->threads) * stage->threads);
+        operations += OPERATIONS / stage->threads;
+    }
+    print_since(&before, stage->runtime, operations);
 }
 
 /* Each round finds every worker asleep. */

@@ -41,7 +41,9 @@ def median_span(directory: Path, *arguments: int) -> dict[str, int]:
 
 
 def report_span(directory: Path, counts: list[int], millions: int) -> None:
-    print(f"\nOne merge of {millions}M updates: its work, and its longest chain of steps")
+    print(
+        f"\nOne merge of {millions}M updates: its work, and its longest chain of steps"
+    )
     headings = "workers,runs,stages,slices,work ms,span ms,work/span,peak"
     print(SPAN_ROW.format(*headings.split(",")))
     for runs in (2, 8):

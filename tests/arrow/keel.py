@@ -2,7 +2,21 @@
 
 import os
 from ctypes import (
-    CDLL, POINTER, Structure, addressof, byref, c_bool, c_char_p, c_size_t, c_uint, c_uint64, c_void_p, pointer, py_object, pythonapi, sizeof,
+    CDLL,
+    POINTER,
+    Structure,
+    addressof,
+    byref,
+    c_bool,
+    c_char_p,
+    c_size_t,
+    c_uint,
+    c_uint64,
+    c_void_p,
+    pointer,
+    py_object,
+    pythonapi,
+    sizeof,
 )
 
 import pyarrow as pa
@@ -37,7 +51,9 @@ Query = struct(
     *members(Frontier, "through since to"),
     ("as_of", POINTER(Time)),
 )
-Field = struct(*members(c_char_p, "name format"), ("nulls", c_uint), ("descending", c_bool))
+Field = struct(
+    *members(c_char_p, "name format"), ("nulls", c_uint), ("descending", c_bool)
+)
 Layout = struct(
     ("struct_size", c_size_t),
     ("keys", POINTER(Field)),
@@ -71,7 +87,9 @@ def layout(keys=(), vals=(), time=None, diff=None):
     """A field is (name, format[, nulls[, descending]])."""
 
     def fields(rows):
-        made = [Field(name.encode(), form.encode(), *rest) for name, form, *rest in rows]
+        made = [
+            Field(name.encode(), form.encode(), *rest) for name, form, *rest in rows
+        ]
         return (Field * len(made))(*made), len(made)
 
     names = (name and name.encode() for name in (time, diff))
@@ -110,7 +128,9 @@ class Spine:
         else:
             capsule = py_object(source.__arrow_c_stream__())
             stream = pythonapi.PyCapsule_GetPointer(capsule, b"arrow_array_stream")
-            status = lib.keel_batcher_push_arrow_stream(self.batcher, c_void_p(stream), *rest)
+            status = lib.keel_batcher_push_arrow_stream(
+                self.batcher, c_void_p(stream), *rest
+            )
         check(status)
         return self
 
@@ -130,7 +150,12 @@ class Spine:
         query = Query(sizeof(Query), as_of=time)
         snapshot = make(lib.keel_snapshot_take, self.handle)
         try:
-            return reader_of(lib.keel_snapshot_export_arrow, snapshot, byref(query), laid_out or self.layout)
+            return reader_of(
+                lib.keel_snapshot_export_arrow,
+                snapshot,
+                byref(query),
+                laid_out or self.layout,
+            )
         finally:
             lib.keel_snapshot_release(snapshot)
 
@@ -143,7 +168,9 @@ class Spine:
 
     def join_keys(self, keys):
         column = (c_uint64 * len(keys))(*keys)
-        return self.join(lib.keel_join_keys, Column(addressof(column)), c_size_t(len(keys))).read_all()
+        return self.join(
+            lib.keel_join_keys, Column(addressof(column)), c_size_t(len(keys))
+        ).read_all()
 
     def join_batch(self, batch, probes):
         return self.join(lib.keel_join_batch, batch, probes=probes)

@@ -386,7 +386,7 @@ class readable : public Handle
                 on_update(index, update<K, V>(*found, row));
         });
         each.finish(LookUp(this->get(), probes.lend(), probes.size(), lowered<K>(narrowed).get(),
-                           each.run, &each));
+                           decltype(each)::run, &each));
     }
 
     // The image of <keel/wire.h>.
@@ -398,7 +398,7 @@ class readable : public Handle
             image.append(static_cast<const char *>(bytes.data), bytes.size);
         });
         append.finish(Encode(this->get(), encoded<K>(from).optional(),
-                             encoded<K>(before).optional(), append.call, &append));
+                             encoded<K>(before).optional(), decltype(append)::call, &append));
         return image;
     }
 };
@@ -449,8 +449,8 @@ class snapshot : public detail::readable<K, V, any_snapshot, keel_cursor_open, k
             if (part->from)
                 keys.push_back(detail::decode<K>(*part->from));
         });
-        keep.finish(
-            keel_snapshot_map_ranges(this->get(), nullptr, nullptr, parts, keep.run, &keep));
+        keep.finish(keel_snapshot_map_ranges(this->get(), nullptr, nullptr, parts,
+                                             decltype(keep)::run, &keep));
         return keys;
     }
 };

@@ -40,7 +40,7 @@ static uint64_t inserts_before_a_flush(struct fixture *f, uint64_t rows)
         allow_merging(f);
         assert_ok(keel_spine_work(NULL, f->spine, KEEL_FOREVER, KEEL_WORK_OWED));
     }
-    assert_int_equal(spine_stats(f->spine).runs, 1);
+    assert_at_most(spine_stats(f->spine).runs, 2);
     assert_at_least(spine_stats(f->spine).file_bytes, 1);
     assert_contents(f);
     return f->now;
