@@ -46,8 +46,12 @@ struct run {
     /* Its other chunks were settled, and leased or in a file, when it was made. */
     struct row_range new_chunks;
     struct totals totals;
+    uint64_t padding; /* So that in a frame each entry is one line. */
     struct run_entry entries[];
 };
+
+_Static_assert(sizeof(struct run) % CACHE_LINE == 0 && sizeof(struct run_entry) == CACHE_LINE,
+               "an entry is one line");
 
 /* Of each chunk's fence, after `skip`. They follow the entries. */
 static inline const uint64_t *run_heads(const struct run *run)

@@ -122,6 +122,13 @@ SPECIALISED void write_buckets(struct bucket *buckets, uint32_t count, const str
         kernels->bucket_words(words, count, fold_group(folded, keys, done, group, ahead), group);
         for (unsigned step = 0; step < FOLD_GROUP / 16; step++)
             lookahead_step(ahead);
+        if (repeats && keys->ints) {
+            uint32_t firsts[FOLD_GROUP + TAG_STEP];
+            size_t distinct = kernels->list_changes(firsts, keys->ints + done, group);
+            for (size_t i = repeats_previous(keys, done); i < distinct; i++)
+                bucket_add(buckets, words[firsts[i]], done + firsts[i]);
+            continue;
+        }
 #pragma GCC unroll 4
         for (uint32_t i = 0; i < group; previous = words[i++])
             if (!repeats || words[i] != previous || !repeats_previous(keys, done + i))

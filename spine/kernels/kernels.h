@@ -53,28 +53,6 @@ static inline void cells_copy(struct cells_out out, struct cells_out in, size_t 
     memcpy(out.vals, in.vals, count * sizeof *out.vals);
 }
 
-/* A few neighbouring cells of a constant or narrow column, and a number for each to carry. */
-struct cell_span {
-    const char *cells;
-    uint64_t base;
-    uint32_t label;
-    uint16_t count; /* At least one. */
-    uint16_t width;
-};
-
-enum {
-    SPAN_STEP = 4, /* widen_spans() may write this many cells too many. */
-    SPANS_AHEAD =
-        16 /* It prefetches all spans but the first so many, and reads as many too many. */
-};
-
-SPECIALISED void span_prefetch(const struct cell_span *span)
-{
-    __builtin_prefetch(span->cells);
-    __builtin_prefetch(
-        (const void *)((uintptr_t)span->cells + (size_t)span->count * span->width - 1));
-}
-
 struct kernels {
     const char *name;
 
@@ -83,9 +61,6 @@ struct kernels {
     /* Columns. `width` is 1, 2, 4 or 8 bytes. gather() may work in place if `order` ascends. */
     void (*fill)(uint64_t *out, size_t count, uint64_t value);
     void (*widen)(uint64_t *out, const void *cells, size_t count, unsigned width, uint64_t base);
-    /* Also writes each cell's label, plus `first_label`. */
-    void (*widen_spans)(uint64_t *out, uint64_t *labels, uint64_t first_label,
-                        const struct cell_span *spans, size_t count);
     void (*narrow)(void *cells, const uint64_t *in, size_t count, unsigned width, uint64_t base);
     void (*gather)(uint64_t *out, const uint64_t *in, const uint32_t *order, size_t count,
                    struct lookahead *ahead);

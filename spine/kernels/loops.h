@@ -40,47 +40,6 @@ KERNEL void loop_widen(uint64_t *out, const void *cells, size_t count, unsigned 
         widen_as(out, cells, count, 1, base);
 }
 
-/* A loop over one span's cells would end at a branch that cannot be predicted. So they are copied
- * SPAN_STEP at a time, whether or not there are so many, and the next span overwrites the excess.
- */
-SPECIALISED void widen_span(uint64_t *restrict out, uint64_t *restrict labels, uint64_t label,
-                            struct cell_span span, unsigned width)
-{
-    size_t done = 0;
-    do {
-        /* A cell past the last might lie in a line that was not fetched. */
-        for (size_t i = done; i < done + SPAN_STEP; i++) {
-            uint64_t cell =
-                width ? narrow_load(span.cells, min_size(i, span.count - 1U), width) : 0;
-            __asm__("" : "+r"(cell)); /* A vector of these would be slower. */
-            out[i] = span.base + cell;
-            labels[i] = label;
-        }
-        __asm__("" : "+r"(done)); /* Or the compiler unrolls it for counts that never come. */
-    } while ((done += SPAN_STEP) < span.count);
-}
-
-KERNEL void loop_widen_spans(uint64_t *out, uint64_t *labels, uint64_t first_label,
-                             const struct cell_span *spans, size_t count)
-{
-    for (const struct cell_span *span = spans; span < spans + count; span++) {
-        span_prefetch(span + SPANS_AHEAD);
-        uint64_t label = first_label + span->label;
-        if (span->width == 8)
-            widen_span(out, labels, label, *span, 8);
-        else if (span->width == 4)
-            widen_span(out, labels, label, *span, 4);
-        else if (span->width == 2)
-            widen_span(out, labels, label, *span, 2);
-        else if (span->width == 1)
-            widen_span(out, labels, label, *span, 1);
-        else
-            widen_span(out, labels, label, *span, 0);
-        out += span->count;
-        labels += span->count;
-    }
-}
-
 SPECIALISED void narrow_as(void *restrict cells, const uint64_t *restrict in, size_t count,
                            unsigned width, uint64_t base)
 {
@@ -313,7 +272,6 @@ KERNEL void loop_split_blocks(uint32_t *filter, uint32_t blocks, const uint64_t 
     .fill = loop_fill, .widen = loop_widen, .narrow = loop_narrow, .gather = loop_gather,          \
     .raise = loop_raise, .count_repeats = loop_count_repeats,                                      \
     .count_negative = loop_count_negative, .tag = loop_tag, .hash = loop_hash,                     \
-    .bucket_words = loop_bucket_words, .widen_spans = loop_widen_spans,                            \
-    .split_blocks = loop_split_blocks
+    .bucket_words = loop_bucket_words, .split_blocks = loop_split_blocks
 
 #endif

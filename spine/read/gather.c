@@ -1,9 +1,5 @@
 #include "spine/read/gather.h"
 
-enum {
-    GATHER_HITS = 256 /* At a time. */
-};
-
 /* At least one. */
 struct hits {
     const struct hit *first;
@@ -13,34 +9,64 @@ struct hits {
     uint64_t first_key;
 };
 
-/* Copies a field, and the keys along with it. */
-static void copy_ints(uint64_t *out, const struct kernels *kernels, const struct hits *hits,
-                      unsigned field)
+typedef uint64_t two_words __attribute__((vector_size(16), aligned(1), may_alias));
+
+/* A loop over one hit's rows would end at a branch that cannot be predicted. So they are copied
+ * GATHER_STEP at a time, whether or not there are so many, and the next hit overwrites the excess.
+ */
+SPECIALISED void copy_cells(uint64_t *restrict out, uint64_t *restrict keys, uint64_t key,
+                            const struct hit *hit, const struct column *column, unsigned width)
 {
-    struct cell_span spans[GATHER_HITS + SPANS_AHEAD];
-    struct cell_span *span = spans;
-    unsigned forms = 0;
-    const struct hit *hit = hits->first;
+    const char *cells = image_at(hit->image, column->at + hit->rows.first * width);
+    uint64_t base = column->base;
+    size_t count = hit_rows(hit);
+    size_t done = 0;
     do {
+        for (size_t i = done; i < done + GATHER_STEP; i += 2) {
+            two_words pair = width == 8 ? *(const two_words *)(cells + i * width)
+                                        : (two_words){narrow_load(cells, i, width),
+                                                      narrow_load(cells, i + 1, width)};
+            *(two_words *)&out[i] = pair + base;
+            *(two_words *)&keys[i] = (two_words){key, key};
+        }
+        __asm__("" : "+r"(done)); /* Or the compiler unrolls it for counts that never come. */
+    } while ((done += GATHER_STEP) < count);
+}
+
+/* Whether the excess of copy_cells() is within the image. */
+static inline bool has_slack(const struct hit *hit, const struct column *column)
+{
+    size_t end = column->at + (size_t)(hit->rows.end + GATHER_STEP) * column->width;
+    return end <= hit->entry->resident || end <= hit->entry->chunk->summary.image_bytes;
+}
+
+/* Copies a field, and the keys along with it. */
+static void copy_ints(uint64_t *out, const struct hits *hits, unsigned field)
+{
+    uint64_t *keys = hits->keys;
+    uint64_t first_key = hits->first_key;
+    for (const struct hit *hit = hits->first, *end = hits->end; hit < end; hit++) {
         const struct column *column = hit_column(hit, field);
-        forms |= column->form;
-        uintptr_t cells =
-            (uintptr_t)hit->image + column->at + (size_t)hit->rows.first * column->width;
-        *span++ = (struct cell_span){(const char *)cells, column->base, hit->key,
-                                     (uint16_t)hit_rows(hit), column->width};
-    } while (++hit < hits->end);
-    size_t count = (size_t)(span - spans);
-    bool simple = forms <= FORM_NARROW;
-    for (size_t i = 0; !simple && i < count; i++)
-        spans[i].width = 0;
-    for (size_t i = 0; i < min_size(count, SPANS_AHEAD); i++) {
-        span_prefetch(&spans[i]);
-        spans[max_size(count, SPANS_AHEAD) + i] = spans[0];
+        uint64_t key = first_key + hit->key;
+        size_t rows = hit_rows(hit);
+        unsigned width = column->form == FORM_NARROW && has_slack(hit, column) ? column->width : 0;
+        if (width == 8) {
+            copy_cells(out, keys, key, hit, column, 8);
+        } else if (width == 4) {
+            copy_cells(out, keys, key, hit, column, 4);
+        } else if (width == 2) {
+            copy_cells(out, keys, key, hit, column, 2);
+        } else if (width == 1) {
+            copy_cells(out, keys, key, hit, column, 1);
+        } else {
+            for (uint32_t row = 0; row < rows; row++) {
+                out[row] = column_cell(hit->image, column, hit->rows.first + row).u64;
+                keys[row] = key;
+            }
+        }
+        out += rows;
+        keys += rows;
     }
-    kernels->widen_spans(out, hits->keys, hits->first_key, spans, count);
-    for (hit = hits->first; !simple && hit < hits->end; hit++)
-        for (uint32_t row = hit->rows.first; row < hit->rows.end; row++)
-            *out++ = column_cell(hit->image, hit_column(hit, field), row).u64;
 }
 
 /* Appends a field of integers, raised to `least`. */
@@ -52,7 +78,7 @@ static void gather_ints(struct rows *out, unsigned into, const struct run *run,
         return;
     }
     uint64_t *cells = rows_append_ints(out, into);
-    copy_ints(cells, out->shape->kernels, hits, field);
+    copy_ints(cells, hits, field);
     if (least != 0)
         out->shape->kernels->raise(cells, hits->rows, least);
 }
@@ -88,12 +114,12 @@ static void gather_later_fields(struct rows *out, const struct prober *prober, s
     out->count += hits.rows;
 }
 
-/* These go through all sources at once, so that the prefetching does not start again for each. */
+/* For the hits of any sources. */
 static void gather_keys_and_values(struct rows *out, struct hits hits)
 {
     const struct shape *shape = out->shape;
     if (shape->stated.val == KEEL_U64) {
-        copy_ints(rows_append_ints(out, FIELD_VAL), shape->kernels, &hits, FIELD_VAL);
+        copy_ints(rows_append_ints(out, FIELD_VAL), &hits, FIELD_VAL);
         return;
     }
     uint64_t *keys = hits.keys;
@@ -109,24 +135,23 @@ static void gather_keys_and_values(struct rows *out, struct hits hits)
 static void gather_all(struct rows *out, uint64_t *keys, uint64_t first_key,
                        const struct prober *prober, const struct hit *hit, const struct hit *end)
 {
+    struct hits all = {hit, end, .keys = keys, .first_key = first_key};
+    size_t first_row = out->count;
     while (hit < end) {
-        const struct hit *stop = hit + min_size((size_t)(end - hit), GATHER_HITS);
-        struct hits all = {hit, stop, .keys = keys, .first_key = first_key};
-        size_t first_row = out->count;
-        while (hit < stop) {
-            struct hits hits = {hit, .keys = keys, .first_key = first_key};
-            for (uint32_t source = hit->source; hit < stop && hit->source == source; hit++)
-                hits.rows += hit_rows(hit);
-            hits.end = hit;
-            gather_later_fields(out, prober, hits);
-            keys += hits.rows;
-        }
-        /* Last, since each copy of a field also writes some keys too many. */
-        size_t end_row = out->count;
-        out->count = first_row;
-        gather_keys_and_values(out, all);
-        out->count = end_row;
+        struct hits hits = {hit, .keys = keys, .first_key = first_key};
+        for (uint32_t source = hit->source; hit < end && hit->source == source; hit++)
+            hits.rows += hit_rows(hit);
+        hits.end = hit;
+        gather_later_fields(out, prober, hits);
+        keys += hits.rows;
     }
+    if (all.first == all.end)
+        return;
+    /* Last, since each copy of a field also writes some keys too many. */
+    size_t end_row = out->count;
+    out->count = first_row;
+    gather_keys_and_values(out, all);
+    out->count = end_row;
 }
 
 /* Cuts each hit into the ranges of rows that are selected, and gathers those. */

@@ -6,7 +6,7 @@
 enum {
     LONG_HIT_ROWS = 32, /* From here on, a hit is decoded as a range. */
     PROBE_ROWS = 1024,  /* Of a batch, decoded at a time. */
-    STEP_ROOM = KEEL_MAX_JOIN_STEP + SPAN_STEP,
+    STEP_ROOM = KEEL_MAX_JOIN_STEP + GATHER_STEP,
     STEP_LOAN_BYTES = 4 * 1024 * 1024, /* A step ends once it has decoded this much. */
     BUFFER_WORDS = 1024
 };
@@ -132,7 +132,6 @@ static keel_status start(keel_join *join, keel_snapshot *snapshot, keel_column k
         return FAIL(KEEL_E_ARGUMENT, "the query of a join cannot narrow its keys");
     TRY(prober_init(&join->prober, &join->reading, &join->scratch, &join->loans,
                     probes ? probes->totals.rows : count));
-    join->prober.fetches_values = !gather_prefetches(&join->reading);
     join->hit = join->prober.hits_end;
     join->keys = keys;
     join->key_count = count;

@@ -4,7 +4,7 @@
 
 enum {
     GROUP_PROBES = 3072, /* Keys times runs. What they prefetch must stay in cache. */
-    TURN_PROBES = 16,    /* See struct pipeline. */
+    TURN_PROBES = 64,    /* See struct pipeline. */
     FEW_KEYS = 4,
     DECODED_GROUP_KEYS = 64, /* Each may keep a decoded image of every run. */
     LIKELY_SHARE = 8,        /* A run with this part of the rows is likely to hold a key. */
@@ -43,7 +43,6 @@ keel_status prober_init(struct prober *prober, const struct reading *reading,
     prober->loans = loans;
     prober->capacity = (uint32_t)keys;
     prober->count = 0;
-    prober->fetches_values = true;
     if (reading->in_files &&
         !(prober->passed = scratch_take(scratch, (runs + 1) * sizeof *prober->passed)))
         return KEEL_E_MEMORY;
@@ -76,14 +75,24 @@ SPECIALISED size_t filter_keys(uint32_t *passed, const struct prober *prober, co
 }
 
 SPECIALISED struct probe aim(const struct run *run, size_t chunk, size_t slot_bytes, size_t key,
-                             uint32_t hash)
+                             uint32_t hash, bool many)
 {
     const struct run_entry *entry = &run->entries[chunk];
     const void *slot = (const char *)entry->slots +
                        (filter_word(hash, entry->slot_count) * slot_bytes << entry->keyed);
-    __builtin_prefetch(slot);
-    __builtin_prefetch(&entry->vals); /* An entry may lie across two lines. */
+    prefetch_line(slot, many);
     return (struct probe){slot, (uint32_t)chunk, (uint16_t)key, entry->keyed};
+}
+
+SPECIALISED void aim_all(struct probe *restrict probes, const struct prober *prober,
+                         const struct run *run, size_t first, size_t end, size_t slot_bytes)
+{
+    struct directory_view directory = run_directory(run);
+    const keel_datum *keys = prober->keys;
+    const uint32_t *hashes = prober->hashes;
+    for (size_t key = first; key < end; key++)
+        probes[key] = aim(run, directory_search(&directory, keys[key].u64, NULL), slot_bytes, key,
+                          hashes[key], true);
 }
 
 /* The usual case of step 2, out of line, where its loop has every register. */
@@ -91,13 +100,10 @@ __attribute__((noinline)) static void aim_integers(struct probe *restrict probes
                                                    const struct prober *prober,
                                                    const struct run *run, size_t first, size_t end)
 {
-    struct directory_view directory = run_directory(run);
-    const keel_datum *keys = prober->keys;
-    const uint32_t *hashes = prober->hashes;
-    size_t slot_bytes = run->hashed ? sizeof(struct bucket) : sizeof(uint32_t);
-    for (size_t key = first; key < end; key++)
-        probes[key] = aim(run, directory_search(&directory, keys[key].u64, NULL), slot_bytes, key,
-                          hashes[key]);
+    if (run->hashed)
+        aim_all(probes, prober, run, first, end, sizeof(struct bucket));
+    else
+        aim_all(probes, prober, run, first, end, sizeof(uint32_t));
 }
 
 /* Step 2: finds the chunks of the keys [first, end) of those `listed`, or of all if that is NULL,
@@ -122,7 +128,7 @@ SPECIALISED keel_status find_slots(struct probe *restrict probes, const struct p
                                &(struct boundary){.pair.key = keys[key], .whole_key = true}));
         else if (run->count > 1)
             chunk = run_search_heads(run, keys[key].u64);
-        probes[i] = aim(run, chunk - (chunk == run->count), slot_bytes, key, hashes[key]);
+        probes[i] = aim(run, chunk - (chunk == run->count), slot_bytes, key, hashes[key], many);
     }
     return KEEL_OK;
 }
@@ -227,13 +233,13 @@ SPECIALISED struct hit *fetch_keys(struct hit *restrict hit, bool *unsure,
         uint32_t at = hit->rows.first = bucket_position(probe->slot, match);
         hit->clue = match;
         if (bytes)
-            prefetch_cells(image, &entry->keys, (struct row_range){at, at + 1}, false);
+            prefetch_cells(image, &entry->keys, (struct row_range){at, at + 1}, many);
         else
-            prefetch_simple_cell(image, &entry->keys, at, false);
+            prefetch_simple_cell(image, &entry->keys, at, many);
         if (entry->starts_at != 0)
-            prefetch_line(image_at(image, entry->starts_at + at * sizeof(uint16_t)), false);
+            prefetch_line(image_at(image, entry->starts_at + at * sizeof(uint16_t)), many);
         else
-            prefetch_simple_cell(image, &entry->vals, at, false);
+            prefetch_simple_cell(image, &entry->vals, at, many);
         if (header)
             prefetch_line(image, false);
     }
@@ -379,7 +385,6 @@ SPECIALISED void find_rows(struct prober *prober, const struct hit *hit, const s
     const struct source *sources = prober->reading->sources;
     keel_datum *keys = prober->keys;
     struct hit *kept = prober->hits_end;
-    bool fetches = prober->fetches_values;
     for (; hit < end; hit++) {
         keel_datum *key = &keys[hit->key];
         struct row_range rows;
@@ -395,12 +400,10 @@ SPECIALISED void find_rows(struct prober *prober, const struct hit *hit, const s
             continue;
         *kept = *hit;
         kept->rows = rows;
-        if (fetches) {
-            hit_fetch(kept, FIELD_VAL, many);
-            for (unsigned fields = sources[hit->source].run->varying >> FIELD_TIME; fields != 0;
-                 fields &= fields - 1)
-                hit_fetch(kept, FIELD_TIME + (unsigned)__builtin_ctz(fields), many);
-        }
+        hit_fetch(kept, FIELD_VAL, many);
+        for (unsigned fields = sources[hit->source].run->varying >> FIELD_TIME; fields != 0;
+             fields &= fields - 1)
+            hit_fetch(kept, FIELD_TIME + (unsigned)__builtin_ctz(fields), many);
         kept++;
     }
     prober->hits_end = kept;

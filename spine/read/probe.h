@@ -24,8 +24,7 @@ struct prober {
     struct loans *loans; /* Its owner sweeps them, between groups. */
     uint32_t capacity;   /* Keys in a group. */
     uint32_t count;
-    bool fetches_values; /* At first true. If not, whoever reads the hits must prefetch them. */
-    keel_datum *keys;    /* The bytes of a key that was found are lent by its batch. */
+    keel_datum *keys; /* The bytes of a key that was found are lent by its batch. */
     uint32_t *hashes;
     uint32_t *filter_bits;
     struct needle *needles;     /* NULL if no run is hashed. */
@@ -59,13 +58,19 @@ static inline const struct column *hit_column(const struct hit *hit, unsigned fi
     return field == FIELD_VAL && hit->entry->resident ? &hit->entry->vals : &hit->image[field];
 }
 
+enum {
+    HIT_FETCH_ROWS = 4 /* Cells are fetched in multiples of this, to be copied in such steps. */
+};
+
 SPECIALISED void hit_fetch(const struct hit *hit, unsigned field, bool many)
 {
     const struct column *column = hit_column(hit, field);
     if (column->form == FORM_NARROW) {
-        prefetch_simple_cell(hit->image, column, hit->rows.first, many);
-        prefetch_simple_cell(hit->image, column, (hit->rows.first + hit->rows.end) / 2, many);
-        prefetch_simple_cell(hit->image, column, hit->rows.end - 1, many);
+        const char *cells = image_at(hit->image, column->at + hit->rows.first * column->width);
+        size_t last = (size_t)((hit_rows(hit) - 1) | (HIT_FETCH_ROWS - 1)) * column->width;
+        prefetch_line(cells, many);
+        prefetch_line((const void *)((uintptr_t)cells + last / 2), many);
+        prefetch_line((const void *)((uintptr_t)cells + last), many);
     } else {
         prefetch_cells(hit->image, column, hit->rows, many);
     }

@@ -324,6 +324,21 @@ static keel_status load_source(struct rows *out, struct merge_stream *stream, st
     return KEEL_OK;
 }
 
+/* Which keys the rows have is not known until they are read, so this goes by their share. */
+static void look_ahead_at_groups(struct lookahead *ahead, const struct column *image, uint32_t rows,
+                                 struct row_range range)
+{
+    enum {
+        SPARE_KEYS = 16
+    };
+    struct stored_keys keys = image_keys(image, rows);
+    uint32_t first = range.first * keys.count / rows;
+    uint32_t end = (uint32_t)min_size(range.end * keys.count / rows + SPARE_KEYS, keys.count);
+    lookahead_add(ahead, column_extent(image, keys.column, first, end - first));
+    lookahead_add(ahead, (struct byte_range){(const char *)(keys.starts + first),
+                                             (const char *)(keys.starts + end)});
+}
+
 void merge_stream_look_ahead(struct merge_stream *stream, struct source *source, size_t rows)
 {
     const struct run *run = source->run;
@@ -335,13 +350,16 @@ void merge_stream_look_ahead(struct merge_stream *stream, struct source *source,
     for (const struct run_entry *entry = &run->entries[source->at.chunk]; first < end; entry++) {
         uint64_t stop = min_u64(end, entry->rows_before + entry->rows);
         const struct column *image = chunk_peek(entry->chunk);
+        struct row_range range = {(uint32_t)(first - entry->rows_before),
+                                  (uint32_t)(stop - entry->rows_before)};
+        if (image && first < stop && image->form == FORM_GROUPED)
+            look_ahead_at_groups(&stream->ahead, image, entry->rows, range);
         for (unsigned field = 0; image && first < stop && field < stream->shape->fields; field++) {
             uint64_t value = 0;
             if (!decode_constant(&value, stream->shape, &stream->selection->floor, image,
                                  &entry->chunk->summary, field))
-                lookahead_add(&stream->ahead, column_extent(image, &image[field],
-                                                            (uint32_t)(first - entry->rows_before),
-                                                            (uint32_t)(stop - first)));
+                lookahead_add(&stream->ahead, column_extent(image, &image[field], range.first,
+                                                            range.end - range.first));
         }
         first = max_u64(first, stop);
     }

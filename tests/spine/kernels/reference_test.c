@@ -41,29 +41,6 @@ static int compare_tags(const void *a, const void *b)
     return compare_u64(*(const uint32_t *)a, *(const uint32_t *)b);
 }
 
-static void check_spans(struct trial *t)
-{
-    static struct cell_span spans[MOST + SPANS_AHEAD];
-    uint64_t out[ROOM];
-    uint64_t labels[ROOM];
-    size_t count = 0;
-    for (size_t rows = 0; rows < t->count; rows += spans[count++].count) {
-        uint16_t length = (uint16_t)rng_between(&t->rng, 1, min_size(t->count - rows, 20));
-        spans[count] =
-            (struct cell_span){(const char *)&t->values[rows], rng_next(&t->rng), (uint32_t)count,
-                               length, (uint16_t)(1U << rng_below(&t->rng, 5) >> 1)};
-    }
-    t->kernels->widen_spans(out, labels, 7, spans, count);
-    for (size_t i = 0, row = 0; i < count; i++) {
-        for (size_t cell = 0; cell < spans[i].count; cell++, row++) {
-            uint64_t offset = 0;
-            memcpy(&offset, spans[i].cells + cell * spans[i].width, spans[i].width);
-            assert_int_equal(out[row], spans[i].base + offset);
-            assert_int_equal(labels[row], 7 + i);
-        }
-    }
-}
-
 static void check_columns(struct trial *t)
 {
     uint64_t out[ROOM];
@@ -307,7 +284,6 @@ static void check_two_way(struct trial *t)
     }
 
 KERNEL_TEST(columns)
-KERNEL_TEST(spans)
 KERNEL_TEST(counts)
 KERNEL_TEST(lists)
 KERNEL_TEST(hashes)
@@ -320,11 +296,15 @@ KERNEL_TEST(two_way)
 int main(void)
 {
     const struct CMUnitTest tests[] = {
-        cmocka_unit_test(columns), cmocka_unit_test(spans),
-        cmocka_unit_test(counts),  cmocka_unit_test(lists),
-        cmocka_unit_test(hashes),  cmocka_unit_test(tags),
-        cmocka_unit_test(pairs),   cmocka_unit_test(disordered_pairs),
-        cmocka_unit_test(two_way), cmocka_unit_test(split_blocks),
+        cmocka_unit_test(columns),
+        cmocka_unit_test(counts),
+        cmocka_unit_test(lists),
+        cmocka_unit_test(hashes),
+        cmocka_unit_test(tags),
+        cmocka_unit_test(pairs),
+        cmocka_unit_test(disordered_pairs),
+        cmocka_unit_test(two_way),
+        cmocka_unit_test(split_blocks),
     };
     return run_tests_named(tests);
 }
