@@ -33,12 +33,6 @@ static keel_status check_room(const keel_spine *spine, size_t backlog)
     return KEEL_OK;
 }
 
-/* Nothing in such a batch has cancelled, so any frontier inside it is a clean cut. */
-static bool never_had_rows(const keel_batch *batch)
-{
-    return batch->totals.rows == 0 && batch->since_rank == 0;
-}
-
 /* Appends an empty batch up to `upper`, which is `batch` unless it can lengthen the last one. */
 static keel_status append_empty(struct draft *draft, struct insertion *insertion,
                                 struct frontier upper)
@@ -46,7 +40,7 @@ static keel_status append_empty(struct draft *draft, struct insertion *insertion
     size_t count = draft->list->totals.batches;
     const keel_batch *last = count ? list_at(draft->list, count - 1) : NULL;
     struct batch_range replaced = {count - 1, 1};
-    if (!last || !never_had_rows(last) ||
+    if (!last || !batch_never_had_rows(last) ||
         mergers_use(draft->mergers, draft->merger_count, replaced)) {
         last = NULL;
         replaced = (struct batch_range){count, 0};
@@ -83,7 +77,7 @@ static keel_status append_batch(struct draft *draft, struct insertion *insertion
     if (frontier_at_most(batch->description.upper, batch->description.lower))
         return KEEL_OK; /* It covers no time. */
     TRY(check_room(insertion->spine, draft->backlog));
-    if (never_had_rows(batch))
+    if (batch_never_had_rows(batch))
         return append_empty(draft, insertion, batch->description.upper);
     insertion->added = batch->id;
     return draft_splice(draft, (struct batch_range){draft->list->totals.batches, 0}, batch);

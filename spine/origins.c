@@ -67,29 +67,39 @@ static struct frontier upper_at(const keel_snapshot *snapshot, size_t end)
     return list_at(snapshot, end - 1)->description.upper;
 }
 
-/* Where each origin's batches reach the next boundary that all share. Both chains rise to one
- * frontier, so of two that differ, one that is not later cannot be shared. */
-static void find_ends(size_t *ends, const struct filling *filling)
+/* The next boundary that all origins share, and where their batches reach it. Both chains rise to
+ * one frontier, so of two that differ, one that is not later is shared only if it lies inside an
+ * empty batch of the other. */
+static struct frontier find_ends(size_t *ends, const struct filling *filling)
 {
     keel_snapshot *const *snapshots = filling->origins->snapshots;
     for (size_t i = 0; i < filling->origins->count; i++)
         ends[i] = filling->next[i] + 1;
     while (filling->origins->count == 2) {
-        struct frontier first = upper_at(snapshots[0], ends[0]);
-        struct frontier second = upper_at(snapshots[1], ends[1]);
-        if (frontier_equal(first, second))
-            return;
-        ends[frontier_at_most(second, first)]++;
+        struct frontier uppers[] = {upper_at(snapshots[0], ends[0]),
+                                    upper_at(snapshots[1], ends[1])};
+        if (frontier_equal(uppers[0], uppers[1]))
+            break;
+        size_t behind = frontier_at_most(uppers[1], uppers[0]);
+        const keel_batch *around = list_at(snapshots[!behind], ends[!behind] - 1);
+        if (batch_never_had_rows(around) && frontier_at_most(uppers[behind], uppers[!behind]) &&
+            frontier_at_most(around->description.lower, uppers[behind])) {
+            ends[!behind]--;
+            return uppers[behind];
+        }
+        ends[behind]++;
     }
+    return upper_at(snapshots[0], ends[0]);
 }
 
 static keel_status add_batch(struct filling *filling)
 {
     const struct origins *origins = filling->origins;
     size_t ends[MAX_ORIGINS] = {0};
-    find_ends(ends, filling);
     struct description description = list_at(origins->snapshots[0], filling->next[0])->description;
-    description.upper = upper_at(origins->snapshots[0], ends[0]);
+    description.upper = find_ends(ends, filling);
+    if (filling->batch_count != 0)
+        description.lower = filling->batches[filling->batch_count - 1]->description.upper;
     uint64_t inserts = 0;
     for (size_t i = 0; i < origins->count; i++) {
         for (; filling->next[i] < ends[i]; filling->next[i]++) {
@@ -153,16 +163,17 @@ static keel_status fill(struct filling *filling)
 {
     const struct origins *origins = filling->origins;
     size_t runs = 0;
+    size_t most = 0;
     for (size_t i = 0; i < origins->count; i++) {
         TRY(check_origin(filling, origins->snapshots[i]));
         runs += origins->snapshots[i]->totals.runs;
+        most += origins->snapshots[i]->totals.batches;
     }
-    size_t most = origins->snapshots[0]->totals.batches;
     filling->parts = scratch_take(&filling->scratch, runs * sizeof *filling->parts);
     filling->batches = scratch_take(&filling->scratch, most * sizeof(keel_batch *));
     if (!filling->parts || !filling->batches)
         return KEEL_E_MEMORY;
-    while (filling->next[0] < most) {
+    while (filling->next[0] < origins->snapshots[0]->totals.batches) {
         keel_status status = add_batch(filling);
         while (filling->part_count != 0)
             run_release(filling->parts[--filling->part_count].run);

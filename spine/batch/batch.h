@@ -137,4 +137,10 @@ static inline size_t batch_chunk_count(const keel_batch *batch)
 /* A new id, for a batch or a merger. */
 uint64_t id_next(void);
 
+/* Nothing in such a batch has cancelled, so any frontier inside it is a clean cut. */
+static inline bool batch_never_had_rows(const keel_batch *batch)
+{
+    return batch->totals.rows == 0 && batch->since_rank == 0;
+}
+
 #endif

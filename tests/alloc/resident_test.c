@@ -124,7 +124,7 @@ static void trimming_gives_back_the_callers_blocks(void **state)
     assert_at_most(process_resident_bytes(), bound + 64 * MIB);
 }
 
-/* mimalloc 2 keeps these blocks until their thread allocates again; mimalloc 3 does not. */
+/* mimalloc 2 keeps these blocks until their thread allocates again. */
 static void what_stays_resident_is_in_the_ledger_or_a_fragment(void **state)
 {
     struct fixture *f = *state;

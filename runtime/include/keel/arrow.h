@@ -102,7 +102,7 @@ KEEL_API keel_status keel_batcher_push_arrow(keel_batcher *batcher,
 
 /* The same for each record batch of a stream, which the caller still releases. After a failure the
  * batcher keeps those that came before; keel_batcher_reset() drops them. A failure of the stream's
- * own is KEEL_E_IO. */
+ * own is KEEL_E_IO. It blocks wherever the stream does. */
 KEEL_API keel_status keel_batcher_push_arrow_stream(keel_batcher *batcher,
                                                     struct ArrowArrayStream *stream,
                                                     const keel_arrow_layout *layout,

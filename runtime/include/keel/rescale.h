@@ -31,7 +31,8 @@ typedef struct keel_range_info {
 KEEL_API keel_status keel_snapshot_measure(keel_range_info *info, keel_snapshot *snapshot,
                                            const keel_datum *from, const keel_datum *before);
 
-/* What this gets is borrowed for the call. It may call Keel. */
+/* What this gets is borrowed for the call. It may call Keel, but not to release the snapshot or
+ * close the runtime. */
 typedef void keel_range_fn(void *context, const keel_range_info *range);
 
 /* Divides such a range into `parts` adjacent ones whose `raw_bytes` are equal to about an eighth,
@@ -46,19 +47,21 @@ KEEL_API keel_status keel_snapshot_map_ranges(keel_snapshot *snapshot, const kee
  * published. It gets the same batch boundaries, history and key bound, and no hold. Updates that
  * wait in a batcher stay there.
  *
- * To `spine`, this is keel_spine_drop_range(). Publish both in one call, and a crash leaves each
- * key in exactly one. If another thread inserts or forgets meanwhile, it gets KEEL_E_FRONTIER. Any
- * thread; may block. */
+ * To `spine`, this is keel_spine_drop_range(), with its limit on keys. Publish both in one call,
+ * and a crash leaves each key in exactly one. The split fails with KEEL_E_FRONTIER if another
+ * thread inserts or forgets meanwhile. Until `spine` has swept the range, the usage of both counts
+ * its chunks. Any thread; may block. */
 KEEL_API keel_status keel_spine_split(keel_spine **part, keel_spine *spine, const keel_datum *from,
                                       const keel_datum *before, const keel_spine_options *options);
 
 /* Makes a new spine, opened as above, of all that `first` and `second` have, and closes those two.
  * They are of one runtime and have one upper frontier, and one has no key between the least and the
- * greatest of the other. The new spine has the batch boundaries that both had, the later `since`
- * and the lower key bound.
+ * greatest of the other. Keys whose updates have cancelled do not count; if those may overlap and
+ * diffs do not commute, compact first. The new spine has the batch boundaries that both had, the
+ * later `since` and the lower key bound.
  *
  * What is published under the old names stays. Publish the new spine, with a blob that says so, and
- * then keel_runtime_unpublish() them. No other call may be using either. Blocks. */
+ * then keel_runtime_unpublish() them. No other call may be using either spine. Blocks. */
 KEEL_API keel_status keel_spine_concat(keel_spine **whole, keel_spine *first, keel_spine *second,
                                        const keel_spine_options *options);
 

@@ -76,7 +76,7 @@ typedef struct keel_runtime_options {
 #define KEEL_RUNTIME_DEFAULTS .struct_size = sizeof(keel_runtime_options)
 
 /* A value for `workers`: the CPUs that this thread's affinity allows, or the quota of its cgroup
- * rounded up, whichever is less. From 1 to KEEL_MAX_WORKERS. Any thread; reads files. */
+ * rounded up, whichever is less. From 1 to KEEL_MAX_WORKERS. Any thread; may block. */
 KEEL_API unsigned keel_automatic_workers(void);
 
 /* KEEL_VERSION of the library that is running. Any thread; wait-free. */
@@ -245,7 +245,7 @@ KEEL_API keel_status keel_runtime_get_usage(keel_usage *usage, keel_runtime *run
 KEEL_API keel_status keel_runtime_get_allowance(keel_allowance *allowance, keel_runtime *runtime);
 
 /* Asks the kernel about each page of the heap, so it takes about a millisecond for each GiB. Any
- * thread; reads /proc. */
+ * thread; may block. */
 KEEL_API keel_status keel_runtime_get_residency(keel_residency *residency, keel_runtime *runtime);
 
 /* The allowance that `batch` draws on, also after its runtime has closed. Any thread; wait-free. */

@@ -8,7 +8,7 @@
 KEEL_BEGIN_DECLS
 
 /* Gets the next bytes of an image, borrowed for the call. False ends the encoding with KEEL_E_IO.
- * It may call Keel. */
+ * It may call Keel, but not to close the runtime. */
 typedef bool keel_write_fn(void *context, keel_datum bytes);
 
 /* Writes the image of a batch's updates, consolidated as a cursor gives them, a few thousand at a

@@ -239,6 +239,9 @@ static keel_status tidy_on_closing(struct store *store, bool pinned)
 
 void store_close(struct store *store)
 {
+    store_lock(store);
+    store->closed = true;
+    store_unlock(store);
     if (store->directory.sweeper.started) {
         bool pinned = pinned_review(&store->pinned, store->directory.io);
         use_count_leave(&store->directory.visitors);
@@ -248,6 +251,8 @@ void store_close(struct store *store)
         /* What fails here is done when the store is next opened. */
         (void)tidy_on_closing(store, pinned);
     }
+    store_lock(store);
     store->catalog.sound &= !health_is_poisoned(&store->directory.health);
     release_all(store);
+    store_unlock(store);
 }

@@ -83,11 +83,13 @@ keel_status store_adopt(struct store *store, keel_spine *spine)
         return KEEL_OK;
     store_lock(store);
     keel_status status =
-        open_names_add(&store->open_names, directory_payer(&store->directory, BLOCK_SETTLED),
-                       keel_spine_name(spine));
+        store->closed
+            ? FAIL(KEEL_E_CLOSED, "the runtime is closed")
+            : open_names_add(&store->open_names, directory_payer(&store->directory, BLOCK_SETTLED),
+                             keel_spine_name(spine));
     const struct manifest_spine *published =
-        manifest_find(store->history.current, keel_spine_name(spine));
-    if (status == KEEL_OK && published)
+        status == KEEL_OK ? manifest_find(store->history.current, keel_spine_name(spine)) : NULL;
+    if (published)
         status = restore_spine(spine, published);
     if (status == KEEL_OK && published && spine->shape.compression == KEEL_COMPRESSION_NONE)
         status = check_uncompressed(spine);

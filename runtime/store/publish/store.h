@@ -55,6 +55,7 @@ struct store {
     uint64_t dropped_bytes;
     bool surveyed;
     bool poison_unannounced;
+    bool closed; /* Under the lock, since spines are split and closed while it closes. */
 };
 
 /* Sets up a store that is all zero, without touching the disk. */

@@ -221,6 +221,55 @@ static void an_insert_during_a_split_is_not_lost(void **state)
     assert_int_equal(runtime_stats(f->runtime).spines, 1);
 }
 
+static keel_status split_and_close_until_refused(void *spine)
+{
+    keel_status status = KEEL_OK;
+    while (status == KEEL_OK) {
+        keel_spine *part = NULL;
+        status = keel_spine_split(&part, spine, &middle, NULL, NAMED("part"));
+        keel_spine_close(part);
+    }
+    keel_spine_close(spine);
+    return status;
+}
+
+static void spines_are_split_and_closed_while_the_runtime_closes(void **state)
+{
+    struct fixture *f = *state;
+    for (int round = 0; round < 30; round++) {
+        keel_spine *spine = NULL;
+        open_store(f, .workers = 0);
+        assert_ok(keel_spine_open(&spine, f->runtime, NAMED("s")));
+        gate_close(PAUSE_VERSION_LOADED, 0, 1);
+        struct call *splitter = call_start(split_and_close_until_refused, spine);
+        assert_true(gate_await(PAUSE_VERSION_LOADED, 1));
+        gate_open_all();
+        close_store(f);
+        assert_int_equal(call_join(splitter), KEEL_E_CLOSED);
+    }
+}
+
+static void an_idle_spine_keeps_the_boundaries_of_the_other(void **state)
+{
+    struct fixture *f = *state;
+    for (int idle_first = 0; idle_first < 2; idle_first++) {
+        open_spine(f, .name = "s");
+        struct fixture idle = {.runtime = f->runtime};
+        open_spine(&idle, .name = "idle");
+        for (uint64_t round = 0; round < 5; round++) {
+            insert(f, .first = 10 * round, .count = 10);
+            insert_pushed(&idle);
+        }
+        assert_int_equal(spine_stats(idle.spine).batches, 1);
+        keel_spine *sides[] = {f->spine, idle.spine};
+        assert_ok(keel_spine_concat(&f->spine, sides[idle_first], sides[!idle_first], NULL));
+        idle.spine = NULL;
+        free_spine(&idle);
+        assert_int_equal(spine_stats(f->spine).batches, 5);
+        assert_contents(f);
+    }
+}
+
 static void what_does_not_fit_together_is_refused(void **state)
 {
     struct fixture *f = *state;
@@ -261,6 +310,8 @@ int main(void)
         STORE_TEST(a_failure_at_any_point_leaves_each_key_in_one_spine),
         STORE_TEST(running_out_of_memory_changes_nothing),
         STORE_TEST(an_insert_during_a_split_is_not_lost),
+        STORE_TEST(spines_are_split_and_closed_while_the_runtime_closes),
+        STORE_TEST(an_idle_spine_keeps_the_boundaries_of_the_other),
         STORE_TEST(what_does_not_fit_together_is_refused),
     };
     return run_tests_named(tests);

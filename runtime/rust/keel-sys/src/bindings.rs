@@ -337,12 +337,6 @@ pub const KEEL_FIELD_NULLS_LAST: keel_field_kind = 512;
 pub const KEEL_FIELD_IS_NULL: keel_field_kind = 1024;
 pub type keel_field_kind = core::ffi::c_uint;
 #[repr(C)]
-#[derive(Debug, Default, Copy, Clone)]
-pub struct keel_int128 {
-    pub low: u64,
-    pub high: u64,
-}
-#[repr(C)]
 #[derive(Copy, Clone)]
 pub struct keel_field {
     pub kind: keel_field_kind,
@@ -356,7 +350,6 @@ pub union keel_field__bindgen_ty_1 {
     pub i64_: i64,
     pub f64_: f64,
     pub bytes: keel_datum,
-    pub int128: keel_int128,
 }
 impl Default for keel_field__bindgen_ty_1 {
     fn default() -> Self {
