@@ -82,11 +82,13 @@ keel_status store_adopt(struct store *store, keel_spine *spine)
     if (!*keel_spine_name(spine))
         return KEEL_OK;
     store_lock(store);
+    if (store->closed) {
+        store_unlock(store);
+        return FAIL(KEEL_E_CLOSED, "the runtime is closed");
+    }
     keel_status status =
-        store->closed
-            ? FAIL(KEEL_E_CLOSED, "the runtime is closed")
-            : open_names_add(&store->open_names, directory_payer(&store->directory, BLOCK_SETTLED),
-                             keel_spine_name(spine));
+        open_names_add(&store->open_names, directory_payer(&store->directory, BLOCK_SETTLED),
+                       keel_spine_name(spine));
     const struct manifest_spine *published =
         status == KEEL_OK ? manifest_find(store->history.current, keel_spine_name(spine)) : NULL;
     if (published)
