@@ -93,7 +93,14 @@ endif()
 
 if(KEEL_DEVELOPER)
     # The same sources with the seams of alloc/seam.h, and with assertions in every build type.
-    add_library(keel_testing STATIC ${keel_sources})
+    # A sanitizer build is only for tests, so it compiles them once and has the seams everywhere.
+    if(KEEL_SANITIZE)
+        target_compile_definitions(keel_objects PUBLIC KEEL_TESTING)
+        target_compile_options(keel_objects PUBLIC -UNDEBUG)
+        add_library(keel_testing STATIC $<TARGET_OBJECTS:keel_objects>)
+    else()
+        add_library(keel_testing STATIC ${keel_sources})
+    endif()
     target_link_libraries(keel_testing PUBLIC keel_internal)
     target_compile_definitions(keel_testing PUBLIC KEEL_TESTING)
     target_compile_options(keel_testing PUBLIC -UNDEBUG)
