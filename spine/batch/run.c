@@ -43,7 +43,8 @@ static struct run_entry entry_of(const struct shape *shape, struct chunk *chunk,
                               .slot_count = 1,
                               .rows = (uint16_t)chunk->summary.rows,
                               .chunk = chunk,
-                              .rows_before = before};
+                              .rows_before = before & UINT64_MAX >> 16,
+                              .slot_bytes = hashed ? sizeof full_bucket : sizeof full_word};
     const struct column *image = image_in_memory(chunk);
     if (!image)
         return entry;
@@ -53,13 +54,16 @@ static struct run_entry entry_of(const struct shape *shape, struct chunk *chunk,
     entry.vals = image[FIELD_VAL];
     const struct index *index = index_of(shape, image, entry.rows);
     unsigned count = !index ? 0 : (hashed ? index->buckets : index->filter_words);
-    /* The last two fail only for an image that Keel did not write. */
-    if (count != 0 && count <= INT16_MAX && entry.resident != UINT16_MAX &&
+    /* The last fails only for an image that Keel did not write. */
+    if (count != 0 && entry.resident != UINT16_MAX &&
         (!hashed || shape_is_bytes(shape, FIELD_KEY) || entry.keys.form == FORM_NARROW)) {
         entry.slots = image_at(image, index->filter_at);
-        entry.slot_count = count & 0x7fffU;
-        entry.keyed = hashed && index->keyed;
+        entry.slot_count = (uint16_t)count;
+        if (hashed && index->keyed)
+            entry.slot_bytes = sizeof(struct keyed_bucket);
     }
+    if (column_has_slack(&entry.vals, entry.rows, chunk->summary.image_bytes))
+        entry.val_width = entry.vals.width;
     entry.starts_at = keys.starts ? (uint16_t)(image->at + sizeof *image) : 0;
     return entry;
 }

@@ -3,6 +3,7 @@
 #define KEEL_SPINE_BATCH_RUN_H
 
 #include "spine/chunk/chunk_list.h"
+#include "spine/chunk/keyed_bucket.h"
 
 /* What some chunks add up to. */
 struct totals {
@@ -12,19 +13,33 @@ struct totals {
     keel_footprint memory;
 };
 
+enum {
+    ROW_STEP = 4 /* A hit's cells are fetched and copied in multiples of this. */
+};
+
+/* Whether a narrow column can be read a whole step past its first `rows`. */
+static inline bool column_has_slack(const struct column *column, size_t rows, size_t image_bytes)
+{
+    return column->form == FORM_NARROW &&
+           column->at + (rows + ROW_STEP) * column->width <= image_bytes;
+}
+
 /* What a probe needs of a chunk. A miss then touches only one slot of the chunk, and a hit only its
  * cells: chunks start on pages, so their headers would crowd each other out of the cache. */
 struct run_entry {
     /* The chunk's hash table if the run is `hashed`, or else its filter. Where it has none in
      * memory, one slot that turns no key away. */
     const void *slots;
-    uint16_t slot_count : 15;
-    uint16_t keyed : 1; /* The slots are keyed buckets. */
+    uint16_t slot_count;
     uint16_t rows;
     uint16_t starts_at; /* If the keys are grouped, where their starts lie; or else 0. */
     uint16_t resident; /* The bytes of an image in memory, up to UINT16_MAX; 0 for one in a file. */
     struct chunk *chunk;
-    uint64_t rows_before;
+    uint64_t rows_before : 48;
+    uint64_t slot_bytes : 8;
+    /* The width of the values, if they are narrow, in memory, and may be read ROW_STEP at a time;
+     * or else 0. */
+    uint64_t val_width : 8;
     /* Copies of the descriptors of the stored keys and the values, if `resident`. */
     struct column keys;
     struct column vals;
@@ -52,6 +67,17 @@ struct run {
 
 _Static_assert(sizeof(struct run) % CACHE_LINE == 0 && sizeof(struct run_entry) == CACHE_LINE,
                "an entry is one line");
+
+static inline bool entry_is_keyed(const struct run_entry *entry)
+{
+    return entry->slot_bytes == sizeof(struct keyed_bucket);
+}
+
+static inline const void *entry_slot(const struct run_entry *entry, uint32_t hash)
+{
+    return (const char *)entry->slots +
+           (size_t)filter_word(hash, entry->slot_count) * entry->slot_bytes;
+}
 
 /* Of each chunk's fence, after `skip`. They follow the entries. */
 static inline const uint64_t *run_heads(const struct run *run)

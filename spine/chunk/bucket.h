@@ -44,31 +44,21 @@ static inline void bucket_add(struct bucket *buckets, uint32_t word, uint32_t po
     bucket->positions[slot] = (uint16_t)position;
 }
 
-/* What the front of a bucket is compared with: a key's tag in each slot, and its overflow bit. */
-struct needle {
-    uint64_t words[2];
-};
-
-static inline struct needle needle_of(uint32_t hash)
-{
-    uint64_t tags = bucket_tag(hash) * UINT64_C(0x0101010101010101);
-    return (struct needle){{tags, (uint16_t)tags | (uint64_t)bucket_spill_bit(hash) << 24}};
-}
-
-/* Zero if the key is absent. Otherwise a bit for each slot with its tag, and a higher one if it may
- * have found the bucket full. */
-static inline unsigned bucket_match(const struct bucket *bucket, const struct needle *needle)
+/* Zero if the key that has this bucket_needle() is absent. Otherwise a bit for each slot with its
+ * tag, and a higher one if it may have found the bucket full. */
+static inline unsigned bucket_match(const struct bucket *bucket, uint64_t needle)
 {
 #ifdef __SSE2__
-    __m128i wanted = _mm_loadu_si128((const void *)needle);
+    __m128i wanted =
+        _mm_shuffle_epi32(_mm_set_epi64x(0, (long long)needle), _MM_SHUFFLE(1, 1, 0, 0));
     __m128i compared = _mm_or_si128(wanted, _mm_set_epi64x(UINT16_MAX, -1));
     __m128i same =
         _mm_cmpeq_epi8(_mm_and_si128(_mm_loadu_si128((const void *)bucket), compared), wanted);
     return (unsigned)_mm_movemask_epi8(same) & (BUCKET_SPILLED | ((1U << BUCKET_SLOTS) - 1));
 #else
-    unsigned match = bucket->spilled & needle->words[1] >> 24 ? BUCKET_SPILLED : 0;
+    unsigned match = bucket->spilled & needle >> 56 ? BUCKET_SPILLED : 0;
     for (unsigned slot = 0; slot < BUCKET_SLOTS; slot++)
-        match |= (unsigned)(bucket->tags[slot] == (uint8_t)needle->words[0]) << slot;
+        match |= (unsigned)(bucket->tags[slot] == (uint8_t)needle) << slot;
     return match;
 #endif
 }

@@ -37,8 +37,9 @@ static inline uint32_t keyed_spill_bit(uint32_t hash)
     return (uint32_t)bucket_spill_bit(hash) << KEYED_COUNT_BITS * KEYED_SLOTS;
 }
 
-/* As bucket_match(), but slot `s` has bit `2 * s`. The key 0 also matches free slots. */
-static inline unsigned keyed_match(const struct keyed_bucket *bucket, uint64_t key, uint32_t hash)
+/* As bucket_match(), but slot `s` has bit `2 * s`, and an overflow any bit from BUCKET_SPILLED up.
+ * The key 0 also matches free slots. */
+static inline unsigned keyed_match(const struct keyed_bucket *bucket, uint64_t key, uint64_t needle)
 {
 #ifdef __SSE2__
     __m128i wanted = _mm_set1_epi64x((long long)key);
@@ -53,7 +54,7 @@ static inline unsigned keyed_match(const struct keyed_bucket *bucket, uint64_t k
     for (unsigned slot = 0; slot < KEYED_SLOTS; slot++)
         match |= (unsigned)(bucket->keys[slot] == key) << 2 * slot;
 #endif
-    return match | (bucket->counts & keyed_spill_bit(hash) ? BUCKET_SPILLED : 0U);
+    return match | (bucket->counts >> 24 & (unsigned)(needle >> 56)) * BUCKET_SPILLED;
 }
 
 /* The first that a match names. */

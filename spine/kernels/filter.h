@@ -73,6 +73,14 @@ static inline uint8_t bucket_spill_bit(uint32_t hash)
     return (uint8_t)(1U << (hash >> 8) % 8);
 }
 
+/* What the front of a bucket is compared with: the key's tag in six bytes, a zero, and its overflow
+ * bit. */
+static inline uint64_t bucket_needle(uint32_t hash)
+{
+    uint32_t tags = bucket_tag(hash) * 0x01010101U;
+    return (uint64_t)(tags >> 16 | 1U << (24 + (hash >> 8) % 8)) << 32 | tags;
+}
+
 /* The hash, with its bucket for a high half and its tag for a low byte. */
 static inline uint32_t bucket_word(uint32_t hash, uint32_t buckets)
 {

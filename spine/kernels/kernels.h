@@ -74,8 +74,9 @@ struct kernels {
     void (*filter)(uint32_t *filter, uint32_t words, const uint64_t *keys, size_t count,
                    struct lookahead *ahead);
     void (*split_blocks)(uint32_t *filter, uint32_t blocks, const uint64_t *keys, size_t count);
-    /* Gives each key's filter_hash_int() and filter_bits(). */
-    void (*hash)(uint32_t *hashes, uint32_t *bits, const uint64_t *keys, size_t count);
+    /* Gives each key's filter_hash_int(), filter_bits() and bucket_needle(). */
+    void (*hash)(uint32_t *hashes, uint32_t *bits, uint64_t *needles, const uint64_t *keys,
+                 size_t count);
 
     /* List the positions of nonzero values, and of zero flags. Lists have room for TAG_STEP more.
      */

@@ -160,11 +160,12 @@ KERNEL void loop_filter(uint32_t *filter, uint32_t words, const uint64_t *keys, 
 }
 
 KERNEL void loop_hash(uint32_t *restrict hashes, uint32_t *restrict bits,
-                      const uint64_t *restrict keys, size_t count)
+                      uint64_t *restrict needles, const uint64_t *restrict keys, size_t count)
 {
     for (size_t i = 0; i < count; i++) {
         hashes[i] = filter_hash_int(keys[i]);
         bits[i] = filter_bits(hashes[i]);
+        needles[i] = bucket_needle(hashes[i]);
     }
 }
 

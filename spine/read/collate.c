@@ -40,7 +40,7 @@ keel_status collate(struct rows *out, uint32_t *ends, struct collator *collator,
     struct rows *gathered = &collator->gathered;
     gathered->count = out->count = 0;
     scratch_clear(&consolidator->composed);
-    TRY(rows_reserve(gathered, scratch, rows + GATHER_STEP));
+    TRY(rows_reserve(gathered, scratch, rows + ROW_STEP));
     TRY(rows_reserve(out, scratch, rows));
     gather_hits(gathered, rows_append_ints(gathered, FIELD_KEY), 0, prober, hits, count);
     if (prober->count == 1) {

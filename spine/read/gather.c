@@ -12,17 +12,16 @@ struct hits {
 typedef uint64_t two_words __attribute__((vector_size(16), aligned(1), may_alias));
 
 /* A loop over one hit's rows would end at a branch that cannot be predicted. So they are copied
- * GATHER_STEP at a time, whether or not there are so many, and the next hit overwrites the excess.
- */
+ * ROW_STEP at a time, whether or not there are so many, and the next hit overwrites the excess. */
 SPECIALISED void copy_cells(uint64_t *restrict out, uint64_t *restrict keys, uint64_t key,
                             const struct hit *hit, const struct column *column, unsigned width)
 {
-    const char *cells = image_at(hit->image, column->at + hit->rows.first * width);
+    const char *cells = image_at(hit->image, column->at + (size_t)hit->rows.first * width);
     uint64_t base = column->base;
     size_t count = hit_rows(hit);
     size_t done = 0;
     do {
-        for (size_t i = done; i < done + GATHER_STEP; i += 2) {
+        for (size_t i = done; i < done + ROW_STEP; i += 2) {
             two_words pair = width == 8 ? *(const two_words *)(cells + i * width)
                                         : (two_words){narrow_load(cells, i, width),
                                                       narrow_load(cells, i + 1, width)};
@@ -30,40 +29,57 @@ SPECIALISED void copy_cells(uint64_t *restrict out, uint64_t *restrict keys, uin
             *(two_words *)&keys[i] = (two_words){key, key};
         }
         __asm__("" : "+r"(done)); /* Or the compiler unrolls it for counts that never come. */
-    } while ((done += GATHER_STEP) < count);
+    } while ((done += ROW_STEP) < count);
 }
 
-/* Whether the excess of copy_cells() is within the image. */
-static inline bool has_slack(const struct hit *hit, const struct column *column)
+/* `width` is the column's if it has slack, or else 0. */
+SPECIALISED void copy_hit(uint64_t *restrict out, uint64_t *restrict keys, uint64_t key,
+                          const struct hit *hit, const struct column *column, unsigned width)
 {
-    size_t end = column->at + (size_t)(hit->rows.end + GATHER_STEP) * column->width;
-    return end <= hit->entry->resident || end <= hit->entry->chunk->summary.image_bytes;
+    if (width == 8) {
+        copy_cells(out, keys, key, hit, column, 8);
+    } else if (width == 4) {
+        copy_cells(out, keys, key, hit, column, 4);
+    } else if (width == 2) {
+        copy_cells(out, keys, key, hit, column, 2);
+    } else if (width == 1) {
+        copy_cells(out, keys, key, hit, column, 1);
+    } else {
+        for (uint32_t row = 0; row < hit_rows(hit); row++) {
+            out[row] = column_cell(hit->image, column, hit->rows.first + row).u64;
+            keys[row] = key;
+        }
+    }
 }
 
 /* Copies a field, and the keys along with it. */
-static void copy_ints(uint64_t *out, const struct hits *hits, unsigned field)
+__attribute__((noinline)) static void copy_ints(uint64_t *out, struct hits hits, unsigned field)
 {
-    uint64_t *keys = hits->keys;
-    uint64_t first_key = hits->first_key;
-    for (const struct hit *hit = hits->first, *end = hits->end; hit < end; hit++) {
+    uint64_t *keys = hits.keys;
+    for (const struct hit *hit = hits.first; hit < hits.end; hit++) {
         const struct column *column = hit_column(hit, field);
-        uint64_t key = first_key + hit->key;
+        size_t bytes =
+            hit->entry->resident ? hit->entry->resident : hit->entry->chunk->summary.image_bytes;
         size_t rows = hit_rows(hit);
-        unsigned width = column->form == FORM_NARROW && has_slack(hit, column) ? column->width : 0;
-        if (width == 8) {
-            copy_cells(out, keys, key, hit, column, 8);
-        } else if (width == 4) {
-            copy_cells(out, keys, key, hit, column, 4);
-        } else if (width == 2) {
-            copy_cells(out, keys, key, hit, column, 2);
-        } else if (width == 1) {
-            copy_cells(out, keys, key, hit, column, 1);
-        } else {
-            for (uint32_t row = 0; row < rows; row++) {
-                out[row] = column_cell(hit->image, column, hit->rows.first + row).u64;
-                keys[row] = key;
-            }
-        }
+        copy_hit(out, keys, hits.first_key + hit->key, hit, column,
+                 column_has_slack(column, hit->rows.end, bytes) ? column->width : 0);
+        out += rows;
+        keys += rows;
+    }
+}
+
+/* The same for the values, of which a run's entry knows more. */
+__attribute__((noinline)) static void copy_values(uint64_t *out, struct hits hits)
+{
+    uint64_t *keys = hits.keys;
+    for (const struct hit *hit = hits.first; hit < hits.end; hit++) {
+        const struct run_entry *entry = hit->entry;
+        size_t rows = hit_rows(hit);
+        unsigned width = entry->val_width;
+        if (__builtin_expect(width != 0, true))
+            copy_hit(out, keys, hits.first_key + hit->key, hit, &entry->vals, width);
+        else
+            copy_ints(out, (struct hits){hit, hit + 1, 0, keys, hits.first_key}, FIELD_VAL);
         out += rows;
         keys += rows;
     }
@@ -78,7 +94,7 @@ static void gather_ints(struct rows *out, unsigned into, const struct run *run,
         return;
     }
     uint64_t *cells = rows_append_ints(out, into);
-    copy_ints(cells, hits, field);
+    copy_ints(cells, *hits, field);
     if (least != 0)
         out->shape->kernels->raise(cells, hits->rows, least);
 }
@@ -119,7 +135,7 @@ static void gather_keys_and_values(struct rows *out, struct hits hits)
 {
     const struct shape *shape = out->shape;
     if (shape->stated.val == KEEL_U64) {
-        copy_ints(rows_append_ints(out, FIELD_VAL), &hits, FIELD_VAL);
+        copy_values(rows_append_ints(out, FIELD_VAL), hits);
         return;
     }
     uint64_t *keys = hits.keys;

@@ -4,13 +4,9 @@
 
 #include "spine/read/probe.h"
 
-enum {
-    GATHER_STEP = HIT_FETCH_ROWS
-};
-
 /* Appends the selected rows of `count` hits. It leaves their keys to the
  * caller, and for each row writes `first_key` plus the key's place in the group to `keys`. Both
- * outputs have room for GATHER_STEP more. */
+ * outputs have room for ROW_STEP more. */
 void gather_hits(struct rows *out, uint64_t *keys, uint64_t first_key, const struct prober *prober,
                  const struct hit *hits, size_t count);
 

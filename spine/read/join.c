@@ -6,7 +6,7 @@
 enum {
     LONG_HIT_ROWS = 32, /* From here on, a hit is decoded as a range. */
     PROBE_ROWS = 1024,  /* Of a batch, decoded at a time. */
-    STEP_ROOM = KEEL_MAX_JOIN_STEP + GATHER_STEP,
+    STEP_ROOM = KEEL_MAX_JOIN_STEP + ROW_STEP,
     STEP_LOAN_BYTES = 4 * 1024 * 1024, /* A step ends once it has decoded this much. */
     BUFFER_WORDS = 1024
 };

@@ -23,7 +23,13 @@ struct probe {
     const void *slot; /* The word of a filter, or the bucket, that the key's hash leads to. */
     uint32_t chunk;
     uint16_t key;
-    uint16_t match; /* Whether the bucket is keyed, and after step 3 its match. */
+    uint16_t slot_bytes;
+};
+
+/* A probe that its slot has let through. */
+struct survivor {
+    uint32_t probe;
+    uint32_t match;
 };
 
 keel_status prober_init(struct prober *prober, const struct reading *reading,
@@ -36,9 +42,6 @@ keel_status prober_init(struct prober *prober, const struct reading *reading,
     if (reading->in_files && reading->shape->compression != KEEL_COMPRESSION_NONE)
         keys = min_size(keys, DECODED_GROUP_KEYS);
     size_t probes = keys * runs + 1;
-    size_t needles = 0;
-    for (size_t i = 0; i < runs; i++)
-        needles = reading->sources[i].run->hashed ? keys : needles;
     prober->reading = reading;
     prober->loans = loans;
     prober->capacity = (uint32_t)keys;
@@ -46,16 +49,17 @@ keel_status prober_init(struct prober *prober, const struct reading *reading,
     if (reading->in_files &&
         !(prober->passed = scratch_take(scratch, (runs + 1) * sizeof *prober->passed)))
         return KEEL_E_MEMORY;
-    prober->hits = prober->hits_end =
-        scratch_take(scratch, probes * (sizeof(struct hit) + sizeof(struct probe)) +
-                                  needles * sizeof(struct needle) + keys * sizeof(keel_datum) +
-                                  (2 * keys + runs) * sizeof(uint32_t));
+    prober->hits = prober->hits_end = scratch_take(
+        scratch, probes * (sizeof(struct hit) + sizeof(struct probe) + sizeof(struct hit *)) +
+                     keys * (sizeof(keel_datum) + sizeof(uint64_t)) +
+                     (2 * keys + runs) * sizeof(uint32_t));
     if (!prober->hits)
         return KEEL_E_MEMORY;
     prober->probes = (void *)(prober->hits + probes);
-    prober->needles = needles ? (void *)(prober->probes + probes) : NULL;
-    prober->keys = (void *)((struct needle *)(prober->probes + probes) + needles);
-    prober->hashes = (void *)(prober->keys + keys);
+    prober->pending = (void *)(prober->probes + probes);
+    prober->keys = (void *)(prober->pending + probes);
+    prober->needles = (void *)(prober->keys + keys);
+    prober->hashes = (void *)(prober->needles + keys);
     prober->filter_bits = prober->hashes + keys;
     prober->probe_counts = prober->filter_bits + keys;
     return KEEL_OK;
@@ -74,25 +78,13 @@ SPECIALISED size_t filter_keys(uint32_t *passed, const struct prober *prober, co
            0;
 }
 
-SPECIALISED struct probe aim(const struct run *run, size_t chunk, size_t slot_bytes, size_t key,
-                             uint32_t hash, bool many)
+SPECIALISED void aim(struct probe *probe, const struct run *run, size_t chunk, size_t key,
+                     uint32_t hash, bool many)
 {
     const struct run_entry *entry = &run->entries[chunk];
-    const void *slot = (const char *)entry->slots +
-                       (filter_word(hash, entry->slot_count) * slot_bytes << entry->keyed);
-    prefetch_line(slot, many);
-    return (struct probe){slot, (uint32_t)chunk, (uint16_t)key, entry->keyed};
-}
-
-SPECIALISED void aim_all(struct probe *restrict probes, const struct prober *prober,
-                         const struct run *run, size_t first, size_t end, size_t slot_bytes)
-{
-    struct directory_view directory = run_directory(run);
-    const keel_datum *keys = prober->keys;
-    const uint32_t *hashes = prober->hashes;
-    for (size_t key = first; key < end; key++)
-        probes[key] = aim(run, directory_search(&directory, keys[key].u64, NULL), slot_bytes, key,
-                          hashes[key], true);
+    *probe =
+        (struct probe){entry_slot(entry, hash), (uint32_t)chunk, (uint16_t)key, entry->slot_bytes};
+    prefetch_line(probe->slot, many);
 }
 
 /* The usual case of step 2, out of line, where its loop has every register. */
@@ -100,10 +92,12 @@ __attribute__((noinline)) static void aim_integers(struct probe *restrict probes
                                                    const struct prober *prober,
                                                    const struct run *run, size_t first, size_t end)
 {
-    if (run->hashed)
-        aim_all(probes, prober, run, first, end, sizeof(struct bucket));
-    else
-        aim_all(probes, prober, run, first, end, sizeof(uint32_t));
+    struct directory_view directory = run_directory(run);
+    const keel_datum *keys = prober->keys;
+    const uint32_t *hashes = prober->hashes;
+    for (size_t key = first; key < end; key++)
+        aim(&probes[key], run, directory_search(&directory, keys[key].u64, NULL), key, hashes[key],
+            true);
 }
 
 /* Step 2: finds the chunks of the keys [first, end) of those `listed`, or of all if that is NULL,
@@ -114,7 +108,6 @@ SPECIALISED keel_status find_slots(struct probe *restrict probes, const struct p
 {
     const keel_datum *keys = prober->keys;
     const uint32_t *hashes = prober->hashes;
-    size_t slot_bytes = run->hashed ? sizeof(struct bucket) : sizeof(uint32_t);
     assert(many || end == 1);
     if (many && !bytes && !listed && run->count > 1) {
         aim_integers(probes, prober, run, first, end);
@@ -128,37 +121,41 @@ SPECIALISED keel_status find_slots(struct probe *restrict probes, const struct p
                                &(struct boundary){.pair.key = keys[key], .whole_key = true}));
         else if (run->count > 1)
             chunk = run_search_heads(run, keys[key].u64);
-        probes[i] = aim(run, chunk - (chunk == run->count), slot_bytes, key, hashes[key], many);
+        aim(&probes[i], run, chunk - (chunk == run->count), key, hashes[key], many);
     }
     return KEEL_OK;
 }
 
-/* Step 3: keeps the probes that their slots let through, with no branch on which. */
-SPECIALISED size_t screen(struct probe *probes, const struct prober *prober, size_t count,
-                          bool hashed)
+/* Step 3: lists the probes that their slots let through, with no branch on which. */
+SPECIALISED size_t screen(struct survivor *restrict survivors, const struct prober *prober,
+                          const struct probe *probes, size_t count, bool hashed)
 {
     const uint32_t *bits = prober->filter_bits;
     const keel_datum *keys = prober->keys;
-    const uint32_t *hashes = prober->hashes;
-    const struct needle *needles = prober->needles;
-    struct probe *kept = probes;
-#pragma GCC unroll 4
+    const uint64_t *needles = prober->needles;
+    size_t kept = 0;
     for (size_t i = 0; i < count; i++) {
         const struct probe *probe = &probes[i];
         size_t key = probe->key;
         unsigned match = 0;
         if (!hashed)
-            match = (bits[key] & ~*(const uint32_t *)probe->slot) == 0;
-        else if (probe->match)
-            match = keyed_match(probe->slot, keys[key].u64, hashes[key]);
+            match = (bits[key] & ~*(const uint32_t *)probe->slot) == 0 ? BUCKET_SPILLED : 0;
+        else if (probe->slot_bytes == sizeof(struct keyed_bucket))
+            match = keyed_match(probe->slot, keys[key].u64, needles[key]);
         else
-            match = bucket_match(probe->slot, &needles[key]);
-        *kept = *probe;
-        if (hashed)
-            kept->match = (uint16_t)match;
+            match = bucket_match(probe->slot, needles[key]);
+        survivors[kept] = (struct survivor){(uint32_t)i, match};
         kept += match != 0;
     }
-    return (size_t)(kept - probes);
+    return kept;
+}
+
+/* The usual case, out of line like aim_integers(). */
+__attribute__((noinline)) static size_t screen_buckets(struct survivor *restrict survivors,
+                                                       const struct prober *prober,
+                                                       const struct probe *probes, size_t count)
+{
+    return screen(survivors, prober, probes, count, true);
 }
 
 /* Where a run's keys are spread evenly, the ends of a chunk say which samples to fetch. */
@@ -188,62 +185,98 @@ SPECIALISED void fetch_samples(const struct prober *prober, struct hit *hit, boo
     prefetch_line(&index->tags[near + INDEX_NEAR_SAMPLES - 1], many);
 }
 
-SPECIALISED void take_keyed_rows(struct hit *hit, const struct keyed_bucket *bucket, size_t slot)
+SPECIALISED void fetch_narrow(const struct hit *hit, size_t at, size_t width, bool many)
 {
-    uint32_t place = bucket->places[slot];
-    uint32_t rows = keyed_rows(bucket, slot);
-    hit->rows = (struct row_range){place, place + rows};
-    hit->clue = CLUE_ROWS;
-    if (rows == KEYED_MANY_ROWS) {
-        hit->clue = CLUE_KEY;
-        prefetch_line(image_at(hit->image, hit->entry->starts_at + place * sizeof(uint16_t)),
-                      false);
-    }
+    uintptr_t cells = (uintptr_t)hit->image + at + hit->rows.first * width;
+    size_t last = ((hit_rows(hit) - 1) | (ROW_STEP - 1)) * width;
+    prefetch_line((const void *)cells, many);
+    prefetch_line((const void *)(cells + last / 2), many);
+    prefetch_line((const void *)(cells + last), many);
 }
 
-/* Step 4: makes hits of the keys that passed. Where a bucket names a position, it fetches the key
- * there, and its start or else its value. Otherwise it fetches the chunk's samples. Sets `*unsure`
- * if there was such a hit. */
-SPECIALISED struct hit *fetch_keys(struct hit *restrict hit, bool *unsure,
-                                   const struct prober *prober, const struct probe *probe,
-                                   uint32_t source, size_t count, bool bytes, bool many)
+SPECIALISED void fetch_field(const struct hit *hit, unsigned field, bool many)
+{
+    const struct column *column = hit_column(hit, field);
+    if (column->form == FORM_NARROW)
+        fetch_narrow(hit, column->at, column->width, many);
+    else
+        prefetch_cells(hit->image, column, hit->rows, many);
+}
+
+/* Fetches what step 5 or 6 will read for a hit. Where a bucket names a position, that is the key
+ * there, and its start or else the next key and its value. Otherwise it is the chunk's samples. */
+SPECIALISED void fetch_keys(const struct prober *prober, struct hit *hit, const void *slot,
+                            unsigned match, bool bytes, bool many)
+{
+    const struct run_entry *entry = hit->entry;
+    const struct column *image = hit->image;
+    if (!bucket_names_position(match)) {
+        fetch_samples(prober, hit, bytes, many);
+        return;
+    }
+    if (hit_source(prober, hit)->run->varying >> FIELD_TIME != 0)
+        prefetch_line(image, false);
+    if (!bytes && entry_is_keyed(entry)) {
+        hit->clue = hit_rows(hit) == KEYED_MANY_ROWS ? CLUE_KEY : CLUE_ROWS;
+        if (hit->clue == CLUE_KEY)
+            prefetch_line(image_at(image, entry->starts_at + hit->rows.first * sizeof(uint16_t)),
+                          false);
+        return;
+    }
+    uint32_t at = hit->rows.first = bucket_position(slot, match);
+    hit->clue = (uint16_t)match;
+    if (bytes)
+        prefetch_cells(image, &entry->keys, (struct row_range){at, at + 1}, many);
+    else
+        prefetch_simple_cell(image, &entry->keys, at, many);
+    if (entry->starts_at != 0) {
+        prefetch_line(image_at(image, entry->starts_at + at * sizeof(uint16_t)), many);
+        return;
+    }
+    if (!bytes)
+        prefetch_simple_cell(image, &entry->keys, at + 2, many);
+    prefetch_simple_cell(image, &entry->vals, at, many);
+}
+
+/* Step 4: makes hits of the survivors. A keyed bucket gives the rows, and if only their values vary
+ * the hit is then complete. Any other is listed in `*pending`. */
+SPECIALISED struct hit *make_hits(struct hit *restrict hit, struct hit ***pending,
+                                  const struct prober *prober, const struct probe *probes,
+                                  const struct survivor *survivor, size_t count, uint32_t source,
+                                  bool bytes, bool many)
 {
     const struct run *run = prober->reading->sources[source].run;
-    bool header = run->varying >> FIELD_TIME != 0;
-    for (const struct probe *end = probe + count; probe < end; probe++, hit++) {
-        uint16_t key = probe->key;
-        uint16_t match = probe->match;
+    uint32_t most_rows = run->varying >> FIELD_TIME == 0 ? KEYED_MANY_ROWS - 1 : 0;
+    for (const struct survivor *end = survivor + count; survivor < end; survivor++, hit++) {
+        const struct probe *probe = &probes[survivor->probe];
         const struct run_entry *entry = &run->entries[probe->chunk];
-        const struct column *image = (const struct column *)entry->chunk->tail;
+        unsigned match = survivor->match;
         hit->entry = entry;
-        hit->image = image;
+        hit->image = (const struct column *)entry->chunk->tail;
         hit->source = source;
-        hit->key = key;
-        if (!bucket_names_position(match)) {
-            *unsure = true;
-            fetch_samples(prober, hit, bytes, many);
-            continue;
+        hit->key = probe->key;
+        if (!bytes && entry_is_keyed(entry) && bucket_names_position(match)) {
+            const struct keyed_bucket *bucket = probe->slot;
+            uint32_t place = bucket->places[keyed_slot(match)];
+            uint32_t rows = keyed_rows(bucket, keyed_slot(match));
+            hit->rows = (struct row_range){place, place + rows};
+            if (rows - 1 < most_rows && entry->val_width != 0) {
+                fetch_narrow(hit, entry->vals.at, entry->val_width, many);
+                continue;
+            }
         }
-        if (!bytes && entry->keyed) {
-            take_keyed_rows(hit, probe->slot, keyed_slot(match));
-            if (header)
-                prefetch_line(image, false);
-            continue;
-        }
-        uint32_t at = hit->rows.first = bucket_position(probe->slot, match);
-        hit->clue = match;
-        if (bytes)
-            prefetch_cells(image, &entry->keys, (struct row_range){at, at + 1}, many);
-        else
-            prefetch_simple_cell(image, &entry->keys, at, many);
-        if (entry->starts_at != 0)
-            prefetch_line(image_at(image, entry->starts_at + at * sizeof(uint16_t)), many);
-        else
-            prefetch_simple_cell(image, &entry->vals, at, many);
-        if (header)
-            prefetch_line(image, false);
+        *(*pending)++ = hit;
+        fetch_keys(prober, hit, probe->slot, match, bytes, many);
     }
     return hit;
+}
+
+__attribute__((noinline)) static struct hit *
+make_integer_hits(struct hit *restrict hit, struct hit ***pending, const struct prober *prober,
+                  const struct probe *probes, const struct survivor *survivors, size_t count,
+                  uint32_t source)
+{
+    return make_hits(hit, pending, prober, probes, survivors, count, source, false, true);
 }
 
 /* For a chunk whose own filter is not in its entry. */
@@ -251,14 +284,14 @@ static bool image_admits(const struct prober *prober, const struct hit *hit,
                          const struct index *index)
 {
     uint32_t hash = prober->hashes[hit->key];
+    uint64_t needle = prober->needles[hit->key];
     const void *slots = image_at(hit->image, index->filter_at);
     if (index->keyed && index->buckets != 0)
         return keyed_match((const struct keyed_bucket *)slots + filter_word(hash, index->buckets),
-                           prober->keys[hit->key].u64, hash) != 0;
-    struct needle needle = needle_of(hash);
+                           prober->keys[hit->key].u64, needle) != 0;
     if (index->buckets != 0)
         return bucket_match((const struct bucket *)slots + filter_word(hash, index->buckets),
-                            &needle) != 0;
+                            needle) != 0;
     return index->filter_words == 0 ||
            filter_admits((const uint32_t *)slots + filter_word(hash, index->filter_words), hash);
 }
@@ -277,13 +310,19 @@ static keel_status search_index(const struct prober *prober, struct hit *hit)
     return KEEL_OK;
 }
 
-/* Step 5, for hits with no position: narrows each to a few stored keys, and fetches them. A key on
- * its own fetches its values too, where it can tell where they are. */
-SPECIALISED keel_status find_keys(const struct prober *prober, struct hit *hit,
-                                  const struct hit *end, bool many)
+/* Step 5. A hit with no position is narrowed to a few stored keys, which are fetched; for a key on
+ * its own, so are the values, where it can tell where they are. Of a key of bytes that has a
+ * position, only the offsets were fetched so far. */
+SPECIALISED keel_status find_keys(const struct prober *prober, struct hit *const *pending,
+                                  struct hit *const *end, bool bytes, bool many)
 {
     const struct shape *shape = prober->reading->shape;
-    for (; hit < end; hit++) {
+    for (; pending < end; pending++) {
+        struct hit *hit = *pending;
+        if (hit->clue < CLUE_NEAR && bytes) {
+            keel_datum key = column_bytes_cell(hit->image, &hit->entry->keys, hit->rows.first);
+            prefetch_lines(key.data, min_size(key.size, CACHE_LINE), many);
+        }
         if (hit->clue < CLUE_NEAR)
             continue;
         if (hit->clue == CLUE_NONE)
@@ -296,17 +335,6 @@ SPECIALISED keel_status find_keys(const struct prober *prober, struct hit *hit,
             prefetch_values(shape, hit->image, hit->rows, many);
     }
     return KEEL_OK;
-}
-
-/* And for keys of bytes that have one, of which only the offsets were fetched. */
-SPECIALISED void fetch_key_bytes(const struct hit *hit, const struct hit *end, bool many)
-{
-    for (; hit < end; hit++) {
-        if (hit->clue >= CLUE_NEAR)
-            continue;
-        keel_datum key = column_bytes_cell(hit->image, &hit->entry->keys, hit->rows.first);
-        prefetch_lines(key.data, min_size(key.size, CACHE_LINE), many);
-    }
 }
 
 /* The rows of `key` among the stored keys in `range`. */
@@ -362,8 +390,7 @@ static struct row_range try_other_positions(const struct prober *prober, const s
     const struct shape *shape = prober->reading->shape;
     bool bytes = shape_is_bytes(shape, FIELD_KEY);
     keel_datum *key = &prober->keys[hit->key];
-    const struct bucket *bucket = (const struct bucket *)hit->entry->slots +
-                                  filter_word(prober->hashes[hit->key], hit->entry->slot_count);
+    const struct bucket *bucket = entry_slot(hit->entry, prober->hashes[hit->key]);
     unsigned match = hit->clue & (hit->clue - 1U);
     for (; bucket_names_position(match); match &= match - 1)
         if (is_stored_at(hit, bucket_position(bucket, match), key, bytes))
@@ -377,36 +404,48 @@ static struct row_range try_other_positions(const struct prober *prober, const s
                        key);
 }
 
-/* Step 6: compares the keys, keeps the hits that have rows, and fetches those. */
-SPECIALISED void find_rows(struct prober *prober, const struct hit *hit, const struct hit *end,
-                           bool bytes, bool many)
+/* Step 6: compares the keys, and fetches the rows of those that are found. */
+SPECIALISED void find_rows(const struct prober *prober, struct hit *const *pending,
+                           struct hit *const *end, bool bytes, bool many)
 {
     const struct shape *shape = prober->reading->shape;
-    const struct source *sources = prober->reading->sources;
-    keel_datum *keys = prober->keys;
-    struct hit *kept = prober->hits_end;
-    for (; hit < end; hit++) {
-        keel_datum *key = &keys[hit->key];
-        struct row_range rows;
-        if (!bytes && hit->clue == CLUE_ROWS)
-            rows = hit->rows;
-        else if (hit->clue >= CLUE_NEAR)
-            rows = search_keys(shape, hit, hit->rows, key);
-        else if (hit->clue == CLUE_KEY || is_stored_at(hit, hit->rows.first, key, bytes))
-            rows = rows_from(shape, hit, hit->rows.first, key, bytes);
-        else
-            rows = try_other_positions(prober, hit);
-        if (rows.first >= rows.end)
+    for (; pending < end; pending++) {
+        struct hit *hit = *pending;
+        keel_datum *key = &prober->keys[hit->key];
+        if (hit->clue >= CLUE_NEAR)
+            hit->rows = search_keys(shape, hit, hit->rows, key);
+        else if (hit->clue == CLUE_KEY ||
+                 (hit->clue != CLUE_ROWS && is_stored_at(hit, hit->rows.first, key, bytes)))
+            hit->rows = rows_from(shape, hit, hit->rows.first, key, bytes);
+        else if (hit->clue != CLUE_ROWS)
+            hit->rows = try_other_positions(prober, hit);
+        if (hit->rows.first >= hit->rows.end)
             continue;
-        *kept = *hit;
-        kept->rows = rows;
-        hit_fetch(kept, FIELD_VAL, many);
-        for (unsigned fields = sources[hit->source].run->varying >> FIELD_TIME; fields != 0;
+        fetch_field(hit, FIELD_VAL, many);
+        for (unsigned fields = hit_source(prober, hit)->run->varying >> FIELD_TIME; fields != 0;
              fields &= fields - 1)
-            hit_fetch(kept, FIELD_TIME + (unsigned)__builtin_ctz(fields), many);
-        kept++;
+            fetch_field(hit, FIELD_TIME + (unsigned)__builtin_ctz(fields), many);
     }
-    prober->hits_end = kept;
+}
+
+/* Only a hit that was pending can have no rows. Returns the new end. */
+static inline struct hit *drop_empty_hits(struct hit *const *pending, struct hit *const *last,
+                                          struct hit *end)
+{
+    size_t dropped = 0;
+    struct hit *stretch = NULL; /* After the last that was dropped. */
+    for (; pending < last; pending++) {
+        struct hit *hit = *pending;
+        if (hit->rows.first < hit->rows.end)
+            continue;
+        if (stretch && stretch != hit)
+            memmove(stretch - dropped, stretch, (size_t)(hit - stretch) * sizeof *hit);
+        stretch = hit + 1;
+        dropped++;
+    }
+    if (stretch && stretch != end)
+        memmove(stretch - dropped, stretch, (size_t)(end - stretch) * sizeof *end);
+    return end - dropped;
 }
 
 SPECIALISED void take_keys(struct prober *prober, keel_column keys, size_t first, uint32_t count,
@@ -423,13 +462,12 @@ SPECIALISED void take_keys(struct prober *prober, keel_column keys, size_t first
     }
     const uint64_t *ints = bytes ? folded : keys.u64 + first;
     if (many) {
-        shape->kernels->hash(prober->hashes, prober->filter_bits, ints, count);
+        shape->kernels->hash(prober->hashes, prober->filter_bits, prober->needles, ints, count);
     } else {
         prober->hashes[0] = filter_hash_int(ints[0]);
         prober->filter_bits[0] = filter_bits(prober->hashes[0]);
+        prober->needles[0] = bucket_needle(prober->hashes[0]);
     }
-    for (uint32_t key = 0; prober->needles && key < count; key++)
-        prober->needles[key] = needle_of(prober->hashes[key]);
 }
 
 static inline bool is_likely(const struct run *run, uint64_t likely_rows)
@@ -446,10 +484,10 @@ struct pipeline {
     struct probe *screened; /* Of steps 3 and 4, */
     uint32_t source;        /* which are in this source, */
     struct probe *source_end;
-    struct hit *fetched;  /* and have made hits up to here. */
-    struct hit *narrowed; /* The end of step 5, */
-    struct hit *compared; /* and of step 6. */
-    bool unsure;
+    struct hit *hits;      /* and have made hits up to here, */
+    struct hit **pending;  /* and listed them up to here. */
+    struct hit **narrowed; /* The end of step 5, */
+    struct hit **compared; /* and of step 6. */
     uint64_t likely_rows;
 };
 
@@ -462,37 +500,31 @@ SPECIALISED void screen_aimed(struct pipeline *line, const struct prober *prober
         const struct run *run = prober->reading->sources[line->source].run;
         struct probe *probes = line->screened;
         line->screened = line->source_end < line->aimed ? line->source_end : line->aimed;
-        size_t left = (size_t)(line->screened - probes);
+        size_t left = many ? (size_t)(line->screened - probes) : 1;
+        struct survivor survivors[GROUP_KEYS];
         if (run->hashed)
-            left = screen(probes, prober, left, true);
-        else if (!is_likely(run, line->likely_rows))
-            left = screen(probes, prober, left, false);
-        line->fetched = fetch_keys(line->fetched, &line->unsure, prober, probes, line->source, left,
-                                   bytes, many);
+            left = many ? screen_buckets(survivors, prober, probes, left)
+                        : screen(survivors, prober, probes, left, true);
+        else if (is_likely(run, line->likely_rows))
+            survivors[0] = (struct survivor){0, BUCKET_SPILLED};
+        else
+            left = screen(survivors, prober, probes, left, false);
+        line->hits = many && !bytes ? make_integer_hits(line->hits, &line->pending, prober, probes,
+                                                        survivors, left, line->source)
+                                    : make_hits(line->hits, &line->pending, prober, probes,
+                                                survivors, left, line->source, bytes, many);
     }
-}
-
-/* Takes the hits up to `end` through step 5. */
-SPECIALISED keel_status narrow_hits(struct pipeline *line, const struct prober *prober,
-                                    struct hit *end, bool unsure, bool bytes, bool many)
-{
-    if (bytes)
-        fetch_key_bytes(line->narrowed, end, many);
-    if (unsure)
-        TRY(find_keys(prober, line->narrowed, end, many));
-    line->narrowed = end;
-    return KEEL_OK;
 }
 
 SPECIALISED keel_status take_turn(struct pipeline *line, struct prober *prober, struct probe *aimed,
                                   bool bytes)
 {
-    struct pipeline last = *line;
-    line->unsure = false;
+    struct hit **listed = line->pending;
     screen_aimed(line, prober, bytes, true);
-    TRY(narrow_hits(line, prober, last.fetched, last.unsure, bytes, true));
-    find_rows(prober, line->compared, last.narrowed, bytes, true);
-    line->compared = last.narrowed;
+    TRY(find_keys(prober, line->narrowed, listed, bytes, true));
+    find_rows(prober, line->compared, line->narrowed, bytes, true);
+    line->compared = line->narrowed;
+    line->narrowed = listed;
     line->aimed = aimed;
     return KEEL_OK;
 }
@@ -510,15 +542,17 @@ SPECIALISED keel_status probe_group(struct prober *prober, keel_column keys, siz
         TRY(file_screen(prober->passed, reading, prober->keys, prober->hashes, count));
     uint8_t history = count == 1 && !in_files ? found : 0;
     struct probe *probes = prober->probes;
-    struct hit *hits = prober->hits_end = prober->hits;
+    struct hit **pending = prober->pending;
+    prober->hits_end = prober->hits;
     struct pipeline line = {
         probes,
         probes,
         UINT32_MAX,
         probes,
-        hits,
-        hits,
-        hits,
+        prober->hits,
+        pending,
+        pending,
+        pending,
         .likely_rows = !bytes && history == UINT8_MAX ? reading->rows / LIKELY_SHARE : UINT64_MAX};
     for (uint32_t source = 0; source < reading->count; source++) {
         const struct run *run = reading->sources[source].run;
@@ -544,8 +578,9 @@ SPECIALISED keel_status probe_group(struct prober *prober, keel_column keys, siz
     }
     line.aimed = probes;
     screen_aimed(&line, prober, bytes, many);
-    TRY(narrow_hits(&line, prober, line.fetched, line.unsure, bytes, many));
-    find_rows(prober, line.compared, line.fetched, bytes, many);
+    TRY(find_keys(prober, line.narrowed, line.pending, bytes, many));
+    find_rows(prober, line.compared, line.pending, bytes, many);
+    prober->hits_end = drop_empty_hits(pending, line.pending, line.hits);
     if (count == 1 && !in_files)
         found = (uint8_t)(history << 1 | (prober->hits_end != prober->hits));
     return KEEL_OK;

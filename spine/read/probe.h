@@ -27,12 +27,13 @@ struct prober {
     keel_datum *keys; /* The bytes of a key that was found are lent by its batch. */
     uint32_t *hashes;
     uint32_t *filter_bits;
-    struct needle *needles;     /* NULL if no run is hashed. */
+    uint64_t *needles;
     struct passed_keys *passed; /* For each source, if the reading is `in_files`. */
     struct probe *probes;       /* In order of source, then key. */
     uint32_t *probe_counts;     /* For each source. */
     struct hit *hits;           /* In order of source, then key. */
     struct hit *hits_end;
+    struct hit **pending; /* Those that take further steps. */
 };
 
 /* Prepares for `keys` keys in all. */
@@ -56,24 +57,6 @@ static inline const struct source *hit_source(const struct prober *prober, const
 static inline const struct column *hit_column(const struct hit *hit, unsigned field)
 {
     return field == FIELD_VAL && hit->entry->resident ? &hit->entry->vals : &hit->image[field];
-}
-
-enum {
-    HIT_FETCH_ROWS = 4 /* Cells are fetched in multiples of this, to be copied in such steps. */
-};
-
-SPECIALISED void hit_fetch(const struct hit *hit, unsigned field, bool many)
-{
-    const struct column *column = hit_column(hit, field);
-    if (column->form == FORM_NARROW) {
-        const char *cells = image_at(hit->image, column->at + hit->rows.first * column->width);
-        size_t last = (size_t)((hit_rows(hit) - 1) | (HIT_FETCH_ROWS - 1)) * column->width;
-        prefetch_line(cells, many);
-        prefetch_line((const void *)((uintptr_t)cells + last / 2), many);
-        prefetch_line((const void *)((uintptr_t)cells + last), many);
-    } else {
-        prefetch_cells(hit->image, column, hit->rows, many);
-    }
 }
 
 /* A cell of such a field, in a hit of `run`. */

@@ -129,13 +129,16 @@ static void check_hashes(struct trial *t)
 
     uint32_t hashes[ROOM], bits[ROOM], list[ROOM];
     bool admitted[ROOM] = {0};
-    t->kernels->hash(hashes, bits, t->values, t->count);
+    uint64_t needles[ROOM];
+    t->kernels->hash(hashes, bits, needles, t->values, t->count);
     for (size_t word = 0; word < WORDS; word++)
         filter[word] &= ~(1U << rng_below(&t->rng, 32));
     for (size_t i = 0; i < t->count; i++) {
         uint32_t hash = filter_hash_int(t->values[i]);
         assert_int_equal(hashes[i], hash);
         assert_int_equal(bits[i], filter_bits(hash));
+        assert_int_equal(needles[i], bucket_tag(hash) * UINT64_C(0x010101010101) |
+                                         (uint64_t)bucket_spill_bit(hash) << 56);
         admitted[i] = filter_admits(&filter[filter_word(hash, WORDS)], hash);
     }
     assert_listed(list, t->kernels->list_admitted(list, filter, WORDS, hashes, bits, t->count),

@@ -211,7 +211,8 @@ static void every_index_finds_every_key(void **state)
                 assert_ok(try_push_one(f, keys.datums[key], keel_u64(key * 16 + val),
                                        keel_bytes(&one, sizeof one)));
         insert_pushed(f);
-        assert_int_equal(newest_entry(f).keyed, use == 1 && fanout > 1 && spread != SPREAD_TEXT);
+        assert_int_equal(newest_entry(f).slot_bytes == sizeof(struct keyed_bucket),
+                         use == 1 && fanout > 1 && spread != SPREAD_TEXT);
         search_every_way(f, &keys, fanout);
     }
 }
@@ -344,7 +345,7 @@ static void a_free_slot_is_not_taken_for_the_key_zero(void **state)
                                keel_bytes(&one, sizeof one)));
     insert_pushed(f);
     struct run_entry entry = newest_entry(f);
-    assert_true(entry.keyed);
+    assert_true(entry_is_keyed(&entry));
     const struct keyed_bucket *buckets = entry.slots;
     assert_int_equal(
         keyed_rows(&buckets[filter_word(filter_hash_int(0), entry.slot_count)], KEYED_SLOTS - 1),
