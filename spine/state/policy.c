@@ -25,7 +25,7 @@ enum {
 
 /* Costs, in the time that a merge takes for one raw byte. */
 enum {
-    PROBE_COST = 40,
+    PROBE_COST = 56,
     FILTERED_PROBE_COST = 8, /* In a run that is small enough for a filter of its own. */
     VISIT_COST = 100,        /* Of a run to a call that reads, whatever its keys. */
     MERGE_COST = 3000,
