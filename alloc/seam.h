@@ -100,6 +100,7 @@ struct seam {
     _Atomic uint64_t batches_repacked;
     _Atomic uint64_t chunks_decoded;
     _Atomic uint64_t chunks_loaded; /* From files, for the first time. */
+    _Atomic uint64_t leaves_loaded; /* The same, apart from their chunks. */
     /* If not zero, these shrink the units of work, so that small tests reach every path. */
     uint32_t chunk_rows;
     uint32_t window_rows;

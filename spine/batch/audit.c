@@ -35,27 +35,28 @@ keel_status run_audit(const struct shape *shape, const struct run *run, uint32_t
     }
     for (const struct run_entry *entry = &run->entries[first]; entry < &run->entries[end];
          entry++) {
+        uint64_t before = entry->rows_before;
         const struct column *image = NULL;
         loans_mark_byte(&loans, last);
         loans_sweep(&loans, 0);
         TRY(chunk_open(&image, &loans, shape, entry->chunk));
-        const struct key_filter *filter = chunk_filter(entry->chunk);
-        if (filter && !key_filter_matches(filter, shape, image, entry->rows))
+        const struct key_index *index = chunk_key_index(entry->chunk);
+        if (index && !key_index_matches(index, (struct indexed_image){shape, image, entry->rows}))
             return FAIL(KEEL_E_CHECK,
-                        "the chunk at update %" PRIu64 " of a run does not match its key filter",
-                        entry->rows_before);
+                        "the chunk at update %" PRIu64 " of a run does not match its key index",
+                        before);
         uint32_t timed_rows = times_vary(shape, image) ? entry->rows : 1;
         for (uint32_t row = 0; row < entry->rows; last = image, last_row = row++) {
             if (last && rows_compare(shape, last, last_row, image, row) >= (strict ? 0 : 1))
                 return FAIL(KEEL_E_CHECK, "update %" PRIu64 " of a run is out of order",
-                            entry->rows_before + row);
+                            before + row);
             if (row >= timed_rows)
                 continue;
             keel_time time = image_time(shape, image, row);
             if (!description_allows(description, &floor, time))
                 return FAIL(KEEL_E_CHECK,
                             "update %" PRIu64 " of a run is at time %s, outside its description",
-                            entry->rows_before + row,
+                            before + row,
                             time_text(&time, shape->stated.time_dims).text);
         }
     }

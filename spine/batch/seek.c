@@ -78,10 +78,10 @@ static struct row_range tied_chunks(const struct shape *shape, const struct run 
 static keel_status ends_before(bool *before, const struct shape *shape, const struct run *run,
                                uint32_t chunk, const struct boundary *boundary)
 {
-    const struct key_filter *filter = chunk_filter(run->entries[chunk].chunk);
-    if (filter && filter->last_key_bytes != 0) {
+    const struct key_index *index = chunk_key_index(run->entries[chunk].chunk);
+    if (index && index->last_key_bytes != 0) {
         int order =
-            datum_compare(shape, FIELD_KEY, key_filter_last_key(filter), boundary->pair.key);
+            datum_compare(shape, FIELD_KEY, key_index_last_key(index), boundary->pair.key);
         *before = order < (int)boundary->after;
         if (order != 0 || boundary->whole_key)
             return KEEL_OK;
@@ -115,14 +115,45 @@ keel_status run_seek_chunk(uint32_t *chunk, const struct shape *shape, const str
     return KEEL_OK;
 }
 
-static bool shares_prefix(const struct index *index, const struct column *image,
-                          const struct column *keys, keel_datum key)
+static bool shares_prefix(keel_datum key, keel_datum other, uint32_t bytes)
 {
-    if (!index || index->skip == 0)
-        return true;
-    keel_datum first = column_cell(image, keys, 0);
-    return key.size >= index->skip && first.size >= index->skip && key.data && first.data &&
-           memcmp(key.data, first.data, index->skip) == 0;
+    return key.size >= bytes && other.size >= bytes && key.data && other.data &&
+           memcmp(key.data, other.data, bytes) == 0;
+}
+
+static struct row_range narrow_paged(const struct shape *shape, const struct column *image,
+                                     uint32_t rows, keel_datum key)
+{
+    const struct leaf_directory *directory = leaves_of(image);
+    struct row_range leaves = leaves_for_key(directory, shape, key);
+    struct row_range first = leaf_rows(directory, leaves.first);
+    const struct column *leaf = leaf_image(image, leaves.first);
+    if (directory->skip != 0 && shape_is_bytes(shape, FIELD_KEY)) {
+        keel_datum other = image_cell(leaf, FIELD_KEY, 0);
+        if (!shares_prefix(key, other, directory->skip))
+            return bytes_compare(key, other) < 0 ? (struct row_range){0, 0}
+                                                 : (struct row_range){rows, rows};
+    }
+    if (leaves.end - leaves.first > 1)
+        return (struct row_range){first.first, directory->ends[leaves.end - 1]};
+    struct row_range range = image_narrow(shape, leaf, first.end - first.first, key);
+    const uint16_t *starts = image_keys(leaf, 0).starts;
+    if (starts)
+        range = (struct row_range){starts[range.first], starts[range.end]};
+    return (struct row_range){first.first + range.first, first.first + range.end};
+}
+
+struct row_range image_narrow(const struct shape *shape, const struct column *image, uint32_t rows,
+                              keel_datum key)
+{
+    if (image_is_paged(image))
+        return narrow_paged(shape, image, rows, key);
+    const struct index *index = index_of(shape, image, rows);
+    struct stored_keys keys = image_keys(image, rows);
+    if (index && index->skip != 0 && shape_is_bytes(shape, FIELD_KEY) &&
+        !shares_prefix(key, column_cell(image, keys.column, 0), index->skip))
+        index = NULL;
+    return index_range(shape, index, keys.count, key);
 }
 
 keel_status search_chunks(struct search *search, const struct shape *shape, const struct run *run,
@@ -144,18 +175,17 @@ keel_status search_samples(struct search *search, struct loans *loans, const str
     if (search->chunk == search->run->count)
         return KEEL_OK;
     const struct run_entry *entry = &search->run->entries[search->chunk];
-    TRY(chunk_open(&search->image, loans, shape, entry->chunk));
+    TRY(chunk_open_key(&search->image, loans, shape, entry->chunk, boundary->pair.key));
     const struct column *image = search->image;
-    const struct index *index = index_of(shape, image, entry->rows);
     struct stored_keys keys = image_keys(image, entry->rows);
-    search->keys = index_range(
-        shape, shares_prefix(index, image, keys.column, boundary->pair.key) ? index : NULL,
-        keys.count, boundary->pair.key);
+    search->keys = image_narrow(shape, image, entry->rows, boundary->pair.key);
     if (entry->resident && entry->slot_count == 1)
         return KEEL_OK; /* The run is small enough to stay in cache. */
     /* The caller reads on from the row that is found, which may be the range's end. */
     struct row_range read = {search->keys.first,
                              (uint32_t)min_size(search->keys.end + READ_ON_ROWS, keys.count)};
+    if (image_is_paged(image))
+        read = search->keys;
     prefetch_keys(image, entry->rows, read, false);
     if (!keys.starts)
         prefetch_values(shape, image, read, false);

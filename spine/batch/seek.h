@@ -25,6 +25,11 @@ static inline bool boundary_follows(const struct shape *shape, const struct boun
 uint32_t image_seek(const struct shape *shape, const struct column *image, struct row_range range,
                     const struct boundary *boundary);
 
+/* The stored keys that could equal `key`; earlier ones are less, and later ones greater. Of a paged
+ * image it reads, and names, only what chunk_open_key() opens. */
+struct row_range image_narrow(const struct shape *shape, const struct column *image, uint32_t rows,
+                              keel_datum key);
+
 /* The rows of `key`, given the stored keys that could equal it. If there are none, the range is
  * empty and lies where they would. */
 struct row_range image_find(const struct shape *shape, const struct column *image, uint32_t rows,
@@ -128,7 +133,8 @@ static inline keel_status run_pair(struct pair *pair, struct loans *loans,
                                    struct position position)
 {
     const struct column *image = NULL;
-    TRY(chunk_open(&image, loans, shape, run->entries[position.chunk].chunk));
+    TRY(chunk_open_rows(&image, loans, shape, run->entries[position.chunk].chunk,
+                        (struct row_range){position.row, position.row + 1}));
     *pair = image_pair(image, position.row);
     return KEEL_OK;
 }

@@ -38,6 +38,9 @@ void elias_fano_write(void *cells, const struct column *column, const uint64_t *
 uint64_t elias_fano_get(const struct column *image, const struct column *column, uint32_t row);
 void elias_fano_read(uint64_t *out, const struct column *image, const struct column *column,
                      uint32_t first, uint32_t count);
+/* Fetches what a read of `row` needs, if its bit is near `position`. */
+void elias_fano_prefetch(const struct column *image, const struct column *column, uint32_t row,
+                         size_t position);
 bool elias_fano_valid(const struct column *image, const struct column *column, uint32_t rows);
 
 #endif

@@ -2,9 +2,14 @@
 
 #include "alloc/seam.h"
 #include "spine/chunk/codec.h"
-#include "spine/chunk/index.h"
+#include "spine/chunk/image_valid.h"
 
 #include <inttypes.h>
+
+enum {
+    BUFFER_WORDS = 1024,
+    MAX_LEAVES_APART = 3,
+};
 
 static struct chunk *allocate(struct payer payer, const struct chunk_summary *summary,
                               size_t tail_bytes)
@@ -26,53 +31,54 @@ struct chunk *chunk_new(struct payer payer, const struct chunk_summary *summary)
     return chunk;
 }
 
-/* Copies only the header of `filter`. */
-static struct chunk *allocate_in_file(struct payer payer, const struct chunk_summary *summary,
-                                      struct file *file, struct extent extent,
-                                      const struct key_filter *filter)
+struct chunk *chunk_in_file(struct payer payer, const struct chunk_summary *summary,
+                            struct file *file, struct extent extent, const struct key_index *index)
 {
-    struct chunk *chunk = allocate(
-        payer, summary, sizeof(struct file_tail) + (filter ? key_filter_bytes(filter) : 0));
+    size_t bytes = sizeof(struct file_tail) + (index ? key_index_bytes(index) : 0);
+    bool paged = index && index->head_bytes != 0 && extent.compression.codec == 0;
+    size_t leaves = paged ? leaves_of(key_index_head(index))->count : 0;
+    struct chunk *chunk = allocate(payer, summary, bytes + leaves * sizeof(leaf_address));
     if (!chunk)
         return NULL;
     chunk->file = file_retain(file);
     atomic_init(&chunk->borrowed_parts, 0);
-    chunk->filter_blocks = filter ? filter->blocks : 0;
+    chunk->has_index = index != NULL;
+    chunk->head_at = paged ? (uint16_t)(bytes - index->head_bytes) : 0;
     chunk_file_tail(chunk)->extent = extent;
     atomic_init(&chunk_file_tail(chunk)->ticket, 0);
-    if (filter)
-        memcpy(chunk_file_tail(chunk) + 1, filter, sizeof *filter);
+    if (index)
+        memcpy(chunk_file_tail(chunk) + 1, index, key_index_bytes(index));
+    for (size_t leaf = 0; leaf < leaves; leaf++)
+        atomic_init(&leaf_addresses(chunk_head(chunk))[leaf], NULL);
     return chunk;
 }
 
-struct chunk *chunk_in_file(struct payer payer, const struct chunk_summary *summary,
-                            struct file *file, struct extent extent,
-                            const struct key_filter *filter)
+keel_status chunk_index_for(const struct key_index **index, struct scratch *scratch,
+                            const struct shape *shape, struct chunk *chunk, struct extent extent,
+                            bool minor)
 {
-    struct chunk *chunk = allocate_in_file(payer, summary, file, extent, filter);
-    if (chunk && filter)
-        memcpy(chunk_file_tail(chunk) + 1, filter, key_filter_bytes(filter));
-    return chunk;
-}
-
-/* A chunk for the bytes of `chunk` at `extent`, with a key filter. */
-static keel_status with_filter(struct chunk **copy, struct payer payer, const struct shape *shape,
-                               struct chunk *chunk, struct file *file, struct extent extent)
-{
-    const struct chunk_summary *summary = &chunk->summary;
-    if (chunk_filter(chunk)) {
-        *copy = chunk_in_file(payer, summary, file, extent, chunk_filter(chunk));
-        return *copy ? KEEL_OK : KEEL_E_MEMORY;
-    }
+    if ((*index = chunk_key_index(chunk)))
+        return KEEL_OK;
     SCOPED_LOANS(loans);
     const struct column *image = NULL;
     TRY(chunk_open(&image, &loans, shape, chunk));
-    struct key_filter plan;
-    key_filter_plan(&plan, shape, image, summary->rows, summary->image_bytes, file->is_minor);
-    if (!(*copy = allocate_in_file(payer, summary, file, extent, &plan)))
-        return KEEL_E_MEMORY;
-    key_filter_fill((void *)(chunk_file_tail(*copy) + 1), shape, image, summary->rows);
-    return KEEL_OK;
+    return key_index_make(index, scratch, (struct indexed_image){shape, image, chunk->summary.rows},
+                          stored_bytes(extent.compression, chunk->summary.image_bytes), minor);
+}
+
+/* A chunk for the bytes of `chunk` at `extent`, with a key index. */
+static keel_status with_index(struct chunk **copy, struct payer payer, const struct shape *shape,
+                              struct chunk *chunk, struct file *file, struct extent extent)
+{
+    uint64_t buffer[BUFFER_WORDS];
+    struct scratch scratch;
+    scratch_init(&scratch, payer, buffer, sizeof buffer);
+    const struct key_index *index = NULL;
+    keel_status status = chunk_index_for(&index, &scratch, shape, chunk, extent, file->is_minor);
+    if (status == KEEL_OK && !(*copy = chunk_in_file(payer, &chunk->summary, file, extent, index)))
+        status = KEEL_E_MEMORY;
+    scratch_clear(&scratch);
+    return status;
 }
 
 static keel_status load_stored(const void **bytes, const struct chunk *chunk)
@@ -92,15 +98,10 @@ keel_status chunk_store(struct stored_image *stored, const struct shape *shape, 
     SCOPED_LOANS(none);
     const struct column *image = NULL;
     TRY(chunk_open_verified(&image, &none, shape, chunk));
-    stored->bytes = image;
-    keel_datum packed = {0};
-    if (shape->compression != KEEL_COMPRESSION_NONE)
-        TRY(codec_compress(&packed, shape->compression, datum_bytes(image, stored->size), scratch));
-    if (packed.data) {
-        struct compression compression = {(uint32_t)packed.size, shape->compression};
-        *stored = (struct stored_image){packed.data, stored_bytes(compression, 0), compression};
-    }
-    return KEEL_OK;
+    *stored = stored_as_it_is(image, stored->size);
+    return shape->compression != KEEL_COMPRESSION_NONE
+               ? codec_compress(stored, shape, chunk->summary.rows, scratch)
+               : KEEL_OK;
 }
 
 static keel_status append(struct extent *extent, struct file *file, const struct shape *shape,
@@ -108,8 +109,7 @@ static keel_status append(struct extent *extent, struct file *file, const struct
 {
     struct stored_image stored;
     TRY(chunk_store(&stored, shape, chunk, scratch));
-    extent->compression = stored.compression;
-    return file->ops->append(extent, file, stored.bytes, stored.size);
+    return file->ops->append(extent, file, stored);
 }
 
 keel_status chunk_copy(struct chunk **copy, struct payer payer, const struct shape *shape,
@@ -121,7 +121,7 @@ keel_status chunk_copy(struct chunk **copy, struct payer payer, const struct sha
         struct extent extent;
         keel_status status = append(&extent, file, shape, chunk, &scratch);
         scratch_clear(&scratch);
-        return status == KEEL_OK ? with_filter(copy, payer, shape, chunk, file, extent) : status;
+        return status == KEEL_OK ? with_index(copy, payer, shape, chunk, file, extent) : status;
     }
     SCOPED_LOANS(loans);
     loans.is_pass = true;
@@ -133,10 +133,10 @@ keel_status chunk_copy(struct chunk **copy, struct payer payer, const struct sha
     return KEEL_OK;
 }
 
-keel_status chunk_add_filter(struct chunk **copy, struct payer payer, const struct shape *shape,
+keel_status chunk_add_index(struct chunk **copy, struct payer payer, const struct shape *shape,
                              struct chunk *chunk)
 {
-    return with_filter(copy, payer, shape, chunk, chunk->file, chunk_extent(chunk));
+    return with_index(copy, payer, shape, chunk, chunk->file, chunk_extent(chunk));
 }
 
 bool chunk_drop(struct chunk *chunk)
@@ -158,20 +158,6 @@ void chunk_release(struct chunk *chunk)
         block_free(&chunk->block);
 }
 
-static bool field_valid(const struct shape *shape, const struct column *image, unsigned field,
-                        const struct chunk_summary *summary)
-{
-    if (!column_valid(image, summary->image_bytes, &image[field], shape_is_bytes(shape, field),
-                      summary->rows))
-        return false;
-    size_t fixed = shape_fixed_size(shape, field);
-    uint32_t rows = image[field].form == FORM_STRIDED ? 1 : summary->rows;
-    for (uint32_t row = 0; fixed != 0 && row < rows; row++)
-        if (image_cell(image, field, row).size != fixed)
-            return false;
-    return true;
-}
-
 static keel_status refuse(const struct chunk *chunk, const char *fault)
 {
     return FAIL(KEEL_E_CORRUPT, "%s: the chunk at offset %" PRIu64 " %s",
@@ -181,11 +167,10 @@ static keel_status refuse(const struct chunk *chunk, const char *fault)
 static keel_status validate(const struct shape *shape, const struct chunk *chunk, const void *image)
 {
     const struct chunk_summary *summary = &chunk->summary;
+    const struct column *head = chunk_head(chunk);
     bool valid = summary->rows - 1 < CHUNK_MAX_ROWS &&
-                 shape->fields * sizeof(struct column) <= summary->image_bytes;
-    for (unsigned field = 0; valid && field < shape->fields; field++)
-        valid = field_valid(shape, image, field, summary);
-    valid = valid && index_valid(shape, image, summary->image_bytes, summary->rows);
+                 image_valid(shape, image, summary->image_bytes, summary->rows) &&
+                 (!head || key_index_copies_head(head, shape, image));
     return valid ? KEEL_OK : refuse(chunk, "is malformed");
 }
 
@@ -197,9 +182,8 @@ static keel_status decode(struct decoded *decoded, const struct shape *shape,
     TRY(load_stored(&bytes, chunk));
     bool whole = false;
     SEAM_COUNT(chunks_decoded, 1);
-    TRY(codec_decompress(&whole, decoded->image, decoded->size, compression.codec,
-                         datum_bytes(bytes, compression.bytes),
-                         (struct payer){decoded->block.account, BLOCK_SETTLED}));
+    TRY(codec_decompress(&whole, decoded, shape, chunk->summary.rows,
+                         (struct stored_image){bytes, compression.bytes, .compression = compression}));
     return whole ? validate(shape, chunk, decoded->image)
                  : refuse(chunk, "does not decompress to the size that is recorded");
 }
@@ -227,29 +211,92 @@ static keel_status borrow_decoded(const struct column **image, struct loans *loa
     return loans_add(loans, chunk, decoded);
 }
 
+static keel_status load_whole(const void **bytes, const struct shape *shape, struct chunk *chunk)
+{
+    SEAM_COUNT(chunks_loaded, 1);
+    TRY(load_stored(bytes, chunk));
+    TRY(validate(shape, chunk, *bytes));
+    const struct column *head = chunk_head(chunk);
+    /* Racing threads may store different mappings of the same bytes; each lasts as long as the
+     * file. Release: pairs with the acquires in leaf_image() and chunk_peek(). */
+    for (uint32_t leaf = 0; head && leaf < leaves_of(head)->count; leaf++)
+        atomic_store_explicit(&leaf_addresses(head)[leaf], leaf_image(*bytes, leaf),
+                              memory_order_release);
+    atomic_store_explicit(&chunk->image, head ? head : *bytes, memory_order_release);
+    return KEEL_OK;
+}
+
 keel_status chunk_load(const struct column **image, struct loans *loans, const struct shape *shape,
                        struct chunk *chunk)
 {
     if (chunk_is_compressed(chunk))
         return borrow_decoded(image, loans, shape, chunk);
-    const void *bytes = NULL;
-    SEAM_COUNT(chunks_loaded, 1);
-    TRY(load_stored(&bytes, chunk));
-    TRY(validate(shape, chunk, bytes));
-    /* Racing threads may store different mappings of the same bytes; each lasts as long as the
-     * file. Release: pairs with the acquire in chunk_peek(). */
-    atomic_store_explicit(&chunk->image, bytes, memory_order_release);
-    *image = bytes;
+    TRY(load_whole(&(const void *){NULL}, shape, chunk));
+    *image = chunk_peek(chunk);
     return KEEL_OK;
+}
+
+static keel_status load_leaf(const struct shape *shape, struct chunk *chunk, uint32_t leaf)
+{
+    const struct column *head = chunk_head(chunk);
+    struct row_range rows = leaf_rows(leaves_of(head), leaf);
+    size_t size = 0;
+    struct extent extent = chunk_leaves_extent(&size, chunk, (struct row_range){leaf, leaf + 1});
+    const void *bytes = NULL;
+    SEAM_COUNT(leaves_loaded, 1);
+    TRY(chunk->file->ops->load(&bytes, chunk->file, extent, size));
+    if (!leaf_valid(shape, bytes, size, rows.end - rows.first))
+        return refuse(chunk, "is malformed");
+    /* Release: as in load_whole(). */
+    atomic_store_explicit(&leaf_addresses(head)[leaf], bytes, memory_order_release);
+    return KEEL_OK;
+}
+
+/* One read of the whole image costs less than a few of its leaves do. */
+static keel_status load_leaves(const struct column **image, struct loans *loans,
+                               const struct shape *shape, struct chunk *chunk,
+                               struct row_range leaves)
+{
+    if (leaves.end > leaves.first + MAX_LEAVES_APART)
+        return chunk_load(image, loans, shape, chunk);
+    *image = chunk_head(chunk);
+    for (uint32_t leaf = leaves.first; leaf < leaves.end; leaf++)
+        if (!leaf_image(*image, leaf))
+            TRY(load_leaf(shape, chunk, leaf));
+    return KEEL_OK;
+}
+
+keel_status chunk_load_rows(const struct column **image, struct loans *loans,
+                            const struct shape *shape, struct chunk *chunk, struct row_range rows)
+{
+    const struct column *head = chunk_head(chunk);
+    if (!head)
+        return chunk_load(image, loans, shape, chunk);
+    struct row_range leaves = {0, 0};
+    if (rows.first < rows.end)
+        leaves = (struct row_range){leaf_of_row(leaves_of(head), rows.first),
+                                    leaf_of_row(leaves_of(head), rows.end - 1) + 1};
+    return load_leaves(image, loans, shape, chunk, leaves);
+}
+
+keel_status chunk_load_key(const struct column **image, struct loans *loans,
+                           const struct shape *shape, struct chunk *chunk, keel_datum key)
+{
+    const struct column *head = chunk_head(chunk);
+    return head ? load_leaves(image, loans, shape, chunk,
+                              leaves_for_key(leaves_of(head), shape, key))
+                : chunk_load(image, loans, shape, chunk);
 }
 
 keel_status chunk_open_verified(const struct column **image, struct loans *loans,
                                 const struct shape *shape, struct chunk *chunk)
 {
-    *image = chunk_peek(chunk);
-    if (!*image)
-        return chunk_load(image, loans, shape, chunk);
-    return chunk->file ? load_stored(&(const void *){NULL}, chunk) : KEEL_OK;
+    if (!chunk->file || chunk_is_compressed(chunk))
+        return chunk_open(image, loans, shape, chunk);
+    const void *bytes = NULL;
+    TRY(chunk_peek(chunk) ? load_stored(&bytes, chunk) : load_whole(&bytes, shape, chunk));
+    *image = bytes;
+    return KEEL_OK;
 }
 
 void fence_of(uint64_t fence[FENCE_WORDS], const struct shape *shape, keel_datum key)

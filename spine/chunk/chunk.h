@@ -1,14 +1,14 @@
 /* A chunk: sorted, consolidated updates in columns.
  *
  * Its *image* is the same bytes in memory and in a file: a `struct column` for each field, then an
- * index if it has enough rows (index.h), then the cells. The struct here adds a summary, so that
+ * index if it has enough rows (index.h), then the cells; or it is paged (leaf_directory.h). The struct here adds a summary, so that
  * planning and checking need not touch the image. */
 #ifndef KEEL_SPINE_CHUNK_CHUNK_H
 #define KEEL_SPINE_CHUNK_CHUNK_H
 
 #include "spine/chunk/column.h"
 #include "spine/chunk/file.h"
-#include "spine/chunk/key_filter.h"
+#include "spine/chunk/key_index.h"
 #include "spine/chunk/loans.h"
 #include "spine/data/diff.h"
 
@@ -31,15 +31,16 @@ struct chunk_summary {
 
 struct chunk {
     struct block block;
-    /* In memory, this points at `tail`. In a file, it is NULL until the image has been checked, and
-     * for ever if that is compressed. */
+    /* In memory, this points at `tail`. In a file, it is NULL until the whole image has been checked, and
+     * for ever if that is compressed. For a paged one it is then the copy of its head. */
     _Atomic(const struct column *) image;
     struct file *file;
     struct chunk_summary summary;
-    /* These two are for a chunk in a file. They also start an image in a frame on a cache line. */
+    /* These are for a chunk in a file. They also start an image in a frame on a cache line. */
     _Atomic uint32_t borrowed_parts; /* See paging.h. */
-    uint32_t filter_blocks;          /* As in its key filter, or 0 if it has none. */
-    uint64_t tail[]; /* The image; or a `struct file_tail`, and then its key filter. */
+    uint16_t has_index;
+    uint16_t head_at; /* Where in `tail` the head of a paged image is copied, or 0. */
+    uint64_t tail[]; /* The image; or a `struct file_tail`, its key index, and its leaves' addresses. */
 };
 
 struct file_tail {
@@ -49,15 +50,6 @@ struct file_tail {
 
 /* The most that an image takes, unless it holds a single row. */
 #define CHUNK_IMAGE_BYTES (FRAME_BYTES - sizeof(struct chunk))
-
-/* The same for one that is made for a file. A search reads all of it from the device, but each has
- * a summary in memory. Compression needs a larger image, and stores about as much. */
-#define SEARCHED_IMAGE_BYTES ((size_t)FRAME_BYTES / 4)
-
-static inline size_t file_image_bytes(const struct shape *shape)
-{
-    return shape->compression == KEEL_COMPRESSION_NONE ? SEARCHED_IMAGE_BYTES : CHUNK_IMAGE_BYTES;
-}
 
 /* The size that the policy goes by, which merging does not change: eight bytes for each cell, and
  * where some cells are bytes, the image as well. */
@@ -76,18 +68,16 @@ static inline uint64_t chunk_share(const struct shape *shape, const struct chunk
 }
 
 /* Each returns NULL with a message if memory is short. chunk_new() leaves the image to the caller;
- * chunk_in_file() takes its own reference to `file`, and copies `filter`, which may be NULL. */
+ * chunk_in_file() takes its own reference to `file`, and copies `index`, which may be NULL. */
 struct chunk *chunk_new(struct payer payer, const struct chunk_summary *summary);
 struct chunk *chunk_in_file(struct payer payer, const struct chunk_summary *summary,
                             struct file *file, struct extent extent,
-                            const struct key_filter *filter);
+                            const struct key_index *index);
 
-/* What to append to a file for a chunk. */
-struct stored_image {
-    const void *bytes;
-    size_t size;
-    struct compression compression;
-};
+static inline struct stored_image stored_as_it_is(const struct column *image, size_t size)
+{
+    return (struct stored_image){image, size, .is_paged = image_is_paged(image)};
+}
 
 /* An image that is compressed stays as it is, and any other is compressed as `shape` says. Borrows
  * from the chunk and `scratch`. */
@@ -95,12 +85,17 @@ keel_status chunk_store(struct stored_image *stored, const struct shape *shape, 
                         struct scratch *scratch);
 
 /* Copies a chunk to `file`, or to memory if that is NULL. `shape` is read only if either is in a
- * file. A copy in a file has a key filter. */
+ * file. A copy in a file has a key index. */
 keel_status chunk_copy(struct chunk **copy, struct payer payer, const struct shape *shape,
                        struct chunk *chunk, struct file *file);
 
-/* A chunk for the same bytes of the same file, with a key filter. */
-keel_status chunk_add_filter(struct chunk **copy, struct payer payer, const struct shape *shape,
+/* Lends the key index for a chunk's image at `extent`: its own, or else a new one in `scratch`. */
+keel_status chunk_index_for(const struct key_index **index, struct scratch *scratch,
+                            const struct shape *shape, struct chunk *chunk, struct extent extent,
+                            bool minor);
+
+/* A chunk for the same bytes of the same file, with a key index. */
+keel_status chunk_add_index(struct chunk **copy, struct payer payer, const struct shape *shape,
                              struct chunk *chunk);
 
 /* Points a chunk at the image that follows it. */
@@ -133,11 +128,29 @@ static inline uint64_t chunk_stored_bytes(const struct chunk *chunk)
                        : chunk->summary.image_bytes;
 }
 
-/* NULL for a chunk in memory, and for one from a file that has no filters. */
-static inline const struct key_filter *chunk_filter(const struct chunk *chunk)
+/* NULL for a chunk in memory, and for one from a file that has no indexes. */
+static inline const struct key_index *chunk_key_index(const struct chunk *chunk)
 {
-    return chunk->file && chunk->filter_blocks != 0 ? (const void *)(chunk_file_tail(chunk) + 1)
+    return chunk->file && chunk->has_index ? (const void *)(chunk_file_tail(chunk) + 1)
                                                     : NULL;
+}
+
+/* The copy of its head, for a chunk in a file whose leaves can be read one by one; or else NULL. */
+static inline const struct column *chunk_head(const struct chunk *chunk)
+{
+    return chunk->file && chunk->head_at != 0
+               ? (const void *)((const char *)chunk->tail + chunk->head_at)
+               : NULL;
+}
+
+/* Where some of those leaves lie. */
+static inline struct extent chunk_leaves_extent(size_t *bytes, const struct chunk *chunk,
+                                                struct row_range range)
+{
+    const struct leaf_directory *leaves = leaves_of(chunk_head(chunk));
+    size_t offset = leaves->offsets[range.first];
+    *bytes = leaf_end(leaves, range.end - 1, chunk->summary.image_bytes) - offset;
+    return (struct extent){chunk_extent(chunk).offset + offset, .checksum = leaves->checksums[range.first]};
 }
 
 void chunk_release(struct chunk *chunk);
@@ -157,7 +170,7 @@ keel_status chunk_load(const struct column **image, struct loans *loans, const s
 /* The image, or NULL if it is compressed, or in a file and not used yet. */
 static inline const struct column *chunk_peek(const struct chunk *chunk)
 {
-    /* Acquire: pairs with the release in chunk_load(), and so follows its mapping and checks. */
+    /* Acquire: pairs with the release in chunk.c, and so follows its mapping and checks. */
     return atomic_load_explicit(&chunk->image, memory_order_acquire);
 }
 
@@ -176,7 +189,30 @@ static inline keel_status chunk_open(const struct column **image, struct loans *
     return *image ? KEEL_OK : chunk_load(image, loans, shape, chunk);
 }
 
-/* The same, for bytes that are about to be written elsewhere: the checksum of an image in a file is
+keel_status chunk_load_rows(const struct column **image, struct loans *loans,
+                            const struct shape *shape, struct chunk *chunk, struct row_range rows);
+keel_status chunk_load_key(const struct column **image, struct loans *loans,
+                           const struct shape *shape, struct chunk *chunk, keel_datum key);
+
+/* The same for a caller that will read only some rows, or only the leaves_for_key(). Of a paged
+ * image, no others are then read or checked. */
+static inline keel_status chunk_open_rows(const struct column **image, struct loans *loans,
+                                          const struct shape *shape, struct chunk *chunk,
+                                          struct row_range rows)
+{
+    *image = chunk_peek(chunk);
+    return *image ? KEEL_OK : chunk_load_rows(image, loans, shape, chunk, rows);
+}
+
+static inline keel_status chunk_open_key(const struct column **image, struct loans *loans,
+                                         const struct shape *shape, struct chunk *chunk,
+                                         keel_datum key)
+{
+    *image = chunk_peek(chunk);
+    return *image ? KEEL_OK : chunk_load_key(image, loans, shape, chunk, key);
+}
+
+/* Lends the whole image, for bytes that are about to be written elsewhere: the checksum of an image in a file is
  * checked again, or damage since its first use would go out under a fresh one. */
 keel_status chunk_open_verified(const struct column **image, struct loans *loans,
                                 const struct shape *shape, struct chunk *chunk);

@@ -3,8 +3,8 @@
 #define KEEL_SPINE_CHUNK_CODEC_H
 
 #include "alloc/scratch.h"
-
-#include <keel/data.h>
+#include "spine/chunk/file.h"
+#include "spine/data/shape.h"
 
 enum {
     /* Only a single row makes a larger image, and that is stored as it is. So no file can make a
@@ -12,13 +12,13 @@ enum {
     MAX_COMPRESSED_IMAGE_BYTES = 16 * 1024 * 1024
 };
 
-/* Sets `*out` to bytes from `scratch`, with zeros after them to a multiple of 8. Leaves its `data`
- * NULL if too little would be saved. */
-keel_status codec_compress(keel_datum *out, unsigned codec, keel_datum image,
+/* Replaces an image that is stored as it is with bytes from `scratch`, compressed as `shape` says,
+ * unless too little would be saved. */
+keel_status codec_compress(struct stored_image *image, const struct shape *shape, uint32_t rows,
                            struct scratch *scratch);
 
-/* Sets `*whole` if `in` holds exactly `size` bytes. Any input is safe. */
-keel_status codec_decompress(bool *whole, void *out, size_t size, unsigned codec, keel_datum in,
-                             struct payer payer);
+/* Sets `*whole` if `in` holds exactly the bytes that `out` has room for. Any input is safe. */
+keel_status codec_decompress(bool *whole, struct decoded *out, const struct shape *shape,
+                             uint32_t rows, struct stored_image in);
 
 #endif

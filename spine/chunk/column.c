@@ -17,6 +17,26 @@ static uint32_t group_of(struct stored_keys keys, uint32_t row)
     return narrow_search(keys.starts, 1, keys.count, row + 1, sizeof *keys.starts) - 1;
 }
 
+/* Of the rows [first, end) of a paged column, those that are in the leaf of the first. */
+struct leaf_cells {
+    const struct column *image;
+    const struct column *column;
+    uint32_t first; /* In the leaf. */
+    uint32_t count;
+};
+
+static struct leaf_cells leaf_cells(const struct column *image, const struct column *column,
+                                    uint32_t first, uint32_t end)
+{
+    const struct leaf_directory *leaves = leaves_of(image);
+    uint32_t leaf = leaf_of_row(leaves, first);
+    struct row_range rows = leaf_rows(leaves, leaf);
+    const struct column *inner = leaf_image(image, leaf);
+    assert(inner);
+    return (struct leaf_cells){inner, &inner[column->count], first - rows.first,
+                               (uint32_t)min_size(end, rows.end) - first};
+}
+
 keel_datum column_decode_cell(const struct column *image, const struct column *column, uint32_t row)
 {
     switch (column->form) {
@@ -35,6 +55,10 @@ keel_datum column_decode_cell(const struct column *image, const struct column *c
     case FORM_GROUPED: {
         struct stored_keys keys = grouped_keys(image);
         return column_cell(image, keys.column, group_of(keys, row));
+    }
+    case FORM_PAGED: {
+        struct leaf_cells cells = leaf_cells(image, column, row, row + 1);
+        return column_cell(cells.image, cells.column, cells.first);
     }
     default: {
         const struct column *inner = inner_of(image, column);
@@ -103,6 +127,23 @@ SPECIALISED void read_grouped(uint64_t *ints, keel_datum *bytes, const struct ke
     }
 }
 
+/* Fills `ints` or `bytes`. */
+static void read_paged(uint64_t *ints, keel_datum *bytes, const struct kernels *kernels,
+                       const struct column *image, const struct column *column, uint32_t first,
+                       uint32_t count)
+{
+    for (uint32_t done = 0; done < count;) {
+        struct leaf_cells cells = leaf_cells(image, column, first + done, first + count);
+        if (ints)
+            column_read_ints(ints + done, kernels, cells.image, cells.column, cells.first,
+                             cells.count);
+        else
+            column_read_bytes(bytes + done, kernels, cells.image, cells.column, cells.first,
+                              cells.count);
+        done += cells.count;
+    }
+}
+
 void column_read_ints(uint64_t *out, const struct kernels *kernels, const struct column *image,
                       const struct column *column, uint32_t first, uint32_t count)
 {
@@ -123,6 +164,9 @@ void column_read_ints(uint64_t *out, const struct kernels *kernels, const struct
     case FORM_GROUPED:
         read_grouped(out, NULL, kernels, image, first, count);
         break;
+    case FORM_PAGED:
+        read_paged(out, NULL, kernels, image, column, first, count);
+        break;
     default:
         read_coded(out, NULL, kernels, image, column, first, count);
     }
@@ -135,6 +179,8 @@ void column_read_bytes(keel_datum *out, const struct kernels *kernels, const str
         read_coded(NULL, out, kernels, image, column, first, count);
     } else if (column->form == FORM_GROUPED) {
         read_grouped(NULL, out, kernels, image, first, count);
+    } else if (column->form == FORM_PAGED) {
+        read_paged(NULL, out, kernels, image, column, first, count);
     } else if (column->form == FORM_STRIDED) {
         size_t size = column->base;
         size_t stride = size * column->width;
@@ -157,11 +203,27 @@ void column_read_bytes(keel_datum *out, const struct kernels *kernels, const str
     }
 }
 
+static uint32_t search_paged(const struct column *image, const struct column *column, bool bytes,
+                             uint32_t first, uint32_t end, keel_datum target, bool after)
+{
+    for (bool passed = true; passed && first < end;) {
+        struct leaf_cells cells = leaf_cells(image, column, first, end);
+        uint32_t before = column_search(cells.image, cells.column, bytes, cells.first,
+                                        cells.first + cells.count, target, after) -
+                          cells.first;
+        passed = before == cells.count;
+        first += before;
+    }
+    return first;
+}
+
 uint32_t column_search(const struct column *image, const struct column *column, bool bytes,
                        uint32_t first, uint32_t end, keel_datum target, bool after)
 {
     if (first >= end || (!bytes && after && target.u64 == UINT64_MAX))
         return end;
+    if (column->form == FORM_PAGED)
+        return search_paged(image, column, bytes, first, end, target, after);
     if (column->form == FORM_GROUPED) {
         struct stored_keys keys = grouped_keys(image);
         uint32_t key = column_search(image, keys.column, bytes, group_of(keys, first),
@@ -197,6 +259,10 @@ uint32_t column_search(const struct column *image, const struct column *column, 
 struct byte_range column_extent(const struct column *image, const struct column *column,
                                 uint32_t first, uint32_t count)
 {
+    if (column->form == FORM_PAGED && count != 0) {
+        struct leaf_cells cells = leaf_cells(image, column, first, first + count);
+        return column_extent(cells.image, cells.column, cells.first, cells.count);
+    }
     size_t bits = 0;
     if (column->form == FORM_NARROW)
         bits = 8 * (size_t)column->width;
@@ -206,6 +272,20 @@ struct byte_range column_extent(const struct column *image, const struct column 
         bits = 8 * column->base * column->width;
     const char *start = image_at(image, bits ? column->at + first * bits / 8 : 0);
     return (struct byte_range){start, start + count * bits / 8};
+}
+
+uint64_t column_varied_bytes(const struct column *image, const struct column *column, uint32_t rows)
+{
+    if (column->form == FORM_OFFSETS)
+        return column_cell(image, inner_of(image, column), rows).u64 -
+               column_cell(image, inner_of(image, column), 0).u64;
+    uint64_t bytes = 0;
+    for (uint32_t done = 0; column->form == FORM_PAGED && done < rows;) {
+        struct leaf_cells cells = leaf_cells(image, column, done, rows);
+        bytes += column_varied_bytes(cells.image, cells.column, cells.count);
+        done += cells.count;
+    }
+    return bytes;
 }
 
 /* Forms nest in one order, groups or codes over offsets over integers, so no column can refer to

@@ -2,15 +2,8 @@
 #ifndef KEEL_SPINE_CHUNK_COLUMN_H
 #define KEEL_SPINE_CHUNK_COLUMN_H
 
-#include "spine/chunk/form.h"
-#include "spine/data/shape.h"
+#include "spine/chunk/leaf_directory.h"
 #include "spine/kernels/narrow.h"
-
-/* Rows, or where a comment says so, stored keys or chunks. */
-struct row_range {
-    uint32_t first;
-    uint32_t end;
-};
 
 keel_datum column_decode_cell(const struct column *image, const struct column *column,
                               uint32_t row);
@@ -64,11 +57,16 @@ void column_read_bytes(keel_datum *out, const struct kernels *kernels, const str
 uint32_t column_search(const struct column *image, const struct column *column, bool bytes,
                        uint32_t first, uint32_t end, keel_datum target, bool after);
 
-/* Where some cells lie, for prefetching; empty if that takes a search. */
+/* Where some cells lie, for prefetching: those in one leaf, and none if that takes a search. */
 struct byte_range column_extent(const struct column *image, const struct column *column,
                                 uint32_t first, uint32_t count);
 
-/* Whether every one of `rows` cells can be decoded without leaving an image of `size` bytes. */
+/* The bytes of the first `rows` cells, if they vary in size; or else 0. */
+uint64_t column_varied_bytes(const struct column *image, const struct column *column,
+                             uint32_t rows);
+
+/* Whether every one of `rows` cells can be decoded without leaving an image of `size` bytes. A
+ * paged column is checked with its image. */
 bool column_valid(const struct column *image, size_t size, const struct column *column, bool bytes,
                   uint32_t rows);
 

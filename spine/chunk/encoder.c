@@ -1,6 +1,7 @@
 #include "spine/chunk/encoder.h"
 
 #include "alloc/seam.h"
+#include "spine/chunk/paged_image.h"
 
 enum {
     FIRST_GUESS_ROWS = 3680, /* What fills a chunk with 64-bit keys and values. */
@@ -20,8 +21,8 @@ void encoder_init(struct encoder *encoder, const struct shape *shape, struct scr
     encoder->indexing = probed ? INDEX_HASHED : INDEX_FILTERED;
     if (run_rows < min_size(FILTER_MIN_RUN_ROWS, max_rows()))
         encoder->indexing = INDEX_SAMPLED;
-    encoder->image_bytes = CHUNK_IMAGE_BYTES;
-    encoder->overshot = false;
+    encoder->follows_spill = encoder->overshot = false;
+    encoder->leaf_rows = 0;
     encoder->chunk_rows = min_size(FIRST_GUESS_ROWS, max_rows());
     encoder->place = NULL;
 }
@@ -29,7 +30,9 @@ void encoder_init(struct encoder *encoder, const struct shape *shape, struct scr
 void encoder_aim_at_file(struct encoder *encoder)
 {
     encoder->indexing = INDEX_SAMPLED;
-    encoder->image_bytes = file_image_bytes(encoder->rows.shape);
+    encoder->follows_spill = false;
+    if (encoder->rows.shape->compression == KEEL_COMPRESSION_NONE)
+        encoder->leaf_rows = FIRST_GUESS_ROWS / MAX_LEAVES;
 }
 
 /* Shortens `*count` to the rows whose bytes could fit a chunk, or to one. */
@@ -61,11 +64,14 @@ static size_t rows_to_fill(const struct image_plan *plan, size_t limit)
 
 static keel_status add_chunk(struct encoder *encoder, struct chunk *chunk)
 {
+    bool follows = encoder->follows_spill && !chunk->file;
     keel_status status = encoder->place ? encoder->place(&chunk, encoder->context) : KEEL_OK;
     if (status != KEEL_OK) {
         chunk_release(chunk);
         return status;
     }
+    if (follows && chunk->file)
+        encoder_aim_at_file(encoder);
     return chunks_push(&encoder->chunks, chunk);
 }
 
@@ -95,7 +101,7 @@ struct chunk *encoder_lend(struct rows *rows, struct encoder *encoder)
     struct image_plan plan;
     rows->count = min_size(FIRST_GUESS_ROWS, max_rows());
     plan_lent(&plan, encoder, rows);
-    rows->count = rows_to_fill(&plan, encoder->image_bytes);
+    rows->count = rows_to_fill(&plan, CHUNK_IMAGE_BYTES);
     plan_lent(&plan, encoder, rows);
     struct chunk *chunk = chunk_new(encoder->chunks.scratch->payer,
                                     &(struct chunk_summary){.image_bytes = (uint32_t)plan.bytes});
@@ -123,7 +129,7 @@ keel_status encoder_accept(struct encoder *encoder, struct chunk *chunk, const s
 /* Plans a chunk from row `*done`, and either writes it or makes a better guess at its rows. */
 static keel_status try_chunk(struct encoder *encoder, size_t *done, struct scratch *scratch)
 {
-    size_t limit = encoder->image_bytes;
+    size_t limit = CHUNK_IMAGE_BYTES;
     struct image_plan plan;
     plan.first = *done;
     plan.count = (uint32_t)min_size(encoder->rows.count - *done, encoder->chunk_rows);
@@ -152,6 +158,28 @@ static keel_status try_chunk(struct encoder *encoder, size_t *done, struct scrat
     return KEEL_OK;
 }
 
+/* The same for a paged one. A single leaf is a chunk as it is. */
+static keel_status try_paged_chunk(struct encoder *encoder, size_t *done, bool flush,
+                                   struct scratch *scratch)
+{
+    struct paged_plan plan;
+    TRY(paged_plan(&plan, &encoder->rows, *done, &encoder->leaf_rows, scratch));
+    encoder->chunk_rows = min_size(plan.count + plan.count / (plan.is_full ? 16 : 2) + 1, max_rows());
+    if (plan.count == 0)
+        return try_chunk(encoder, done, scratch);
+    if (!plan.is_full && !flush)
+        return KEEL_OK;
+    *done += plan.count;
+    if (plan.leaf_count == 1)
+        return write_chunk(encoder, plan.leaves);
+    struct chunk *chunk = chunk_new(encoder->chunks.scratch->payer,
+                                    &(struct chunk_summary){.image_bytes = (uint32_t)plan.bytes});
+    if (!chunk)
+        return KEEL_E_MEMORY;
+    paged_write(chunk, &encoder->rows, &plan);
+    return add_chunk(encoder, chunk);
+}
+
 keel_status encoder_drain(struct encoder *encoder, bool flush)
 {
     keel_status status = KEEL_OK;
@@ -160,7 +188,8 @@ keel_status encoder_drain(struct encoder *encoder, bool flush)
         uint64_t buffer[256];
         struct scratch scratch;
         scratch_init(&scratch, encoder->chunks.scratch->payer, buffer, sizeof buffer);
-        status = try_chunk(encoder, &done, &scratch);
+        status = encoder->leaf_rows != 0 ? try_paged_chunk(encoder, &done, flush, &scratch)
+                                         : try_chunk(encoder, &done, &scratch);
         scratch_clear(&scratch);
     }
     rows_drop_front(&encoder->rows, done);

@@ -14,9 +14,10 @@ struct encoder {
     struct rows rows; /* The caller appends here. */
     struct chunks chunks;
     enum indexing indexing;
-    size_t image_bytes; /* The limit. */
+    bool follows_spill; /* It aims at a file once `place` has moved a chunk to one. */
     bool overshot;      /* `chunk_rows` was too many for this chunk, and may not grow again. */
     size_t chunk_rows;  /* The best guess at how many fill a chunk. */
+    uint32_t leaf_rows; /* The same for a leaf, if images are paged; or else 0. */
     /* Optional: sees each finished chunk, and may put an equal one in its place. The reference at
      * `*chunk` stays the encoder's, also after a failure. */
     keel_status (*place)(struct chunk **chunk, void *context);
@@ -28,14 +29,14 @@ struct encoder {
 void encoder_init(struct encoder *encoder, const struct shape *shape, struct scratch *scratch,
                   uint64_t run_rows, bool probed);
 
-/* Before any rows, if the chunks will go to a file. There they get key filters, and so need none of
- * their own. */
+/* For chunks that will go to a file. There they get key indexes, and so need no filter of their
+ * own. Unless they will be compressed, they are paged. */
 void encoder_aim_at_file(struct encoder *encoder);
 
 /* Makes chunks while the rows fill them, or of all the rows if `flush`. */
 keel_status encoder_drain(struct encoder *encoder, bool flush);
 
-/* Lets the caller write the next chunk in place, while no rows wait. `rows` has integer fields, all
+/* Lets the caller write the next chunk in place, while no rows wait and none is paged. `rows` has integer fields, all
  * constant but the key and perhaps the value. encoder_lend() gives it a count, and cells inside a
  * new chunk, or returns NULL with a message. Fill those with distinct keys and pass both to
  * encoder_accept(), or release the chunk. */

@@ -4,10 +4,19 @@
 
 #include "spine/chunk/chunk_cache.h"
 
-/* Both are zero for an image that is stored as it is. */
+/* All zero for an image that is stored as it is. */
 struct compression {
     uint32_t bytes; /* Before the zeros that pad them to a multiple of 8. */
-    uint32_t codec;
+    uint16_t codec;
+    uint16_t deltas; /* 1 if it went through delta.h first. */
+};
+
+/* What to append to a file for a chunk. */
+struct stored_image {
+    const void *bytes;
+    size_t size;
+    struct compression compression;
+    bool is_paged;
 };
 
 /* Where a chunk's image lies in a file, and how. */
@@ -28,18 +37,18 @@ struct file {
     const struct file_ops *ops;
     _Atomic uint64_t bytes; /* Of images on the disk, however few of its chunks are left. */
     struct chunk_cache *cache;
-    bool is_minor; /* Its chunks are of a minor run; see key_filter.h. Set before any append. */
+    bool is_minor; /* Its chunks are of a minor run; see key_index.h. Set before any append. */
 };
 
 /* Any number of threads may call these at once. */
 struct file_ops {
-    /* Writes an image to an extent of its own, aligned to 8, and sets its offset and checksum. A
+    /* Writes an image to an extent of its own, aligned to 8 or if it is paged to a page. A
      * thread that has lost a race may call this during or after `finish`; it may then fail, which
      * harms nothing. */
-    keel_status (*append)(struct extent *extent, struct file *file, const void *image, size_t size);
+    keel_status (*append)(struct extent *extent, struct file *file, struct stored_image image);
     /* Ends the appends. Racing threads may each call this. */
     keel_status (*finish)(struct file *file);
-    /* Lends an appended image for the life of the file, also before `finish`. Every call verifies
+    /* Lends an appended image, or a leaf of one, for the life of the file, also before `finish`. Every call verifies
      * the checksum. */
     keel_status (*load)(const void **image, struct file *file, struct extent extent, size_t size);
     /* Starts to read what the page cache lacks of an image, and does not wait. Returns a bit for

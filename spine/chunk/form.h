@@ -23,6 +23,14 @@ enum form {
     /* Keys alone: a column of the `count` distinct ones, and then count + 1 16-bit rows, at which
      * each starts and the last ends. */
     FORM_GROUPED,
+    /* Field `count` of each leaf of a paged image; see leaf_directory.h. */
+    FORM_PAGED,
+};
+
+/* Rows, or where a comment says so, stored keys, leaves or chunks. */
+struct row_range {
+    uint32_t first;
+    uint32_t end;
 };
 
 struct column {

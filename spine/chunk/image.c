@@ -72,52 +72,56 @@ keel_status image_plan_plain(struct image_plan *plan, const struct rows *rows,
     return KEEL_OK;
 }
 
-static void summarise(struct chunk_summary *summary, const struct rows *rows,
-                      const struct image_plan *plan)
+void image_summarise(struct chunk *chunk, const struct rows *rows, size_t first, bool keys_repeat)
 {
     const struct shape *shape = rows->shape;
-    size_t first = plan->first;
-    *summary = (struct chunk_summary){.rows = plan->count, .image_bytes = (uint32_t)plan->bytes};
-    fence_of(summary->fence, shape, rows_cell(rows, FIELD_KEY, first + plan->count - 1));
+    const struct column *image = (const struct column *)chunk->tail;
+    struct chunk_summary *summary = &chunk->summary;
+    size_t end = first + summary->rows;
+    fence_of(summary->fence, shape, rows_cell(rows, FIELD_KEY, end - 1));
     assert(shape->first_diff < shape->fields && shape->fields == rows->fields);
     bool times_vary = false;
     for (unsigned field = FIELD_TIME; field < shape->first_diff; field++) {
-        const struct column *column = &plan->layouts[field].column;
-        struct range range = {column->base, column->base};
-        if (column->form != FORM_CONSTANT) {
-            range = shape->kernels->range(rows->field[field].ints + first, plan->count, 0);
+        struct range range = {image[field].base, image[field].base};
+        if (image[field].form != FORM_CONSTANT) {
+            range = shape->kernels->range(rows->field[field].ints + first, summary->rows, 0);
             times_vary = true;
         }
         summary->least.at[field - FIELD_TIME] = range.least;
         summary->greatest.at[field - FIELD_TIME] = range.greatest;
     }
-    size_t end = first + plan->count;
-    for (size_t row = times_vary && plan->key_repeats != 0 ? first + 1 : end;
-         row <= end && row < rows->count; row++)
+    for (size_t row = times_vary && keys_repeat ? first + 1 : end; row <= end && row < rows->count;
+         row++)
         summary->repeats +=
             repeats_previous(rows, FIELD_VAL, row) && repeats_previous(rows, FIELD_KEY, row);
-    const struct layout *lane = &plan->layouts[shape->first_diff];
-    if (lane->column.form == FORM_CONSTANT)
-        summary->retractions = lane->column.base >= SIGN_BIT ? plan->count : 0;
+    const struct column *lane = &image[shape->first_diff];
+    if (lane->form == FORM_CONSTANT)
+        summary->retractions = lane->base >= SIGN_BIT ? summary->rows : 0;
     else if (!shape->stated.diff)
-        summary->retractions = (uint32_t)shape->kernels->count_negative(lane->ints, plan->count);
+        summary->retractions = (uint32_t)shape->kernels->count_negative(
+            rows->field[shape->first_diff].ints + first, summary->rows);
     else if (shape_has_delete_markers(shape))
         for (size_t row = first; row < end; row++)
             summary->retractions += shape->stated.diff->is_delete(
                 shape->stated.diff->context, rows_cell(rows, shape->first_diff, row));
+    summary->sum = image_sum(shape, image, (struct row_range){0, summary->rows});
 }
 
-void image_write(struct chunk *chunk, const struct rows *rows, const struct image_plan *plan,
-                 struct lookahead *ahead)
+void image_write_cells(struct column *image, const struct shape *shape,
+                       const struct image_plan *plan, struct lookahead *ahead)
 {
-    summarise(&chunk->summary, rows, plan);
-    const struct shape *shape = rows->shape;
-    struct column *image = (struct column *)chunk->tail;
     index_write(image, shape, &plan->index, ahead);
     size_t used = index_cells_at(shape, &plan->index);
     for (unsigned field = 0; field < shape->fields; field++)
         layout_write(&image[field], image, &used, shape->kernels, &plan->layouts[field]);
     if (used < plan->index.filter_at)
         memset((char *)image + used, 0, plan->index.filter_at - used);
-    chunk->summary.sum = image_sum(shape, image, (struct row_range){0, plan->count});
+}
+
+void image_write(struct chunk *chunk, const struct rows *rows, const struct image_plan *plan,
+                 struct lookahead *ahead)
+{
+    image_write_cells((struct column *)chunk->tail, rows->shape, plan, ahead);
+    chunk->summary = (struct chunk_summary){.rows = plan->count, .image_bytes = (uint32_t)plan->bytes};
+    image_summarise(chunk, rows, plan->first, plan->key_repeats != 0);
 }

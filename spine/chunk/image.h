@@ -35,6 +35,11 @@ keel_status image_plan_plain(struct image_plan *plan, const struct rows *rows,
 void image_write(struct chunk *chunk, const struct rows *rows, const struct image_plan *plan,
                  struct lookahead *ahead);
 
+/* Its two halves. The summary has its `rows` and `image_bytes`, and the image has been written. */
+void image_write_cells(struct column *image, const struct shape *shape,
+                       const struct image_plan *plan, struct lookahead *ahead);
+void image_summarise(struct chunk *chunk, const struct rows *rows, size_t first, bool keys_repeat);
+
 static inline size_t index_cells_at(const struct shape *shape, const struct index_plan *index)
 {
     return shape->fields * sizeof(struct column) + index_head_bytes(index->rows, index->keys.count);

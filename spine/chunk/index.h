@@ -10,7 +10,7 @@
 #include "spine/chunk/key_list.h"
 #include "spine/chunk/keyed_bucket.h"
 
-/* A chunk with fewer rows has no index. */
+/* A chunk with fewer rows has no index. In a paged one, each leaf has its own. */
 enum {
     INDEX_MIN_ROWS = 33,
     INDEX_MAX_SAMPLES = 256,
@@ -34,7 +34,7 @@ struct index {
 static inline const struct index *index_of(const struct shape *shape, const struct column *image,
                                            uint32_t rows)
 {
-    return rows >= INDEX_MIN_ROWS ? (const void *)&image[shape->fields] : NULL;
+    return rows >= INDEX_MIN_ROWS && !image_is_paged(image) ? (const void *)&image[shape->fields] : NULL;
 }
 
 static inline unsigned index_stride_log(uint32_t keys)

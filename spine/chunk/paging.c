@@ -16,13 +16,35 @@ bool chunk_fetch(struct chunk *chunk)
     return fetch(chunk) != 0;
 }
 
-void chunk_expect(struct chunk *chunk)
+static void expect(struct file *file, struct extent extent, size_t size, bool was_read)
 {
     static _Thread_local unsigned wary;
     static _Thread_local unsigned calls;
-    if (!chunk->file || (wary == 0 && chunk_was_read(chunk) && ++calls % SAMPLE_RATIO != 0))
+    if (wary == 0 && was_read && ++calls % SAMPLE_RATIO != 0)
         return;
-    wary = fetch(chunk) != 0 ? WARY_CHUNKS : wary - (wary != 0);
+    wary = file->ops->fetch(file, extent, size) != 0 ? WARY_CHUNKS : wary - (wary != 0);
+}
+
+void chunk_expect(struct chunk *chunk)
+{
+    if (chunk->file)
+        expect(chunk->file, chunk_extent(chunk), chunk_stored_bytes(chunk), chunk_was_read(chunk));
+}
+
+void chunk_expect_key(struct chunk *chunk, const struct shape *shape, keel_datum key)
+{
+    const struct column *head = chunk_head(chunk);
+    if (!head) {
+        chunk_expect(chunk);
+        return;
+    }
+    struct row_range leaves = leaves_for_key(leaves_of(head), shape, key);
+    const struct column *leaf = leaf_image(head, leaves.first);
+    if (leaf)
+        prefetch_lines(leaf, 2 * CACHE_LINE, true);
+    size_t size = 0;
+    struct extent extent = chunk_leaves_extent(&size, chunk, leaves);
+    expect(chunk->file, extent, size, leaf != NULL);
 }
 
 void chunk_borrow(struct chunk *chunk)

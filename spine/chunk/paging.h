@@ -18,6 +18,9 @@ bool chunk_fetch(struct chunk *chunk);
  * missing. */
 void chunk_expect(struct chunk *chunk);
 
+/* The same, for only the part of a chunk that could have `key`. */
+void chunk_expect_key(struct chunk *chunk, const struct shape *shape, keel_datum key);
+
 void chunk_borrow(struct chunk *chunk);
 void chunk_give_back(struct chunk *chunk);
 

@@ -36,32 +36,6 @@ static inline bool filter_admits(const uint32_t *word, uint32_t hash)
     return (*word & filter_bits(hash)) == filter_bits(hash);
 }
 
-/* A split-block Bloom filter is for keys whose false positives cost a read from the disk. A key
- * sets one bit in each word of one block. */
-enum {
-    SPLIT_BLOCK_WORDS = 8
-};
-
-static inline size_t split_block_at(uint32_t hash, uint32_t blocks)
-{
-    return (size_t)((uint64_t)hash * blocks >> 32) * SPLIT_BLOCK_WORDS;
-}
-
-#define SPLIT_BLOCK_SALTS                                                                          \
-    {                                                                                              \
-        0x47b6137bU, 0x44974d91U, 0x8824ad5bU, 0xa2b7289dU, 0x705495c7U, 0x2df1424bU, 0x9efc4947U, \
-            0x5c6bfb31U                                                                            \
-    }
-
-static inline bool split_block_admits(const uint32_t *block, uint32_t hash)
-{
-    static const uint32_t salts[] = SPLIT_BLOCK_SALTS;
-    uint32_t all = 1;
-    for (size_t i = 0; i < SPLIT_BLOCK_WORDS; i++)
-        all &= block[i] >> (hash * salts[i] >> 27);
-    return all != 0;
-}
-
 /* Never zero. */
 static inline uint32_t bucket_tag(uint32_t hash)
 {

@@ -73,7 +73,6 @@ struct kernels {
     void (*bucket_words)(uint32_t *words, uint32_t buckets, const uint64_t *keys, size_t count);
     void (*filter)(uint32_t *filter, uint32_t words, const uint64_t *keys, size_t count,
                    struct lookahead *ahead);
-    void (*split_blocks)(uint32_t *filter, uint32_t blocks, const uint64_t *keys, size_t count);
     /* Gives each key's filter_hash_int(), filter_bits() and bucket_needle(). */
     void (*hash)(uint32_t *hashes, uint32_t *bits, uint64_t *needles, const uint64_t *keys,
                  size_t count);

@@ -255,24 +255,10 @@ SPECIALISED size_t untag_from(uint32_t *order, uint32_t *ties, size_t found, con
     return found;
 }
 
-KERNEL void loop_split_blocks(uint32_t *filter, uint32_t blocks, const uint64_t *keys, size_t count)
-{
-    typedef uint32_t block __attribute__((vector_size(SPLIT_BLOCK_WORDS * sizeof(uint32_t))));
-    const block salts = SPLIT_BLOCK_SALTS;
-    for (size_t i = 0; i < count; i++) {
-        uint32_t hash = filter_hash_int(keys[i]);
-        uint32_t *at = filter + split_block_at(hash, blocks);
-        block words;
-        memcpy(&words, at, sizeof words);
-        words |= 1U << (salts * hash >> 27);
-        memcpy(at, &words, sizeof words);
-    }
-}
-
 #define LOOP_KERNELS                                                                               \
     .fill = loop_fill, .widen = loop_widen, .narrow = loop_narrow, .gather = loop_gather,          \
     .raise = loop_raise, .count_repeats = loop_count_repeats,                                      \
     .count_negative = loop_count_negative, .tag = loop_tag, .hash = loop_hash,                     \
-    .bucket_words = loop_bucket_words, .split_blocks = loop_split_blocks
+    .bucket_words = loop_bucket_words
 
 #endif

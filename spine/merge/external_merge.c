@@ -43,8 +43,9 @@ static keel_status write_chunk(struct chunk **copy, struct writer *writer, struc
     struct file *file = writer->file;
     if (writer->searched)
         return chunk_copy(copy, writer->payer, writer->shape, chunk, file);
-    struct extent extent = {0}; /* Not compressed, since a time index reads it in any order. */
-    TRY(file->ops->append(&extent, file, chunk->tail, chunk->summary.image_bytes));
+    struct extent extent; /* Not compressed, since a time index reads it in any order. */
+    TRY(file->ops->append(&extent, file,
+                          stored_as_it_is(chunk_peek(chunk), chunk->summary.image_bytes)));
     *copy = chunk_in_file(writer->payer, &chunk->summary, file, extent, NULL);
     return *copy ? KEEL_OK : KEEL_E_MEMORY;
 }
@@ -58,8 +59,8 @@ static keel_status place(struct chunk **chunk, void *context)
         TRY(start_file(writer));
     if (moves && writer->file)
         TRY(write_chunk(&copy, writer, *chunk));
-    else if ((*chunk)->file && writer->searched && !chunk_filter(*chunk))
-        TRY(chunk_add_filter(&copy, writer->payer, writer->shape, *chunk));
+    else if ((*chunk)->file && writer->searched && !chunk_key_index(*chunk))
+        TRY(chunk_add_index(&copy, writer->payer, writer->shape, *chunk));
     if (copy) {
         chunk_release(*chunk);
         *chunk = copy;

@@ -65,6 +65,11 @@ uint64_t placement_file_bytes(uint64_t run_bytes, uint64_t spine_bytes)
                    max_u64(run_bytes / FILES_IN_A_RUN, spine_bytes / FILES_IN_A_SPINE));
 }
 
+bool placement_is_large(uint64_t run_bytes)
+{
+    return run_bytes >= 2 * SMALL_FILE_BYTES;
+}
+
 bool placement_is_minor(uint64_t run_bytes, uint64_t spine_bytes)
 {
     return run_bytes < spine_bytes / MINOR_RATIO;

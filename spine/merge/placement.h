@@ -1,8 +1,8 @@
 /* Whether bytes stay in memory under leases, or go to a file. Every such decision is made here.
  *
  * A merge's output starts in memory unless its index alone could not fit. The first block that is
- * refused a lease, or would pass the ceiling, moves it to a file for good. The bytes are the same
- * either way, and nothing is encoded twice. A chunk that is already in a file stays there, unless
+ * refused a lease, or would pass the ceiling, moves it to a file for good. Its finished chunks go
+ * there as they are, so nothing is encoded twice. A chunk that is already in a file stays there, unless
  * that file is small or mostly dead. An inserted batch that was refused its lease waits in memory
  * for a merge of its own. Batchers together keep about as much again as the allowance, and write
  * the rest of their runs to files. With no sink everything stays in memory: an insert that does not
@@ -80,6 +80,7 @@ struct output {
     uint64_t input_bytes;
     struct file_shares evacuated; /* The files whose chunks are copied, and not moved. */
     bool starts_in_file;
+    bool is_large;
     bool is_minor; /* For its files. */
     _Atomic bool spilled;
     _Atomic bool spill_is_news;
@@ -99,6 +100,10 @@ static inline size_t output_file_count(const struct output *output)
 /* The size of the files for a run of `run_bytes`, in a spine that has `spine_bytes` in files. */
 uint64_t placement_file_bytes(uint64_t run_bytes, uint64_t spine_bytes);
 
+/* Whether such a run is encoded for a file once it is in one. The chunks of a smaller one may well
+ * come back to memory. */
+bool placement_is_large(uint64_t run_bytes);
+
 /* Whether such a run is below the top tier. */
 bool placement_is_minor(uint64_t run_bytes, uint64_t spine_bytes);
 
@@ -113,7 +118,7 @@ struct placement {
 };
 
 /* For a merge that has `rows` left, of which `bytes` or so are in this stage. It reads no rows.
- * `evacuated` is left in `scratch`, and `is_minor`, `files` and `slice_files` to the caller. */
+ * `evacuated` is left in `scratch`, and `is_large`, `is_minor`, `files` and `slice_files` to the caller. */
 keel_status output_init(struct output *output, struct scratch *scratch, struct sink *sink,
                         keel_batch *const *inputs, size_t count, uint64_t rows, uint64_t bytes);
 

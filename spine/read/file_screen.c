@@ -22,35 +22,36 @@ static keel_status screen_run(struct passed_keys *passed, const struct shape *sh
                               uint32_t count)
 {
     struct chunk *chunks[GROUP_KEYS];
-    const uint32_t *blocks[GROUP_KEYS];
     for (uint32_t key = 0; key < count; key++) {
         TRY(find_chunk(&chunks[key], shape, run, keys[key]));
         if (chunks[key]) {
             __builtin_prefetch(&chunks[key]->file);
-            __builtin_prefetch(&chunks[key]->filter_blocks);
+            __builtin_prefetch(&chunks[key]->head_at);
             __builtin_prefetch(chunk_file_tail(chunks[key]) + 1);
         }
     }
     for (uint32_t key = 0; key < count; key++) {
-        const struct key_filter *filter = chunks[key] ? chunk_filter(chunks[key]) : NULL;
-        blocks[key] = filter ? key_filter_block(filter, hashes[key]) : NULL;
-        if (filter) {
-            __builtin_prefetch(blocks[key]);
-            __builtin_prefetch(blocks[key] + SPLIT_BLOCK_WORDS - 1);
-        }
+        const struct key_index *index = chunks[key] ? chunk_key_index(chunks[key]) : NULL;
+        if (index)
+            quotient_filter_prefetch(index->words, index->filter, hashes[key]);
     }
     *passed = (struct passed_keys){0};
-    const struct chunk *last = NULL;
     for (uint32_t key = 0; key < count; key++) {
-        if (!chunks[key] || (blocks[key] && !split_block_admits(blocks[key], hashes[key])))
+        const struct key_index *index = chunks[key] ? chunk_key_index(chunks[key]) : NULL;
+        if (index && !quotient_filter_admits(index->words, index->filter, hashes[key]))
+            chunks[key] = NULL;
+        if (!chunks[key])
             continue;
         passed->bits[key / 64] |= UINT64_C(1) << key % 64;
         chunk_keep(chunks[key]);
-        /* A key on its own has none to wait with, and needs only a few pages of a checked chunk. */
-        if (count > 1 && chunks[key] != last)
-            chunk_expect(chunks[key]);
-        last = chunks[key];
+        const struct column *head = chunk_head(chunks[key]);
+        if (head)
+            prefetch_lines(head, paged_head_bytes(shape) + MAX_LEAVES * sizeof(leaf_address), true);
     }
+    /* A key on its own has none to wait with, and needs only a few pages of a checked chunk. */
+    for (uint32_t key = 0; count > 1 && key < count; key++)
+        if (chunks[key] && (key == 0 || chunks[key] != chunks[key - 1] || chunk_head(chunks[key])))
+            chunk_expect_key(chunks[key], shape, keys[key]);
     return KEEL_OK;
 }
 

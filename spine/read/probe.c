@@ -166,7 +166,7 @@ SPECIALISED void fetch_samples(const struct prober *prober, struct hit *hit, boo
     const struct run_entry *entry = hit->entry;
     uint32_t samples = index_samples(entry->rows);
     hit->clue = CLUE_NONE;
-    if (bytes || !entry->resident || entry->starts_at != 0 || entry == run->entries ||
+    if (bytes || !entry->resident || entry->keys.form == FORM_PAGED || entry->starts_at != 0 || entry == run->entries ||
         samples < INDEX_NEAR_SAMPLES || !run->is_even) {
         prefetch_samples(shape, entry, many);
         return;
@@ -300,13 +300,15 @@ static keel_status search_index(const struct prober *prober, struct hit *hit)
 {
     const struct shape *shape = prober->reading->shape;
     const struct run_entry *entry = hit->entry;
-    TRY(chunk_open(&hit->image, prober->loans, shape, entry->chunk));
+    keel_datum key = prober->keys[hit->key];
+    TRY(chunk_open_key(&hit->image, prober->loans, shape, entry->chunk, key));
     const struct index *index = index_of(shape, hit->image, entry->rows);
     if (entry->slot_count == 1 && index && !image_admits(prober, hit, index))
         hit->rows = (struct row_range){0, 0};
+    else if (image_is_paged(hit->image))
+        hit->rows = image_narrow(shape, hit->image, entry->rows, key);
     else
-        hit->rows = index_range(shape, index, image_keys(hit->image, entry->rows).count,
-                                prober->keys[hit->key]);
+        hit->rows = index_range(shape, index, image_keys(hit->image, entry->rows).count, key);
     return KEEL_OK;
 }
 
@@ -620,8 +622,10 @@ keel_status prober_find(struct prober *prober, keel_column keys, size_t first, s
 keel_status hit_go_on(const struct prober *prober, struct hit *hit)
 {
     const struct shape *shape = prober->reading->shape;
-    TRY(chunk_open(&hit->image, prober->loans, shape, (++hit->entry)->chunk));
-    hit->rows = (struct row_range){
-        0, image_key_end(shape, hit->image, hit->entry->rows, 0, prober->keys[hit->key])};
+    const struct run_entry *entry = ++hit->entry;
+    keel_datum key = prober->keys[hit->key];
+    TRY(chunk_open_key(&hit->image, prober->loans, shape, entry->chunk, key));
+    hit->rows = image_find(shape, hit->image, entry->rows,
+                           image_narrow(shape, hit->image, entry->rows, key), key);
     return KEEL_OK;
 }

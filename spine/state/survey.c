@@ -235,7 +235,8 @@ static keel_status compare_with(struct sampled_row *sampled, const struct survey
         return KEEL_OK;
     SCOPED_LOANS(loans);
     const struct column *image = NULL;
-    TRY(chunk_open(&image, &loans, surveyor->shape, run->entries[at.chunk].chunk));
+    TRY(chunk_open_rows(&image, &loans, surveyor->shape, run->entries[at.chunk].chunk,
+                        (struct row_range){at.row, at.row + 1}));
     struct pair pair = image_pair(image, at.row);
     if (pair_compare(surveyor->shape, &pair, &sampled->pair) != 0)
         return KEEL_OK;
@@ -253,12 +254,8 @@ static keel_status compare_with(struct sampled_row *sampled, const struct survey
 static uint64_t bytes_before(const struct shape *shape, const struct column *image, uint32_t row)
 {
     uint64_t bytes = row * shape_row_bytes(shape);
-    for (unsigned field = 0; row != 0 && field < shape->fields; field++) {
-        if (image[field].form != FORM_OFFSETS)
-            continue;
-        keel_datum last = image_cell(image, field, row - 1);
-        bytes += (uintptr_t)last.data + last.size - (uintptr_t)image_cell(image, field, 0).data;
-    }
+    for (unsigned field = 0; field < shape->fields; field++)
+        bytes += column_varied_bytes(image, &image[field], row);
     return bytes;
 }
 

@@ -12,7 +12,7 @@ static void decode_field(struct rows *out, unsigned field, const struct column *
         rows_append_constant(out, field, count, column->base);
     else if (shape_is_bytes(out->shape, field))
         column_read_bytes(
-            rows_append_bytes(out, field, column->form == FORM_STRIDED ? column->base : 0), kernels,
+            rows_append_bytes(out, field, column->form == FORM_STRIDED ? column->base : shape_fixed_size(out->shape, field)), kernels,
             image, column, first, count);
     else
         column_read_ints(rows_append_ints(out, field), kernels, image, column, first, count);
@@ -67,7 +67,7 @@ keel_status decode_rows(struct rows *out, struct loans *loans, const struct sele
     if (!selection_takes(selection, source, &summary->greatest, &summary->least))
         return KEEL_OK;
     const struct column *image = NULL;
-    TRY(chunk_open(&image, loans, out->shape, source->run->entries[chunk].chunk));
+    TRY(chunk_open_rows(&image, loans, out->shape, source->run->entries[chunk].chunk, range));
     if (selection_takes(selection, source, &summary->least, &summary->greatest)) {
         decode(out, selection, source, image, summary, range.first, range.end - range.first);
         out->count += range.end - range.first;

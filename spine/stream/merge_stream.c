@@ -17,7 +17,7 @@ keel_status merge_stream_init(struct merge_stream *stream, const struct shape *s
     stream->source_count = stream->heap_count = 0;
     stream->capacity = capacity;
     stream->rows_left = 0;
-    stream->reuse = stream->drops_markers = false;
+    stream->reuse = stream->pages = stream->drops_markers = false;
     stream->ahead.count = 0;
     rows_init(&stream->window, shape, shape->ordered ? EXTRA_FIELDS : 0);
     consolidator_init(&stream->consolidator, scratch);
@@ -113,10 +113,9 @@ static bool stands_alone(const struct merge_stream *stream, const struct chunk_s
     return summary->repeats == 0 || time_at_most(&stream->selection->floor, &summary->least);
 }
 
-static bool is_half_full(const struct merge_stream *stream, const struct chunk *chunk)
+static bool is_half_full(const struct chunk *chunk)
 {
-    size_t full = chunk->file ? file_image_bytes(stream->shape) : CHUNK_IMAGE_BYTES;
-    return chunk->summary.image_bytes >= full / 2 ||
+    return chunk->summary.image_bytes >= CHUNK_IMAGE_BYTES / 2 ||
            chunk->summary.rows >= SEAM_LIMIT(chunk_rows, CHUNK_MAX_ROWS) / 2;
 }
 
@@ -126,15 +125,16 @@ static bool at_reusable_chunk(const struct merge_stream *stream, const struct so
 {
     const struct run *run = source->run;
     uint32_t chunk = source->at.chunk;
-    if (source->at.row != 0 || chunk == source->end.chunk || block_is_embedded(&run->block))
+    if (source->at.row != 0 || chunk == source->end.chunk || block_is_embedded(&run->block) ||
+        (stream->pages && run->entries[chunk].resident))
         return false;
     const struct chunk_summary *summary = &run->entries[chunk].chunk->summary;
     if (stream->drops_markers && summary->retractions != 0 &&
         time_at_most(&summary->least, &stream->selection->floor))
         return false;
-    return (is_half_full(stream, run->entries[chunk].chunk) ||
+    return (is_half_full(run->entries[chunk].chunk) ||
             (stream->reused_last && chunk + 1 < run->count &&
-             is_half_full(stream, run->entries[chunk + 1].chunk))) &&
+             is_half_full(run->entries[chunk + 1].chunk))) &&
            stands_alone(stream, summary);
 }
 
@@ -295,7 +295,7 @@ static keel_status find_stop(struct source *source, const struct merge_stream *s
                               chunk == offered.chunk ? offered.row : source_end_row(source, chunk)};
     for (;;) {
         const struct column *image = NULL;
-        TRY(chunk_open(&image, stream->loans, shape, source->run->entries[chunk].chunk));
+        TRY(chunk_open_rows(&image, stream->loans, shape, source->run->entries[chunk].chunk, range));
         uint32_t row = image_seek(shape, image, range, &boundary);
         source->stop = run_position(source->run, chunk, row);
         if (row < range.end || !position_before(source->stop, source->end))

@@ -31,6 +31,8 @@ static keel_status pump(struct rewrite *rewrite, struct merge_stream *stream,
 {
     for (bool two_way = rewrite->reuse; merge_stream_peek(stream);) {
         struct chunk *whole = NULL;
+        stream->pages = encoder->leaf_rows != 0;
+        two_way &= !stream->pages;
         if (rewrite->reuse)
             TRY(merge_stream_reuse(&whole, stream));
         if (whole) {
@@ -101,6 +103,7 @@ static keel_status merge(struct run **run, struct rewrite *rewrite, struct loans
     struct encoder encoder;
     encoder_init(&encoder, rewrite->shape, scratch, max_u64(rewrite->run_rows, stream.rows_left),
                  rewrite->probed);
+    encoder.follows_spill = rewrite->follows_spill;
     if (rewrite->for_file)
         encoder_aim_at_file(&encoder);
     encoder.chunks.probed &= !rewrite->is_part;
@@ -158,6 +161,7 @@ static keel_status rewrite_cut_chunk(struct chunks *chunks, struct rewrite *cuts
                               .source_count = 1,
                               .run_rows = run->totals.rows,
                               .probed = run->hashed,
+                              .for_file = chunk_head(run->entries[range.at.chunk].chunk) != NULL,
                               .is_part = true,
                               .place = cuts->place,
                               .context = cuts->context};

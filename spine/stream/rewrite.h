@@ -14,6 +14,7 @@ struct rewrite {
     bool reuse;        /* Chunks may move to the output by reference. Needs no clipped source. */
     bool probed;       /* See encoder_init(). */
     bool for_file;     /* See encoder_aim_at_file(). */
+    bool follows_spill; /* See struct encoder. */
     bool is_part;      /* Of a larger run. */
     bool is_slice;     /* A test's seam may alter the rows. */
     keel_status (*place)(struct chunk **chunk, void *context); /* See struct encoder. */

@@ -219,8 +219,8 @@ static void load_batches(struct input *input, keel_spine *spine)
          at += sizeof *section + section->size) {
         keel_batch *batch = NULL;
         struct chunk_file files[] = {
-            {&file->file, 0, input->footer.offset, input->footer.filters},
-            {&file->file, READER_LINKED_FILE, input->footer.offset, input->footer.filters}};
+            {&file->file, 0, input->footer.offset, input->footer.indexes},
+            {&file->file, READER_LINKED_FILE, input->footer.offset, input->footer.indexes}};
         note(reading, footer_load_batch(
                           &batch, &input->footer, at, &spine->account, &spine->shape, files,
                           1 + has_links(&input->footer, at + sizeof *section + section->size)));

@@ -1,6 +1,6 @@
 #include "stress/fuzz/sample.h"
 
-#include "runtime/store/files/filter_section.h"
+#include "runtime/store/files/index_section.h"
 #include "runtime/store/files/footer_write.h"
 #include "spine/spine.h"
 #include "tests/support/diffs.h"
@@ -122,21 +122,21 @@ static void write_images(struct maker *maker, struct extent *extents, const keel
     scratch_clear(&scratch);
 }
 
-static void write_filters(struct maker *maker, keel_batch *const *batches)
+static void write_indexes(struct maker *maker, keel_batch *const *batches)
 {
     struct scratch scratch;
     scratch_init(&scratch, spine_payer(maker->spine, BLOCK_WORKSPACE), NULL, 0);
-    struct filter_list list = {0};
+    struct index_list list = {0};
     for (size_t i = 0; i < SAMPLE_BATCHES; i++) {
         const struct extent *extent = maker->extents[i];
         for (uint32_t p = 0; p < batches[i]->part_count; p++)
             for (uint32_t c = 0; c < batches[i]->parts[p].run->count; c++)
-                if (filter_list_add(&list, &scratch, batches[i]->shape,
+                if (index_list_add(&list, &scratch, batches[i]->shape,
                                     batches[i]->parts[p].run->entries[c].chunk,
                                     extent++->offset) != KEEL_OK)
                     abort();
     }
-    filter_section_encode(extend(maker->sample, filter_section_encode(NULL, &list)), &list);
+    index_section_encode(extend(maker->sample, index_section_encode(NULL, &list)), &list);
     scratch_clear(&scratch);
 }
 
@@ -163,7 +163,7 @@ static void write_file(struct maker *maker, keel_batch *const *batches, uint64_t
                       &places);
     }
     if (!rng_one_in(&maker->rng, 4)) /* Format 1 has none. */
-        write_filters(maker, batches);
+        write_indexes(maker, batches);
     trailer.footer_checksum = format_checksum(sample->bytes + trailer.footer_offset,
                                               sample->size - trailer.footer_offset);
     memcpy(extend(sample, sizeof trailer), &trailer, sizeof trailer);

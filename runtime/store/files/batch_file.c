@@ -3,13 +3,13 @@
 #include "runtime/store/files/page_cache.h"
 #include "runtime/store/files/shared_spill.h"
 
-static keel_status append(struct extent *extent, struct file *base, const void *image, size_t size)
+static keel_status append(struct extent *extent, struct file *base, struct stored_image image)
 {
     struct batch_file *file = (struct batch_file *)base;
-    TRY(disk_append(extent, file->chunks, image, size));
-    RELAXED_ADD(&base->bytes, size);
+    TRY(disk_append(extent, file->chunks, image));
+    RELAXED_ADD(&base->bytes, image.size);
     if (file->chunks->use == DISK_SHARED)
-        disk_add_live(file->chunks, size);
+        disk_add_live(file->chunks, image.size);
     return KEEL_OK;
 }
 

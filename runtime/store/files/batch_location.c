@@ -88,7 +88,7 @@ static keel_status open_files(struct chunk_file *files, size_t *opened,
         struct footer footer;
         TRY(read_back(&footer, disk));
         files[*opened] = (struct chunk_file){batch_file_open(disk, footer.offset), disk->id,
-                                             footer.offset, footer.filters};
+                                             footer.offset, footer.indexes};
         if (!files[*opened].file)
             return KEEL_E_MEMORY;
     }

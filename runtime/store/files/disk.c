@@ -7,7 +7,6 @@
 #include <inttypes.h>
 
 #define END_FIXED ((uint64_t)1 << 63)
-#define DEVICE_PAGE_BYTES 4096
 
 const char *disk_name(const struct disk_file *disk)
 {
@@ -146,16 +145,9 @@ void disk_drop_live(struct disk_file *disk, uint64_t bytes)
     RELAXED_SUB(&disk->directory->shared.live_bytes, bytes);
 }
 
-/* A search reads all of a chunk, so one that nearly fills its pages must not straddle one more. */
-static uint64_t start_of_extent(const struct disk_file *disk, uint64_t end, size_t size)
-{
-    bool fills_pages = SEARCHED_IMAGE_BYTES - size < SEARCHED_IMAGE_BYTES / 32;
-    return fills_pages && disk->use != DISK_SHARED ? round_up(end, DEVICE_PAGE_BYTES) : end;
-}
-
 /* An extent is either below the end that disk_finish() fixes or refused, so a thread that has lost
  * a race can never write over the footer, however late it is. */
-static bool reserve_extent(uint64_t *offset, struct disk_file *disk, size_t size)
+static bool reserve_extent(uint64_t *offset, struct disk_file *disk, size_t size, size_t alignment)
 {
     size = round_up(size, WORD_BYTES);
     uint64_t end = RELAXED_LOAD(&disk->end);
@@ -163,11 +155,11 @@ static bool reserve_extent(uint64_t *offset, struct disk_file *disk, size_t size
     do {
         if (end & END_FIXED)
             return false;
-        *offset = start_of_extent(disk, end, size);
+        *offset = round_up(end, alignment);
     } while (!atomic_compare_exchange_weak_explicit(&disk->end, &end, *offset + size,
                                                     memory_order_relaxed, memory_order_relaxed));
     if (disk->use == DISK_SHARED)
-        RELAXED_ADD(&disk->directory->shared.bytes, size);
+        RELAXED_ADD(&disk->directory->shared.bytes, *offset + size - end);
     return true;
 }
 
@@ -176,25 +168,26 @@ static keel_status refuse_append(const struct disk_file *disk)
     return FAIL(KEEL_E_CLOSED, "%s takes no more chunks", disk_name(disk));
 }
 
-keel_status disk_append(struct extent *extent, struct disk_file *disk, const void *image,
-                        size_t size)
+keel_status disk_append(struct extent *extent, struct disk_file *disk, struct stored_image image)
 {
     struct health *health = &disk->directory->health;
     TRY(health_check(health));
     if (!disk_join(disk))
         return refuse_append(disk);
-    if (!reserve_extent(&extent->offset, disk, size))
+    bool is_aligned = image.is_paged && image.size > LEAF_BYTES;
+    if (!reserve_extent(&extent->offset, disk, image.size, is_aligned ? LEAF_BYTES : WORD_BYTES))
         return disk_leave(disk, refuse_append(disk));
-    extent->checksum = format_checksum(image, size);
+    extent->checksum = format_checksum(image.bytes, image.size);
+    extent->compression = image.compression;
     return disk_leave(
-        disk, health_note(health, io_write(descriptor_of(disk), image, size, extent->offset)));
+        disk, health_note(health, io_write(descriptor_of(disk), image.bytes, image.size, extent->offset)));
 }
 
 keel_status disk_append_file(const char **copy, struct disk_file *disk, struct io_file from,
                              uint64_t size)
 {
     uint64_t offset = 0;
-    if (!reserve_extent(&offset, disk, size))
+    if (!reserve_extent(&offset, disk, size, WORD_BYTES))
         return refuse_append(disk);
     TRY(io_public_status(io_copy(descriptor_of(disk), offset, from, size)));
     TRY(disk_map_extents(disk));

@@ -57,8 +57,7 @@ struct disk_file *disk_listed(struct directory *directory, uint64_t id, uint64_t
                               uint64_t checksum);
 
 /* As in `struct file_ops`. */
-keel_status disk_append(struct extent *extent, struct disk_file *disk, const void *image,
-                        size_t size);
+keel_status disk_append(struct extent *extent, struct disk_file *disk, struct stored_image image);
 keel_status disk_load(const void **image, struct disk_file *disk, struct extent extent,
                       size_t size);
 

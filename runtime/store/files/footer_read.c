@@ -71,7 +71,7 @@ static keel_status refuse_section(const struct footer *footer, const struct sect
                 tag);
 }
 
-/* Also finds the filters. */
+/* Also finds the indexes. */
 static keel_status check_framing(struct footer *footer)
 {
     struct word_reader reader = {.at = footer->sections, .left = footer->size};
@@ -80,8 +80,8 @@ static keel_status check_framing(struct footer *footer)
         const struct section *section = take_section(&contents, &reader);
         if (!section)
             return damaged(footer, "a section runs past the end of its footer");
-        if (memcmp(section->tag, SECTION_FILTERS, sizeof section->tag) == 0)
-            footer->filters = (struct filter_section){contents.at, contents.left};
+        if (memcmp(section->tag, SECTION_INDEXES, sizeof section->tag) == 0)
+            footer->indexes = (struct index_section){contents.at, contents.left};
         else if ((section->flags & SECTION_REQUIRED) &&
                  !section_slot(&(struct sections){0}, section))
             return refuse_section(footer, section);
@@ -158,7 +158,7 @@ uint64_t footer_batch_bytes(const struct footer *footer, uint64_t at)
         }
     }
     double share = (double)min_u64(images, footer->offset) / (double)footer->offset;
-    return sections + images + (uint64_t)(share * (double)footer->filters.size);
+    return sections + images + (uint64_t)(share * (double)footer->indexes.size);
 }
 
 static keel_status check_shape(struct loader *loader)
@@ -226,7 +226,7 @@ static keel_status check_links(struct loader *loader)
 static bool compression_valid(struct compression compression, uint32_t image_bytes)
 {
     if (compression.codec == KEEL_COMPRESSION_NONE)
-        return compression.bytes == 0;
+        return compression.bytes == 0 && compression.deltas == 0;
     return compression.bytes != 0 && compression.bytes < image_bytes &&
            image_bytes <= MAX_COMPRESSED_IMAGE_BYTES;
 }
@@ -253,9 +253,9 @@ static keel_status load_chunk(struct chunk **chunk, struct loader *loader,
 {
     uint64_t link = loader->in.links.at ? take_word(&loader->in.links) : 0;
     struct compression compression = take_compression(&loader->in.codecs);
-    if (compression.codec > KEEL_COMPRESSION_ZSTD)
+    if (compression.codec > KEEL_COMPRESSION_ZSTD || compression.deltas > 1)
         return FAIL(KEEL_E_FORMAT, "%s needs a newer Keel: it requires the codec %" PRIu32,
-                    loader->footer->name, compression.codec);
+                    loader->footer->name, (uint32_t)compression.deltas << 16 | compression.codec);
     if (!entry_valid(loader, entry, link, compression) ||
         (!first && fence_compare(entry[-1].fence, entry->fence) > 0))
         return damaged(loader->footer, "a chunk has an impossible entry");
@@ -267,11 +267,11 @@ static keel_status load_chunk(struct chunk **chunk, struct loader *loader,
                                     .greatest = entry->greatest};
     memcpy(summary.fence, entry->fence, sizeof summary.fence);
     TRY(load_sum(&summary.sum, loader));
-    const struct key_filter *filter = NULL;
-    if (!filter_section_find(&filter, loader->files[link].filters, loader->shape, entry))
-        return damaged(loader->footer, "a chunk has an impossible key filter");
+    const struct key_index *index = NULL;
+    if (!index_section_find(&index, loader->files[link].indexes, loader->shape, entry))
+        return damaged(loader->footer, "a chunk has an impossible key index");
     *chunk = chunk_in_file(loader->payer, &summary, loader->files[link].file,
-                           (struct extent){entry->offset, entry->checksum, compression}, filter);
+                           (struct extent){entry->offset, entry->checksum, compression}, index);
     return *chunk ? KEEL_OK : KEEL_E_MEMORY;
 }
 

@@ -2,7 +2,7 @@
 #ifndef KEEL_RUNTIME_STORE_FILES_FOOTER_READ_H
 #define KEEL_RUNTIME_STORE_FILES_FOOTER_READ_H
 
-#include "runtime/store/files/filter_section.h"
+#include "runtime/store/files/index_section.h"
 
 /* A footer whose checksum and framing are sound. It borrows the file's bytes and name. */
 struct footer {
@@ -12,14 +12,14 @@ struct footer {
     size_t size;
     uint64_t offset; /* In the file; the images end here. */
     uint64_t checksum;
-    struct filter_section filters;
+    struct index_section indexes;
 };
 
 /* Checks the header, trailer and footer of the `size` bytes at `file`, which is aligned to 8. */
 keel_status footer_open(struct footer *footer, const char *name, const void *file, size_t size);
 
 /* About how much of the footer's file is for the batch whose sections begin at `at`: those, and its
- * images and filters there. All of the file, if they are malformed. */
+ * images and indexes there. All of the file, if they are malformed. */
 uint64_t footer_batch_bytes(const struct footer *footer, uint64_t at);
 
 /* A file that a batch's chunks may be in. */
@@ -27,7 +27,7 @@ struct chunk_file {
     struct file *file;
     uint64_t id;
     uint64_t images_end;
-    struct filter_section filters;
+    struct index_section indexes;
 };
 
 /* Checks the batch whose sections begin `at` bytes into the footer, and makes it a batch, charged

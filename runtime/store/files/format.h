@@ -18,7 +18,7 @@
 #define SECTION_LINKS "links\0\0"
 #define SECTION_CODECS "codecs\0"
 #define SECTION_SUMS "sums\0\0\0"
-#define SECTION_FILTERS "filters"
+#define SECTION_INDEXES "indexes"
 
 enum {
     FORMAT_VERSION = 2,

@@ -193,7 +193,8 @@ keel_status io_list(struct io_file directory, keel_status (*on_name)(void *conte
 keel_status io_touch(const void *bytes, size_t size, const char *name)
 {
     size_t lead = (uintptr_t)bytes & ((size_t)getpagesize() - 1);
-    page_cache_request(bytes, size);
+    if (lead + size > (size_t)getpagesize())
+        page_cache_request(bytes, size);
     /* Linux before 5.14 refuses the advice, and then the pages come as they are read. */
     if (madvise((char *)bytes - lead, lead + size, MADV_POPULATE_READ) != 0 &&
         (errno == EFAULT || errno == EHWPOISON))

@@ -33,7 +33,7 @@ struct member {
 struct pending {
     struct disk_file *disk;
     struct member *members;
-    struct filter_list filters;
+    struct index_list indexes;
     int fd;
 };
 
@@ -183,19 +183,19 @@ static keel_status write_footer_with(struct completion *completion, struct scrat
         member->location.at = size;
         size += footer_encode(NULL, member->batch, &member->places);
     }
-    size_t filters_at = size;
-    size += filter_section_encode(NULL, &pending->filters);
+    size_t indexes_at = size;
+    size += index_section_encode(NULL, &pending->indexes);
     char *footer = scratch_take(scratch, size + sizeof(struct file_trailer));
     if (!footer)
         return KEEL_E_MEMORY;
-    filter_section_encode(footer + filters_at, &pending->filters);
+    index_section_encode(footer + indexes_at, &pending->indexes);
     for (const struct member *member = pending->members; member; member = member->next)
         footer_encode(footer + member->location.at, member->batch, &member->places);
     struct footer written = {.name = "it",
                              .sections = footer,
                              .size = size,
                              .offset = disk_end(pending->disk),
-                             .filters.size = size - filters_at};
+                             .indexes.size = size - indexes_at};
     for (struct member *member = pending->members; member; member = member->next) {
         member->location.bytes = footer_batch_bytes(&written, member->location.at);
         TRY(check_member(member, &written, &completion->scratch));
@@ -270,9 +270,8 @@ static keel_status place_chunk(struct member *member, size_t index, struct chunk
     scratch_init(&scratch, directory_payer(copy->directory, BLOCK_WORKSPACE), NULL, 0);
     struct stored_image stored;
     keel_status status = chunk_store(&stored, member->batch->shape, chunk, &scratch);
-    member->places.extents[index].compression = stored.compression;
     if (status == KEEL_OK)
-        status = disk_append(&member->places.extents[index], copy, stored.bytes, stored.size);
+        status = disk_append(&member->places.extents[index], copy, stored);
     scratch_clear(&scratch);
     return status;
 }
@@ -307,8 +306,8 @@ static keel_status add_member(struct completion *completion, keel_batch *batch,
                 run_read_ahead(batch->parts[p].run, c);
             TRY(place_chunk(member, index, chunk, copy));
             if (copy && places.links[index] == 0)
-                TRY(filter_list_add(&completion->current.filters, scratch, batch->shape, chunk,
-                                    places.extents[index].offset));
+                TRY(index_list_add(&completion->current.indexes, scratch, batch->shape, chunk,
+                                    places.extents[index]));
         }
     }
     return KEEL_OK;
@@ -334,7 +333,7 @@ static keel_status add_spills(struct completion *completion, keel_batch *batch,
         TRY(claim_descriptor(completion));
         if (alone)
             TRY(add_member(completion, batch, &(struct file_shares){0}, NULL));
-        TRY(filter_list_add_share(&completion->current.filters, &completion->scratch, batch,
+        TRY(index_list_add_share(&completion->current.indexes, &completion->scratch, batch,
                                   &files->items[i]));
         completion->current.disk = disk_retain(disk);
         TRY(write_footer(completion));

@@ -104,12 +104,12 @@ static void impossible_metadata_is_refused(void **state)
         {SECTION_SUMS, 2, 72},
         {SECTION_SUMS, 2, UINT64_MAX},
         /* A count, two words for each of the three chunks, and the first filter's header. */
-        {SECTION_FILTERS, 0, UINT64_MAX / 16},
-        {SECTION_FILTERS, 2, 4},
-        {SECTION_FILTERS, 2, UINT64_MAX - 7},
-        {SECTION_FILTERS, 7, 0},
-        {SECTION_FILTERS, 7, UINT32_MAX},
-        {SECTION_FILTERS, 7, 32ULL << 32 | 1},
+        {SECTION_INDEXES, 0, UINT64_MAX / 16},
+        {SECTION_INDEXES, 2, 4},
+        {SECTION_INDEXES, 2, UINT64_MAX - 7},
+        {SECTION_INDEXES, 7, 0},
+        {SECTION_INDEXES, 7, UINT32_MAX},
+        {SECTION_INDEXES, 7, 32ULL << 32 | 1},
     };
     struct fixture *f = *state;
     for (size_t i = 0; i < COUNT_OF(edits); i++) {
@@ -268,7 +268,7 @@ static void assert_compressed(struct fixture *f, enum sample sample)
     keel_snapshot *snapshot = take_snapshot(spine);
     const struct run *run = keel_snapshot_batch(snapshot, 0)->parts[0].run;
     assert_int_equal(chunk_extent(run->entries[0].chunk).compression.codec, options.compression);
-    assert_non_null(chunk_filter(run->entries[0].chunk));
+    assert_non_null(chunk_key_index(run->entries[0].chunk));
     keel_snapshot_release(snapshot);
     keel_spine_close(spine);
 }

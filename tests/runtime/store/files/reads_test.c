@@ -215,7 +215,7 @@ static void a_batch_gets_the_filters_of_the_files_that_it_links(void **state)
     assert_at_least(seam.links_loaded, 2);
     const struct run *run = keel_snapshot_batch(snapshot, 0)->parts[0].run;
     for (uint32_t c = 0; c < run->count; c++)
-        assert_non_null(chunk_filter(run->entries[c].chunk));
+        assert_non_null(chunk_key_index(run->entries[c].chunk));
     assert_int_equal(look_up(snapshot, 0, 8, ABSENT), ABSENT);
     keel_snapshot_release(snapshot);
 }
@@ -307,13 +307,13 @@ static void an_audit_finds_a_filter_that_hides_keys(void **state)
     publish(f, "");
     close_store(f);
     struct forgery forgery = forge_begin();
-    forge_words(&forgery, SECTION_FILTERS)[4] = 0;
+    forge_words(&forgery, SECTION_INDEXES)[4] = 0;
     forge_finish(&forgery);
     keel_snapshot *snapshot = reopen(f, (keel_shape){0});
     const keel_batch *batch = keel_snapshot_batch(snapshot, 0);
     assert_refused(KEEL_E_CHECK,
                    run_audit(batch->shape, batch->parts[0].run, 0, 1, &batch->description));
-    assert_message_has("key filter");
+    assert_message_has("key index");
     keel_snapshot_release(snapshot);
 }
 

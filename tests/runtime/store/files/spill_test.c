@@ -176,7 +176,7 @@ static const struct chunk *first_chunk(const keel_snapshot *snapshot, size_t bat
 
 static uint64_t filter_bits_per_key(const struct chunk *chunk)
 {
-    return 8 * key_filter_bytes(chunk_filter(chunk)) / chunk->summary.rows;
+    return 8 * key_index_bytes(chunk_key_index(chunk)) / chunk->summary.rows;
 }
 
 static void large_runs_have_small_chunks_and_minor_ones_strong_filters(void **state)
@@ -206,7 +206,7 @@ static void what_the_allowance_leaves_out_is_bounded(void **state)
     keel_usage peaks = {KEEL_USAGE_INIT};
     assert_ok(keel_spine_get_peaks(&peaks, f->spine));
     assert_at_most(peaks.workspace.capacity, 2 * MIB);
-    /* Summaries, and key filters. */
+    /* Summaries, and key indexs. */
     assert_at_most(walk(f->spine).batch_memory.size,
                    spine_stats(f->spine).file_bytes / 32 + spine_stats(f->spine).updates * 3 / 2);
     insert_interleaved(f, 11, 10000);
