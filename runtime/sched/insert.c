@@ -14,6 +14,7 @@
 enum {
     FUEL_PER_ROW = 16,
     FUEL_PER_READ = 48, /* Up to one for each row. Reads pay for a merge's inputs until it ends. */
+    FUEL_PER_REREAD = 192, /* Likewise. */
     FUEL_PER_BATCH = 256
 };
 
@@ -35,9 +36,10 @@ static keel_status try_insert(keel_spine *spine, keel_batch *batch, struct hold_
 static uint64_t fuel_for(keel_spine *spine, const keel_batch *batch)
 {
     uint64_t rows = batch->totals.raw_bytes / shape_row_bytes(&spine->shape);
-    uint64_t reads =
-        rows * min_u64(RELAXED_LOAD(&spine->traffic.read_ratio), READ_RATIO_ONE) / READ_RATIO_ONE;
-    return rows * FUEL_PER_ROW + reads * FUEL_PER_READ + FUEL_PER_BATCH;
+    uint64_t for_reads =
+        min_u64(RELAXED_LOAD(&spine->traffic.read_ratio), READ_RATIO_ONE) * FUEL_PER_READ +
+        (uint64_t)RELAXED_LOAD(&spine->traffic.reread_ratio) * FUEL_PER_REREAD;
+    return rows * FUEL_PER_ROW + rows * for_reads / READ_RATIO_ONE + FUEL_PER_BATCH;
 }
 
 /* The batch is in, so a merge that fails here is the next call's error. */

@@ -21,7 +21,7 @@ void encoder_init(struct encoder *encoder, const struct shape *shape, struct scr
     encoder->indexing = probed ? INDEX_HASHED : INDEX_FILTERED;
     if (run_rows < min_size(FILTER_MIN_RUN_ROWS, max_rows()))
         encoder->indexing = INDEX_SAMPLED;
-    encoder->follows_spill = encoder->overshot = false;
+    encoder->overshot = false;
     encoder->leaf_rows = 0;
     encoder->chunk_rows = min_size(FIRST_GUESS_ROWS, max_rows());
     encoder->place = NULL;
@@ -30,7 +30,6 @@ void encoder_init(struct encoder *encoder, const struct shape *shape, struct scr
 void encoder_aim_at_file(struct encoder *encoder)
 {
     encoder->indexing = INDEX_SAMPLED;
-    encoder->follows_spill = false;
     if (encoder->rows.shape->compression == KEEL_COMPRESSION_NONE)
         encoder->leaf_rows = FIRST_GUESS_ROWS / MAX_LEAVES;
 }
@@ -64,14 +63,11 @@ static size_t rows_to_fill(const struct image_plan *plan, size_t limit)
 
 static keel_status add_chunk(struct encoder *encoder, struct chunk *chunk)
 {
-    bool follows = encoder->follows_spill && !chunk->file;
     keel_status status = encoder->place ? encoder->place(&chunk, encoder->context) : KEEL_OK;
     if (status != KEEL_OK) {
         chunk_release(chunk);
         return status;
     }
-    if (follows && chunk->file)
-        encoder_aim_at_file(encoder);
     return chunks_push(&encoder->chunks, chunk);
 }
 

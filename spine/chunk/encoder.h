@@ -14,7 +14,6 @@ struct encoder {
     struct rows rows; /* The caller appends here. */
     struct chunks chunks;
     enum indexing indexing;
-    bool follows_spill; /* It aims at a file once `place` has moved a chunk to one. */
     bool overshot;      /* `chunk_rows` was too many for this chunk, and may not grow again. */
     size_t chunk_rows;  /* The best guess at how many fill a chunk. */
     uint32_t leaf_rows; /* The same for a leaf, if images are paged; or else 0. */

@@ -54,6 +54,8 @@ struct file_ops {
     /* Starts to read what the page cache lacks of an image, and does not wait. Returns a bit for
      * each part of the image that was missing. */
     uint32_t (*fetch)(struct file *file, struct extent extent, size_t size);
+    /* The same, without asking what is missing. */
+    void (*request)(struct file *file, struct extent extent, size_t size);
     /* Takes such parts out of the page cache again. Lent bytes stay valid. */
     void (*evict)(struct file *file, struct extent extent, size_t size, uint32_t parts);
     /* The file's name, for messages. Borrowed. */

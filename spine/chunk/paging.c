@@ -2,7 +2,8 @@
 
 enum {
     SAMPLE_RATIO = 32,
-    WARY_CHUNKS = 256 /* After a miss, all are asked about until so many in a row were cached. */
+    WARY_SAMPLE_RATIO = 8,
+    WARY_CHUNKS = 256 /* After a miss, all are requested until no sample of so many was missing. */
 };
 
 static uint32_t fetch(struct chunk *chunk)
@@ -20,9 +21,11 @@ static void expect(struct file *file, struct extent extent, size_t size, bool wa
 {
     static _Thread_local unsigned wary;
     static _Thread_local unsigned calls;
-    if (wary == 0 && was_read && ++calls % SAMPLE_RATIO != 0)
-        return;
-    wary = file->ops->fetch(file, extent, size) != 0 ? WARY_CHUNKS : wary - (wary != 0);
+    if (++calls % (wary != 0 ? WARY_SAMPLE_RATIO : SAMPLE_RATIO) == 0 || (wary == 0 && !was_read))
+        wary = file->ops->fetch(file, extent, size) != 0 ? WARY_CHUNKS : wary;
+    else if (wary != 0)
+        file->ops->request(file, extent, size);
+    wary -= wary != 0;
 }
 
 void chunk_expect(struct chunk *chunk)

@@ -156,7 +156,7 @@ static keel_status draw_up(struct blueprint *blueprint, struct scratch *scratch,
         plan->cuts[plan->count - 1] = terms->range.to;
     TRY(output_init(&blueprint->output, scratch, sink, blueprint->inputs, blueprint->input_count,
                     blueprint->source_rows, plan->bytes));
-    blueprint->output.is_large = placement_is_large(run_bytes);
+    blueprint->output.spilling_share = placement_spilling_share(sink, run_bytes);
     blueprint->output.is_minor = placement_is_minor(run_bytes, terms->spine_file_bytes);
     if (sink)
         blueprint->output.slice_files =
@@ -448,8 +448,8 @@ static keel_status merge_slice(struct spent *spent, bool *last, struct merger *m
                             terms->run_count ? merger->runs[terms->first_run].part->rows : 0),
         .reuse = !merger->expires || !(terms->filter.call || terms->thorough),
         .probed = terms->probed,
-        .for_file = merger->output.is_large && output_is_spilled(&merger->output),
-        .follows_spill = merger->output.is_large,
+        .for_file = output_is_spilled(&merger->output),
+        .spilling_share = merger->output.spilling_share,
         .is_part = !merger->all_keys || merger->slice_count > 1,
         .is_slice = true,
         .place = output_place,

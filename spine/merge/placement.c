@@ -65,9 +65,12 @@ uint64_t placement_file_bytes(uint64_t run_bytes, uint64_t spine_bytes)
                    max_u64(run_bytes / FILES_IN_A_RUN, spine_bytes / FILES_IN_A_SPINE));
 }
 
-bool placement_is_large(uint64_t run_bytes)
+double placement_spilling_share(const struct sink *sink, uint64_t run_bytes)
 {
-    return run_bytes >= 2 * SMALL_FILE_BYTES;
+    uint64_t sure_bytes = DEFAULT_CEILING_BYTES + DEFAULT_CEILING_BYTES / 2;
+    return sink && sink->ceiling_bytes <= DEFAULT_CEILING_BYTES && run_bytes > sure_bytes
+               ? (double)sure_bytes / (double)run_bytes
+               : 0;
 }
 
 bool placement_is_minor(uint64_t run_bytes, uint64_t spine_bytes)

@@ -80,7 +80,7 @@ struct output {
     uint64_t input_bytes;
     struct file_shares evacuated; /* The files whose chunks are copied, and not moved. */
     bool starts_in_file;
-    bool is_large;
+    double spilling_share;
     bool is_minor; /* For its files. */
     _Atomic bool spilled;
     _Atomic bool spill_is_news;
@@ -100,9 +100,10 @@ static inline size_t output_file_count(const struct output *output)
 /* The size of the files for a run of `run_bytes`, in a spine that has `spine_bytes` in files. */
 uint64_t placement_file_bytes(uint64_t run_bytes, uint64_t spine_bytes);
 
-/* Whether such a run is encoded for a file once it is in one. The chunks of a smaller one may well
- * come back to memory. */
-bool placement_is_large(uint64_t run_bytes);
+/* If more than this share of such a run's rows survive, it will surely go to a file, and is encoded
+ * for one from its first row. It is 0 where that is not worth a guess: a wrong one leaves chunks in
+ * memory that are slower to search, so it is made only under a ceiling that keeps them few. */
+double placement_spilling_share(const struct sink *sink, uint64_t run_bytes);
 
 /* Whether such a run is below the top tier. */
 bool placement_is_minor(uint64_t run_bytes, uint64_t spine_bytes);
@@ -118,7 +119,7 @@ struct placement {
 };
 
 /* For a merge that has `rows` left, of which `bytes` or so are in this stage. It reads no rows.
- * `evacuated` is left in `scratch`, and `is_large`, `is_minor`, `files` and `slice_files` to the caller. */
+ * `evacuated` is left in `scratch`, and `spilling_share`, `is_minor`, `files` and `slice_files` to the caller. */
 keel_status output_init(struct output *output, struct scratch *scratch, struct sink *sink,
                         keel_batch *const *inputs, size_t count, uint64_t rows, uint64_t bytes);
 

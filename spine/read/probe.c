@@ -601,6 +601,17 @@ static void keep_hits_in_range(struct prober *prober)
     prober->hits_end = kept;
 }
 
+static size_t count_rereads(const struct prober *prober)
+{
+    bool found[GROUP_KEYS] = {0};
+    size_t rereads = 0;
+    for (const struct hit *hit = prober->hits; hit < prober->hits_end; hit++) {
+        rereads += found[hit->key] && !hit->entry->resident;
+        found[hit->key] |= !hit->entry->resident;
+    }
+    return rereads;
+}
+
 keel_status prober_find(struct prober *prober, keel_column keys, size_t first, size_t end)
 {
     const struct reading *reading = prober->reading;
@@ -615,7 +626,7 @@ keel_status prober_find(struct prober *prober, keel_column keys, size_t first, s
     if (reading->starts)
         keep_hits_in_range(prober);
     if (reading->traffic)
-        traffic_note_reads(reading->traffic, count, prober->hashes[0]);
+        traffic_note_reads(reading->traffic, count, reading->in_files ? count_rereads(prober) : 0, prober->hashes[0]);
     return KEEL_OK;
 }
 

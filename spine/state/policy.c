@@ -28,6 +28,7 @@ enum {
     PROBE_COST = 56,
     FILTERED_PROBE_COST = 8, /* In a run that is small enough for a filter of its own. */
     VISIT_COST = 100,        /* Of a run to a call that reads, whatever its keys. */
+    REREAD_COST = 2000, /* Between that of a page which is cached and of one which is not. */
     MERGE_COST = 3000,
     RUN_COST = 640,
     FILE_BYTE_COST = 4,
@@ -171,7 +172,7 @@ static bool weighs_reads(const struct version *version, const keel_batch *newest
 /* Each boundary between runs costs every search a probe, which is rent, and a merge buys boundaries
  * off. The newest runs are merged once the rent paid on theirs equals the price. The boundary
  * before a run has been there since the rows after it began to arrive, and keys come in proportion
- * to rows, and calls to inserts. */
+ * to rows, and calls to inserts. In files it costs more, where keys are found on both sides. */
 static struct pick pick_for_reads(const struct view *view)
 {
     const struct version *version = view->version;
@@ -181,6 +182,7 @@ static struct pick pick_for_reads(const struct view *view)
     uint64_t rows = 0;
     uint64_t inserts = 0;
     uint64_t rent = 0;
+    uint64_t file_rent = 0;
     uint64_t price = MERGE_COST;
     for (size_t taken = 1;
          taken <= min_size(view->count, MAX_INPUTS) && !view->runs[view->count - taken].busy;
@@ -191,10 +193,11 @@ static struct pick pick_for_reads(const struct view *view)
             continue;
         rent += rows * (part->rows > RUN_FILTER_MAX_KEYS ? PROBE_COST : FILTERED_PROBE_COST) +
                 inserts * VISIT_COST;
+        file_rent += part->in_memory ? 0 : rows * REREAD_COST;
         inserts += part == run->batch->parts ? run->batch->inserts : 0;
         rows += part->rows;
         price += RUN_COST + part->raw_bytes * (part->in_memory ? 1 : FILE_BYTE_COST);
-        if (rent * version->read_ratio >= price * READ_RATIO_ONE)
+        if (rent * version->read_ratio + file_rent * version->reread_ratio >= price * READ_RATIO_ONE)
             best = taken;
     }
     return best != 0 ? view_pick(view, view->count - best, best, CHARGE_READS) : NO_PICK;

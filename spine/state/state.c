@@ -114,7 +114,7 @@ static bool only_waits(const struct version *version, const struct version *old)
 {
     return version->backlog == old->backlog && version->holds == old->holds &&
            version->merger_count == old->merger_count && version->read_ratio == old->read_ratio &&
-           version->defers_flush == old->defers_flush &&
+           version->reread_ratio == old->reread_ratio && version->defers_flush == old->defers_flush &&
            version->list->totals.overdrawn_bytes == 0 && !version->sweep.running &&
            !version->sweep.wanted && reclaim_surveys_due(version) == 0;
 }
@@ -144,6 +144,8 @@ static struct version *version_of(struct state *state, const struct draft *draft
     bool same_list = draft->old && draft->old->list == draft->list;
     version->read_ratio =
         same_list ? draft->old->read_ratio : RELAXED_LOAD(&draft->list->traffic->read_ratio);
+    version->reread_ratio =
+        same_list ? draft->old->reread_ratio : RELAXED_LOAD(&draft->list->traffic->reread_ratio);
     version->defers_flush =
         same_list ? draft->old->defers_flush
                   : placement_defers_flush(state->policy.sink, &state->account->arena->allowance);

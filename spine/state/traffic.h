@@ -17,9 +17,11 @@ enum {
 
 struct traffic {
     _Atomic uint32_t reads;
+    _Atomic uint32_t rereads; /* Hits in files, beyond each key's first. Merging would save these. */
     _Atomic uint32_t writes;
-    _Atomic uint16_t inserts; /* Since the other two were last halved. */
+    _Atomic uint16_t inserts; /* Since the other three were last halved. */
     _Atomic uint16_t read_ratio;
+    _Atomic uint16_t reread_ratio; /* In the same parts, and at most one. */
     _Atomic uint32_t crossed_rows; /* Dead ones, since a merge was last made for them. */
     _Atomic uint64_t longest_at;   /* The longest such stretch; see `struct stretch`. */
     _Atomic uint32_t longest_rows;
@@ -43,15 +45,20 @@ void traffic_note_crossing(struct traffic *traffic, uint64_t rows, struct stretc
 struct stretch traffic_longest_crossing(const struct traffic *traffic);
 void traffic_forget_crossings(struct traffic *traffic);
 
-/* Counts `keys` searches, of which one had `hash`. Readers must not contend here: a few keys are
- * counted only now and then, and nothing is written once the count is full. */
-static inline void traffic_note_reads(struct traffic *traffic, size_t keys, uint32_t hash)
+/* Counts `keys` searches, of which one had `hash`, and their `rereads`. Readers must not contend
+ * here: a few keys are counted only now and then, and nothing is written once the count is full. */
+static inline void traffic_note_reads(struct traffic *traffic, size_t keys, size_t rereads, uint32_t hash)
 {
     if (keys < TRAFFIC_SAMPLE && (hash >> 11) % TRAFFIC_SAMPLE >= keys)
         return;
     uint32_t reads = RELAXED_LOAD(&traffic->reads);
-    if (reads < TRAFFIC_MAX_READS)
-        RELAXED_STORE(&traffic->reads, reads + (uint32_t)max_size(keys, TRAFFIC_SAMPLE));
+    if (reads >= TRAFFIC_MAX_READS)
+        return;
+    size_t counted = max_size(keys, TRAFFIC_SAMPLE);
+    RELAXED_STORE(&traffic->reads, reads + (uint32_t)counted);
+    if (rereads != 0)
+        RELAXED_STORE(&traffic->rereads, RELAXED_LOAD(&traffic->rereads) +
+                                             (uint32_t)(min_size(rereads, 8 * keys) * counted / keys));
 }
 
 void traffic_note_insert(struct traffic *traffic, uint64_t rows);

@@ -56,7 +56,8 @@ struct version {
     struct pick owed; /* What to begin next. */
     struct merge_budget budget;
     struct sweep sweep;
-    uint32_t read_ratio; /* See traffic.h; as it was when the list last changed. */
+    uint16_t read_ratio; /* See traffic.h; as they were when the list last changed. */
+    uint16_t reread_ratio;
     uint16_t merger_count;
     bool defers_flush; /* See placement_defers_flush(); likewise. */
     struct merging mergers[];

@@ -29,9 +29,10 @@ static keel_status reserve(struct merge_stream *stream, struct encoder *encoder,
 static keel_status pump(struct rewrite *rewrite, struct merge_stream *stream,
                         struct encoder *encoder)
 {
+    double share = rewrite->spilling_share;
     for (bool two_way = rewrite->reuse; merge_stream_peek(stream);) {
         struct chunk *whole = NULL;
-        stream->pages = encoder->leaf_rows != 0;
+        stream->pages = encoder->leaf_rows != 0 || share != 0;
         two_way &= !stream->pages;
         if (rewrite->reuse)
             TRY(merge_stream_reuse(&whole, stream));
@@ -47,12 +48,16 @@ static keel_status pump(struct rewrite *rewrite, struct merge_stream *stream,
         if (encoder->rows.capacity == 0)
             TRY(reserve(stream, encoder, encoder->chunks.scratch));
         size_t first = encoder->rows.count;
+        uint64_t rows_left = stream->rows_left;
         TRY(merge_stream_next(stream, &encoder->rows, WINDOW_ROWS));
         if (rewrite->expiry)
             TRY(expiry_apply(rewrite->expiry, &encoder->rows, first,
                              encoder->chunks.scratch->payer));
         if (rewrite->is_slice)
             SEAM_ALTER(&encoder->rows, first);
+        if (share != 0 && (double)encoder->rows.count > share * (double)(rows_left - stream->rows_left))
+            encoder_aim_at_file(encoder);
+        share = 0;
         bool flush = stream->consolidator.composed.allocated_bytes > COMPOSED_BYTES;
         TRY(encoder_drain(encoder, flush));
         if (flush)
@@ -103,7 +108,6 @@ static keel_status merge(struct run **run, struct rewrite *rewrite, struct loans
     struct encoder encoder;
     encoder_init(&encoder, rewrite->shape, scratch, max_u64(rewrite->run_rows, stream.rows_left),
                  rewrite->probed);
-    encoder.follows_spill = rewrite->follows_spill;
     if (rewrite->for_file)
         encoder_aim_at_file(&encoder);
     encoder.chunks.probed &= !rewrite->is_part;

@@ -14,9 +14,10 @@ struct rewrite {
     bool reuse;        /* Chunks may move to the output by reference. Needs no clipped source. */
     bool probed;       /* See encoder_init(). */
     bool for_file;     /* See encoder_aim_at_file(). */
-    bool follows_spill; /* See struct encoder. */
     bool is_part;      /* Of a larger run. */
     bool is_slice;     /* A test's seam may alter the rows. */
+    /* If not 0, it is also `for_file` if more than this share of its first rows survive. */
+    double spilling_share;
     keel_status (*place)(struct chunk **chunk, void *context); /* See struct encoder. */
     void *context;
     struct expiry *expiry; /* Optional. */

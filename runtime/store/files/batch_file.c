@@ -43,6 +43,13 @@ static uint32_t fetch(struct file *file, struct extent extent, size_t size)
     return base ? page_cache_fetch(base + extent.offset, size) : 0;
 }
 
+static void request(struct file *file, struct extent extent, size_t size)
+{
+    const char *base = disk_mapped(batch_file_disk(file), extent.offset + size);
+    if (base)
+        page_cache_request(base + extent.offset, size);
+}
+
 static void evict(struct file *file, struct extent extent, size_t size, uint32_t parts)
 {
     const char *base = disk_mapped(batch_file_disk(file), extent.offset + size);
@@ -73,6 +80,7 @@ static struct batch_file *batch_file_new(struct directory *directory)
                                         .finish = finish,
                                         .load = load,
                                         .fetch = fetch,
+.request = request,
                                         .evict = evict,
                                         .name = name,
                                         .destroy = destroy};
