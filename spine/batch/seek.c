@@ -80,8 +80,7 @@ static keel_status ends_before(bool *before, const struct shape *shape, const st
 {
     const struct key_index *index = chunk_key_index(run->entries[chunk].chunk);
     if (index && index->last_key_bytes != 0) {
-        int order =
-            datum_compare(shape, FIELD_KEY, key_index_last_key(index), boundary->pair.key);
+        int order = datum_compare(shape, FIELD_KEY, key_index_last_key(index), boundary->pair.key);
         *before = order < (int)boundary->after;
         if (order != 0 || boundary->whole_key)
             return KEEL_OK;
@@ -112,6 +111,19 @@ keel_status run_seek_chunk(uint32_t *chunk, const struct shape *shape, const str
             tied.end = middle;
     }
     *chunk = tied.first;
+    return KEEL_OK;
+}
+
+keel_status run_may_have(bool *may, const struct shape *shape, const struct run *run,
+                         keel_datum key)
+{
+    uint32_t chunk = 0;
+    TRY(run_seek_chunk(&chunk, shape, run, &(struct boundary){.pair.key = key, .whole_key = true}));
+    const struct key_index *index =
+        chunk < run->count ? chunk_key_index(run->entries[chunk].chunk) : NULL;
+    *may = index ? quotient_filter_admits(index->words, index->filter,
+                                          filter_hash(shape_is_bytes(shape, FIELD_KEY), key))
+                 : chunk < run->count;
     return KEEL_OK;
 }
 

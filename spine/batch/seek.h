@@ -43,6 +43,10 @@ uint32_t image_key_end(const struct shape *shape, const struct column *image, ui
 keel_status run_seek_chunk(uint32_t *chunk, const struct shape *shape, const struct run *run,
                            const struct boundary *boundary);
 
+/* False if the run's directory or a key index shows that it lacks `key`. */
+keel_status run_may_have(bool *may, const struct shape *shape, const struct run *run,
+                         keel_datum key);
+
 /* The first row past the boundary, or the run's end. */
 keel_status run_seek(struct position *position, const struct shape *shape, const struct run *run,
                      const struct boundary *boundary);

@@ -5,13 +5,14 @@
 
 #include <lz4.h>
 #include <string.h>
-/* For contexts in memory that the ledger sees. These calls take only sizes and pointers, so they
- * are safe with a shared library. */
+/* For contexts in memory that the ledger sees. These calls take only sizes, pointers and a struct
+ * that has not changed since 1.3, so they are safe with a shared library. */
 #define ZSTD_STATIC_LINKING_ONLY
 #include <zstd.h>
 
 enum {
     ZSTD_LEVEL = 1,
+    ZSTD_TABLE_BITS = 15,
     SAVED_SHARE = 8, /* To save less of an image is not worth decoding it. */
     MIN_FRAME_BYTES = 512,
 };
@@ -41,16 +42,20 @@ static size_t frame_end(const struct ascending_arrays *arrays, size_t at, size_t
 static keel_status compress_zstd(size_t *size, char *out, size_t room, keel_datum image,
                                  const struct ascending_arrays *arrays, struct scratch *scratch)
 {
-    size_t bytes = ZSTD_estimateCCtxSize(ZSTD_LEVEL);
+    ZSTD_compressionParameters largest = ZSTD_getCParams(ZSTD_LEVEL, ZSTD_CONTENTSIZE_UNKNOWN, 0);
+    largest.hashLog = ZSTD_TABLE_BITS;
+    size_t bytes = ZSTD_estimateCCtxSize_usingCParams(largest);
     void *memory = take_context(scratch, bytes);
     if (!memory)
         return KEEL_E_MEMORY;
     ZSTD_CCtx *context = ZSTD_initStaticCCtx(memory, bytes);
+    (void)ZSTD_CCtx_setParameter(context, ZSTD_c_compressionLevel, ZSTD_LEVEL);
+    (void)ZSTD_CCtx_setParameter(context, ZSTD_c_hashLog, ZSTD_TABLE_BITS);
     *size = 0;
     for (size_t at = 0, end = 0; at < image.size; at = end) {
         end = frame_end(arrays, at, image.size);
-        size_t result = ZSTD_compressCCtx(context, out + *size, room - *size,
-                                          (const char *)image.data + at, end - at, ZSTD_LEVEL);
+        size_t result = ZSTD_compress2(context, out + *size, room - *size,
+                                       (const char *)image.data + at, end - at);
         if (ZSTD_isError(result)) {
             *size = 0;
             break;
@@ -101,7 +106,8 @@ keel_status codec_compress(struct stored_image *image, const struct shape *shape
                                   rows, &workspace);
     scratch_clear(&workspace);
     if (compression.bytes != 0) {
-        *image = (struct stored_image){out, stored_bytes(compression, 0), .compression = compression};
+        *image =
+            (struct stored_image){out, stored_bytes(compression, 0), .compression = compression};
         memset(out + compression.bytes, 0, image->size - compression.bytes);
     }
     return status;

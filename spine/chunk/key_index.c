@@ -8,8 +8,7 @@ enum {
     IMAGE_RATIO = 32, /* Of an image's stored size to its filter's, but with at least these: */
     MIN_BITS = 11,
     COMPACT_MIN_BITS = 7,
-    MINOR_BITS = 3,   /* More, for a minor run; */
-    UNPAGED_BITS = 2, /* and more again, if a false positive there reads the whole chunk. */
+    MINOR_BITS = 3, /* More, for a minor run. */
     OVERHEAD_BITS = 2,
 };
 
@@ -58,8 +57,7 @@ static uint16_t remainder_bits(struct indexed_image of, size_t keys, size_t stor
                                bool minor)
 {
     size_t least = of.shape->compact ? COMPACT_MIN_BITS : MIN_BITS;
-    if (minor)
-        least += MINOR_BITS + (image_is_paged(of.image) ? 0U : UNPAGED_BITS);
+    least += minor ? MINOR_BITS : 0;
     size_t bits = max_size(stored_bytes * 8 / IMAGE_RATIO / keys, least + OVERHEAD_BITS);
     return (uint16_t)min_size(bits - OVERHEAD_BITS, QUOTIENT_MAX_BITS);
 }

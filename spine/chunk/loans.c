@@ -66,7 +66,10 @@ void loans_mark_byte(struct loans *loans, const void *byte)
 {
     for (size_t i = 0; i < loans_count(loans); i++) {
         struct loan *loan = &loans->list->items[i];
-        loan->marked |= (uintptr_t)byte - (uintptr_t)loan->decoded->image <= loan->decoded->size;
+        if ((uintptr_t)byte - (uintptr_t)loan->decoded->image <= loan->decoded->size) {
+            loan->marked = true;
+            return;
+        }
     }
 }
 

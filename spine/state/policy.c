@@ -18,6 +18,7 @@
 #include <math.h>
 
 enum {
+    FILE_TIER_RUNS = 16, /* A pass through files costs more, and filters make their runs cheap. */
     CROWDED_INPUTS = 16,
     MIN_READ_MERGE_ROWS = 32, /* Reads are weighed when the newest batch has this many. */
     TAIL_RATIO = 4,           /* An idle spine merges at most this part of itself to speed reads. */
@@ -28,7 +29,7 @@ enum {
     PROBE_COST = 56,
     FILTERED_PROBE_COST = 8, /* In a run that is small enough for a filter of its own. */
     VISIT_COST = 100,        /* Of a run to a call that reads, whatever its keys. */
-    REREAD_COST = 2000, /* Between that of a page which is cached and of one which is not. */
+    REREAD_COST = 2000,      /* Between that of a page which is cached and of one which is not. */
     MERGE_COST = 3000,
     RUN_COST = 640,
     FILE_BYTE_COST = 4,
@@ -94,10 +95,11 @@ static struct pick pick_unfinished(const struct view *view)
     return NO_PICK;
 }
 
-/* When a full tier is a flush, and how long it may wait. */
-struct flush_terms {
-    size_t least_bytes;
-    size_t patience_runs;
+/* When a full tier is a flush, and for how many runs that and a tier in files may wait. */
+struct tier_terms {
+    size_t flush_bytes;
+    size_t flush_runs;
+    size_t file_runs;
 };
 
 static bool is_in_memory(const struct view_run *run)
@@ -105,7 +107,7 @@ static bool is_in_memory(const struct view_run *run)
     return run->batch->totals.file_bytes == 0;
 }
 
-static bool is_flush(const struct view *view, size_t first, size_t end, struct flush_terms terms)
+static bool is_flush(const struct view *view, size_t first, size_t end, struct tier_terms terms)
 {
     uint64_t bytes = 0;
     for (size_t i = first; i < end; i++) {
@@ -113,13 +115,13 @@ static bool is_flush(const struct view *view, size_t first, size_t end, struct f
             return false;
         bytes += view->runs[i].part->rows ? view->runs[i].part->run->totals.memory.capacity : 0;
     }
-    return bytes > terms.least_bytes;
+    return bytes > terms.flush_bytes;
 }
 
 /* Smaller runs that lie between those of a tier are merged along with them, and so are the rest of
  * the writers of the last one's batch. A flush takes all that it has waited for. */
 static struct pick pick_in_tier(const struct view *view, const uint8_t *tiers, unsigned tier,
-                                struct flush_terms terms)
+                                struct tier_terms terms)
 {
     size_t first = 0;
     size_t members = 0;
@@ -128,15 +130,15 @@ static struct pick pick_in_tier(const struct view *view, const uint8_t *tiers, u
             members = 0;
         } else if (tiers[i] == tier) {
             first = members++ == 0 ? i : first;
-            if (members < TIER_RUNS)
+            if (members < (is_in_memory(&view->runs[first]) ? TIER_RUNS : terms.file_runs))
                 continue;
             size_t end = i + 1;
-            bool flushes = terms.least_bytes != SIZE_MAX && is_flush(view, first, end, terms);
+            bool flushes = terms.flush_bytes != SIZE_MAX && is_flush(view, first, end, terms);
             while (end < view->count && tiers[end] <= tier && !view->runs[end].busy &&
                    (view->runs[end].batch == view->runs[i].batch ||
                     (flushes && is_in_memory(&view->runs[end]))))
                 end++;
-            if (flushes && end == view->count && end - first < terms.patience_runs)
+            if (flushes && end == view->count && end - first < terms.flush_runs)
                 return NO_PICK;
             return view_pick(view, first, end - first, CHARGE_NOTHING);
         }
@@ -144,10 +146,13 @@ static struct pick pick_in_tier(const struct view *view, const uint8_t *tiers, u
     return NO_PICK;
 }
 
-static struct pick pick_tier(const struct policy *policy, const struct view *view, bool may_wait)
+static struct pick pick_tier(const struct policy *policy, const struct view *view,
+                             bool defers_flush, bool crowded)
 {
-    struct flush_terms terms = {policy->sink ? policy->sink->ceiling_bytes : SIZE_MAX,
-                                may_wait ? min_size(policy->backlog_limit, MAX_INPUTS) / 2 : 0};
+    struct tier_terms terms = {
+        policy->sink ? policy->sink->ceiling_bytes : SIZE_MAX,
+        defers_flush && !crowded ? min_size(policy->backlog_limit, MAX_INPUTS) / 2 : 0,
+        crowded ? TIER_RUNS : FILE_TIER_RUNS};
     uint8_t tiers[VIEW_RUNS];
     uint16_t members[TIERS] = {0};
     uint32_t full = 0;
@@ -197,7 +202,8 @@ static struct pick pick_for_reads(const struct view *view)
         inserts += part == run->batch->parts ? run->batch->inserts : 0;
         rows += part->rows;
         price += RUN_COST + part->raw_bytes * (part->in_memory ? 1 : FILE_BYTE_COST);
-        if (rent * version->read_ratio + file_rent * version->reread_ratio >= price * READ_RATIO_ONE)
+        if (rent * version->read_ratio + file_rent * version->reread_ratio >=
+            price * READ_RATIO_ONE)
             best = taken;
     }
     return best != 0 ? view_pick(view, view->count - best, best, CHARGE_READS) : NO_PICK;
@@ -260,7 +266,7 @@ static struct pick pick_in_backlog(const struct policy *policy, const struct vie
     if (!is_pick(pick))
         pick = pick_for_reads(view);
     if (!is_pick(pick))
-        pick = pick_tier(policy, view, version->defers_flush && !crowded);
+        pick = pick_tier(policy, view, version->defers_flush, crowded);
     return !is_pick(pick) && crowded ? pick_most_even(view) : pick;
 }
 
@@ -349,7 +355,7 @@ struct pick policy_idle(const struct policy *policy, const struct version *versi
     view_init(&view, version, version->backlog);
     struct pick pick = reclaim_idle(&view);
     if (!is_pick(pick))
-        pick = pick_tier(policy, &view, false);
+        pick = pick_tier(policy, &view, false, false);
     if (!is_pick(pick))
         pick = pick_tail(&view);
     size_t runs = view.unseen;

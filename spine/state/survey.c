@@ -292,6 +292,10 @@ static keel_status find_fate(enum fate *fate, const struct surveyor *surveyor, s
     if (row.fate != FATE_DIES)
         TRY(compare_with(&row, surveyor, run, run_position(run, at.chunk, at.row + 1)));
     for (size_t i = source + 1; i < surveyor->count && row.fate != FATE_DIES; i++) {
+        bool may_have = false;
+        TRY(run_may_have(&may_have, shape, surveyor->runs[i], row.pair.key));
+        if (!may_have)
+            continue;
         TRY(run_seek(&at, shape, surveyor->runs[i], &(struct boundary){.pair = row.pair}));
         TRY(compare_with(&row, surveyor, surveyor->runs[i], at));
     }

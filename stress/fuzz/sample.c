@@ -1,7 +1,7 @@
 #include "stress/fuzz/sample.h"
 
-#include "runtime/store/files/index_section.h"
 #include "runtime/store/files/footer_write.h"
+#include "runtime/store/files/index_section.h"
 #include "spine/spine.h"
 #include "tests/support/diffs.h"
 
@@ -132,8 +132,8 @@ static void write_indexes(struct maker *maker, keel_batch *const *batches)
         for (uint32_t p = 0; p < batches[i]->part_count; p++)
             for (uint32_t c = 0; c < batches[i]->parts[p].run->count; c++)
                 if (index_list_add(&list, &scratch, batches[i]->shape,
-                                    batches[i]->parts[p].run->entries[c].chunk,
-                                    extent++->offset) != KEEL_OK)
+                                   batches[i]->parts[p].run->entries[c].chunk,
+                                   *extent++) != KEEL_OK)
                     abort();
     }
     index_section_encode(extend(maker->sample, index_section_encode(NULL, &list)), &list);

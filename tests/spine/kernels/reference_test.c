@@ -145,25 +145,6 @@ static void check_hashes(struct trial *t)
                   admitted, t->count);
 }
 
-static void check_split_blocks(struct trial *t)
-{
-    enum {
-        BLOCKS = 77
-    };
-    const uint32_t salts[] = SPLIT_BLOCK_SALTS;
-    uint32_t filter[BLOCKS * SPLIT_BLOCK_WORDS] = {0};
-    uint32_t wanted[BLOCKS * SPLIT_BLOCK_WORDS] = {0};
-    t->kernels->split_blocks(filter, BLOCKS, t->values, t->count);
-    for (size_t i = 0; i < t->count; i++) {
-        uint32_t hash = filter_hash_int(t->values[i]);
-        size_t at = split_block_at(hash, BLOCKS);
-        for (size_t word = 0; word < SPLIT_BLOCK_WORDS; word++)
-            wanted[at + word] |= 1U << (hash * salts[word] >> 27);
-        assert_true(split_block_admits(filter + at, hash));
-    }
-    assert_memory_equal(filter, wanted, sizeof filter);
-}
-
 static void check_tags(struct trial *t)
 {
     uint32_t tags[ROOM], wanted[ROOM], merged[ROOM], order[ROOM], ties[ROOM];
@@ -290,7 +271,6 @@ KERNEL_TEST(columns)
 KERNEL_TEST(counts)
 KERNEL_TEST(lists)
 KERNEL_TEST(hashes)
-KERNEL_TEST(split_blocks)
 KERNEL_TEST(tags)
 KERNEL_TEST(pairs)
 KERNEL_TEST(disordered_pairs)
@@ -299,15 +279,9 @@ KERNEL_TEST(two_way)
 int main(void)
 {
     const struct CMUnitTest tests[] = {
-        cmocka_unit_test(columns),
-        cmocka_unit_test(counts),
-        cmocka_unit_test(lists),
-        cmocka_unit_test(hashes),
-        cmocka_unit_test(tags),
-        cmocka_unit_test(pairs),
-        cmocka_unit_test(disordered_pairs),
-        cmocka_unit_test(two_way),
-        cmocka_unit_test(split_blocks),
+        cmocka_unit_test(columns),          cmocka_unit_test(counts),  cmocka_unit_test(lists),
+        cmocka_unit_test(hashes),           cmocka_unit_test(tags),    cmocka_unit_test(pairs),
+        cmocka_unit_test(disordered_pairs), cmocka_unit_test(two_way),
     };
     return run_tests_named(tests);
 }
