@@ -1,15 +1,23 @@
 #include "spine/chunk/quotient_filter.h"
 
 #include "spine/chunk/bitpack.h"
+#include "spine/kernels/filter.h"
+
+/* This filter uses nearly all of a hash, so it mixes it once more. Keys at even steps would
+ * otherwise get through up to twice as often. */
+static uint64_t place_of(struct quotient_filter filter, uint32_t hash)
+{
+    return (uint64_t)((hash ^ hash >> MIX_SHIFT) * MIX_HIGH) * filter.keys;
+}
 
 static uint32_t quotient_of(struct quotient_filter filter, uint32_t hash)
 {
-    return (uint32_t)((uint64_t)hash * filter.keys >> 32);
+    return (uint32_t)(place_of(filter, hash) >> 32);
 }
 
 static uint32_t remainder_of(struct quotient_filter filter, uint32_t hash)
 {
-    return hash * filter.keys >> (32 - filter.bits);
+    return (uint32_t)place_of(filter, hash) >> (32 - filter.bits);
 }
 
 /* It has `keys + 1` rows, which rise from 0 to `keys`. */

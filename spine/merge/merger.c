@@ -16,7 +16,7 @@ enum {
     /* There it also makes files, so it is longer, as far as it stays a small part of the spine. */
     MIN_FILE_STAGE_CHUNKS_PER_RUN = 8,
     FILE_STAGE_CHUNKS_PER_RUN = 32,
-    EVACUATIONS = 128,      /* To copy all of a batch. Each takes about as long as its swap does. */
+    EVACUATIONS = 128, /* To copy all of a batch. Each takes about as long as its swap does. */
     BUFFER_WORDS = 2048,
 };
 
@@ -156,6 +156,7 @@ static keel_status draw_up(struct blueprint *blueprint, struct scratch *scratch,
         plan->cuts[plan->count - 1] = terms->range.to;
     TRY(output_init(&blueprint->output, scratch, sink, blueprint->inputs, blueprint->input_count,
                     blueprint->source_rows, plan->bytes));
+    blueprint->output.is_large = placement_is_large(run_bytes);
     blueprint->output.spilling_share = placement_spilling_share(sink, run_bytes);
     blueprint->output.is_minor = placement_is_minor(run_bytes, terms->spine_file_bytes);
     if (sink)
@@ -448,7 +449,7 @@ static keel_status merge_slice(struct spent *spent, bool *last, struct merger *m
                             terms->run_count ? merger->runs[terms->first_run].part->rows : 0),
         .reuse = !merger->expires || !(terms->filter.call || terms->thorough),
         .probed = terms->probed,
-        .for_file = output_is_spilled(&merger->output),
+        .for_file = merger->output.is_large && output_is_spilled(&merger->output),
         .spilling_share = merger->output.spilling_share,
         .is_part = !merger->all_keys || merger->slice_count > 1,
         .is_slice = true,

@@ -14,6 +14,7 @@ enum {
 };
 
 #define SMALL_FILE_BYTES ((uint64_t)SEAM_LIMIT(small_file_bytes, 512 * 1024))
+#define LARGE_RUN_BYTES ((uint64_t)SEAM_LIMIT(small_file_bytes, DEFAULT_CEILING_BYTES * 3 / 2))
 
 /* With no file to spill to, a batch that is overdrawn must get its leases now. */
 keel_status placement_admit(const struct sink *sink, keel_batch *batch)
@@ -65,11 +66,15 @@ uint64_t placement_file_bytes(uint64_t run_bytes, uint64_t spine_bytes)
                    max_u64(run_bytes / FILES_IN_A_RUN, spine_bytes / FILES_IN_A_SPINE));
 }
 
+bool placement_is_large(uint64_t run_bytes)
+{
+    return run_bytes > LARGE_RUN_BYTES;
+}
+
 double placement_spilling_share(const struct sink *sink, uint64_t run_bytes)
 {
-    uint64_t sure_bytes = DEFAULT_CEILING_BYTES + DEFAULT_CEILING_BYTES / 2;
-    return sink && sink->ceiling_bytes <= DEFAULT_CEILING_BYTES && run_bytes > sure_bytes
-               ? (double)sure_bytes / (double)run_bytes
+    return sink && sink->ceiling_bytes <= DEFAULT_CEILING_BYTES && placement_is_large(run_bytes)
+               ? (double)LARGE_RUN_BYTES / (double)run_bytes
                : 0;
 }
 

@@ -2,11 +2,11 @@
  *
  * A merge's output starts in memory unless its index alone could not fit. The first block that is
  * refused a lease, or would pass the ceiling, moves it to a file for good. Its finished chunks go
- * there as they are, so nothing is encoded twice. A chunk that is already in a file stays there, unless
- * that file is small or mostly dead. An inserted batch that was refused its lease waits in memory
- * for a merge of its own. Batchers together keep about as much again as the allowance, and write
- * the rest of their runs to files. With no sink everything stays in memory: an insert that does not
- * fit is refused, and a merge may overdraw.
+ * there as they are, so nothing is encoded twice. A chunk that is already in a file stays there,
+ * unless that file is small or mostly dead. An inserted batch that was refused its lease waits in
+ * memory for a merge of its own. Batchers together keep about as much again as the allowance, and
+ * write the rest of their runs to files. With no sink everything stays in memory: an insert that
+ * does not fit is refused, and a merge may overdraw.
  *
  * A file's disk comes back only with its last chunk. So a large output is cut into several files by
  * key, and the merge that later consumes it frees them one by one. */
@@ -80,6 +80,7 @@ struct output {
     uint64_t input_bytes;
     struct file_shares evacuated; /* The files whose chunks are copied, and not moved. */
     bool starts_in_file;
+    bool is_large;
     double spilling_share;
     bool is_minor; /* For its files. */
     _Atomic bool spilled;
@@ -100,6 +101,10 @@ static inline size_t output_file_count(const struct output *output)
 /* The size of the files for a run of `run_bytes`, in a spine that has `spine_bytes` in files. */
 uint64_t placement_file_bytes(uint64_t run_bytes, uint64_t spine_bytes);
 
+/* Whether such a run is encoded for a file, once it is in one. A smaller one has the same bytes
+ * there as in memory, to which it may well come back. */
+bool placement_is_large(uint64_t run_bytes);
+
 /* If more than this share of such a run's rows survive, it will surely go to a file, and is encoded
  * for one from its first row. It is 0 where that is not worth a guess: a wrong one leaves chunks in
  * memory that are slower to search, so it is made only under a ceiling that keeps them few. */
@@ -119,7 +124,8 @@ struct placement {
 };
 
 /* For a merge that has `rows` left, of which `bytes` or so are in this stage. It reads no rows.
- * `evacuated` is left in `scratch`, and `spilling_share`, `is_minor`, `files` and `slice_files` to the caller. */
+ * `evacuated` is left in `scratch`, and `is_large`, `spilling_share`, `is_minor`, `files` and
+ * `slice_files` to the caller. */
 keel_status output_init(struct output *output, struct scratch *scratch, struct sink *sink,
                         keel_batch *const *inputs, size_t count, uint64_t rows, uint64_t bytes);
 

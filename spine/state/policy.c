@@ -95,7 +95,7 @@ static struct pick pick_unfinished(const struct view *view)
     return NO_PICK;
 }
 
-/* When a full tier is a flush, and for how many runs that and a tier in files may wait. */
+/* When a full tier is a flush, and for how many runs that and a tier of flushed runs may wait. */
 struct tier_terms {
     size_t flush_bytes;
     size_t flush_runs;
@@ -105,6 +105,11 @@ struct tier_terms {
 static bool is_in_memory(const struct view_run *run)
 {
     return run->batch->totals.file_bytes == 0;
+}
+
+static bool was_flushed(const struct view_run *run)
+{
+    return !is_in_memory(run) && run->batch->inserts >= TIER_RUNS;
 }
 
 static bool is_flush(const struct view *view, size_t first, size_t end, struct tier_terms terms)
@@ -130,7 +135,7 @@ static struct pick pick_in_tier(const struct view *view, const uint8_t *tiers, u
             members = 0;
         } else if (tiers[i] == tier) {
             first = members++ == 0 ? i : first;
-            if (members < (is_in_memory(&view->runs[first]) ? TIER_RUNS : terms.file_runs))
+            if (members < (was_flushed(&view->runs[i]) ? terms.file_runs : TIER_RUNS))
                 continue;
             size_t end = i + 1;
             bool flushes = terms.flush_bytes != SIZE_MAX && is_flush(view, first, end, terms);

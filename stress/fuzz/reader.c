@@ -101,6 +101,11 @@ static uint32_t fetch(struct file *file, struct extent extent, size_t size)
     return UINT32_MAX;
 }
 
+static void request(struct file *file, struct extent extent, size_t size)
+{
+    (void)file, (void)extent, (void)size;
+}
+
 static void evict(struct file *file, struct extent extent, size_t size, uint32_t parts)
 {
     (void)file, (void)extent, (void)size, (void)parts;
@@ -201,8 +206,12 @@ static void note(struct reading *reading, keel_status status)
 /* Takes batches while they chain, as those in a catalog must. */
 static void load_batches(struct input *input, keel_spine *spine)
 {
-    static const struct file_ops ops = {
-        .load = load, .fetch = fetch, .evict = evict, .name = name, .destroy = destroy};
+    static const struct file_ops ops = {.load = load,
+                                        .fetch = fetch,
+                                        .request = request,
+                                        .evict = evict,
+                                        .name = name,
+                                        .destroy = destroy};
     struct input_file *file = block_new(spine_payer(spine, BLOCK_SETTLED), sizeof *file);
     size_t cache_bytes = input->footer.header.file & READ_CACHED ? 4 * FRAME_BYTES : 0;
     if (!file || !(file->file.cache = chunk_cache_new(&spine->account, cache_bytes)))

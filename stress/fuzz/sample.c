@@ -3,6 +3,7 @@
 #include "runtime/store/files/footer_write.h"
 #include "runtime/store/files/index_section.h"
 #include "spine/spine.h"
+#include "spine/stream/rewrite.h"
 #include "tests/support/diffs.h"
 
 #include <stdio.h>
@@ -91,6 +92,26 @@ static keel_status make_batch(keel_batch **batch, struct maker *maker, unsigned 
     keel_batch_release(parts[0]);
     keel_batch_release(parts[1]);
     return status;
+}
+
+/* Replaces a batch of one run with the same rows, as a merge would encode them for a file. */
+static keel_status page(keel_batch **batch, struct maker *maker)
+{
+    struct shape shape = *(*batch)->shape;
+    shape.compression = KEEL_COMPRESSION_NONE;
+    struct source source = source_of((*batch)->parts[0].run, 0);
+    struct rewrite rewrite = {&shape, .sources = &source, .source_count = 1, .for_file = true};
+    struct scratch scratch;
+    scratch_init(&scratch, spine_payer(maker->spine, BLOCK_WORKSPACE), NULL, 0);
+    struct part part = {0};
+    keel_status status = rewrite_run(&part.run, &rewrite, &scratch);
+    scratch_clear(&scratch);
+    TRY(status);
+    keel_batch *paged = batch_new(scratch.payer, (*batch)->shape, &(*batch)->description, &part, 1);
+    run_release(part.run);
+    keel_batch_release(*batch);
+    *batch = paged;
+    return paged ? KEEL_OK : KEEL_E_MEMORY;
 }
 
 static void *extend(struct sample *sample, size_t size)
@@ -192,6 +213,8 @@ keel_status sample_make(struct sample *sample, unsigned number)
     keel_status status = KEEL_OK;
     for (unsigned i = 0; status == KEEL_OK && i < SAMPLE_BATCHES; i++)
         status = make_batch(&batches[i], &maker, i);
+    if (status == KEEL_OK && number % 5 >= 3)
+        status = page(&batches[0], &maker);
     if (status == KEEL_OK)
         write_file(&maker, batches, choices);
     if (status == KEEL_OK && sample->sends)

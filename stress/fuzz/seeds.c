@@ -47,7 +47,7 @@ int main(int argc, char **argv)
         forms |= reading.forms;
         codecs |= reading.codecs;
     }
-    if (forms != (2U << FORM_GROUPED) - 1 || codecs != (2U << KEEL_COMPRESSION_ZSTD) - 1) {
+    if (forms != (2U << FORM_PAGED) - 1 || codecs != (2U << KEEL_COMPRESSION_ZSTD) - 1) {
         fprintf(stderr, "the seeds have only the column forms %#x and the codecs %#x\n", forms,
                 codecs);
         return 1;

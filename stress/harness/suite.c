@@ -130,6 +130,7 @@ void tally_paths(void)
     tally("links to files loaded", seam.links_loaded);
     tally("spills of batchers", seam.batcher_spills);
     tally("batches repacked", seam.batches_repacked);
+    tally("leaves read apart", seam.leaves_loaded);
     tally("chunks decompressed", seam.chunks_decoded);
 }
 

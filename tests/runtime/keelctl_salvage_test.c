@@ -166,7 +166,7 @@ static void a_damaged_row_of_the_catalog_costs_one_spine(void **state)
         edit_catalog(edits[i]);
         assert_int_equal(salvage(), 1);
         assert_text_has(out, "'words', from publication 2");
-        assert_json("$.spines", "10");
+        assert_json("$.spines", "12");
     }
     copy_fixture("v2");
     assert_same_dump("phrases");

@@ -269,7 +269,7 @@ static void linked_files_are_shown_verified_and_dumped(void **state)
     assert_int_equal(keelctl("dump", store_path()), 0);
     assert_int_equal(lines_of(out), LINKED_FILES * LINKED_ROWS);
 
-    flip_bit(files[1].text, 100);
+    flip_bit(files[1].text, 500);
     assert_int_equal(keelctl("verify", store_path()), 1);
     assert_text_has(out, files[1].text);
     assert_int_equal(keelctl("dump", store_path()), 1);

@@ -1,4 +1,4 @@
-/* A footer's `indexes` section: the key indexs of the images in that file, found by their offsets.
+/* A footer's `indexes` section: the key indexes of the images in that file, found by their offsets.
  * It belongs to no batch, so a batch that links the file gets them without writing them again. */
 #ifndef KEEL_RUNTIME_STORE_FILES_INDEX_SECTION_H
 #define KEEL_RUNTIME_STORE_FILES_INDEX_SECTION_H
@@ -15,11 +15,11 @@ struct index_list {
 
 /* Adds the index for a copy of `chunk` at `extent`. It borrows from the chunk and `scratch`. */
 keel_status index_list_add(struct index_list *list, struct scratch *scratch,
-                            const struct shape *shape, struct chunk *chunk, struct extent extent);
+                           const struct shape *shape, struct chunk *chunk, struct extent extent);
 
 /* Adds those of the chunks that make up a share of `batch` alone. */
 keel_status index_list_add_share(struct index_list *list, struct scratch *scratch,
-                                  const keel_batch *batch, const struct file_share *share);
+                                 const keel_batch *batch, const struct file_share *share);
 
 /* Encodes the section, and returns its size. With `out` NULL it only measures. */
 size_t index_section_encode(char *out, struct index_list *list);
@@ -33,6 +33,6 @@ struct index_section {
 /* Lends the index of the image that `entry` describes, or NULL if it has none. Returns false if
  * the section is malformed. */
 bool index_section_find(const struct key_index **index, struct index_section section,
-                         const struct shape *shape, const struct chunk_entry *entry);
+                        const struct shape *shape, const struct chunk_entry *entry);
 
 #endif

@@ -13,9 +13,12 @@ static keel_status publish_samples(keel_runtime *runtime, keel_spine **spines,
                                    keel_snapshot **snapshots)
 {
     for (enum sample sample = 0; sample < SAMPLES; sample++) {
+        seam.small_file_bytes =
+            sample >= SAMPLE_PAGES ? 512 : 0; /* So that these count as large. */
         TRY(sample_make(&spines[sample], runtime, sample));
         TRY(keel_snapshot_take(&snapshots[sample], spines[sample]));
     }
+    seam.small_file_bytes = 0;
     TRY(keel_runtime_publish(NULL, runtime, snapshots, 1, keel_text("")));
     return keel_runtime_publish(NULL, runtime, snapshots + 1, SAMPLES - 1, keel_text(SAMPLE_BLOB));
 }

@@ -126,6 +126,48 @@ static void a_host_that_counts_on_the_longer_loan_is_refused(void **state)
     scan(f, 1);
 }
 
+static void ascending_integers_of_each_width_shrink(void **state)
+{
+    static const uint64_t steps[] = {1, 3, 70000, UINT64_C(1) << 40};
+    struct fixture *f = *state;
+    for (size_t i = 0; i < 2 * COUNT_OF(steps); i++) {
+        uint64_t keys[4000];
+        uint64_t zeros[COUNT_OF(keys)] = {0};
+        int64_t diffs[COUNT_OF(keys)];
+        for (size_t row = 0; row < COUNT_OF(keys); row++) {
+            keys[row] = row * steps[i / 2];
+            diffs[row] = 1;
+        }
+        open_store(f, ALL_IN_FILES);
+        open_spine(f, .compression = i % 2 ? KEEL_COMPRESSION_LZ4 : KEEL_COMPRESSION_ZSTD);
+        push_columns(f, keys, zeros, diffs, COUNT_OF(keys));
+        insert_pushed(f);
+        assert_in_range(spine_stats(f->spine).file_bytes, 1, COUNT_OF(keys) / 3);
+        assert_contents(f);
+    }
+}
+
+/* Chunks that were paged before the spine had the option keep their leaves, and are read whole. */
+static void a_paged_chunk_is_compressed_as_it_is(void **state)
+{
+    struct fixture *f = *state;
+    fill(f, KEEL_COMPRESSION_NONE, MIB, 2);
+    assert_ok(keel_hold_advance(f->hold, keel_at(0), keel_closed()));
+    assert_ok(keel_spine_compact(f->spine));
+    keel_snapshot *snapshot = take_snapshot(f->spine);
+    keel_batch *paged = keel_snapshot_batch(snapshot, 0);
+    assert_non_null(chunk_head(paged->parts[0].run->entries[0].chunk));
+    open_spine(f, .shape = {.key = KEEL_BYTES, .val = KEEL_BYTES},
+               .compression = KEEL_COMPRESSION_ZSTD);
+    assert_ok(keel_spine_insert(f->spine, keel_batch_retain(paged)));
+    keel_snapshot_release(snapshot);
+    snapshot = take_snapshot(f->spine);
+    const struct chunk *chunk = keel_snapshot_batch(snapshot, 0)->parts[0].run->entries[0].chunk;
+    assert_true(chunk_is_compressed(chunk) && chunk_key_index(chunk)->head_bytes != 0);
+    keel_snapshot_release(snapshot);
+    scan(f, 2);
+}
+
 static void random_bytes_are_stored_as_they_are(void **state)
 {
     struct fixture *f = *state;
@@ -456,6 +498,8 @@ int main(void)
     const struct CMUnitTest tests[] = {
         STORE_TEST(each_codec_shrinks_the_files_and_reopens_with_the_other),
         STORE_TEST(a_host_that_counts_on_the_longer_loan_is_refused),
+        STORE_TEST(ascending_integers_of_each_width_shrink),
+        STORE_TEST(a_paged_chunk_is_compressed_as_it_is),
         STORE_TEST(random_bytes_are_stored_as_they_are),
         STORE_TEST(a_reopened_file_is_not_taken_for_sparse),
         STORE_TEST(a_bulk_load_is_compressed),

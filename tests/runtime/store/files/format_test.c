@@ -103,13 +103,16 @@ static void impossible_metadata_is_refused(void **state)
         {SECTION_SUMS, 2, 16},
         {SECTION_SUMS, 2, 72},
         {SECTION_SUMS, 2, UINT64_MAX},
-        /* A count, two words for each of the three chunks, and the first filter's header. */
+        /* A count, two words for each of the three chunks, and the first index's header. */
         {SECTION_INDEXES, 0, UINT64_MAX / 16},
         {SECTION_INDEXES, 2, 4},
         {SECTION_INDEXES, 2, UINT64_MAX - 7},
         {SECTION_INDEXES, 7, 0},
         {SECTION_INDEXES, 7, UINT32_MAX},
-        {SECTION_INDEXES, 7, 32ULL << 32 | 1},
+        {SECTION_INDEXES, 7, 32ULL << 32 | 11 << 16 | 1},
+        {SECTION_INDEXES, 7, 8ULL << 48 | 11 << 16 | 1},
+        {SECTION_INDEXES, 8, 9},
+        {SECTION_INDEXES, 9, 0},
     };
     struct fixture *f = *state;
     for (size_t i = 0; i < COUNT_OF(edits); i++) {
@@ -268,7 +271,19 @@ static void assert_compressed(struct fixture *f, enum sample sample)
     keel_snapshot *snapshot = take_snapshot(spine);
     const struct run *run = keel_snapshot_batch(snapshot, 0)->parts[0].run;
     assert_int_equal(chunk_extent(run->entries[0].chunk).compression.codec, options.compression);
+    assert_true(chunk_extent(run->entries[0].chunk).compression.deltas);
     assert_non_null(chunk_key_index(run->entries[0].chunk));
+    keel_snapshot_release(snapshot);
+    keel_spine_close(spine);
+}
+
+static void assert_paged(struct fixture *f, enum sample sample)
+{
+    keel_spine_options options = sample_options(sample);
+    keel_spine *spine = NULL;
+    assert_ok(keel_spine_open(&spine, f->runtime, &options));
+    keel_snapshot *snapshot = take_snapshot(spine);
+    assert_non_null(chunk_head(keel_snapshot_batch(snapshot, 0)->parts[0].run->entries[0].chunk));
     keel_snapshot_release(snapshot);
     keel_spine_close(spine);
 }
@@ -282,6 +297,8 @@ static void the_store_of_version_2_opens(void **state)
     assert_hashed(*state, SAMPLE_KEYED, true);
     assert_compressed(*state, SAMPLE_LZ4);
     assert_compressed(*state, SAMPLE_ZSTD);
+    assert_paged(*state, SAMPLE_PAGES);
+    assert_paged(*state, SAMPLE_PAGED_WORDS);
     check_samples(*state, SAMPLES);
 }
 

@@ -23,6 +23,7 @@ static struct cache {
     struct cached {
         const struct file *file;
         uint64_t offset;
+        uint64_t bytes;
         enum {
             OUT,
             REQUESTED,
@@ -39,7 +40,8 @@ static struct cache {
 static struct cached *find_cached(const struct file *file, struct extent extent)
 {
     size_t i = 0;
-    while (cache.chunks[i].file != file || cache.chunks[i].offset != extent.offset)
+    while (cache.chunks[i].file != file ||
+           extent.offset - cache.chunks[i].offset >= cache.chunks[i].bytes)
         assert_true(++i < cache.count);
     return &cache.chunks[i];
 }
@@ -64,6 +66,11 @@ static uint32_t cache_fetch(struct file *file, struct extent extent, size_t size
     cached->state = REQUESTED;
     cache.most_in_flight = max_size(cache.most_in_flight, ++cache.in_flight);
     return 1;
+}
+
+static void cache_request(struct file *file, struct extent extent, size_t size)
+{
+    (void)cache_fetch(file, extent, size);
 }
 
 static void cache_evict(struct file *file, struct extent extent, size_t size, uint32_t parts)
@@ -92,13 +99,14 @@ static void install_cache(keel_snapshot *snapshot)
             cache.real = cache.real ? cache.real : chunk->file->ops;
             chunk->file->ops = &ops;
             assert_true(cache.count < COUNT_OF(cache.chunks));
-            cache.chunks[cache.count++] =
-                (struct cached){chunk->file, chunk_extent(chunk).offset, OUT};
+            cache.chunks[cache.count++] = (struct cached){chunk->file, chunk_extent(chunk).offset,
+                                                          chunk_stored_bytes(chunk), OUT};
         }
     }
     ops = *cache.real;
     ops.load = cache_load;
     ops.fetch = cache_fetch;
+    ops.request = cache_request;
     ops.evict = cache_evict;
 }
 
@@ -110,7 +118,7 @@ static keel_snapshot *reopen(struct fixture *f, keel_shape shape)
     open_spine(f, .name = "s", .shape = shape);
     f->hash = hash;
     f->now = now;
-    seam.chunks_loaded = 0;
+    seam.chunks_loaded = seam.leaves_loaded = 0;
     return take_snapshot(f->spine);
 }
 
@@ -193,7 +201,7 @@ static void keys_that_fences_cannot_tell_apart_read_no_more(void **state)
                                        count_updates, &found));
         assert_int_equal(found, i % 2 == 0);
     }
-    assert_in_range(seam.chunks_loaded, 20, 24);
+    assert_in_range(seam.chunks_loaded + seam.leaves_loaded, 20, 24);
     keel_snapshot_release(snapshot);
 }
 
@@ -307,7 +315,8 @@ static void an_audit_finds_a_filter_that_hides_keys(void **state)
     publish(f, "");
     close_store(f);
     struct forgery forgery = forge_begin();
-    forge_words(&forgery, SECTION_INDEXES)[4] = 0;
+    struct section *section = forge_section(&forgery, SECTION_INDEXES);
+    forge_words(&forgery, SECTION_INDEXES)[section->size / WORD_BYTES - 4] = 0; /* Remainders. */
     forge_finish(&forgery);
     keel_snapshot *snapshot = reopen(f, (keel_shape){0});
     const keel_batch *batch = keel_snapshot_batch(snapshot, 0);

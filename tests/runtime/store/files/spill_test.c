@@ -57,6 +57,77 @@ static void a_flush_waits_for_half_the_backlog_or_the_allowance(void **state)
     assert_int_equal(inserts_before_a_flush(f, 2000), DUE_BATCHES);
 }
 
+static void merge_what_is_owed(struct fixture *f)
+{
+    allow_merging(f);
+    assert_ok(keel_spine_work(&(keel_work){0}, f->spine, UINT64_MAX, KEEL_WORK_OWED));
+}
+
+/* Each round of eight inserts becomes one run in a file. */
+static void flush_rounds(struct fixture *f, uint64_t rounds)
+{
+    for (uint64_t i = 0; i < rounds * DUE_BATCHES; i++) {
+        insert(f, .first = f->now * 1500, .count = 1500, .scattered = true);
+        merge_what_is_owed(f);
+    }
+}
+
+#define FLUSH_AT_ONCE .output_ceiling = KEEL_BYTE_LIMIT(64 * KIB)
+
+static void a_tier_of_flushed_runs_waits_for_sixteen(void **state)
+{
+    struct fixture *f = *state;
+    open_store(f, FLUSH_AT_ONCE);
+    open_spine(f, .name = "s");
+    flush_rounds(f, 15);
+    assert_int_equal(spine_stats(f->spine).runs, 15);
+    flush_rounds(f, 1);
+    assert_int_equal(spine_stats(f->spine).runs, 1);
+    assert_int_equal(spine_stats(f->spine).merged_updates, 2 * spine_stats(f->spine).updates);
+    assert_contents(f);
+}
+
+static void ignore_updates(void *context, size_t index, const keel_updates *updates)
+{
+    (void)context, (void)index, (void)updates;
+}
+
+/* The updates outside the oldest batch, after rounds that look up keys that all runs have, or none.
+ */
+static uint64_t unmerged_after_reading(struct fixture *f, bool present)
+{
+    uint64_t keys[1500];
+    open_store(f, FLUSH_AT_ONCE);
+    open_spine(f, .name = "s");
+    for (uint64_t round = 0; round < 20 * DUE_BATCHES + 12; round++) {
+        uint64_t vals[COUNT_OF(keys)];
+        int64_t diffs[COUNT_OF(keys)];
+        for (size_t i = 0; i < COUNT_OF(keys); i++) {
+            keys[i] = 2 * rng_mix(round % DUE_BATCHES * COUNT_OF(keys) + i);
+            vals[i] = rng_mix(keys[i] + round);
+            diffs[i] = 1;
+        }
+        push_columns(f, keys, vals, diffs, COUNT_OF(keys));
+        insert_pushed(f);
+        merge_what_is_owed(f);
+        for (size_t i = 0; i < COUNT_OF(keys); i++)
+            keys[i] += !present;
+        keel_snapshot *snapshot = take_snapshot(f->spine);
+        if (round >= 20 * DUE_BATCHES)
+            assert_ok(keel_snapshot_lookup(snapshot, (keel_column){.u64 = keys}, COUNT_OF(keys),
+                                           NULL, ignore_updates, NULL));
+        keel_snapshot_release(snapshot);
+    }
+    assert_contents(f);
+    return spine_stats(f->spine).updates - walk(f->spine).first_batch.updates;
+}
+
+static void files_are_merged_sooner_where_keys_are_found_in_several(void **state)
+{
+    assert_at_most(unmerged_after_reading(*state, true), 12 * 1500);
+    assert_at_least(unmerged_after_reading(*state, false), 4 * DUE_BATCHES * 1500);
+}
+
 static void a_spine_at_rest_puts_off_no_flush(void **state)
 {
     struct fixture *f = *state;
@@ -174,12 +245,7 @@ static const struct chunk *first_chunk(const keel_snapshot *snapshot, size_t bat
     return keel_snapshot_batch(snapshot, batch)->parts[0].run->entries[0].chunk;
 }
 
-static uint64_t filter_bits_per_key(const struct chunk *chunk)
-{
-    return 8 * key_index_bytes(chunk_key_index(chunk)) / chunk->summary.rows;
-}
-
-static void large_runs_have_small_chunks_and_minor_ones_strong_filters(void **state)
+static void large_runs_are_paged_and_minor_ones_have_finer_filters(void **state)
 {
     struct fixture *f = *state;
     open_store(f, ALL_IN_FILES);
@@ -190,10 +256,11 @@ static void large_runs_have_small_chunks_and_minor_ones_strong_filters(void **st
     insert(f, .first = 100000, .count = 5000, .scattered = true);
     assert_ok(keel_spine_settle(f->spine, KEEL_FOREVER));
     keel_snapshot *snapshot = take_snapshot(f->spine);
-    assert_in_range(chunk_stored_bytes(first_chunk(snapshot, 0)), 15 * KIB, 16 * KIB);
+    assert_non_null(chunk_head(first_chunk(snapshot, 0)));
+    assert_null(chunk_head(first_chunk(snapshot, 1)));
     assert_int_equal(chunk_extent(first_chunk(snapshot, 0)).offset % (4 * KIB), 0);
-    assert_int_equal(filter_bits_per_key(first_chunk(snapshot, 0)), 12);
-    assert_int_equal(filter_bits_per_key(first_chunk(snapshot, 1)), 16);
+    assert_int_equal(chunk_key_index(first_chunk(snapshot, 0))->filter.bits, 11);
+    assert_int_equal(chunk_key_index(first_chunk(snapshot, 1))->filter.bits, 14);
     keel_snapshot_release(snapshot);
 }
 
@@ -206,9 +273,9 @@ static void what_the_allowance_leaves_out_is_bounded(void **state)
     keel_usage peaks = {KEEL_USAGE_INIT};
     assert_ok(keel_spine_get_peaks(&peaks, f->spine));
     assert_at_most(peaks.workspace.capacity, 2 * MIB);
-    /* Summaries, and key indexs. */
+    /* Summaries, and key indexes. */
     assert_at_most(walk(f->spine).batch_memory.size,
-                   spine_stats(f->spine).file_bytes / 32 + spine_stats(f->spine).updates * 3 / 2);
+                   spine_stats(f->spine).file_bytes / 50 + spine_stats(f->spine).updates * 27 / 16);
     insert_interleaved(f, 11, 10000);
     size_t before = counter_live().capacity;
     keel_cursor *cursor = open_cursor(f->spine, NULL);
@@ -429,6 +496,8 @@ int main(void)
     const struct CMUnitTest tests[] = {
         STORE_TEST(defaults_keep_small_outputs_and_spill_large),
         STORE_TEST(a_flush_waits_for_half_the_backlog_or_the_allowance),
+        STORE_TEST(a_tier_of_flushed_runs_waits_for_sixteen),
+        STORE_TEST(files_are_merged_sooner_where_keys_are_found_in_several),
         STORE_TEST(a_spine_at_rest_puts_off_no_flush),
         STORE_TEST(short_lived_results_cost_no_io),
         STORE_TEST(a_spill_needs_no_barrier_and_no_catalog),
@@ -437,7 +506,7 @@ int main(void)
         STORE_TEST(a_retained_output_is_charged_all_its_capacity),
         STORE_TEST(large_inputs_that_cancel_stay_in_memory),
         STORE_TEST(a_merge_whose_index_cannot_fit_begins_in_a_file),
-        STORE_TEST(large_runs_have_small_chunks_and_minor_ones_strong_filters),
+        STORE_TEST(large_runs_are_paged_and_minor_ones_have_finer_filters),
         STORE_TEST(what_the_allowance_leaves_out_is_bounded),
         STORE_TEST(spilling_composes_and_encodes_nothing_again),
         STORE_TEST(shared_allowance),

@@ -115,7 +115,7 @@ static void a_missing_or_damaged_linked_file_is_named(void **state)
     publish(f, "");
     uint64_t hash = f->hash;
     close_store(f);
-    flip_bit(files[0].text, 100);
+    flip_bit(files[0].text, 500);
     assert_refused(KEEL_E_CORRUPT, read_store(hash));
     assert_message_has(files[0].text);
     assert_int_equal(unlink(path_of(files[1].text).text), 0);

@@ -75,7 +75,7 @@ static void a_large_spill_is_completed_in_place(void **state)
     tap_reset();
     publish(f, "");
     assert_string_equal(tap_log(), "WSRmDws");
-    assert_at_most(tap_batch_bytes(), 24 * KIB + 100000 * 3 / 2); /* Entries and key filters. */
+    assert_at_most(tap_batch_bytes(), 24 * KIB + 100000 * 27 / 16); /* Entries and key indexes. */
     assert_contents(f);
     uint64_t hash = f->hash;
     resume_spine(f, "s");

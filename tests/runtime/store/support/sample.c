@@ -43,6 +43,8 @@ keel_spine_options sample_options(enum sample sample)
          .compression = KEEL_COMPRESSION_LZ4},
         {KEEL_SPINE_DEFAULTS, .name = "zstd", .shape = {.key = KEEL_BYTES},
          .compression = KEEL_COMPRESSION_ZSTD},
+        {KEEL_SPINE_DEFAULTS, .name = "pages"},
+        {KEEL_SPINE_DEFAULTS, .name = "paged words", .shape = {.key = KEEL_BYTES}},
     };
     return options[sample];
 }
@@ -70,7 +72,8 @@ static keel_status push_one(keel_batcher *batcher, enum sample sample, uint64_t 
         key = n * 37 + rng_mix(n + round) % 37;
         val = rng_mix(n % 6);
     }
-    if (sample == SAMPLE_KEYED) /* The first key has too many rows for its bucket to count. */
+    if (sample == SAMPLE_KEYED ||
+        sample == SAMPLE_PAGES) /* The first key has too many rows for its bucket to count. */
         key = rng_mix(n < 20 ? 0 : n / 4);
     if (sample == SAMPLE_GROUPS || sample == SAMPLE_PROBED)
         key = rng_mix(sample == SAMPLE_GROUPS ? n / 12 : n + 1000 * round);
@@ -80,7 +83,7 @@ static keel_status push_one(keel_batcher *batcher, enum sample sample, uint64_t 
             keel_bytes(text, (size_t)snprintf(text, sizeof text, "%.*u", width, (unsigned)n / 8));
         update.keys = (keel_column){.bytes = &bytes};
     }
-    if (sample == SAMPLE_LZ4 || sample == SAMPLE_ZSTD)
+    if (sample == SAMPLE_LZ4 || sample == SAMPLE_ZSTD || sample == SAMPLE_PAGED_WORDS)
         update.keys = (keel_column){.bytes = &bytes};
     if (sample == SAMPLE_LISTS) {
         val = 0;
@@ -96,7 +99,8 @@ static keel_status push_one(keel_batcher *batcher, enum sample sample, uint64_t 
 static keel_status seal_part(keel_batch **part, keel_spine *spine, enum sample sample,
                              uint64_t round, uint64_t first, uint64_t writers)
 {
-    static const uint64_t rows[SAMPLES] = {200, 60, 40, 600, 5, 240, 120, 200, 200, 60, 60};
+    static const uint64_t rows[SAMPLES] = {200, 60,  40, 600, 5,   240, 120,
+                                           200, 200, 60, 60,  200, 60};
     keel_batcher *batcher = NULL;
     TRY(keel_batcher_open(&batcher, spine));
     keel_status status = KEEL_OK;

@@ -17,6 +17,8 @@ enum sample {
     SAMPLE_KEYED,   /* Integer keys that repeat, in such a spine. */
     SAMPLE_LZ4,     /* Byte keys, with each codec. */
     SAMPLE_ZSTD,
+    SAMPLE_PAGES, /* Integer keys that repeat and byte keys, merged into paged chunks. */
+    SAMPLE_PAGED_WORDS,
     SAMPLES,
     SAMPLES_OF_FORMAT_1 = SAMPLE_GROUPS
 };
