@@ -41,7 +41,9 @@ keel_status run_audit(const struct shape *shape, const struct run *run, uint32_t
         loans_sweep(&loans, 0);
         TRY(chunk_open(&image, &loans, shape, entry->chunk));
         const struct key_index *index = chunk_key_index(entry->chunk);
-        if (index && !key_index_matches(index, (struct indexed_image){shape, image, entry->rows}))
+        if (index &&
+            !key_index_matches(index, (struct indexed_image){shape, image, entry->rows,
+                                                             entry->chunk->summary.image_bytes}))
             return FAIL(KEEL_E_CHECK,
                         "the chunk at update %" PRIu64 " of a run does not match its key index",
                         before);
@@ -56,8 +58,7 @@ keel_status run_audit(const struct shape *shape, const struct run *run, uint32_t
             if (!description_allows(description, &floor, time))
                 return FAIL(KEEL_E_CHECK,
                             "update %" PRIu64 " of a run is at time %s, outside its description",
-                            before + row,
-                            time_text(&time, shape->stated.time_dims).text);
+                            before + row, time_text(&time, shape->stated.time_dims).text);
         }
     }
     return KEEL_OK;

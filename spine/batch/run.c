@@ -46,8 +46,13 @@ static struct run_entry entry_of(const struct shape *shape, struct chunk *chunk,
                               .rows_before = before & UINT64_MAX >> 16,
                               .slot_bytes = hashed ? sizeof full_bucket : sizeof full_word};
     const struct column *image = image_in_memory(chunk);
-    if (!image)
+    if (!image) {
+        const struct key_index *index = chunk_key_index(chunk);
+        entry.filter_words = index ? index->words : NULL;
+        entry.head = chunk_head(chunk);
+        entry.filter = index ? index->filter : (struct quotient_filter){0};
         return entry;
+    }
     struct stored_keys keys = image_keys(image, entry.rows);
     entry.resident = (uint16_t)min_size(chunk->summary.image_bytes, UINT16_MAX);
     entry.keys = *keys.column;

@@ -40,9 +40,17 @@ struct run_entry {
     /* The width of the values, if they are narrow, in memory, and may be read ROW_STEP at a time;
      * or else 0. */
     uint64_t val_width : 8;
-    /* Copies of the descriptors of the stored keys and the values, if `resident`. */
-    struct column keys;
-    struct column vals;
+    union {
+        struct { /* If `resident`: copies of the descriptors of the stored keys and the values. */
+            struct column keys;
+            struct column vals;
+        };
+        struct { /* If not: the filter of its key index, or NULL, and its chunk_head(). */
+            const void *filter_words;
+            const struct column *head;
+            struct quotient_filter filter;
+        };
+    };
 };
 
 struct run {

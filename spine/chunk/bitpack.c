@@ -89,26 +89,13 @@ void elias_fano_write(void *cells, const struct column *column, const uint64_t *
     uint64_t *words = memset(cells, 0, lows);
     uint16_t *marks = (uint16_t *)(void *)((char *)cells + marks_at(column));
     words[0] = mark_count(count);
-    uint64_t base = column->base;
-    unsigned low_bits = column->width;
-    uint64_t word = 0; /* Kept here, so that no row waits for the store of the one before. */
-    for (size_t row = 0, index = 0; row < count; row++) {
-        uint64_t bit = ((values[row] - base) >> low_bits) + row;
-        word &= 0 - (uint64_t)(bit / WORD_BITS == index);
-        index = bit / WORD_BITS;
-        words[1 + index] = word |= UINT64_C(1) << (bit % WORD_BITS);
+    for (uint32_t row = 0; row < count; row++) {
+        uint64_t bit = ((values[row] - column->base) >> column->width) + row;
+        words[1 + bit / WORD_BITS] |= UINT64_C(1) << (bit % WORD_BITS);
+        if (row % ROWS_PER_MARK == 0)
+            marks[row / ROWS_PER_MARK] = (uint16_t)bit;
     }
-    for (size_t row = 0; row < count; row += ROWS_PER_MARK)
-        marks[row / ROWS_PER_MARK] = (uint16_t)(((values[row] - base) >> low_bits) + row);
-    packed_write((char *)cells + lows, low_bits, values, low_bits != 0 ? count : 0, base);
-}
-
-/* In each byte, how many bits are set in it and the bytes below. */
-static uint64_t running_counts(uint64_t word)
-{
-    word -= (word >> 1) & UINT64_C(0x5555555555555555);
-    word = (word & UINT64_C(0x3333333333333333)) + ((word >> 2) & UINT64_C(0x3333333333333333));
-    return ((word + (word >> 4)) & UINT64_C(0x0f0f0f0f0f0f0f0f)) * UINT64_C(0x0101010101010101);
+    packed_write((char *)cells + lows, column->width, values, count, column->base);
 }
 
 /* Returns the word that holds the bit of `row`, with all earlier bits cleared. */
@@ -124,15 +111,7 @@ static uint64_t seek_bit(size_t *index, const struct sections *sections, uint32_
         word = sections->highs[++*index];
         counts = running_counts(word);
     }
-    /* The top bit of a byte survives where its running count is more than `skip`. */
-    uint64_t past =
-        (counts + (0x7f - skip) * UINT64_C(0x0101010101010101)) & UINT64_C(0x8080808080808080);
-    unsigned shift = (unsigned)__builtin_ctzll(past) - 7;
-    skip -= (unsigned)((counts << 8) >> shift) & 0xff;
-    word &= UINT64_MAX << shift;
-    for (; skip > 0; skip--)
-        word &= word - 1;
-    return word;
+    return word & UINT64_MAX << select_bit(word, counts, skip);
 }
 
 void elias_fano_read(uint64_t *out, const struct column *image, const struct column *column,
@@ -160,20 +139,6 @@ uint64_t elias_fano_get(const struct column *image, const struct column *column,
     return value;
 }
 
-void elias_fano_prefetch(const struct column *image, const struct column *column, uint32_t row,
-                         size_t position)
-{
-    uintptr_t cells = (uintptr_t)image + column->at;
-    prefetch_line((const void *)(cells + position / 8), true);
-    prefetch_line((const void *)(cells + marks_at(column) + row / ROWS_PER_MARK * sizeof(uint16_t)),
-                  true);
-}
-
-static uint32_t bits_set(uint64_t word)
-{
-    return (uint32_t)(running_counts(word) >> 56);
-}
-
 bool elias_fano_valid(const struct column *image, const struct column *column, uint32_t rows)
 {
     if (*(const uint64_t *)image_at(image, column->at) != mark_count(rows))
@@ -181,19 +146,12 @@ bool elias_fano_valid(const struct column *image, const struct column *column, u
     struct sections sections = sections_of(image, column);
     uint32_t row = 0;
     for (size_t index = 0; index < column->count; index++) {
-        uint64_t word = sections.highs[index];
-        uint32_t marked = (uint32_t)round_up(row, ROWS_PER_MARK); /* A word has at most one. */
-        uint32_t end = row + bits_set(word);
-        if (end > rows)
-            return false;
-        if (marked < end) {
-            unsigned mark = sections.marks[marked / ROWS_PER_MARK];
-            uint64_t from_mark = word >> mark % WORD_BITS;
-            if (mark / WORD_BITS != index || !(from_mark & 1) ||
-                bits_set(from_mark) != end - marked)
+        for (uint64_t word = sections.highs[index]; word; word &= word - 1, row++) {
+            size_t bit = index * WORD_BITS + (unsigned)__builtin_ctzll(word);
+            if (row == rows ||
+                (row % ROWS_PER_MARK == 0 && sections.marks[row / ROWS_PER_MARK] != bit))
                 return false;
         }
-        row = end;
     }
     return row == rows;
 }

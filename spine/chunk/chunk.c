@@ -62,8 +62,10 @@ keel_status chunk_index_for(const struct key_index **index, struct scratch *scra
     SCOPED_LOANS(loans);
     const struct column *image = NULL;
     TRY(chunk_open(&image, &loans, shape, chunk));
-    return key_index_make(index, scratch, (struct indexed_image){shape, image, chunk->summary.rows},
-                          stored_bytes(extent.compression, chunk->summary.image_bytes), minor);
+    return key_index_make(
+        index, scratch,
+        (struct indexed_image){shape, image, chunk->summary.rows, chunk->summary.image_bytes},
+        stored_bytes(extent.compression, chunk->summary.image_bytes), minor);
 }
 
 /* A chunk for the bytes of `chunk` at `extent`, with a key index. */
@@ -134,7 +136,7 @@ keel_status chunk_copy(struct chunk **copy, struct payer payer, const struct sha
 }
 
 keel_status chunk_add_index(struct chunk **copy, struct payer payer, const struct shape *shape,
-                             struct chunk *chunk)
+                            struct chunk *chunk)
 {
     return with_index(copy, payer, shape, chunk, chunk->file, chunk_extent(chunk));
 }
@@ -182,8 +184,9 @@ static keel_status decode(struct decoded *decoded, const struct shape *shape,
     TRY(load_stored(&bytes, chunk));
     bool whole = false;
     SEAM_COUNT(chunks_decoded, 1);
-    TRY(codec_decompress(&whole, decoded, shape, chunk->summary.rows,
-                         (struct stored_image){bytes, compression.bytes, .compression = compression}));
+    TRY(codec_decompress(
+        &whole, decoded, shape, chunk->summary.rows,
+        (struct stored_image){bytes, compression.bytes, .compression = compression}));
     return whole ? validate(shape, chunk, decoded->image)
                  : refuse(chunk, "does not decompress to the size that is recorded");
 }

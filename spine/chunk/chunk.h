@@ -1,8 +1,8 @@
 /* A chunk: sorted, consolidated updates in columns.
  *
  * Its *image* is the same bytes in memory and in a file: a `struct column` for each field, then an
- * index if it has enough rows (index.h), then the cells; or it is paged (leaf_directory.h). The struct here adds a summary, so that
- * planning and checking need not touch the image. */
+ * index if it has enough rows (index.h), then the cells; or it is paged (leaf_directory.h). The
+ * struct here adds a summary, so that planning and checking need not touch the image. */
 #ifndef KEEL_SPINE_CHUNK_CHUNK_H
 #define KEEL_SPINE_CHUNK_CHUNK_H
 
@@ -31,8 +31,9 @@ struct chunk_summary {
 
 struct chunk {
     struct block block;
-    /* In memory, this points at `tail`. In a file, it is NULL until the whole image has been checked, and
-     * for ever if that is compressed. For a paged one it is then the copy of its head. */
+    /* In memory, this points at `tail`. In a file, it is NULL until the whole image has been
+     * checked, and for ever if that is compressed. For a paged one it is then the copy of its head.
+     */
     _Atomic(const struct column *) image;
     struct file *file;
     struct chunk_summary summary;
@@ -40,7 +41,8 @@ struct chunk {
     _Atomic uint32_t borrowed_parts; /* See paging.h. */
     uint16_t has_index;
     uint16_t head_at; /* Where in `tail` the head of a paged image is copied, or 0. */
-    uint64_t tail[]; /* The image; or a `struct file_tail`, its key index, and its leaves' addresses. */
+    uint64_t
+        tail[]; /* The image; or a `struct file_tail`, its key index, and its leaves' addresses. */
 };
 
 struct file_tail {
@@ -71,8 +73,7 @@ static inline uint64_t chunk_share(const struct shape *shape, const struct chunk
  * chunk_in_file() takes its own reference to `file`, and copies `index`, which may be NULL. */
 struct chunk *chunk_new(struct payer payer, const struct chunk_summary *summary);
 struct chunk *chunk_in_file(struct payer payer, const struct chunk_summary *summary,
-                            struct file *file, struct extent extent,
-                            const struct key_index *index);
+                            struct file *file, struct extent extent, const struct key_index *index);
 
 static inline struct stored_image stored_as_it_is(const struct column *image, size_t size)
 {
@@ -96,7 +97,7 @@ keel_status chunk_index_for(const struct key_index **index, struct scratch *scra
 
 /* A chunk for the same bytes of the same file, with a key index. */
 keel_status chunk_add_index(struct chunk **copy, struct payer payer, const struct shape *shape,
-                             struct chunk *chunk);
+                            struct chunk *chunk);
 
 /* Points a chunk at the image that follows it. */
 static inline void chunk_init(struct chunk *chunk)
@@ -131,8 +132,7 @@ static inline uint64_t chunk_stored_bytes(const struct chunk *chunk)
 /* NULL for a chunk in memory, and for one from a file that has no indexes. */
 static inline const struct key_index *chunk_key_index(const struct chunk *chunk)
 {
-    return chunk->file && chunk->has_index ? (const void *)(chunk_file_tail(chunk) + 1)
-                                                    : NULL;
+    return chunk->file && chunk->has_index ? (const void *)(chunk_file_tail(chunk) + 1) : NULL;
 }
 
 /* The copy of its head, for a chunk in a file whose leaves can be read one by one; or else NULL. */
@@ -150,7 +150,8 @@ static inline struct extent chunk_leaves_extent(size_t *bytes, const struct chun
     const struct leaf_directory *leaves = leaves_of(chunk_head(chunk));
     size_t offset = leaves->offsets[range.first];
     *bytes = leaf_end(leaves, range.end - 1, chunk->summary.image_bytes) - offset;
-    return (struct extent){chunk_extent(chunk).offset + offset, .checksum = leaves->checksums[range.first]};
+    return (struct extent){chunk_extent(chunk).offset + offset,
+                           .checksum = leaves->checksums[range.first]};
 }
 
 void chunk_release(struct chunk *chunk);
@@ -167,21 +168,27 @@ static inline struct chunk *chunk_retain(struct chunk *chunk)
 keel_status chunk_load(const struct column **image, struct loans *loans, const struct shape *shape,
                        struct chunk *chunk);
 
-/* The image, or NULL if it is compressed, or in a file and not used yet. */
+/* What chunk_open() would lend, or NULL if that is compressed, or has yet to be checked whole. */
 static inline const struct column *chunk_peek(const struct chunk *chunk)
 {
     /* Acquire: pairs with the release in chunk.c, and so follows its mapping and checks. */
     return atomic_load_explicit(&chunk->image, memory_order_acquire);
 }
 
-/* Whether a chunk in a file has been used. */
+/* Whether some of a chunk in a file has been used. */
 static inline bool chunk_was_read(const struct chunk *chunk)
 {
+    const struct column *head = chunk_head(chunk);
+    for (uint32_t leaf = 0; head && leaf < leaves_of(head)->count; leaf++)
+        if (leaf_image(head, leaf))
+            return true;
     return chunk_peek(chunk) || RELAXED_LOAD(&chunk_file_tail(chunk)->ticket) != 0;
 }
 
 /* Lends the image, for as long as the chunk lasts and `loans` keeps it. The first use of one in a
- * file, and each decoding, checks its checksum, and that every offset in it stays inside it. */
+ * file, and each decoding, checks its checksum, and that every offset in it stays inside it. For a
+ * paged one there, it lends the copy of its head, through which columns can be read but no bytes.
+ */
 static inline keel_status chunk_open(const struct column **image, struct loans *loans,
                                      const struct shape *shape, struct chunk *chunk)
 {
@@ -212,8 +219,8 @@ static inline keel_status chunk_open_key(const struct column **image, struct loa
     return *image ? KEEL_OK : chunk_load_key(image, loans, shape, chunk, key);
 }
 
-/* Lends the whole image, for bytes that are about to be written elsewhere: the checksum of an image in a file is
- * checked again, or damage since its first use would go out under a fresh one. */
+/* Lends the whole image, for bytes that are about to be written elsewhere: the checksum of an image
+ * in a file is checked again, or damage since its first use would go out under a fresh one. */
 keel_status chunk_open_verified(const struct column **image, struct loans *loans,
                                 const struct shape *shape, struct chunk *chunk);
 

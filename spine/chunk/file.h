@@ -42,14 +42,14 @@ struct file {
 
 /* Any number of threads may call these at once. */
 struct file_ops {
-    /* Writes an image to an extent of its own, aligned to 8 or if it is paged to a page. A
-     * thread that has lost a race may call this during or after `finish`; it may then fail, which
-     * harms nothing. */
+    /* Writes an image to an extent of its own, aligned to 8 and a large one that is paged to a
+     * page. A thread that has lost a race may call this during or after `finish`; it may then fail,
+     * which harms nothing. */
     keel_status (*append)(struct extent *extent, struct file *file, struct stored_image image);
     /* Ends the appends. Racing threads may each call this. */
     keel_status (*finish)(struct file *file);
-    /* Lends an appended image, or a leaf of one, for the life of the file, also before `finish`. Every call verifies
-     * the checksum. */
+    /* Lends an appended image, or a leaf of one, for the life of the file, also before `finish`.
+     * Every call verifies the checksum. */
     keel_status (*load)(const void **image, struct file *file, struct extent extent, size_t size);
     /* Starts to read what the page cache lacks of an image, and does not wait. Returns a bit for
      * each part of the image that was missing. */

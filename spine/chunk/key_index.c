@@ -76,8 +76,6 @@ keel_status key_index_make(const struct key_index **out, struct scratch *scratch
         last_bytes = 0;
     struct scratch workspace;
     scratch_init(&workspace, scratch->payer, NULL, 0);
-    size_t workspace_bytes = (keys.count + 1) * (sizeof(uint32_t) + 2 * sizeof(uint64_t));
-    TRY(scratch_expect(&workspace, workspace_bytes));
     uint32_t *hashes = scratch_take(&workspace, keys.count * sizeof *hashes);
     struct key_index header = {.last_key_bytes = (uint16_t)last_bytes};
     struct key_index *index = NULL;
@@ -125,13 +123,17 @@ bool key_index_copies_head(const struct column *copy, const struct shape *shape,
            memcmp(copy + 1, image + 1, paged_head_bytes(shape) - sizeof *copy) == 0;
 }
 
-/* Whether the directory leads the first and the last key of each leaf there. */
+/* Whether the directory leads the first and the last key of each leaf there, and has its
+ * checksum. */
 static bool leaves_are_found(struct indexed_image of)
 {
     const struct leaf_directory *leaves = leaves_of(of.image);
     bool found = true;
     for (uint32_t leaf = 0; leaf < leaves->count; leaf++) {
         struct row_range rows = leaf_rows(leaves, leaf);
+        size_t bytes = leaf_end(leaves, leaf, of.bytes) - leaves->offsets[leaf];
+        found &=
+            hash_bytes(datum_bytes(leaf_image(of.image, leaf), bytes)) == leaves->checksums[leaf];
         const uint32_t ends[] = {rows.first, rows.end - 1};
         for (size_t i = 0; i < COUNT_OF(ends); i++) {
             struct row_range range =

@@ -20,6 +20,7 @@ struct indexed_image {
     const struct shape *shape;
     const struct column *image;
     uint32_t rows;
+    uint32_t bytes;
 };
 
 /* Makes one in `scratch`, for an image that takes `stored_bytes` in its file. Every run costs an
@@ -32,7 +33,7 @@ keel_status key_index_make(const struct key_index **out, struct scratch *scratch
 bool key_index_valid(const struct key_index *index, size_t size, const struct shape *shape,
                      uint32_t rows, uint32_t image_bytes);
 
-/* Whether it leads to every key of the image, and has the right last one. */
+/* Whether it leads to every key of the image, and has the right last one and checksums. */
 bool key_index_matches(const struct key_index *index, struct indexed_image of);
 
 /* Whether `copy` is that of the head of a valid image. */

@@ -59,6 +59,14 @@ static inline const struct column *leaf_image(const struct column *image, uint32
                : image_at(image, leaves_of(image)->offsets[leaf]);
 }
 
+/* What a search reads of a copy of the head. */
+static inline void leaves_prefetch(const struct column *copy, const struct shape *shape)
+{
+    const struct leaf_directory *leaves = (const void *)&copy[shape->fields];
+    prefetch_lines(copy, (size_t)((const char *)leaves->checksums - (const char *)copy), true);
+    prefetch_lines(leaves + 1, MAX_LEAVES * sizeof(leaf_address), true);
+}
+
 static inline uint32_t leaf_of_row(const struct leaf_directory *leaves, uint32_t row)
 {
     uint16_t leaf = 0;

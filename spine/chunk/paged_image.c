@@ -67,11 +67,11 @@ static keel_status plan_leaf(struct image_plan *leaf, const struct rows *rows, s
     for (size_t least = 1; at + least <= CHUNK_IMAGE_BYTES; least = leaf->bytes) {
         size_t room = min_size(round_up(at + least, LEAF_BYTES), CHUNK_IMAGE_BYTES) - at;
         TRY(fit_leaf(leaf, rows, most, *leaf_rows * room / LEAF_BYTES, room, scratch));
-        if (leaf->bytes > room)
-            continue;
-        if (room == LEAF_BYTES && leaf->count < most)
-            *leaf_rows = leaf->count;
-        return end_with_whole_key(leaf, rows, room, scratch);
+        if (leaf->count < most)
+            *leaf_rows =
+                (uint32_t)max_size(leaf->count * LEAF_BYTES / max_size(room, leaf->bytes), 1);
+        if (leaf->bytes <= room)
+            return end_with_whole_key(leaf, rows, room, scratch);
     }
     leaf->count = 0;
     return KEEL_OK;
@@ -159,6 +159,7 @@ void paged_write(struct chunk *chunk, const struct rows *rows, const struct page
         leaves->checksums[i] = hash_bytes(datum_bytes(start, bytes));
         keys_repeat |= leaf->key_repeats != 0;
     }
-    chunk->summary = (struct chunk_summary){.rows = plan->count, .image_bytes = (uint32_t)plan->bytes};
+    chunk->summary =
+        (struct chunk_summary){.rows = plan->count, .image_bytes = (uint32_t)plan->bytes};
     image_summarise(chunk, rows, plan->first, keys_repeat);
 }

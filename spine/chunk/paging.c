@@ -17,37 +17,47 @@ bool chunk_fetch(struct chunk *chunk)
     return fetch(chunk) != 0;
 }
 
-static void expect(struct file *file, struct extent extent, size_t size, bool was_read)
+enum expectation {
+    ASSUME,
+    REQUEST,
+    ASK,
+};
+
+static _Thread_local unsigned wary;
+
+static enum expectation expectation_for(bool was_read)
 {
-    static _Thread_local unsigned wary;
     static _Thread_local unsigned calls;
-    if (++calls % (wary != 0 ? WARY_SAMPLE_RATIO : SAMPLE_RATIO) == 0 || (wary == 0 && !was_read))
-        wary = file->ops->fetch(file, extent, size) != 0 ? WARY_CHUNKS : wary;
-    else if (wary != 0)
+    calls++;
+    if (wary == 0)
+        return !was_read || calls % SAMPLE_RATIO == 0 ? ASK : ASSUME;
+    wary--;
+    return calls % WARY_SAMPLE_RATIO == 0 ? ASK : REQUEST;
+}
+
+static void expect(struct file *file, struct extent extent, size_t size, enum expectation how)
+{
+    if (how == REQUEST)
         file->ops->request(file, extent, size);
-    wary -= wary != 0;
+    else if (how == ASK && file->ops->fetch(file, extent, size) != 0)
+        wary = WARY_CHUNKS;
 }
 
 void chunk_expect(struct chunk *chunk)
 {
     if (chunk->file)
-        expect(chunk->file, chunk_extent(chunk), chunk_stored_bytes(chunk), chunk_was_read(chunk));
+        expect(chunk->file, chunk_extent(chunk), chunk_stored_bytes(chunk),
+               expectation_for(chunk_was_read(chunk)));
 }
 
-void chunk_expect_key(struct chunk *chunk, const struct shape *shape, keel_datum key)
+void chunk_expect_leaves(struct chunk *chunk, const struct column *head, struct row_range leaves)
 {
-    const struct column *head = chunk_head(chunk);
-    if (!head) {
-        chunk_expect(chunk);
+    enum expectation how = expectation_for(leaf_image(head, leaves.first) != NULL);
+    if (how == ASSUME)
         return;
-    }
-    struct row_range leaves = leaves_for_key(leaves_of(head), shape, key);
-    const struct column *leaf = leaf_image(head, leaves.first);
-    if (leaf)
-        prefetch_lines(leaf, 2 * CACHE_LINE, true);
     size_t size = 0;
     struct extent extent = chunk_leaves_extent(&size, chunk, leaves);
-    expect(chunk->file, extent, size, leaf != NULL);
+    expect(chunk->file, extent, size, how);
 }
 
 void chunk_borrow(struct chunk *chunk)

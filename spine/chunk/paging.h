@@ -18,16 +18,16 @@ bool chunk_fetch(struct chunk *chunk);
  * missing. */
 void chunk_expect(struct chunk *chunk);
 
-/* The same, for only the part of a chunk that could have `key`. */
-void chunk_expect_key(struct chunk *chunk, const struct shape *shape, keel_datum key);
+/* The same for some leaves of a chunk that has this chunk_head(). */
+void chunk_expect_leaves(struct chunk *chunk, const struct column *head, struct row_range leaves);
 
 void chunk_borrow(struct chunk *chunk);
 void chunk_give_back(struct chunk *chunk);
 
-/* Cancels any borrowing, for a chunk that a search needs. */
+/* Cancels any borrowing, for a chunk in a file that a search needs. */
 static inline void chunk_keep(struct chunk *chunk)
 {
-    if (chunk->file && RELAXED_LOAD(&chunk->borrowed_parts) != 0)
+    if (RELAXED_LOAD(&chunk->borrowed_parts) != 0)
         RELAXED_STORE(&chunk->borrowed_parts, 0);
 }
 

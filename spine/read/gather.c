@@ -1,5 +1,9 @@
 #include "spine/read/gather.h"
 
+enum {
+    LEAVES_AHEAD = 8
+};
+
 /* At least one. */
 struct hits {
     const struct hit *first;
@@ -32,7 +36,7 @@ SPECIALISED void copy_cells(uint64_t *restrict out, uint64_t *restrict keys, uin
     } while ((done += ROW_STEP) < count);
 }
 
-/* `width` is the column's if it has slack, or else 0. */
+/* For a narrow column that has slack. */
 SPECIALISED void copy_hit(uint64_t *restrict out, uint64_t *restrict keys, uint64_t key,
                           const struct hit *hit, const struct column *column, unsigned width)
 {
@@ -42,29 +46,63 @@ SPECIALISED void copy_hit(uint64_t *restrict out, uint64_t *restrict keys, uint6
         copy_cells(out, keys, key, hit, column, 4);
     } else if (width == 2) {
         copy_cells(out, keys, key, hit, column, 2);
-    } else if (width == 1) {
-        copy_cells(out, keys, key, hit, column, 1);
     } else {
-        for (uint32_t row = 0; row < hit_rows(hit); row++) {
-            out[row] = column_cell(hit->image, column, hit->rows.first + row).u64;
-            keys[row] = key;
-        }
+        copy_cells(out, keys, key, hit, column, 1);
     }
+}
+
+static void copy_one_by_one(uint64_t *out, uint64_t *keys, uint64_t key, const struct hit *hit,
+                            const struct column *column)
+{
+    for (uint32_t row = 0; row < hit_rows(hit); row++) {
+        out[row] = column_cell(hit->image, column, hit->rows.first + row).u64;
+        keys[row] = key;
+    }
+}
+
+static void prefetch_leaf(const struct hit *hit)
+{
+    if (!hit->entry->resident && hit->image == hit->entry->head)
+        prefetch_line(leaf_image(hit->image, leaf_of_row(leaves_of(hit->image), hit->rows.first)),
+                      false);
+}
+
+/* Makes a hit in a paged image one in its leaf, if it has just one. Returns the bytes that its
+ * image is then known to have. */
+static size_t enter_leaf(struct hit *hit)
+{
+    const struct leaf_directory *leaves = leaves_of(hit->image);
+    uint32_t leaf = leaf_of_row(leaves, hit->rows.first);
+    struct row_range rows = leaf_rows(leaves, leaf);
+    if (hit->rows.end > rows.end)
+        return 0;
+    hit->image = leaf_image(hit->image, leaf);
+    hit->rows = (struct row_range){hit->rows.first - rows.first, hit->rows.end - rows.first};
+    return leaf_end(leaves, leaf, leaves->offsets[leaf]) - leaves->offsets[leaf];
 }
 
 /* Copies a field, and the keys along with it. */
 __attribute__((noinline)) static void copy_ints(uint64_t *out, struct hits hits, unsigned field)
 {
     uint64_t *keys = hits.keys;
-    for (const struct hit *hit = hits.first; hit < hits.end; hit++) {
-        const struct column *column = hit_column(hit, field);
-        size_t bytes =
-            hit->entry->resident ? hit->entry->resident : hit->entry->chunk->summary.image_bytes;
-        size_t rows = hit_rows(hit);
-        copy_hit(out, keys, hits.first_key + hit->key, hit, column,
-                 column_has_slack(column, hit->rows.end, bytes) ? column->width : 0);
-        out += rows;
-        keys += rows;
+    for (const struct hit *next = hits.first; next < hits.end; next++) {
+        struct hit hit = *next;
+        const struct column *column = hit_column(&hit, field);
+        size_t bytes = hit.entry->resident;
+        if (column->form == FORM_PAGED) {
+            if (hits.end - next > LEAVES_AHEAD)
+                prefetch_leaf(next + LEAVES_AHEAD);
+            bytes = enter_leaf(&hit);
+            column = &hit.image[field];
+        } else if (bytes == 0) {
+            bytes = hit.entry->chunk->summary.image_bytes;
+        }
+        if (column_has_slack(column, hit.rows.end, bytes))
+            copy_hit(out, keys, hits.first_key + hit.key, &hit, column, column->width);
+        else
+            copy_one_by_one(out, keys, hits.first_key + hit.key, &hit, column);
+        out += hit_rows(&hit);
+        keys += hit_rows(&hit);
     }
 }
 
@@ -72,16 +110,20 @@ __attribute__((noinline)) static void copy_ints(uint64_t *out, struct hits hits,
 __attribute__((noinline)) static void copy_values(uint64_t *out, struct hits hits)
 {
     uint64_t *keys = hits.keys;
-    for (const struct hit *hit = hits.first; hit < hits.end; hit++) {
+    for (const struct hit *hit = hits.first; hit < hits.end;) {
         const struct run_entry *entry = hit->entry;
         size_t rows = hit_rows(hit);
-        unsigned width = entry->val_width;
-        if (__builtin_expect(width != 0, true))
-            copy_hit(out, keys, hits.first_key + hit->key, hit, &entry->vals, width);
-        else
-            copy_ints(out, (struct hits){hit, hit + 1, 0, keys, hits.first_key}, FIELD_VAL);
+        const struct hit *next = hit + 1;
+        if (__builtin_expect(entry->val_width != 0, true)) {
+            copy_hit(out, keys, hits.first_key + hit->key, hit, &entry->vals, entry->val_width);
+        } else {
+            for (; next < hits.end && next->entry->val_width == 0; next++)
+                rows += hit_rows(next);
+            copy_ints(out, (struct hits){hit, next, 0, keys, hits.first_key}, FIELD_VAL);
+        }
         out += rows;
         keys += rows;
+        hit = next;
     }
 }
 

@@ -12,9 +12,10 @@ enum {
 
 /* A hit's `clue` is the match of a bucket that has named a position, or else one of these. */
 enum {
-    CLUE_ROWS = 1 << 14, /* It has its rows. */
-    CLUE_KEY,            /* It has its position for certain. */
-    CLUE_NEAR = 1 << 15, /* Plus the sample at which to start looking. */
+    CLUE_ROWS = 1 << 14,                       /* It has its rows. */
+    CLUE_KEY,                                  /* It has its position for certain. */
+    CLUE_NEAR = 1 << 15,                       /* Plus the sample at which to start looking. */
+    CLUE_LEAF = CLUE_NEAR + INDEX_MAX_SAMPLES, /* Plus the leaf that its image is, for now. */
     CLUE_NONE = UINT16_MAX
 };
 
@@ -158,6 +159,42 @@ __attribute__((noinline)) static size_t screen_buckets(struct survivor *restrict
     return screen(survivors, prober, probes, count, true);
 }
 
+/* Most keys in a paged chunk are in one leaf. If that has been checked, steps 5 and 6 search it as
+ * they would any image. Leaves start on pages and crowd each other out of the cache, so this is not
+ * fetched any sooner. */
+static void enter_leaf(const struct prober *prober, struct hit *hit)
+{
+    const struct column *head = hit->entry->head;
+    struct row_range leaves =
+        leaves_for_key(leaves_of(head), prober->reading->shape, prober->keys[hit->key]);
+    const struct column *leaf = leaf_image(head, leaves.first);
+    if (!leaf || leaves.end - leaves.first > 1)
+        return;
+    hit->clue = (uint16_t)(CLUE_LEAF + leaves.first);
+    hit->image = leaf;
+    prefetch_lines(leaf, 2 * CACHE_LINE, true);
+}
+
+static bool is_in_leaf(const struct hit *hit)
+{
+    return hit->clue >= CLUE_LEAF && hit->clue != CLUE_NONE;
+}
+
+static struct row_range narrow_in_leaf(const struct prober *prober, const struct hit *hit)
+{
+    const struct shape *shape = prober->reading->shape;
+    struct row_range rows = leaf_rows(leaves_of(hit->entry->head), hit->clue - CLUE_LEAF);
+    return index_range(shape, index_of(shape, hit->image, rows.end - rows.first),
+                       image_keys(hit->image, rows.end - rows.first).count, prober->keys[hit->key]);
+}
+
+static void leave_leaf(struct hit *hit)
+{
+    hit->image = hit->entry->head;
+    uint32_t before = leaf_rows(leaves_of(hit->image), hit->clue - CLUE_LEAF).first;
+    hit->rows = (struct row_range){before + hit->rows.first, before + hit->rows.end};
+}
+
 /* Where a run's keys are spread evenly, the ends of a chunk say which samples to fetch. */
 SPECIALISED void fetch_samples(const struct prober *prober, struct hit *hit, bool bytes, bool many)
 {
@@ -166,8 +203,10 @@ SPECIALISED void fetch_samples(const struct prober *prober, struct hit *hit, boo
     const struct run_entry *entry = hit->entry;
     uint32_t samples = index_samples(entry->rows);
     hit->clue = CLUE_NONE;
-    if (bytes || !entry->resident || entry->keys.form == FORM_PAGED || entry->starts_at != 0 || entry == run->entries ||
-        samples < INDEX_NEAR_SAMPLES || !run->is_even) {
+    if (!entry->resident && entry->head)
+        enter_leaf(prober, hit);
+    if (bytes || !entry->resident || entry->keys.form == FORM_PAGED || entry->starts_at != 0 ||
+        entry == run->entries || samples < INDEX_NEAR_SAMPLES || !run->is_even) {
         prefetch_samples(shape, entry, many);
         return;
     }
@@ -329,6 +368,8 @@ SPECIALISED keel_status find_keys(const struct prober *prober, struct hit *const
             continue;
         if (hit->clue == CLUE_NONE)
             TRY(search_index(prober, hit));
+        else if (is_in_leaf(hit))
+            hit->rows = narrow_in_leaf(prober, hit);
         else
             hit->rows = index_range_near((const void *)&hit->image[shape->fields], hit->entry->rows,
                                          prober->keys[hit->key].u64, hit->clue - CLUE_NEAR);
@@ -427,6 +468,8 @@ SPECIALISED void find_rows(const struct prober *prober, struct hit *const *pendi
         for (unsigned fields = hit_source(prober, hit)->run->varying >> FIELD_TIME; fields != 0;
              fields &= fields - 1)
             fetch_field(hit, FIELD_TIME + (unsigned)__builtin_ctz(fields), many);
+        if (is_in_leaf(hit))
+            leave_leaf(hit);
     }
 }
 
@@ -626,7 +669,8 @@ keel_status prober_find(struct prober *prober, keel_column keys, size_t first, s
     if (reading->starts)
         keep_hits_in_range(prober);
     if (reading->traffic)
-        traffic_note_reads(reading->traffic, count, reading->in_files ? count_rereads(prober) : 0, prober->hashes[0]);
+        traffic_note_reads(reading->traffic, count, reading->in_files ? count_rereads(prober) : 0,
+                           prober->hashes[0]);
     return KEEL_OK;
 }
 

@@ -3,7 +3,8 @@
  * them up.
  *
  * By climbing. Runs fall into tiers by powers of eight, and eight of a tier make one of the next: a
- * pass costs about the same for two inputs as for eight. A byte climbs each tier once.
+ * pass costs about the same for two inputs as for eight. A byte climbs each tier once. In files
+ * a tier may wait for sixteen.
  *
  * By arriving. A byte reaches the oldest run once, and is dropped once. So a merge into the oldest
  * run is owed only where a fixed share of its input is about to do one or the other (reclaim.c). A
@@ -18,7 +19,8 @@
 #include <math.h>
 
 enum {
-    FILE_TIER_RUNS = 16, /* A pass through files costs more, and filters make their runs cheap. */
+    FILE_TIER_RUNS =
+        16, /* A pass through files costs more, so a spine that is not probed makes fewer. */
     CROWDED_INPUTS = 16,
     MIN_READ_MERGE_ROWS = 32, /* Reads are weighed when the newest batch has this many. */
     TAIL_RATIO = 4,           /* An idle spine merges at most this part of itself to speed reads. */
@@ -27,6 +29,7 @@ enum {
 /* Costs, in the time that a merge takes for one raw byte. */
 enum {
     PROBE_COST = 56,
+    FILE_PROBE_COST = 120,
     FILTERED_PROBE_COST = 8, /* In a run that is small enough for a filter of its own. */
     VISIT_COST = 100,        /* Of a run to a call that reads, whatever its keys. */
     REREAD_COST = 2000,      /* Between that of a page which is cached and of one which is not. */
@@ -157,7 +160,7 @@ static struct pick pick_tier(const struct policy *policy, const struct view *vie
     struct tier_terms terms = {
         policy->sink ? policy->sink->ceiling_bytes : SIZE_MAX,
         defers_flush && !crowded ? min_size(policy->backlog_limit, MAX_INPUTS) / 2 : 0,
-        crowded ? TIER_RUNS : FILE_TIER_RUNS};
+        crowded || read_ratio_is_probed(view->version->read_ratio) ? TIER_RUNS : FILE_TIER_RUNS};
     uint8_t tiers[VIEW_RUNS];
     uint16_t members[TIERS] = {0};
     uint32_t full = 0;
@@ -177,6 +180,13 @@ static bool weighs_reads(const struct version *version, const keel_batch *newest
 {
     return version->read_ratio != 0 && version->budget.credit > 0 &&
            newest->totals.rows >= MIN_READ_MERGE_ROWS;
+}
+
+static uint64_t probe_cost(const struct part *part)
+{
+    if (!part->in_memory)
+        return FILE_PROBE_COST;
+    return part->rows > RUN_FILTER_MAX_KEYS ? PROBE_COST : FILTERED_PROBE_COST;
 }
 
 /* Each boundary between runs costs every search a probe, which is rent, and a merge buys boundaries
@@ -201,8 +211,7 @@ static struct pick pick_for_reads(const struct view *view)
         const struct part *part = run->part;
         if (part->rows == 0) /* An empty batch costs a read nothing. */
             continue;
-        rent += rows * (part->rows > RUN_FILTER_MAX_KEYS ? PROBE_COST : FILTERED_PROBE_COST) +
-                inserts * VISIT_COST;
+        rent += rows * probe_cost(part) + inserts * VISIT_COST;
         file_rent += part->in_memory ? 0 : rows * REREAD_COST;
         inserts += part == run->batch->parts ? run->batch->inserts : 0;
         rows += part->rows;

@@ -145,9 +145,17 @@ void disk_drop_live(struct disk_file *disk, uint64_t bytes)
     RELAXED_SUB(&disk->directory->shared.live_bytes, bytes);
 }
 
+/* Leaves fill pages only if their image starts on one. That is not worth much of a small image. */
+static uint64_t start_of_extent(uint64_t end, size_t size, bool is_paged)
+{
+    uint64_t page = round_up(end, LEAF_BYTES);
+    return is_paged && size > LEAF_BYTES && (page - end <= size / 4 || end < LEAF_BYTES) ? page
+                                                                                         : end;
+}
+
 /* An extent is either below the end that disk_finish() fixes or refused, so a thread that has lost
  * a race can never write over the footer, however late it is. */
-static bool reserve_extent(uint64_t *offset, struct disk_file *disk, size_t size, size_t alignment)
+static bool reserve_extent(uint64_t *offset, struct disk_file *disk, size_t size, bool is_paged)
 {
     size = round_up(size, WORD_BYTES);
     uint64_t end = RELAXED_LOAD(&disk->end);
@@ -155,7 +163,7 @@ static bool reserve_extent(uint64_t *offset, struct disk_file *disk, size_t size
     do {
         if (end & END_FIXED)
             return false;
-        *offset = round_up(end, alignment);
+        *offset = start_of_extent(end, size, is_paged);
     } while (!atomic_compare_exchange_weak_explicit(&disk->end, &end, *offset + size,
                                                     memory_order_relaxed, memory_order_relaxed));
     if (disk->use == DISK_SHARED)
@@ -174,20 +182,19 @@ keel_status disk_append(struct extent *extent, struct disk_file *disk, struct st
     TRY(health_check(health));
     if (!disk_join(disk))
         return refuse_append(disk);
-    bool is_aligned = image.is_paged && image.size > LEAF_BYTES;
-    if (!reserve_extent(&extent->offset, disk, image.size, is_aligned ? LEAF_BYTES : WORD_BYTES))
+    if (!reserve_extent(&extent->offset, disk, image.size, image.is_paged))
         return disk_leave(disk, refuse_append(disk));
     extent->checksum = format_checksum(image.bytes, image.size);
     extent->compression = image.compression;
-    return disk_leave(
-        disk, health_note(health, io_write(descriptor_of(disk), image.bytes, image.size, extent->offset)));
+    return disk_leave(disk, health_note(health, io_write(descriptor_of(disk), image.bytes,
+                                                         image.size, extent->offset)));
 }
 
 keel_status disk_append_file(const char **copy, struct disk_file *disk, struct io_file from,
                              uint64_t size)
 {
     uint64_t offset = 0;
-    if (!reserve_extent(&offset, disk, size, WORD_BYTES))
+    if (!reserve_extent(&offset, disk, size, true))
         return refuse_append(disk);
     TRY(io_public_status(io_copy(descriptor_of(disk), offset, from, size)));
     TRY(disk_map_extents(disk));

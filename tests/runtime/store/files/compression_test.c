@@ -160,6 +160,7 @@ static void a_paged_chunk_is_compressed_as_it_is(void **state)
     open_spine(f, .shape = {.key = KEEL_BYTES, .val = KEEL_BYTES},
                .compression = KEEL_COMPRESSION_ZSTD);
     assert_ok(keel_spine_insert(f->spine, keel_batch_retain(paged)));
+    assert_ok(keel_spine_settle(f->spine, KEEL_FOREVER));
     keel_snapshot_release(snapshot);
     snapshot = take_snapshot(f->spine);
     const struct chunk *chunk = keel_snapshot_batch(snapshot, 0)->parts[0].run->entries[0].chunk;

@@ -112,7 +112,6 @@ static void impossible_metadata_is_refused(void **state)
         {SECTION_INDEXES, 7, 32ULL << 32 | 11 << 16 | 1},
         {SECTION_INDEXES, 7, 8ULL << 48 | 11 << 16 | 1},
         {SECTION_INDEXES, 8, 9},
-        {SECTION_INDEXES, 9, 0},
     };
     struct fixture *f = *state;
     for (size_t i = 0; i < COUNT_OF(edits); i++) {
