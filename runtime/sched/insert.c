@@ -14,7 +14,7 @@
 enum {
     FUEL_PER_ROW = 16,
     FUEL_PER_READ = 48, /* Up to one for each row. Reads pay for a merge's inputs until it ends. */
-    FUEL_PER_REREAD = 192, /* Likewise. */
+    FUEL_PER_REREAD = 192,
     FUEL_PER_BATCH = 256
 };
 

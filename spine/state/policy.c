@@ -198,6 +198,7 @@ static struct pick pick_for_reads(const struct view *view)
     const struct version *version = view->version;
     if (!weighs_reads(version, list_at(version->list, version->backlog - 1)))
         return NO_PICK;
+    uint64_t reread_ratio = min_u64(version->reread_ratio, READ_RATIO_ONE); /* At one boundary. */
     size_t best = 0;
     uint64_t rows = 0;
     uint64_t inserts = 0;
@@ -216,8 +217,7 @@ static struct pick pick_for_reads(const struct view *view)
         inserts += part == run->batch->parts ? run->batch->inserts : 0;
         rows += part->rows;
         price += RUN_COST + part->raw_bytes * (part->in_memory ? 1 : FILE_BYTE_COST);
-        if (rent * version->read_ratio + file_rent * version->reread_ratio >=
-            price * READ_RATIO_ONE)
+        if (rent * version->read_ratio + file_rent * reread_ratio >= price * READ_RATIO_ONE)
             best = taken;
     }
     return best != 0 ? view_pick(view, view->count - best, best, CHARGE_READS) : NO_PICK;

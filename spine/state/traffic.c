@@ -6,6 +6,12 @@ enum {
     MEMORY_INSERTS = 8
 };
 
+static uint16_t ratio_of(uint64_t count, uint64_t writes)
+{
+    return (uint16_t)min_size((uint32_t)(count * READ_RATIO_ONE) / (uint32_t)(writes + 1),
+                              READ_RATIO_MAX);
+}
+
 void traffic_note_insert(struct traffic *traffic, uint64_t rows)
 {
     uint64_t reads = RELAXED_LOAD(&traffic->reads);
@@ -21,10 +27,8 @@ void traffic_note_insert(struct traffic *traffic, uint64_t rows)
     }
     RELAXED_STORE(&traffic->writes, (uint32_t)writes);
     RELAXED_STORE(&traffic->inserts, (uint16_t)inserts);
-    uint32_t ratio = (uint32_t)(reads * READ_RATIO_ONE) / (uint32_t)(writes + 1);
-    RELAXED_STORE(&traffic->read_ratio, (uint16_t)min_size(ratio, READ_RATIO_MAX));
-    ratio = rereads != 0 ? (uint32_t)min_u64((uint64_t)rereads * READ_RATIO_ONE / (writes + 1), READ_RATIO_ONE) : 0;
-    RELAXED_STORE(&traffic->reread_ratio, (uint16_t)ratio);
+    RELAXED_STORE(&traffic->read_ratio, ratio_of(reads, writes));
+    RELAXED_STORE(&traffic->reread_ratio, rereads != 0 ? ratio_of(rereads, writes) : 0);
 }
 
 enum {

@@ -17,11 +17,12 @@ enum {
 
 struct traffic {
     _Atomic uint32_t reads;
-    _Atomic uint32_t rereads; /* Hits in files, beyond each key's first. Merging would save these. */
+    _Atomic uint32_t
+        rereads; /* Hits in files, beyond each key's first. Merging would save these. */
     _Atomic uint32_t writes;
     _Atomic uint16_t inserts; /* Since the other three were last halved. */
     _Atomic uint16_t read_ratio;
-    _Atomic uint16_t reread_ratio; /* In the same parts, and at most one. */
+    _Atomic uint16_t reread_ratio;
     _Atomic uint32_t crossed_rows; /* Dead ones, since a merge was last made for them. */
     _Atomic uint64_t longest_at;   /* The longest such stretch; see `struct stretch`. */
     _Atomic uint32_t longest_rows;
@@ -47,7 +48,8 @@ void traffic_forget_crossings(struct traffic *traffic);
 
 /* Counts `keys` searches, of which one had `hash`, and their `rereads`. Readers must not contend
  * here: a few keys are counted only now and then, and nothing is written once the count is full. */
-static inline void traffic_note_reads(struct traffic *traffic, size_t keys, size_t rereads, uint32_t hash)
+static inline void traffic_note_reads(struct traffic *traffic, size_t keys, size_t rereads,
+                                      uint32_t hash)
 {
     if (keys < TRAFFIC_SAMPLE && (hash >> 11) % TRAFFIC_SAMPLE >= keys)
         return;
@@ -57,8 +59,9 @@ static inline void traffic_note_reads(struct traffic *traffic, size_t keys, size
     size_t counted = max_size(keys, TRAFFIC_SAMPLE);
     RELAXED_STORE(&traffic->reads, reads + (uint32_t)counted);
     if (rereads != 0)
-        RELAXED_STORE(&traffic->rereads, RELAXED_LOAD(&traffic->rereads) +
-                                             (uint32_t)(min_size(rereads, 8 * keys) * counted / keys));
+        RELAXED_STORE(&traffic->rereads,
+                      RELAXED_LOAD(&traffic->rereads) +
+                          (uint32_t)(min_size(rereads, 8 * keys) * counted / keys));
 }
 
 void traffic_note_insert(struct traffic *traffic, uint64_t rows);

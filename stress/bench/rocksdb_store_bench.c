@@ -42,7 +42,7 @@ static const char *const tunings[] = {
     [READ_NOTHING] = BULK_MEMTABLE FOR_WRITES,
     [READ_LOOKUP] = BULK_MEMTABLE FOR_READS,
     [READ_JOIN] =
-        "memtable_prefix_bloom_size_ratio=0.05;memtable_whole_key_indexing=true;" FOR_READS,
+        "memtable_prefix_bloom_size_ratio=0.05;memtable_whole_key_filtering=true;" FOR_READS,
 };
 
 static const char *const compressions[] = {
@@ -132,7 +132,7 @@ static rocksdb_options_t *make_options(const struct store_setup *setup)
                    "write_buffer_size=%zu;compression=%s;%sblock_cache=%zu;%s}",
                    memtable_bytes, compressions[setup->compression], tunings[setup->live.read],
                    setup->memory_bytes / 2,
-                   layout == PREFIX ? "whole_key_indexing=false" : "whole_key_indexing=true");
+                   layout == PREFIX ? "whole_key_filtering=false" : "whole_key_filtering=true");
     rocksdb_options_t *defaults = rocksdb_options_create(), *options = rocksdb_options_create();
     rocksdb_get_options_from_string(defaults, text, options, &error);
     check(error);

@@ -147,28 +147,6 @@ static void ascending_integers_of_each_width_shrink(void **state)
     }
 }
 
-/* Chunks that were paged before the spine had the option keep their leaves, and are read whole. */
-static void a_paged_chunk_is_compressed_as_it_is(void **state)
-{
-    struct fixture *f = *state;
-    fill(f, KEEL_COMPRESSION_NONE, MIB, 2);
-    assert_ok(keel_hold_advance(f->hold, keel_at(0), keel_closed()));
-    assert_ok(keel_spine_compact(f->spine));
-    keel_snapshot *snapshot = take_snapshot(f->spine);
-    keel_batch *paged = keel_snapshot_batch(snapshot, 0);
-    assert_non_null(chunk_head(paged->parts[0].run->entries[0].chunk));
-    open_spine(f, .shape = {.key = KEEL_BYTES, .val = KEEL_BYTES},
-               .compression = KEEL_COMPRESSION_ZSTD);
-    assert_ok(keel_spine_insert(f->spine, keel_batch_retain(paged)));
-    assert_ok(keel_spine_settle(f->spine, KEEL_FOREVER));
-    keel_snapshot_release(snapshot);
-    snapshot = take_snapshot(f->spine);
-    const struct chunk *chunk = keel_snapshot_batch(snapshot, 0)->parts[0].run->entries[0].chunk;
-    assert_true(chunk_is_compressed(chunk) && chunk_key_index(chunk)->head_bytes != 0);
-    keel_snapshot_release(snapshot);
-    scan(f, 2);
-}
-
 static void random_bytes_are_stored_as_they_are(void **state)
 {
     struct fixture *f = *state;
@@ -316,6 +294,33 @@ static void count_rows(void *count, size_t index, const keel_updates *updates)
 {
     (void)index;
     *(uint64_t *)count += check_matches(updates, 1);
+}
+
+/* Chunks that were paged before the spine had the option keep their leaves, and are read whole. */
+static void a_paged_chunk_is_compressed_as_it_is(void **state)
+{
+    struct fixture *f = *state;
+    seam.small_file_bytes = 64 * KIB; /* A receipt copies a batch that is in several files. */
+    fill(f, KEEL_COMPRESSION_NONE, MIB, 1);
+    assert_ok(keel_hold_advance(f->hold, keel_at(0), keel_closed()));
+    assert_ok(keel_spine_compact(f->spine));
+    publish(f, "");
+    open_store(f, .workers = 0);
+    open_text(f, KEEL_COMPRESSION_ZSTD);
+    keel_snapshot *snapshot = take_snapshot(f->spine);
+    keel_batch *paged = keel_snapshot_batch(snapshot, 0);
+    assert_non_null(chunk_head(paged->parts[0].run->entries[0].chunk));
+    keel_batch *copy = NULL;
+    assert_ok(keel_runtime_write_batch(&copy, NULL, f->runtime, paged));
+    keel_snapshot_release(snapshot);
+    const struct chunk *chunk = copy->parts[0].run->entries[0].chunk;
+    assert_true(chunk_is_compressed(chunk) && chunk_key_index(chunk)->head_bytes != 0);
+    struct row row = row_of(100, 1);
+    keel_datum key = key_of(&row);
+    uint64_t rows = 0;
+    assert_ok(keel_batch_lookup(copy, (keel_column){.bytes = &key}, 1, NULL, count_rows, &rows));
+    assert_int_equal(rows, 1);
+    keel_batch_release(copy);
 }
 
 static void look_up(keel_snapshot *snapshot, uint64_t n)
