@@ -49,7 +49,7 @@ static struct run_entry entry_of(const struct shape *shape, struct chunk *chunk,
     if (!image) {
         const struct key_index *index = chunk_key_index(chunk);
         entry.filter_words = index ? index->words : NULL;
-        entry.head = chunk_head(chunk);
+        entry.root = chunk_root(chunk);
         entry.filter = index ? index->filter : (struct quotient_filter){0};
         return entry;
     }

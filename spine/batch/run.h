@@ -45,9 +45,9 @@ struct run_entry {
             struct column keys;
             struct column vals;
         };
-        struct { /* If not: the filter of its key index, or NULL, and its chunk_head(). */
+        struct { /* If not: the filter of its key index, or NULL, and its chunk_root(). */
             const void *filter_words;
-            const struct column *head;
+            const struct column *root;
             struct quotient_filter filter;
         };
     };

@@ -177,8 +177,8 @@ keel_status search_chunks(struct search *search, const struct shape *shape, cons
         return KEEL_OK;
     const struct run_entry *entry = &run->entries[search->chunk];
     prefetch_samples(shape, entry, false);
-    if (!entry->resident && entry->head)
-        leaves_prefetch(entry->head, shape);
+    if (!entry->resident && entry->root)
+        leaves_prefetch(entry->root, shape);
     prefetch_range(&entry->chunk->summary, sizeof entry->chunk->summary);
     return KEEL_OK;
 }

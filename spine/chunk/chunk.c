@@ -35,21 +35,21 @@ struct chunk *chunk_in_file(struct payer payer, const struct chunk_summary *summ
                             struct file *file, struct extent extent, const struct key_index *index)
 {
     size_t bytes = sizeof(struct file_tail) + (index ? key_index_bytes(index) : 0);
-    bool paged = index && index->head_bytes != 0 && extent.compression.codec == 0;
-    size_t leaves = paged ? leaves_of(key_index_head(index))->count : 0;
+    bool paged = index && index->root_bytes != 0 && extent.compression.codec == 0;
+    size_t leaves = paged ? leaves_of(key_index_root(index))->count : 0;
     struct chunk *chunk = allocate(payer, summary, bytes + leaves * sizeof(leaf_address));
     if (!chunk)
         return NULL;
     chunk->file = file_retain(file);
     atomic_init(&chunk->borrowed_parts, 0);
     chunk->has_index = index != NULL;
-    chunk->head_at = paged ? (uint16_t)(bytes - index->head_bytes) : 0;
+    chunk->root_at = paged ? (uint16_t)(bytes - index->root_bytes) : 0;
     chunk_file_tail(chunk)->extent = extent;
     atomic_init(&chunk_file_tail(chunk)->ticket, 0);
     if (index)
         memcpy(chunk_file_tail(chunk) + 1, index, key_index_bytes(index));
     for (size_t leaf = 0; leaf < leaves; leaf++)
-        atomic_init(&leaf_addresses(chunk_head(chunk))[leaf], NULL);
+        atomic_init(&leaf_addresses(chunk_root(chunk))[leaf], NULL);
     return chunk;
 }
 
@@ -169,10 +169,10 @@ static keel_status refuse(const struct chunk *chunk, const char *fault)
 static keel_status validate(const struct shape *shape, const struct chunk *chunk, const void *image)
 {
     const struct chunk_summary *summary = &chunk->summary;
-    const struct column *head = chunk_head(chunk);
+    const struct column *root = chunk_root(chunk);
     bool valid = summary->rows - 1 < CHUNK_MAX_ROWS &&
                  image_valid(shape, image, summary->image_bytes, summary->rows) &&
-                 (!head || key_index_copies_head(head, shape, image));
+                 (!root || key_index_copies_root(root, shape, image));
     return valid ? KEEL_OK : refuse(chunk, "is malformed");
 }
 
@@ -219,13 +219,13 @@ static keel_status load_whole(const void **bytes, const struct shape *shape, str
     SEAM_COUNT(chunks_loaded, 1);
     TRY(load_stored(bytes, chunk));
     TRY(validate(shape, chunk, *bytes));
-    const struct column *head = chunk_head(chunk);
+    const struct column *root = chunk_root(chunk);
     /* Racing threads may store different mappings of the same bytes; each lasts as long as the
      * file. Release: pairs with the acquires in leaf_image() and chunk_peek(). */
-    for (uint32_t leaf = 0; head && leaf < leaves_of(head)->count; leaf++)
-        atomic_store_explicit(&leaf_addresses(head)[leaf], leaf_image(*bytes, leaf),
+    for (uint32_t leaf = 0; root && leaf < leaves_of(root)->count; leaf++)
+        atomic_store_explicit(&leaf_addresses(root)[leaf], leaf_image(*bytes, leaf),
                               memory_order_release);
-    atomic_store_explicit(&chunk->image, head ? head : *bytes, memory_order_release);
+    atomic_store_explicit(&chunk->image, root ? root : *bytes, memory_order_release);
     return KEEL_OK;
 }
 
@@ -241,8 +241,8 @@ keel_status chunk_load(const struct column **image, struct loans *loans, const s
 
 static keel_status load_leaf(const struct shape *shape, struct chunk *chunk, uint32_t leaf)
 {
-    const struct column *head = chunk_head(chunk);
-    struct row_range rows = leaf_rows(leaves_of(head), leaf);
+    const struct column *root = chunk_root(chunk);
+    struct row_range rows = leaf_rows(leaves_of(root), leaf);
     size_t size = 0;
     struct extent extent = chunk_leaves_extent(&size, chunk, (struct row_range){leaf, leaf + 1});
     const void *bytes = NULL;
@@ -251,7 +251,7 @@ static keel_status load_leaf(const struct shape *shape, struct chunk *chunk, uin
     if (!leaf_valid(shape, bytes, size, rows.end - rows.first))
         return refuse(chunk, "is malformed");
     /* Release: as in load_whole(). */
-    atomic_store_explicit(&leaf_addresses(head)[leaf], bytes, memory_order_release);
+    atomic_store_explicit(&leaf_addresses(root)[leaf], bytes, memory_order_release);
     return KEEL_OK;
 }
 
@@ -262,7 +262,7 @@ static keel_status load_leaves(const struct column **image, struct loans *loans,
 {
     if (leaves.end > leaves.first + MAX_LEAVES_APART)
         return chunk_load(image, loans, shape, chunk);
-    *image = chunk_head(chunk);
+    *image = chunk_root(chunk);
     for (uint32_t leaf = leaves.first; leaf < leaves.end; leaf++)
         if (!leaf_image(*image, leaf))
             TRY(load_leaf(shape, chunk, leaf));
@@ -272,22 +272,22 @@ static keel_status load_leaves(const struct column **image, struct loans *loans,
 keel_status chunk_load_rows(const struct column **image, struct loans *loans,
                             const struct shape *shape, struct chunk *chunk, struct row_range rows)
 {
-    const struct column *head = chunk_head(chunk);
-    if (!head)
+    const struct column *root = chunk_root(chunk);
+    if (!root)
         return chunk_load(image, loans, shape, chunk);
     struct row_range leaves = {0, 0};
     if (rows.first < rows.end)
-        leaves = (struct row_range){leaf_of_row(leaves_of(head), rows.first),
-                                    leaf_of_row(leaves_of(head), rows.end - 1) + 1};
+        leaves = (struct row_range){leaf_of_row(leaves_of(root), rows.first),
+                                    leaf_of_row(leaves_of(root), rows.end - 1) + 1};
     return load_leaves(image, loans, shape, chunk, leaves);
 }
 
 keel_status chunk_load_key(const struct column **image, struct loans *loans,
                            const struct shape *shape, struct chunk *chunk, keel_datum key)
 {
-    const struct column *head = chunk_head(chunk);
-    return head ? load_leaves(image, loans, shape, chunk,
-                              leaves_for_key(leaves_of(head), shape, key))
+    const struct column *root = chunk_root(chunk);
+    return root ? load_leaves(image, loans, shape, chunk,
+                              leaves_for_key(leaves_of(root), shape, key))
                 : chunk_load(image, loans, shape, chunk);
 }
 

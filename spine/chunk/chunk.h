@@ -32,7 +32,7 @@ struct chunk_summary {
 struct chunk {
     struct block block;
     /* In memory, this points at `tail`. In a file, it is NULL until the whole image has been
-     * checked, and for ever if that is compressed. For a paged one it is then the copy of its head.
+     * checked, and for ever if that is compressed. For a paged one it is then the copy of its root.
      */
     _Atomic(const struct column *) image;
     struct file *file;
@@ -40,7 +40,7 @@ struct chunk {
     /* These are for a chunk in a file. They also start an image in a frame on a cache line. */
     _Atomic uint32_t borrowed_parts; /* See paging.h. */
     uint16_t has_index;
-    uint16_t head_at; /* Where in `tail` the head of a paged image is copied, or 0. */
+    uint16_t root_at; /* Where in `tail` the root of a paged image is copied, or 0. */
     uint64_t
         tail[]; /* The image; or a `struct file_tail`, its key index, and its leaves' addresses. */
 };
@@ -135,11 +135,11 @@ static inline const struct key_index *chunk_key_index(const struct chunk *chunk)
     return chunk->file && chunk->has_index ? (const void *)(chunk_file_tail(chunk) + 1) : NULL;
 }
 
-/* The copy of its head, for a chunk in a file whose leaves can be read one by one; or else NULL. */
-static inline const struct column *chunk_head(const struct chunk *chunk)
+/* The copy of its root, for a chunk in a file whose leaves can be read one by one; or else NULL. */
+static inline const struct column *chunk_root(const struct chunk *chunk)
 {
-    return chunk->file && chunk->head_at != 0
-               ? (const void *)((const char *)chunk->tail + chunk->head_at)
+    return chunk->file && chunk->root_at != 0
+               ? (const void *)((const char *)chunk->tail + chunk->root_at)
                : NULL;
 }
 
@@ -147,7 +147,7 @@ static inline const struct column *chunk_head(const struct chunk *chunk)
 static inline struct extent chunk_leaves_extent(size_t *bytes, const struct chunk *chunk,
                                                 struct row_range range)
 {
-    const struct leaf_directory *leaves = leaves_of(chunk_head(chunk));
+    const struct leaf_directory *leaves = leaves_of(chunk_root(chunk));
     size_t offset = leaves->offsets[range.first];
     *bytes = leaf_end(leaves, range.end - 1, chunk->summary.image_bytes) - offset;
     return (struct extent){chunk_extent(chunk).offset + offset,
@@ -178,16 +178,16 @@ static inline const struct column *chunk_peek(const struct chunk *chunk)
 /* Whether some of a chunk in a file has been used. */
 static inline bool chunk_was_read(const struct chunk *chunk)
 {
-    const struct column *head = chunk_head(chunk);
-    for (uint32_t leaf = 0; head && leaf < leaves_of(head)->count; leaf++)
-        if (leaf_image(head, leaf))
+    const struct column *root = chunk_root(chunk);
+    for (uint32_t leaf = 0; root && leaf < leaves_of(root)->count; leaf++)
+        if (leaf_image(root, leaf))
             return true;
     return chunk_peek(chunk) || RELAXED_LOAD(&chunk_file_tail(chunk)->ticket) != 0;
 }
 
 /* Lends the image, for as long as the chunk lasts and `loans` keeps it. The first use of one in a
  * file, and each decoding, checks its checksum, and that every offset in it stays inside it. For a
- * paged one there, it lends the copy of its head, through which columns can be read but no bytes.
+ * paged one there, it lends the copy of its root, through which columns can be read but no bytes.
  */
 static inline keel_status chunk_open(const struct column **image, struct loans *loans,
                                      const struct shape *shape, struct chunk *chunk)

@@ -24,20 +24,20 @@ bool leaf_valid(const struct shape *shape, const struct column *leaf, size_t siz
     return valid && index_valid(shape, leaf, size, rows);
 }
 
-bool paged_head_valid(const struct shape *shape, const struct column *head, size_t image_bytes,
+bool paged_root_valid(const struct shape *shape, const struct column *root, size_t image_bytes,
                       uint32_t rows)
 {
     for (unsigned field = 0; field < shape->fields; field++) {
-        const struct column *column = &head[field];
+        const struct column *column = &root[field];
         if (column->form == FORM_PAGED
-                ? column->at != shape->fields * sizeof *head || column->count != field
+                ? column->at != shape->fields * sizeof *root || column->count != field
                 : field == FIELD_KEY || column->form != FORM_CONSTANT ||
-                      !column_valid(head, 0, column, shape_is_bytes(shape, field), rows))
+                      !column_valid(root, 0, column, shape_is_bytes(shape, field), rows))
             return false;
     }
-    const struct leaf_directory *leaves = leaves_of(head);
+    const struct leaf_directory *leaves = leaves_of(root);
     bool valid = leaves->count - 1U < MAX_LEAVES && leaves->ends[leaves->count - 1] == rows &&
-                 leaves->offsets[0] >= paged_head_bytes(shape);
+                 leaves->offsets[0] >= paged_root_bytes(shape);
     for (uint32_t leaf = 0; valid && leaf < MAX_LEAVES; leaf++)
         valid = leaf >= leaves->count
                     ? leaves->ends[leaf] == UINT16_MAX
@@ -51,8 +51,8 @@ bool image_valid(const struct shape *shape, const struct column *image, size_t s
 {
     if (size < sizeof *image || !image_is_paged(image))
         return leaf_valid(shape, image, size, rows);
-    bool valid = size >= paged_head_bytes(shape) && image->width == 0 &&
-                 paged_head_valid(shape, image, size, rows);
+    bool valid = size >= paged_root_bytes(shape) && image->width == 0 &&
+                 paged_root_valid(shape, image, size, rows);
     for (uint32_t leaf = 0; valid && leaf < leaves_of(image)->count; leaf++) {
         const struct leaf_directory *leaves = leaves_of(image);
         valid = leaf_valid(shape, leaf_image(image, leaf),

@@ -10,8 +10,8 @@ bool image_valid(const struct shape *shape, const struct column *image, size_t s
 /* The same for one leaf of a paged image. */
 bool leaf_valid(const struct shape *shape, const struct column *leaf, size_t size, uint32_t rows);
 
-/* And for the paged_head_bytes() of such an image, or a copy of them. It reads no leaf. */
-bool paged_head_valid(const struct shape *shape, const struct column *head, size_t image_bytes,
+/* And for the paged_root_bytes() of such an image, or a copy of them. It reads no leaf. */
+bool paged_root_valid(const struct shape *shape, const struct column *root, size_t image_bytes,
                       uint32_t rows);
 
 #endif

@@ -82,7 +82,7 @@ keel_status key_index_make(const struct key_index **out, struct scratch *scratch
     if (hashes) {
         header.filter.keys = hash_distinct_keys(hashes, of, keys);
         header.filter.bits = remainder_bits(of, header.filter.keys, stored_bytes, minor);
-        header.head_bytes = image_is_paged(of.image) ? (uint16_t)paged_head_bytes(of.shape) : 0;
+        header.root_bytes = image_is_paged(of.image) ? (uint16_t)paged_root_bytes(of.shape) : 0;
         index = scratch_take(scratch, key_index_bytes(&header));
     }
     keel_status status = KEEL_E_MEMORY;
@@ -95,8 +95,8 @@ keel_status key_index_make(const struct key_index **out, struct scratch *scratch
     TRY(status);
     if (last_bytes != 0)
         bytes_copy((void *)key_index_last_key(index).data, last_key_of(of));
-    if (index->head_bytes != 0) {
-        struct column *copy = memcpy((void *)key_index_head(index), of.image, index->head_bytes);
+    if (index->root_bytes != 0) {
+        struct column *copy = memcpy((void *)key_index_root(index), of.image, index->root_bytes);
         copy->width = 1;
     }
     *out = index;
@@ -111,16 +111,16 @@ bool key_index_valid(const struct key_index *index, size_t size, const struct sh
         index->last_key_bytes > (shape_is_bytes(shape, FIELD_KEY) ? MAX_LAST_KEY_BYTES : 0) ||
         key_index_bytes(index) > size || !quotient_filter_valid(index->words, filter))
         return false;
-    return index->head_bytes == 0 ||
-           (index->head_bytes == paged_head_bytes(shape) && key_index_head(index)->width == 1 &&
-            paged_head_valid(shape, key_index_head(index), image_bytes, rows));
+    return index->root_bytes == 0 ||
+           (index->root_bytes == paged_root_bytes(shape) && key_index_root(index)->width == 1 &&
+            paged_root_valid(shape, key_index_root(index), image_bytes, rows));
 }
 
-bool key_index_copies_head(const struct column *copy, const struct shape *shape,
+bool key_index_copies_root(const struct column *copy, const struct shape *shape,
                            const struct column *image)
 {
     return image_is_paged(image) &&
-           memcmp(copy + 1, image + 1, paged_head_bytes(shape) - sizeof *copy) == 0;
+           memcmp(copy + 1, image + 1, paged_root_bytes(shape) - sizeof *copy) == 0;
 }
 
 /* Whether the directory leads the first and the last key of each leaf there, and has its

@@ -1,6 +1,6 @@
 /* What stays in memory of the keys of a chunk in a file, so that a search reads nothing for a key
  * that the chunk lacks, and one page for a key that it has. That is a filter; the last key, if it
- * is too long for a fence; and a copy of the image's head, if it is paged. It is the same bytes in
+ * is too long for a fence; and a copy of the image's root, if it is paged. It is the same bytes in
  * memory and in a file's footer. */
 #ifndef KEEL_SPINE_CHUNK_KEY_INDEX_H
 #define KEEL_SPINE_CHUNK_KEY_INDEX_H
@@ -11,7 +11,7 @@
 struct key_index {
     struct quotient_filter filter;
     uint16_t last_key_bytes; /* Or 0 if that key is not kept. It follows the filter's words. */
-    uint16_t head_bytes;     /* Or 0. The head comes last. */
+    uint16_t root_bytes;     /* Or 0. The root comes last. */
     uint64_t words[];
 };
 
@@ -36,15 +36,15 @@ bool key_index_valid(const struct key_index *index, size_t size, const struct sh
 /* Whether it leads to every key of the image, and has the right last one and checksums. */
 bool key_index_matches(const struct key_index *index, struct indexed_image of);
 
-/* Whether `copy` is that of the head of a valid image. */
-bool key_index_copies_head(const struct column *copy, const struct shape *shape,
+/* Whether `copy` is that of the root of a valid image. */
+bool key_index_copies_root(const struct column *copy, const struct shape *shape,
                            const struct column *image);
 
 /* With the header; a multiple of 8. */
 static inline size_t key_index_bytes(const struct key_index *index)
 {
     return sizeof *index + quotient_filter_bytes(index->filter) +
-           round_up(index->last_key_bytes, sizeof(uint64_t)) + index->head_bytes;
+           round_up(index->last_key_bytes, sizeof(uint64_t)) + index->root_bytes;
 }
 
 static inline keel_datum key_index_last_key(const struct key_index *index)
@@ -53,9 +53,9 @@ static inline keel_datum key_index_last_key(const struct key_index *index)
                        index->last_key_bytes);
 }
 
-static inline const struct column *key_index_head(const struct key_index *index)
+static inline const struct column *key_index_root(const struct key_index *index)
 {
-    return (const void *)((const char *)index + key_index_bytes(index) - index->head_bytes);
+    return (const void *)((const char *)index + key_index_bytes(index) - index->root_bytes);
 }
 
 #endif

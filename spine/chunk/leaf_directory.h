@@ -1,8 +1,8 @@
 /* A *paged* image keeps the fields of each row together, so that a search reads one page of a file.
  *
- * Its rows lie in *leaves*, each an ordinary image that fills a page where it can. Its *head* comes
+ * Its rows lie in *leaves*, each an ordinary image that fills a page where it can. Its *root* comes
  * first: a descriptor for each field, which is constant or FORM_PAGED, and this directory. A chunk
- * in a file keeps a copy of the head in memory, and reads its leaves through that. */
+ * in a file keeps a copy of the root in memory, and reads its leaves through that. */
 #ifndef KEEL_SPINE_CHUNK_LEAF_DIRECTORY_H
 #define KEEL_SPINE_CHUNK_LEAF_DIRECTORY_H
 
@@ -26,7 +26,7 @@ struct leaf_directory {
 
 _Static_assert(sizeof(struct leaf_directory) == 328, "the format is fixed");
 
-/* In a copy of the head, one of these for each leaf follows the directory. It is NULL until that
+/* In a copy of the root, one of these for each leaf follows the directory. It is NULL until that
  * leaf has been checked. */
 typedef _Atomic(const struct column *) leaf_address;
 
@@ -35,7 +35,7 @@ static inline bool image_is_paged(const struct column *image)
     return image->form == FORM_PAGED;
 }
 
-static inline size_t paged_head_bytes(const struct shape *shape)
+static inline size_t paged_root_bytes(const struct shape *shape)
 {
     return shape->fields * sizeof(struct column) + sizeof(struct leaf_directory);
 }
@@ -50,7 +50,7 @@ static inline leaf_address *leaf_addresses(const struct column *copy)
     return (leaf_address *)(uintptr_t)(leaves_of(copy) + 1);
 }
 
-/* For a copy of the head, NULL if the leaf has not been checked. */
+/* For a copy of the root, NULL if the leaf has not been checked. */
 static inline const struct column *leaf_image(const struct column *image, uint32_t leaf)
 {
     /* Acquire: pairs with the releases in chunk.c, and so follows the leaf's mapping and checks. */
@@ -59,7 +59,7 @@ static inline const struct column *leaf_image(const struct column *image, uint32
                : image_at(image, leaves_of(image)->offsets[leaf]);
 }
 
-/* What a search reads of a copy of the head. */
+/* What a search reads of a copy of the root. */
 static inline void leaves_prefetch(const struct column *copy, const struct shape *shape)
 {
     const struct leaf_directory *leaves = (const void *)&copy[shape->fields];

@@ -80,7 +80,7 @@ static keel_status plan_leaf(struct image_plan *leaf, const struct rows *rows, s
 keel_status paged_plan(struct paged_plan *plan, const struct rows *rows, size_t first,
                        uint32_t *leaf_rows, struct scratch *scratch)
 {
-    *plan = (struct paged_plan){first, .bytes = paged_head_bytes(rows->shape), .is_full = true};
+    *plan = (struct paged_plan){first, .bytes = paged_root_bytes(rows->shape), .is_full = true};
     if (!(plan->leaves = scratch_take(scratch, MAX_LEAVES * sizeof *plan->leaves)))
         return KEEL_E_MEMORY;
     while (plan->leaf_count < MAX_LEAVES && plan->count < MAX_ROWS) {
@@ -148,7 +148,7 @@ void paged_write(struct chunk *chunk, const struct rows *rows, const struct page
         image[field] = descriptor_of(plan, shape, field);
     struct leaf_directory *leaves = (void *)&image[shape->fields];
     write_directory(leaves, rows, plan);
-    assert(plan->offsets[0] == paged_head_bytes(shape));
+    assert(plan->offsets[0] == paged_root_bytes(shape));
     bool keys_repeat = leaves->ties != 0;
     for (uint32_t i = 0; i < plan->leaf_count; i++) {
         const struct image_plan *leaf = &plan->leaves[i];

@@ -50,9 +50,9 @@ void chunk_expect(struct chunk *chunk)
                expectation_for(chunk_was_read(chunk)));
 }
 
-void chunk_expect_leaves(struct chunk *chunk, const struct column *head, struct row_range leaves)
+void chunk_expect_leaves(struct chunk *chunk, const struct column *root, struct row_range leaves)
 {
-    enum expectation how = expectation_for(leaf_image(head, leaves.first) != NULL);
+    enum expectation how = expectation_for(leaf_image(root, leaves.first) != NULL);
     if (how == ASSUME)
         return;
     size_t size = 0;

@@ -18,8 +18,8 @@ bool chunk_fetch(struct chunk *chunk);
  * missing. */
 void chunk_expect(struct chunk *chunk);
 
-/* The same for some leaves of a chunk that has this chunk_head(). */
-void chunk_expect_leaves(struct chunk *chunk, const struct column *head, struct row_range leaves);
+/* The same for some leaves of a chunk that has this chunk_root(). */
+void chunk_expect_leaves(struct chunk *chunk, const struct column *root, struct row_range leaves);
 
 void chunk_borrow(struct chunk *chunk);
 void chunk_give_back(struct chunk *chunk);

@@ -77,8 +77,8 @@ static void pass_candidates(struct passed_keys *passed, struct screening *screen
     for (const struct candidate *next = first; next < end; next++) {
         passed[next->source].bits[next->key / 64] |= UINT64_C(1) << next->key % 64;
         prefetch_line(&next->entry->chunk->borrowed_parts, true);
-        if (!next->entry->resident && next->entry->head)
-            leaves_prefetch(next->entry->head, shape);
+        if (!next->entry->resident && next->entry->root)
+            leaves_prefetch(next->entry->root, shape);
     }
     /* A key on its own needs only a few pages of a checked chunk, and a lone read has none to wait
      * with. */
@@ -88,10 +88,10 @@ static void pass_candidates(struct passed_keys *passed, struct screening *screen
         if (entry->resident)
             continue;
         chunk_keep(entry->chunk);
-        if (entry->head && (many || screening->count > 1))
+        if (entry->root && (many || screening->count > 1))
             chunk_expect_leaves(
-                entry->chunk, entry->head,
-                leaves_for_key(leaves_of(entry->head), shape, screening->keys[next->key]));
+                entry->chunk, entry->root,
+                leaves_for_key(leaves_of(entry->root), shape, screening->keys[next->key]));
         else if (many && (next == first || entry != next[-1].entry))
             chunk_expect(entry->chunk);
     }

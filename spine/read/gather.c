@@ -62,7 +62,7 @@ static void copy_one_by_one(uint64_t *out, uint64_t *keys, uint64_t key, const s
 
 static void prefetch_leaf(const struct hit *hit)
 {
-    if (!hit->entry->resident && hit->image == hit->entry->head)
+    if (!hit->entry->resident && hit->image == hit->entry->root)
         prefetch_line(leaf_image(hit->image, leaf_of_row(leaves_of(hit->image), hit->rows.first)),
                       false);
 }

@@ -55,7 +55,8 @@ static keel_status pump(struct rewrite *rewrite, struct merge_stream *stream,
                              encoder->chunks.scratch->payer));
         if (rewrite->is_slice)
             SEAM_ALTER(&encoder->rows, first);
-        if (share != 0 && (double)encoder->rows.count > share * (double)(rows_left - stream->rows_left))
+        if (share != 0 &&
+            (double)encoder->rows.count > share * (double)(rows_left - stream->rows_left))
             encoder_aim_at_file(encoder);
         share = 0;
         bool flush = stream->consolidator.composed.allocated_bytes > COMPOSED_BYTES;
@@ -165,7 +166,7 @@ static keel_status rewrite_cut_chunk(struct chunks *chunks, struct rewrite *cuts
                               .source_count = 1,
                               .run_rows = run->totals.rows,
                               .probed = run->hashed,
-                              .for_file = chunk_head(run->entries[range.at.chunk].chunk) != NULL,
+                              .for_file = chunk_root(run->entries[range.at.chunk].chunk) != NULL,
                               .is_part = true,
                               .place = cuts->place,
                               .context = cuts->context};

@@ -309,12 +309,12 @@ static void a_paged_chunk_is_compressed_as_it_is(void **state)
     open_text(f, KEEL_COMPRESSION_ZSTD);
     keel_snapshot *snapshot = take_snapshot(f->spine);
     keel_batch *paged = keel_snapshot_batch(snapshot, 0);
-    assert_non_null(chunk_head(paged->parts[0].run->entries[0].chunk));
+    assert_non_null(chunk_root(paged->parts[0].run->entries[0].chunk));
     keel_batch *copy = NULL;
     assert_ok(keel_runtime_write_batch(&copy, NULL, f->runtime, paged));
     keel_snapshot_release(snapshot);
     const struct chunk *chunk = copy->parts[0].run->entries[0].chunk;
-    assert_true(chunk_is_compressed(chunk) && chunk_key_index(chunk)->head_bytes != 0);
+    assert_true(chunk_is_compressed(chunk) && chunk_key_index(chunk)->root_bytes != 0);
     struct row row = row_of(100, 1);
     keel_datum key = key_of(&row);
     uint64_t rows = 0;

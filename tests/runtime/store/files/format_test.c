@@ -282,7 +282,7 @@ static void assert_paged(struct fixture *f, enum sample sample)
     keel_spine *spine = NULL;
     assert_ok(keel_spine_open(&spine, f->runtime, &options));
     keel_snapshot *snapshot = take_snapshot(spine);
-    assert_non_null(chunk_head(keel_snapshot_batch(snapshot, 0)->parts[0].run->entries[0].chunk));
+    assert_non_null(chunk_root(keel_snapshot_batch(snapshot, 0)->parts[0].run->entries[0].chunk));
     keel_snapshot_release(snapshot);
     keel_spine_close(spine);
 }

@@ -264,7 +264,7 @@ static void a_key_is_in_one_page_and_pages_are_full(void **state)
         size_t leaves = 0;
         for (uint32_t c = 0; c < run->count; c++) {
             const struct chunk *chunk = run->entries[c].chunk;
-            for (uint32_t leaf = 0; chunk_head(chunk) && leaf < leaves_of(chunk_head(chunk))->count;
+            for (uint32_t leaf = 0; chunk_root(chunk) && leaf < leaves_of(chunk_root(chunk))->count;
                  leaf++, leaves++) {
                 size_t bytes = 0;
                 struct extent at =
@@ -305,11 +305,11 @@ static void a_damaged_leaf_fails_its_own_keys_and_any_merge(void **state)
     assert_refused(KEEL_E_CORRUPT, keel_spine_compact(f->spine));
 }
 
-/* The first chunk's head, as the footer has it. */
-static struct column *forged_head(const struct forgery *forgery)
+/* The first chunk's root, as the footer has it. */
+static struct column *forged_root(const struct forgery *forgery)
 {
     const uint64_t *words = forge_words(forgery, SECTION_INDEXES);
-    return (struct column *)key_index_head((const void *)((const char *)words + words[2]));
+    return (struct column *)key_index_root((const void *)((const char *)words + words[2]));
 }
 
 static keel_status look_up_all(keel_spine *spine)
@@ -322,7 +322,7 @@ static keel_status look_up_all(keel_spine *spine)
     return status;
 }
 
-static void a_forged_head_is_refused(void **state)
+static void a_forged_root_is_refused(void **state)
 {
     enum {
         DIRECTORY = 4 * sizeof(struct column),
@@ -350,7 +350,7 @@ static void a_forged_head_is_refused(void **state)
     for (size_t i = 0; i < COUNT_OF(edits); i++) {
         publish_table(f, &small);
         struct forgery forgery = forge_begin();
-        memcpy((char *)forged_head(&forgery) + edits[i].at, &edits[i].value, sizeof(uint16_t));
+        memcpy((char *)forged_root(&forgery) + edits[i].at, &edits[i].value, sizeof(uint16_t));
         forge_finish(&forgery);
         keel_status status = keel_runtime_open(&f->runtime, STORE_OPTIONS());
         if (status == KEEL_OK)
@@ -392,7 +392,7 @@ int main(void)
         STORE_TEST(every_read_finds_the_rows_of_any_table),
         STORE_TEST(a_key_is_in_one_page_and_pages_are_full),
         STORE_TEST(a_damaged_leaf_fails_its_own_keys_and_any_merge),
-        STORE_TEST(a_forged_head_is_refused),
+        STORE_TEST(a_forged_root_is_refused),
         STORE_TEST(paged_chunks_are_read_in_memory_too),
     };
     return run_tests_named(tests);

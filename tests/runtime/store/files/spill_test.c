@@ -256,8 +256,8 @@ static void large_runs_are_paged_and_minor_ones_have_finer_filters(void **state)
     insert(f, .first = 100000, .count = 5000, .scattered = true);
     assert_ok(keel_spine_settle(f->spine, KEEL_FOREVER));
     keel_snapshot *snapshot = take_snapshot(f->spine);
-    assert_non_null(chunk_head(first_chunk(snapshot, 0)));
-    assert_null(chunk_head(first_chunk(snapshot, 1)));
+    assert_non_null(chunk_root(first_chunk(snapshot, 0)));
+    assert_null(chunk_root(first_chunk(snapshot, 1)));
     assert_int_equal(chunk_extent(first_chunk(snapshot, 0)).offset % (4 * KIB), 0);
     assert_int_equal(chunk_key_index(first_chunk(snapshot, 0))->filter.bits, 11);
     assert_int_equal(chunk_key_index(first_chunk(snapshot, 1))->filter.bits, 14);
