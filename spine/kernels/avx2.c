@@ -222,6 +222,15 @@ TARGET SPECIALISED size_t list_word(uint32_t *list, size_t first, uint32_t lanes
     return found;
 }
 
+/* The same as list_word(), where there is usually at most one. */
+TARGET SPECIALISED size_t list_sparse_word(uint32_t *list, size_t first, uint32_t lanes)
+{
+    if ((lanes & (lanes - 1)) != 0)
+        return list_word(list, first, lanes);
+    *list = (uint32_t)first + _tzcnt_u32(lanes);
+    return lanes != 0;
+}
+
 KERNEL size_t list_nonzero(uint32_t *list, const uint64_t *values, size_t count)
 {
     size_t found = 0;
@@ -321,12 +330,7 @@ KERNEL size_t untag(uint32_t *order, uint32_t *ties, const uint32_t *tags, size_
             _mm256_storeu_si256((void *)(order + i + at), _mm256_and_si256(here, mask));
             lanes |= lanes_at_most(_mm256_xor_si256(here, load(tags + i + at + 1)), mask) << at;
         }
-        if ((lanes & (lanes - 1)) == 0) { /* At most one, as with distinct keys. */
-            ties[found] = (uint32_t)i + _tzcnt_u32(lanes);
-            found += lanes != 0;
-            continue;
-        }
-        found += list_word(ties + found, i, lanes);
+        found += list_sparse_word(ties + found, i, lanes);
     }
     return untag_from(order, ties, found, tags, i, count, position_bits);
 }
@@ -418,17 +422,44 @@ KERNEL void fill_filter(uint32_t *filter, uint32_t words, const uint64_t *keys, 
     loop_filter(filter, words, keys, count, NULL);
 }
 
+TARGET SPECIALISED __m256i broadcast(const uint32_t *word)
+{
+    return _mm256_broadcastd_epi32(_mm_loadu_si32(word));
+}
+
+/* Eight plain loads, which take two thirds of the time that a gather instruction does. */
+TARGET SPECIALISED __m256i load_words(const uint32_t *words, const uint32_t *places)
+{
+    __m256i pairs[LANES / 2];
+#pragma GCC unroll 4
+    for (size_t i = 0; i < COUNT_OF(pairs); i++)
+        pairs[i] = _mm256_blend_epi32(broadcast(words + places[2 * i]),
+                                      broadcast(words + places[2 * i + 1]), 0xaa);
+    return _mm256_blend_epi32(_mm256_blend_epi32(pairs[0], pairs[1], 0xcc),
+                              _mm256_blend_epi32(pairs[2], pairs[3], 0xcc), 0xf0);
+}
+
 KERNEL size_t list_admitted(uint32_t *list, const uint32_t *filter, uint32_t words,
                             const uint32_t *hashes, const uint32_t *bits, size_t count)
 {
     size_t found = 0;
     size_t i = 0;
-    for (; i + LANES <= count; i += LANES) {
-        __m256i places = _mm256_mulhi_epu16(_mm256_srli_epi32(load(hashes + i), 16),
-                                            _mm256_set1_epi32((int)words));
-        __m256i unset = _mm256_andnot_si256(
-            _mm256_i32gather_epi32((const int *)filter, places, sizeof *filter), load(bits + i));
-        found += list_lanes(list + found, i, lanes_at_most(unset, _mm256_setzero_si256()));
+    for (; i + 4 * LANES <= count; i += 4 * LANES) {
+        uint32_t places[4 * LANES];
+#pragma GCC unroll 4
+        for (size_t at = 0; at < COUNT_OF(places); at += LANES)
+            _mm256_storeu_si256((void *)(places + at),
+                                _mm256_mulhi_epu16(_mm256_srli_epi32(load(hashes + i + at), 16),
+                                                   _mm256_set1_epi32((int)words)));
+        __asm__("" : "+m"(places)); /* Or the compiler takes them out of their registers, slowly. */
+        uint32_t lanes = 0;
+#pragma GCC unroll 4
+        for (unsigned at = 0; at < COUNT_OF(places); at += LANES) {
+            __m256i unset =
+                _mm256_andnot_si256(load_words(filter, places + at), load(bits + i + at));
+            lanes |= lanes_at_most(unset, _mm256_setzero_si256()) << at;
+        }
+        found += list_sparse_word(list + found, i, lanes);
     }
     return admitted_from(list, found, filter, words, hashes, bits, i, count);
 }

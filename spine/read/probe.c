@@ -191,9 +191,20 @@ make_integer_hits(struct hit *restrict hit, struct hit ***pending, const struct 
     return make_hits(hit, pending, prober, probes, survivors, count, source, false, true);
 }
 
-/* Only a hit that was pending can have no rows. Returns the new end. */
-static inline struct hit *drop_empty_hits(struct hit *const *pending, struct hit *const *last,
-                                          struct hit *end)
+/* These return the new end. */
+static inline struct hit *drop_empty_hits(struct hit *hit, const struct hit *end)
+{
+    struct hit *kept = hit;
+    for (; hit < end; hit++) {
+        *kept = *hit;
+        kept += hit->rows.first < hit->rows.end;
+    }
+    return kept;
+}
+
+/* Among many, only a hit that was pending can have no rows, and few have none. */
+static inline struct hit *drop_empty_pending(struct hit *const *pending, struct hit *const *last,
+                                             struct hit *end)
 {
     size_t dropped = 0;
     struct hit *stretch = NULL; /* After the last that was dropped. */
@@ -343,7 +354,8 @@ SPECIALISED keel_status probe_group(struct prober *prober, keel_column keys, siz
     screen_aimed(&line, prober, bytes, many);
     TRY(find_keys(prober, line.narrowed, line.pending, bytes, many));
     find_rows(prober, line.compared, line.pending, bytes, many);
-    prober->hits_end = drop_empty_hits(pending, line.pending, line.hits);
+    prober->hits_end = many ? drop_empty_pending(pending, line.pending, line.hits)
+                            : drop_empty_hits(prober->hits, line.hits);
     if (count == 1 && !in_files)
         found = (uint8_t)(history << 1 | (prober->hits_end != prober->hits));
     return KEEL_OK;
