@@ -32,8 +32,7 @@ struct chunk_summary {
 struct chunk {
     struct block block;
     /* In memory, this points at `tail`. In a file, it is NULL until the whole image has been
-     * checked, and for ever if that is compressed. For a paged one it is then the copy of its root.
-     */
+     * checked, and for ever if that is compressed. For a paged one it is then chunk_root(). */
     _Atomic(const struct column *) image;
     struct file *file;
     struct chunk_summary summary;
@@ -41,8 +40,8 @@ struct chunk {
     _Atomic uint32_t borrowed_parts; /* See paging.h. */
     uint16_t has_index;
     uint16_t root_at; /* Where in `tail` the root of a paged image is copied, or 0. */
-    uint64_t
-        tail[]; /* The image; or a `struct file_tail`, its key index, and its leaves' addresses. */
+    /* The image; or a `struct file_tail`, its key index, and its leaves' addresses. */
+    uint64_t tail[];
 };
 
 struct file_tail {

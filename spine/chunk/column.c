@@ -111,6 +111,7 @@ SPECIALISED void read_grouped(uint64_t *ints, keel_datum *bytes, const struct ke
             uint64_t ints[GROUP_ROWS];
             keel_datum bytes[GROUP_ROWS];
         } distinct;
+        assert(keys.column->form < FORM_CODED);
         if (ints)
             column_read_ints(distinct.ints, kernels, image, keys.column, key, end - key);
         else

@@ -160,7 +160,8 @@ static keel_status try_paged_chunk(struct encoder *encoder, size_t *done, bool f
 {
     struct paged_plan plan;
     TRY(paged_plan(&plan, &encoder->rows, *done, &encoder->leaf_rows, scratch));
-    encoder->chunk_rows = min_size(plan.count + plan.count / (plan.is_full ? 16 : 2) + 1, max_rows());
+    encoder->chunk_rows =
+        min_size(plan.count + plan.count / (plan.is_full ? 16 : 2) + 1, max_rows());
     if (plan.count == 0)
         return try_chunk(encoder, done, scratch);
     if (!plan.is_full && !flush)

@@ -35,10 +35,10 @@ void encoder_aim_at_file(struct encoder *encoder);
 /* Makes chunks while the rows fill them, or of all the rows if `flush`. */
 keel_status encoder_drain(struct encoder *encoder, bool flush);
 
-/* Lets the caller write the next chunk in place, while no rows wait and none is paged. `rows` has integer fields, all
- * constant but the key and perhaps the value. encoder_lend() gives it a count, and cells inside a
- * new chunk, or returns NULL with a message. Fill those with distinct keys and pass both to
- * encoder_accept(), or release the chunk. */
+/* Lets the caller write the next chunk in place, while no rows wait and none is paged. `rows` has
+ * integer fields, all constant but the key and perhaps the value. encoder_lend() gives it a count,
+ * and cells inside a new chunk, or returns NULL with a message. Fill those with distinct keys and
+ * pass both to encoder_accept(), or release the chunk. */
 struct chunk *encoder_lend(struct rows *rows, struct encoder *encoder);
 keel_status encoder_accept(struct encoder *encoder, struct chunk *chunk, const struct rows *rows,
                            struct lookahead *ahead);

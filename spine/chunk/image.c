@@ -122,6 +122,7 @@ void image_write(struct chunk *chunk, const struct rows *rows, const struct imag
                  struct lookahead *ahead)
 {
     image_write_cells((struct column *)chunk->tail, rows->shape, plan, ahead);
-    chunk->summary = (struct chunk_summary){.rows = plan->count, .image_bytes = (uint32_t)plan->bytes};
+    chunk->summary =
+        (struct chunk_summary){.rows = plan->count, .image_bytes = (uint32_t)plan->bytes};
     image_summarise(chunk, rows, plan->first, plan->key_repeats != 0);
 }

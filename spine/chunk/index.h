@@ -34,7 +34,8 @@ struct index {
 static inline const struct index *index_of(const struct shape *shape, const struct column *image,
                                            uint32_t rows)
 {
-    return rows >= INDEX_MIN_ROWS && !image_is_paged(image) ? (const void *)&image[shape->fields] : NULL;
+    return rows >= INDEX_MIN_ROWS && !image_is_paged(image) ? (const void *)&image[shape->fields]
+                                                            : NULL;
 }
 
 static inline unsigned index_stride_log(uint32_t keys)

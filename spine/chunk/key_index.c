@@ -62,9 +62,10 @@ static uint16_t remainder_bits(struct indexed_image of, size_t keys, size_t stor
     return (uint16_t)min_size(bits - OVERHEAD_BITS, QUOTIENT_MAX_BITS);
 }
 
+/* For keys of bytes. */
 static keel_datum last_key_of(struct indexed_image of)
 {
-    return column_cell(of.image, &of.image[FIELD_KEY], of.rows - 1);
+    return column_decode_cell(of.image, &of.image[FIELD_KEY], of.rows - 1);
 }
 
 keel_status key_index_make(const struct key_index **out, struct scratch *scratch,
@@ -137,7 +138,7 @@ static bool leaves_are_found(struct indexed_image of)
         const uint32_t ends[] = {rows.first, rows.end - 1};
         for (size_t i = 0; i < COUNT_OF(ends); i++) {
             struct row_range range =
-                leaves_for_key(leaves, of.shape, column_cell(of.image, of.image, ends[i]));
+                leaves_for_key(leaves, of.shape, column_decode_cell(of.image, of.image, ends[i]));
             found &= range.first <= leaf && leaf < range.end;
         }
     }

@@ -114,7 +114,8 @@ static bool only_waits(const struct version *version, const struct version *old)
 {
     return version->backlog == old->backlog && version->holds == old->holds &&
            version->merger_count == old->merger_count && version->read_ratio == old->read_ratio &&
-           version->reread_ratio == old->reread_ratio && version->defers_flush == old->defers_flush &&
+           version->reread_ratio == old->reread_ratio &&
+           version->defers_flush == old->defers_flush &&
            version->list->totals.overdrawn_bytes == 0 && !version->sweep.running &&
            !version->sweep.wanted && reclaim_surveys_due(version) == 0;
 }

@@ -17,8 +17,7 @@ enum {
 
 struct traffic {
     _Atomic uint32_t reads;
-    _Atomic uint32_t
-        rereads; /* Hits in files, beyond each key's first. Merging would save these. */
+    _Atomic uint32_t rereads; /* Hits in files, beyond each key's first. */
     _Atomic uint32_t writes;
     _Atomic uint16_t inserts; /* Since the other three were last halved. */
     _Atomic uint16_t read_ratio;

@@ -8,14 +8,16 @@ static void decode_field(struct rows *out, unsigned field, const struct column *
                          const struct column *column, uint32_t first, uint32_t count)
 {
     const struct kernels *kernels = out->shape->kernels;
-    if (column->form == FORM_CONSTANT)
+    if (column->form == FORM_CONSTANT) {
         rows_append_constant(out, field, count, column->base);
-    else if (shape_is_bytes(out->shape, field))
-        column_read_bytes(
-            rows_append_bytes(out, field, column->form == FORM_STRIDED ? column->base : shape_fixed_size(out->shape, field)), kernels,
-            image, column, first, count);
-    else
+    } else if (shape_is_bytes(out->shape, field)) {
+        size_t size =
+            column->form == FORM_STRIDED ? column->base : shape_fixed_size(out->shape, field);
+        column_read_bytes(rows_append_bytes(out, field, size), kernels, image, column, first,
+                          count);
+    } else {
         column_read_ints(rows_append_ints(out, field), kernels, image, column, first, count);
+    }
 }
 
 static bool is_time(const struct shape *shape, unsigned field)

@@ -295,7 +295,8 @@ static keel_status find_stop(struct source *source, const struct merge_stream *s
                               chunk == offered.chunk ? offered.row : source_end_row(source, chunk)};
     for (;;) {
         const struct column *image = NULL;
-        TRY(chunk_open_rows(&image, stream->loans, shape, source->run->entries[chunk].chunk, range));
+        TRY(chunk_open_rows(&image, stream->loans, shape, source->run->entries[chunk].chunk,
+                            range));
         uint32_t row = image_seek(shape, image, range, &boundary);
         source->stop = run_position(source->run, chunk, row);
         if (row < range.end || !position_before(source->stop, source->end))

@@ -25,7 +25,7 @@ struct merge_stream {
     size_t capacity;
     uint64_t rows_left;
     bool reuse;         /* The caller tries merge_stream_reuse() before each window. */
-    bool pages; /* The output is paged, so a chunk in memory is not reused. */
+    bool pages;         /* The output is paged, so a chunk in memory is not reused. */
     bool drops_markers; /* So a chunk with delete markers may need to be rewritten. */
     bool reused_last;
     bool interleaved; /* No one source made up nearly all of the last window. */

@@ -80,7 +80,7 @@ static struct batch_file *batch_file_new(struct directory *directory)
                                         .finish = finish,
                                         .load = load,
                                         .fetch = fetch,
-.request = request,
+                                        .request = request,
                                         .evict = evict,
                                         .name = name,
                                         .destroy = destroy};

@@ -32,7 +32,7 @@ keel_status index_list_add(struct index_list *list, struct scratch *scratch,
 }
 
 keel_status index_list_add_share(struct index_list *list, struct scratch *scratch,
-                                  const keel_batch *batch, const struct file_share *share)
+                                 const keel_batch *batch, const struct file_share *share)
 {
     uint64_t left = share->bytes;
     for (uint32_t p = share->part; left != 0 && p < batch->part_count; p++) {
@@ -85,7 +85,7 @@ static int compare_entry(const void *offset, const void *entry)
 }
 
 bool index_section_find(const struct key_index **index, struct index_section section,
-                         const struct shape *shape, const struct chunk_entry *entry)
+                        const struct shape *shape, const struct chunk_entry *entry)
 {
     *index = NULL;
     if (section.size == 0)
@@ -101,5 +101,6 @@ bool index_section_find(const struct key_index **index, struct index_section sec
     if (!image_holds(section.size, found->at, sizeof **index))
         return false;
     *index = (const void *)(section.bytes + found->at);
-    return key_index_valid(*index, section.size - found->at, shape, entry->rows, entry->image_bytes);
+    return key_index_valid(*index, section.size - found->at, shape, entry->rows,
+                           entry->image_bytes);
 }

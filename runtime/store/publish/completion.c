@@ -307,7 +307,7 @@ static keel_status add_member(struct completion *completion, keel_batch *batch,
             TRY(place_chunk(member, index, chunk, copy));
             if (copy && places.links[index] == 0)
                 TRY(index_list_add(&completion->current.indexes, scratch, batch->shape, chunk,
-                                    places.extents[index]));
+                                   places.extents[index]));
         }
     }
     return KEEL_OK;
@@ -334,7 +334,7 @@ static keel_status add_spills(struct completion *completion, keel_batch *batch,
         if (alone)
             TRY(add_member(completion, batch, &(struct file_shares){0}, NULL));
         TRY(index_list_add_share(&completion->current.indexes, &completion->scratch, batch,
-                                  &files->items[i]));
+                                 &files->items[i]));
         completion->current.disk = disk_retain(disk);
         TRY(write_footer(completion));
     }

@@ -20,11 +20,16 @@ enum key_style {
 /* Only the even keys, from 2 to twice `count`, are present. */
 struct table {
     enum key_style keys;
-    uint64_t count;
+    uint32_t count;
     uint64_t most_rows;
     size_t most_value_bytes; /* Or 0, for integers. */
     bool compact;
 };
+
+static uint64_t last_key(const struct table *table)
+{
+    return 2 * (uint64_t)table->count;
+}
 
 static keel_datum key_of(char text[KEY_BYTES], const struct table *table, uint64_t n)
 {
@@ -39,7 +44,7 @@ static keel_datum key_of(char text[KEY_BYTES], const struct table *table, uint64
 
 static uint64_t rows_of(const struct table *table, uint64_t n)
 {
-    if (n % 2 != 0 || n == 0 || n > 2 * table->count)
+    if (n % 2 != 0 || n == 0 || n > last_key(table))
         return 0;
     return 1 + rng_mix(n) % (n % 64 == 0 ? table->most_rows : min_u64(table->most_rows, 6));
 }
@@ -93,7 +98,7 @@ static void publish_table(struct fixture *f, const struct table *table)
     open_table(f, table);
     char text[KEY_BYTES];
     for (uint64_t half = 0; half < 2; half++) {
-        for (uint64_t n = 2; n <= 2 * table->count; n += 2)
+        for (uint64_t n = 2; n <= last_key(table); n += 2)
             for (uint64_t row = (half + n / 2) % 2; row < rows_of(table, n); row += 2)
                 assert_ok(try_push_one(f, key_of(text, table, n), value_of(table, n, row),
                                        keel_bytes(&(int64_t){1}, sizeof(int64_t))));
@@ -138,13 +143,13 @@ static keel_status try_look_up(uint64_t *weight, keel_snapshot *snapshot, keel_d
 /* The keys from 0 to past the last, in a scattered order. */
 static uint64_t nth_key(const struct table *table, uint64_t nth)
 {
-    return nth * 7919 % (2 * table->count + 3);
+    return nth * 7919 % (last_key(table) + 3);
 }
 
 static void check_lookups(keel_snapshot *snapshot, const struct table *table)
 {
     char text[KEY_BYTES];
-    for (uint64_t nth = 0; nth < 2 * table->count + 3; nth++) {
+    for (uint64_t nth = 0; nth < last_key(table) + 3; nth++) {
         uint64_t weight = 0;
         assert_ok(try_look_up(&weight, snapshot, key_of(text, table, nth_key(table, nth))));
         assert_int_equal(weight, weight_of(table, nth_key(table, nth)));
@@ -158,7 +163,7 @@ static void check_joins(keel_spine *spine, keel_snapshot *snapshot, const struct
     };
     keel_join *join = NULL;
     assert_ok(keel_join_open(&join, spine));
-    for (uint64_t first = 0; first < 2 * table->count + 3; first += ROUND) {
+    for (uint64_t first = 0; first < last_key(table) + 3; first += ROUND) {
         char texts[ROUND][KEY_BYTES];
         keel_datum keys[ROUND];
         uint64_t ints[ROUND];
@@ -196,7 +201,7 @@ static void check_seeks(keel_spine *spine, const struct table *table)
     keel_cursor *cursor = open_cursor(spine, NULL);
     char text[KEY_BYTES];
     for (uint64_t nth = 0; nth < 600; nth++) {
-        uint64_t n = min_u64(nth_key(table, nth) | 1, 2 * table->count + 1);
+        uint64_t n = min_u64(nth_key(table, nth) | 1, last_key(table) + 1);
         bool back = nth % 3 == 0;
         assert_ok((back ? keel_cursor_seek_key_back
                         : keel_cursor_seek_key)(cursor, key_of(text, table, n)));
@@ -289,7 +294,7 @@ static void a_damaged_leaf_fails_its_own_keys_and_any_merge(void **state)
     flip_bit(file.text, 3 * LEAF_BYTES + 2000);
     keel_snapshot *snapshot = open_cold(f, &small);
     size_t refused = 0;
-    for (uint64_t n = 2; n <= 2 * small.count; n += 2) {
+    for (uint64_t n = 2; n <= last_key(&small); n += 2) {
         uint64_t weight = 0;
         keel_status status = try_look_up(&weight, snapshot, key_of(NULL, &small, n));
         assert_true(status == KEEL_E_CORRUPT || weight == weight_of(&small, n));
@@ -316,7 +321,7 @@ static keel_status look_up_all(keel_spine *spine)
 {
     keel_snapshot *snapshot = take_snapshot(spine);
     keel_status status = KEEL_OK;
-    for (uint64_t n = 2; status == KEEL_OK && n <= 2 * small.count; n += 2)
+    for (uint64_t n = 2; status == KEEL_OK && n <= last_key(&small); n += 2)
         status = try_look_up(&(uint64_t){0}, snapshot, key_of(NULL, &small, n));
     keel_snapshot_release(snapshot);
     return status;
