@@ -111,11 +111,12 @@ SPECIALISED void read_grouped(uint64_t *ints, keel_datum *bytes, const struct ke
             uint64_t ints[GROUP_ROWS];
             keel_datum bytes[GROUP_ROWS];
         } distinct;
-        assert(keys.column->form < FORM_CODED);
+        uint32_t stored = end - key;
+        assert(stored != 0);
         if (ints)
-            column_read_ints(distinct.ints, kernels, image, keys.column, key, end - key);
+            column_read_ints(distinct.ints, kernels, image, keys.column, key, stored);
         else
-            column_read_bytes(distinct.bytes, kernels, image, keys.column, key, end - key);
+            column_read_bytes(distinct.bytes, kernels, image, keys.column, key, stored);
 #pragma GCC unroll 8
         for (size_t i = 0, at = 0; i < rows; i++) {
             at += marks[i];
