@@ -8,8 +8,13 @@ enum {
 struct hits {
     const struct hit *first;
     const struct hit *end;
-    size_t rows;    /* Counted only where they are in one source. */
-    uint64_t *keys; /* See gather_hits(). */
+    size_t rows; /* Counted only where they are in one source. */
+};
+
+/* Where cells go, and with the values their keys; see gather_hits(). */
+struct destination {
+    uint64_t *cells;
+    uint64_t *keys;
     uint64_t first_key;
 };
 
@@ -17,11 +22,12 @@ typedef uint64_t two_words __attribute__((vector_size(16), aligned(1), may_alias
 
 /* A loop over one hit's rows would end at a branch that cannot be predicted. So they are copied
  * ROW_STEP at a time, whether or not there are so many, and the next hit overwrites the excess. */
-SPECIALISED void copy_cells(uint64_t *restrict out, uint64_t *restrict keys, uint64_t key,
-                            const struct hit *hit, const struct column *column, unsigned width)
+SPECIALISED void copy_steps_as(struct destination to, size_t at, const struct hit *hit,
+                               const struct column *column, bool with_keys, unsigned width)
 {
     const char *cells = image_at(hit->image, column->at + (size_t)hit->rows.first * width);
     uint64_t base = column->base;
+    uint64_t key = to.first_key + hit->key;
     size_t count = hit_rows(hit);
     size_t done = 0;
     do {
@@ -29,35 +35,26 @@ SPECIALISED void copy_cells(uint64_t *restrict out, uint64_t *restrict keys, uin
             two_words pair = width == 8 ? *(const two_words *)(cells + i * width)
                                         : (two_words){narrow_load(cells, i, width),
                                                       narrow_load(cells, i + 1, width)};
-            *(two_words *)&out[i] = pair + base;
-            *(two_words *)&keys[i] = (two_words){key, key};
+            *(two_words *)&to.cells[at + i] = pair + base;
+            if (with_keys)
+                *(two_words *)&to.keys[at + i] = (two_words){key, key};
         }
         __asm__("" : "+r"(done)); /* Or the compiler unrolls it for counts that never come. */
     } while ((done += ROW_STEP) < count);
 }
 
 /* For a narrow column that has slack. */
-SPECIALISED void copy_hit(uint64_t *restrict out, uint64_t *restrict keys, uint64_t key,
-                          const struct hit *hit, const struct column *column, unsigned width)
+SPECIALISED void copy_steps(struct destination to, size_t at, const struct hit *hit,
+                            const struct column *column, bool with_keys)
 {
-    if (width == 8) {
-        copy_cells(out, keys, key, hit, column, 8);
-    } else if (width == 4) {
-        copy_cells(out, keys, key, hit, column, 4);
-    } else if (width == 2) {
-        copy_cells(out, keys, key, hit, column, 2);
-    } else {
-        copy_cells(out, keys, key, hit, column, 1);
-    }
-}
-
-static void copy_one_by_one(uint64_t *out, uint64_t *keys, uint64_t key, const struct hit *hit,
-                            const struct column *column)
-{
-    for (uint32_t row = 0; row < hit_rows(hit); row++) {
-        out[row] = column_cell(hit->image, column, hit->rows.first + row).u64;
-        keys[row] = key;
-    }
+    if (column->width == 8)
+        copy_steps_as(to, at, hit, column, with_keys, 8);
+    else if (column->width == 4)
+        copy_steps_as(to, at, hit, column, with_keys, 4);
+    else if (column->width == 2)
+        copy_steps_as(to, at, hit, column, with_keys, 2);
+    else
+        copy_steps_as(to, at, hit, column, with_keys, 1);
 }
 
 static void prefetch_leaf(const struct hit *hit)
@@ -81,50 +78,59 @@ static size_t enter_leaf(struct hit *hit)
     return leaf_end(leaves, leaf, leaves->offsets[leaf]) - leaves->offsets[leaf];
 }
 
-/* Copies a field, and the keys along with it. */
-__attribute__((noinline)) static void copy_ints(uint64_t *out, struct hits hits, unsigned field)
+/* For any hit. It may write ROW_STEP cells too many. */
+__attribute__((noinline)) static void copy_hit(const struct destination *to, size_t at,
+                                               struct hits hits, unsigned field)
 {
-    uint64_t *keys = hits.keys;
-    for (const struct hit *next = hits.first; next < hits.end; next++) {
-        struct hit hit = *next;
-        const struct column *column = hit_column(&hit, field);
-        size_t bytes = hit.entry->resident;
-        if (column->form == FORM_PAGED) {
-            if (hits.end - next > LEAVES_AHEAD)
-                prefetch_leaf(next + LEAVES_AHEAD);
-            bytes = enter_leaf(&hit);
-            column = &hit.image[field];
-        } else if (bytes == 0) {
-            bytes = hit.entry->chunk->summary.image_bytes;
-        }
-        if (column_has_slack(column, hit.rows.end, bytes))
-            copy_hit(out, keys, hits.first_key + hit.key, &hit, column, column->width);
-        else
-            copy_one_by_one(out, keys, hits.first_key + hit.key, &hit, column);
-        out += hit_rows(&hit);
-        keys += hit_rows(&hit);
+    struct hit hit = *hits.first;
+    const struct column *column = hit_column(&hit, field);
+    size_t bytes = hit.entry->resident;
+    if (column->form == FORM_PAGED) {
+        if (hits.end - hits.first > LEAVES_AHEAD)
+            prefetch_leaf(hits.first + LEAVES_AHEAD);
+        bytes = enter_leaf(&hit);
+        column = &hit.image[field];
+    } else if (bytes == 0) {
+        bytes = hit.entry->chunk->summary.image_bytes;
+    }
+    if (column_has_slack(column, hit.rows.end, bytes)) {
+        copy_steps(*to, at, &hit, column, field == FIELD_VAL);
+        return;
+    }
+    for (uint32_t row = 0; row < hit_rows(&hit); row++) {
+        to->cells[at + row] = column_cell(hit.image, column, hit.rows.first + row).u64;
+        if (field == FIELD_VAL)
+            to->keys[at + row] = to->first_key + hit.key;
     }
 }
 
-/* The same for the values, of which a run's entry knows more. */
-__attribute__((noinline)) static void copy_values(uint64_t *out, struct hits hits)
+SPECIALISED void copy_field(const struct destination *destination, struct hits hits, unsigned field,
+                            bool is_val)
 {
-    uint64_t *keys = hits.keys;
-    for (const struct hit *hit = hits.first; hit < hits.end;) {
+    struct destination to = *destination;
+    size_t at = 0;
+    for (const struct hit *hit = hits.first; hit < hits.end; hit++) {
         const struct run_entry *entry = hit->entry;
+        const struct column *column = is_val ? &entry->vals : &hit->image[field];
         size_t rows = hit_rows(hit);
-        const struct hit *next = hit + 1;
-        if (__builtin_expect(entry->val_width != 0, true)) {
-            copy_hit(out, keys, hits.first_key + hit->key, hit, &entry->vals, entry->val_width);
-        } else {
-            for (; next < hits.end && next->entry->val_width == 0; next++)
-                rows += hit_rows(next);
-            copy_ints(out, (struct hits){hit, next, 0, keys, hits.first_key}, FIELD_VAL);
-        }
-        out += rows;
-        keys += rows;
-        hit = next;
+        if (__builtin_expect(is_val ? entry->val_width != 0
+                                    : column_has_slack(column, hit->rows.end, entry->resident),
+                             true))
+            copy_steps(to, at, hit, column, is_val);
+        else
+            copy_hit(destination, at, (struct hits){hit, hits.end, 0}, field);
+        at += rows;
     }
+}
+
+__attribute__((noinline)) static void copy_ints(uint64_t *out, struct hits hits, unsigned field)
+{
+    copy_field(&(struct destination){.cells = out}, hits, field, false);
+}
+
+__attribute__((noinline)) static void copy_values(const struct destination *to, struct hits hits)
+{
+    copy_field(to, hits, FIELD_VAL, true);
 }
 
 /* Appends a field of integers, raised to `least`. */
@@ -173,19 +179,20 @@ static void gather_later_fields(struct rows *out, const struct prober *prober, s
 }
 
 /* For the hits of any sources. */
-static void gather_keys_and_values(struct rows *out, struct hits hits)
+static void gather_keys_and_values(struct rows *out, uint64_t *keys, uint64_t first_key,
+                                   struct hits hits)
 {
     const struct shape *shape = out->shape;
     if (shape->stated.val == KEEL_U64) {
-        copy_values(rows_append_ints(out, FIELD_VAL), hits);
+        copy_values(&(struct destination){rows_append_ints(out, FIELD_VAL), keys, first_key}, hits);
         return;
     }
-    uint64_t *keys = hits.keys;
+    size_t rows = 0;
     for (const struct hit *hit = hits.first; hit < hits.end; hit++)
         for (uint32_t row = hit->rows.first; row < hit->rows.end; row++)
-            *keys++ = hits.first_key + hit->key;
+            keys[rows++] = first_key + hit->key;
     if (shape->stated.val == KEEL_NONE)
-        rows_append_constant(out, FIELD_VAL, (size_t)(keys - hits.keys), 0);
+        rows_append_constant(out, FIELD_VAL, rows, 0);
     else
         gather_bytes(out, hits, FIELD_VAL);
 }
@@ -193,23 +200,15 @@ static void gather_keys_and_values(struct rows *out, struct hits hits)
 static void gather_all(struct rows *out, uint64_t *keys, uint64_t first_key,
                        const struct prober *prober, const struct hit *hit, const struct hit *end)
 {
-    struct hits all = {hit, end, .keys = keys, .first_key = first_key};
-    size_t first_row = out->count;
+    if (hit < end)
+        gather_keys_and_values(out, keys, first_key, (struct hits){hit, end, 0});
     while (hit < end) {
-        struct hits hits = {hit, .keys = keys, .first_key = first_key};
+        struct hits hits = {.first = hit};
         for (uint32_t source = hit->source; hit < end && hit->source == source; hit++)
             hits.rows += hit_rows(hit);
         hits.end = hit;
         gather_later_fields(out, prober, hits);
-        keys += hits.rows;
     }
-    if (all.first == all.end)
-        return;
-    /* Last, since each copy of a field also writes some keys too many. */
-    size_t end_row = out->count;
-    out->count = first_row;
-    gather_keys_and_values(out, all);
-    out->count = end_row;
 }
 
 /* Cuts each hit into the ranges of rows that are selected, and gathers those. */

@@ -206,26 +206,6 @@ static keel_status next_probe_rows(keel_join *join)
     return KEEL_OK;
 }
 
-/* Hands over up to `*budget` rows of the next hit, which may be all of a chunk or more. */
-static keel_status take_long_hit(keel_join *join, size_t *budget)
-{
-    struct hit *hit = join->hit;
-    struct rows *matches = &join->matches;
-    size_t first = matches->count;
-    uint32_t rows = (uint32_t)min_size(hit_rows(hit), *budget);
-    TRY(decode_rows(matches, &join->loans, &join->reading.selection, hit_source(&join->prober, hit),
-                    hit_chunk(&join->prober, hit),
-                    (struct row_range){hit->rows.first, hit->rows.first + rows}));
-    matches->shape->kernels->fill(join->probe_of + first, matches->count - first,
-                                  join->next_key - join->prober.count + hit->key);
-    *budget -= rows;
-    hit->rows.first += rows;
-    if (hit_rows(hit) == 0 && hit_may_go_on(&join->prober, hit))
-        TRY(hit_go_on(&join->prober, hit));
-    join->hit += hit_rows(hit) == 0;
-    return KEEL_OK;
-}
-
 /* Gives their keys to the rows that were gathered from `first` on. */
 static void name_keys(keel_join *join, size_t first, size_t first_key)
 {
@@ -247,6 +227,43 @@ static void name_keys(keel_join *join, size_t first, size_t first_key)
     matches->count += count;
 }
 
+static void take_short_hits(keel_join *join, const struct hit *hits, size_t count)
+{
+    size_t first = join->matches.count;
+    size_t first_key = join->next_key - join->prober.count;
+    gather_hits(&join->matches, join->probe_of + first, first_key, &join->prober, hits, count);
+    name_keys(join, first, first_key);
+}
+
+static keel_status take_long_hit(keel_join *join, const struct hit *hit)
+{
+    struct rows *matches = &join->matches;
+    size_t first = matches->count;
+    TRY(decode_rows(matches, &join->loans, &join->reading.selection, hit_source(&join->prober, hit),
+                    hit_chunk(&join->prober, hit), hit->rows));
+    matches->shape->kernels->fill(join->probe_of + first, matches->count - first,
+                                  join->next_key - join->prober.count + hit->key);
+    return KEEL_OK;
+}
+
+/* Hands over up to `*budget` rows of the next hit, which may be all of a chunk or more. */
+static keel_status take_part_of_hit(keel_join *join, size_t *budget)
+{
+    struct hit *hit = join->hit;
+    struct hit part = *hit;
+    part.rows.end = part.rows.first + (uint32_t)min_size(hit_rows(hit), *budget);
+    if (hit_rows(hit) < LONG_HIT_ROWS)
+        take_short_hits(join, &part, 1);
+    else
+        TRY(take_long_hit(join, &part));
+    *budget -= hit_rows(&part);
+    hit->rows.first = part.rows.end;
+    if (hit_rows(hit) == 0 && hit_may_go_on(&join->prober, hit))
+        TRY(hit_go_on(&join->prober, hit));
+    join->hit += hit_rows(hit) == 0;
+    return KEEL_OK;
+}
+
 static keel_status take_hits(keel_join *join, size_t *budget)
 {
     const struct prober *prober = &join->prober;
@@ -257,12 +274,8 @@ static keel_status take_hits(keel_join *join, size_t *budget)
          hit++)
         rows += hit_rows(hit);
     if (hit == join->hit)
-        return take_long_hit(join, budget);
-    size_t first = join->matches.count;
-    size_t first_key = join->next_key - prober->count;
-    gather_hits(&join->matches, join->probe_of + first, first_key, prober, join->hit,
-                (size_t)(hit - join->hit));
-    name_keys(join, first, first_key);
+        return take_part_of_hit(join, budget);
+    take_short_hits(join, join->hit, (size_t)(hit - join->hit));
     join->hit = hit;
     *budget -= rows;
     return KEEL_OK;
