@@ -102,7 +102,8 @@ SPECIALISED void fetch_field(const struct hit *hit, unsigned field, bool many)
 }
 
 /* Fetches what step 5 or 6 will read for a hit. Where a bucket names a position, that is the key
- * there, and its start or else the next key and its value. Otherwise it is the chunk's samples. */
+ * there, and its start or else the next few keys and their values. Otherwise it is the chunk's
+ * samples. */
 SPECIALISED void fetch_keys(const struct prober *prober, struct hit *hit, const void *slot,
                             unsigned match, bool bytes, bool many)
 {
@@ -131,8 +132,10 @@ SPECIALISED void fetch_keys(const struct prober *prober, struct hit *hit, const 
         prefetch_line(image_at(image, entry->starts_at + at * sizeof(uint16_t)), many);
         return;
     }
-    if (!bytes)
-        prefetch_simple_cell(image, &entry->keys, at + 2, many);
+    if (!bytes) {
+        prefetch_simple_cell(image, &entry->keys, at + FEW_KEYS - 1, many);
+        prefetch_simple_cell(image, &entry->vals, at + ROW_STEP - 1, many);
+    }
     prefetch_simple_cell(image, &entry->vals, at, many);
 }
 
@@ -266,24 +269,60 @@ static inline struct row_range try_other_positions(const struct prober *prober,
                        key);
 }
 
+SPECIALISED unsigned match_near(const struct hit *hit, uint64_t key, unsigned width)
+{
+    const struct column *keys = &hit->entry->keys;
+    const void *cells = image_at(hit->image, keys->at + (size_t)hit->rows.first * width);
+    unsigned match = 0;
+    for (unsigned i = 0; i < FEW_KEYS; i++)
+        match |= (unsigned)(narrow_load(cells, i, width) == key - keys->base) << i;
+    return match;
+}
+
+/* Gives a hit its rows if a bucket has named its integer key's first, and it has only a few. No
+ * branch depends on how many. */
+SPECIALISED bool take_few_rows(struct hit *hit, uint64_t key)
+{
+    const struct run_entry *entry = hit->entry;
+    if (hit->clue >= CLUE_ROWS || entry->starts_at != 0 || hit->rows.first + FEW_KEYS > entry->rows)
+        return false;
+    unsigned match = 0;
+    if (entry->keys.width == 8)
+        match = match_near(hit, key, 8);
+    else if (entry->keys.width == 4)
+        match = match_near(hit, key, 4);
+    else if (entry->keys.width == 2)
+        match = match_near(hit, key, 2);
+    uint32_t rows = (uint32_t)__builtin_ctz(~match);
+    hit->rows.end = hit->rows.first + rows;
+    return rows - 1 < FEW_KEYS - 1;
+}
+
+SPECIALISED struct row_range compare_keys(const struct prober *prober, const struct hit *hit,
+                                          bool bytes)
+{
+    const struct shape *shape = prober->reading->shape;
+    keel_datum *key = &prober->keys[hit->key];
+    if (hit->clue >= CLUE_NEAR)
+        return search_keys(shape, hit, hit->rows, key);
+    if (hit->clue == CLUE_KEY || is_stored_at(hit, hit->rows.first, key, bytes))
+        return rows_from(shape, hit, hit->rows.first, key, bytes);
+    return try_other_positions(prober, hit);
+}
+
 /* Step 6: compares the keys, and fetches the rows of those that are found. */
 SPECIALISED void find_rows(const struct prober *prober, struct hit *const *pending,
                            struct hit *const *end, bool bytes, bool many)
 {
-    const struct shape *shape = prober->reading->shape;
     for (; pending < end; pending++) {
         struct hit *hit = *pending;
-        keel_datum *key = &prober->keys[hit->key];
-        if (hit->clue >= CLUE_NEAR)
-            hit->rows = search_keys(shape, hit, hit->rows, key);
-        else if (hit->clue == CLUE_KEY ||
-                 (hit->clue != CLUE_ROWS && is_stored_at(hit, hit->rows.first, key, bytes)))
-            hit->rows = rows_from(shape, hit, hit->rows.first, key, bytes);
-        else if (hit->clue != CLUE_ROWS)
-            hit->rows = try_other_positions(prober, hit);
+        bool few = !bytes && take_few_rows(hit, prober->keys[hit->key].u64);
+        if (!few && hit->clue != CLUE_ROWS)
+            hit->rows = compare_keys(prober, hit, bytes);
         if (hit->rows.first >= hit->rows.end)
             continue;
-        fetch_field(hit, FIELD_VAL, many);
+        if (!few || hit->entry->val_width == 0) /* Or else step 4 has. */
+            fetch_field(hit, FIELD_VAL, many);
         for (unsigned fields = hit_source(prober, hit)->run->varying >> FIELD_TIME; fields != 0;
              fields &= fields - 1)
             fetch_field(hit, FIELD_TIME + (unsigned)__builtin_ctz(fields), many);

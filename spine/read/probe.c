@@ -4,8 +4,9 @@
 #include "spine/read/hit_search.h"
 
 enum {
-    GROUP_PROBES = 3072,     /* Keys times runs. What they prefetch must stay in cache. */
+    GROUP_PROBES = 4096,     /* Keys times runs. What they prefetch must stay in cache. */
     TURN_PROBES = 64,        /* See struct pipeline. */
+    PREFETCH_LAG = 16,       /* See aim_integers(). */
     DECODED_GROUP_KEYS = 64, /* Each may keep a decoded image of every run. */
     LIKELY_SHARE = 8,        /* A run with this part of the rows is likely to hold a key. */
 };
@@ -70,16 +71,16 @@ SPECIALISED size_t filter_keys(uint32_t *passed, const struct prober *prober, co
            0;
 }
 
-SPECIALISED void aim(struct probe *probe, const struct run *run, size_t chunk, size_t key,
-                     uint32_t hash, bool many)
+SPECIALISED struct probe aim(const struct run *run, size_t chunk, size_t key, uint32_t hash)
 {
     const struct run_entry *entry = &run->entries[chunk];
-    *probe =
-        (struct probe){entry_slot(entry, hash), (uint32_t)chunk, (uint16_t)key, entry->slot_bytes};
-    prefetch_line(probe->slot, many);
+    return (struct probe){entry_slot(entry, hash), (uint32_t)chunk, (uint16_t)key,
+                          entry->slot_bytes};
 }
 
-/* The usual case of step 2, out of line, where its loop has every register. */
+/* The usual case of step 2, out of line, where its loop has every register. A prefetch holds up
+ * later instructions until its page is found, so each is of an earlier key's slot: that address
+ * is known, and the page walk starts at once. */
 __attribute__((noinline)) static void aim_integers(struct probe *restrict probes,
                                                    const struct prober *prober,
                                                    const struct run *run, size_t first, size_t end)
@@ -87,9 +88,13 @@ __attribute__((noinline)) static void aim_integers(struct probe *restrict probes
     struct directory_view directory = run_directory(run);
     const keel_datum *keys = prober->keys;
     const uint32_t *hashes = prober->hashes;
-    for (size_t key = first; key < end; key++)
-        aim(&probes[key], run, directory_search(&directory, keys[key].u64, NULL), key, hashes[key],
-            true);
+    for (size_t key = first; key < end; key++) {
+        if (key >= PREFETCH_LAG)
+            prefetch_line(probes[key - PREFETCH_LAG].slot, true);
+        probes[key] = aim(run, directory_search(&directory, keys[key].u64, NULL), key, hashes[key]);
+    }
+    for (size_t key = end - min_size(end, PREFETCH_LAG); end == prober->count && key < end; key++)
+        prefetch_line(probes[key].slot, true);
 }
 
 /* Step 2: finds the chunks of the keys [first, end) of those `listed`, or of all if that is NULL,
@@ -113,7 +118,8 @@ SPECIALISED keel_status find_slots(struct probe *restrict probes, const struct p
                                &(struct boundary){.pair.key = keys[key], .whole_key = true}));
         else if (run->count > 1)
             chunk = run_search_heads(run, keys[key].u64);
-        aim(&probes[i], run, chunk - (chunk == run->count), key, hashes[key], many);
+        probes[i] = aim(run, chunk - (chunk == run->count), key, hashes[key]);
+        prefetch_line(probes[i].slot, many);
     }
     return KEEL_OK;
 }
