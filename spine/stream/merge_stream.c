@@ -421,8 +421,10 @@ keel_status merge_stream_next(struct merge_stream *stream, struct rows *out, siz
     if (shape_is_bytes(stream->shape, FIELD_KEY))
         stream->window.shared_key_bytes =
             bytes_shared(least, choice.bounded ? choice.pivot.key : choice.reach.key);
-    /* The oldest source is usually the largest, and its chunk is grouped if keys repeat. */
-    if (entry->starts_at == 0 || total < WINDOW_ROWS / 16)
+    /* Tags cost more than pairs to set up and to untie, and less for each level of merging. The
+     * oldest source is usually the largest, and its chunk is grouped if keys repeat. */
+    bool few_levels = largest >= total / 4;
+    if ((entry->starts_at == 0 && !few_levels) || total < WINDOW_ROWS / 16)
         return consolidate(out, &stream->consolidator, &stream->window, false);
     return consolidate_runs(out, &stream->consolidator, &stream->window, bounds, runs);
 }
