@@ -158,6 +158,8 @@ keel_status plan_slices(struct plan *plan, const struct shape *shape, struct scr
     }
     unsigned divisor = count <= 2 && !in_files ? slice_divisor(bytes_left, terms) : 1;
     uint64_t slice_rows = SLICE_ROWS(count, divisor);
+    if (count > 2 && terms.workers == 0 && !in_files)
+        slice_rows *= UNSHARED_FACTOR;
     uint64_t slice_bytes =
         min_u64(SLICE_BYTES(count) / divisor, max_u64(terms.file_bytes, SLICE_BYTES(3)));
     size_t most = min_u64(rows_left / slice_rows + bytes_left / slice_bytes, rows_left) + 1;

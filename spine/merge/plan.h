@@ -9,9 +9,11 @@
 
 /* A slice ends once this much lies in pieces that end inside it. It may also hold a part of one
  * more piece from each run, and the rest of its last pair's history. Wider merges cost more for
- * each row, and take fewer. */
+ * each row, and take fewer. But each slice costs a search and a short chunk for each run, so where
+ * no worker shares or waits for them, those in memory take UNSHARED_FACTOR times the rows. */
 #define SLICE_ROWS(runs, divisor)                                                                  \
     ((uint64_t)SEAM_LIMIT(slice_rows, ((runs) > 2 ? 16384 : 131072) / (divisor)))
+#define UNSHARED_FACTOR (SEAM_LIMIT(slice_rows, 0) != 0 ? 1 : 4)
 #define SLICE_BYTES(runs) ((uint64_t)((runs) > 2 ? 1 : 2) * 1024 * 1024)
 
 enum cut_kind {
