@@ -37,7 +37,7 @@ keel_status run_audit(const struct shape *shape, const struct run *run, uint32_t
          entry++) {
         uint64_t before = entry->rows_before;
         const struct column *image = NULL;
-        loans_mark_byte(&loans, last);
+        loans_mark_cells(&loans, &(keel_datum){.data = last}, 1);
         loans_sweep(&loans, 0);
         TRY(chunk_open(&image, &loans, shape, entry->chunk));
         const struct key_index *index = chunk_key_index(entry->chunk);

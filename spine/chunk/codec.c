@@ -2,17 +2,17 @@
 
 #include "alloc/seam.h"
 #include "spine/chunk/delta.h"
+#include "spine/chunk/key_planes.h"
 
 #include <lz4.h>
 #include <string.h>
-/* For contexts in memory that the ledger sees. These calls take only sizes, pointers and a struct
- * that has not changed since 1.3, so they are safe with a shared library. */
+/* For contexts in memory that the ledger sees. These calls take only sizes and pointers, so they
+ * are safe with a shared library. */
 #define ZSTD_STATIC_LINKING_ONLY
 #include <zstd.h>
 
 enum {
     ZSTD_LEVEL = 1,
-    ZSTD_TABLE_BITS = 15,
     SAVED_SHARE = 8, /* To save less of an image is not worth decoding it. */
     MIN_FRAME_BYTES = 512,
 };
@@ -24,38 +24,76 @@ static void *take_context(struct scratch *scratch, size_t bytes)
     return scratch_expect(scratch, bytes) == KEEL_OK ? scratch_take(scratch, bytes) : NULL;
 }
 
+/* An image as it goes to the codec. */
+struct prepared {
+    keel_datum image;
+    uint16_t transforms;
+    size_t bound_count;
+    size_t bounds[2 * (MAX_FIELDS + 2)]; /* Of the parts that were transformed. */
+};
+
+static void add_part(struct prepared *prepared, uint16_t transform, size_t at, size_t bytes)
+{
+    prepared->transforms |= transform;
+    prepared->bounds[prepared->bound_count++] = at;
+    prepared->bounds[prepared->bound_count++] = at + bytes;
+}
+
+static keel_status prepare(struct prepared *prepared, const struct shape *shape, keel_datum image,
+                           uint32_t rows, struct scratch *scratch)
+{
+    *prepared = (struct prepared){.image = image};
+    struct ascending_arrays arrays;
+    delta_list(&arrays, shape, image.data, image.size, rows);
+    struct key_bytes keys;
+    bool has_keys = key_bytes_find(&keys, image.data, image.size, rows);
+    if (arrays.count == 0 && !has_keys)
+        return KEEL_OK;
+    TRY(scratch_expect(scratch, FRAME_BYTES + image.size));
+    uint8_t *copy = scratch_take(scratch, image.size);
+    if (!copy)
+        return KEEL_E_MEMORY;
+    prepared->image.data = memcpy(copy, image.data, image.size);
+    if (has_keys && key_planes_encode(copy + keys.at, &keys))
+        add_part(prepared, TRANSFORM_KEY_PLANES, keys.at, keys.bytes);
+    else if (has_keys)
+        memcpy(copy + keys.at, image_at(image.data, keys.at), keys.bytes);
+    for (const struct ascending_array *array = arrays.items; array < arrays.items + arrays.count;
+         array++) {
+        delta_encode(copy + array->at, image_at(image.data, array->at), *array);
+        add_part(prepared, TRANSFORM_DELTAS, array->at, (size_t)array->cells * array->width);
+    }
+    return KEEL_OK;
+}
+
 /* Where the frame that starts at `at` ends. Differences and cells have little in common, so each
  * gets a frame, and with it a code, of its own. */
-static size_t frame_end(const struct ascending_arrays *arrays, size_t at, size_t size)
+static size_t frame_end(const struct prepared *prepared, size_t at)
 {
-    for (const struct ascending_array *array = arrays->items; array < arrays->items + arrays->count;
-         array++) {
-        const size_t bounds[] = {array->at, array->at + (size_t)array->cells * array->width};
-        for (size_t i = 0; i < COUNT_OF(bounds); i++)
-            if (bounds[i] >= at + MIN_FRAME_BYTES && bounds[i] + MIN_FRAME_BYTES <= size)
-                return bounds[i];
+    size_t end = prepared->image.size;
+    for (size_t i = 0; i < prepared->bound_count; i++) {
+        size_t bound = prepared->bounds[i];
+        if (bound >= at + MIN_FRAME_BYTES && bound + MIN_FRAME_BYTES <= prepared->image.size)
+            end = min_size(end, bound);
     }
-    return size;
+    return end;
 }
 
 /* Sets `*size` to 0 if there is no room. */
-static keel_status compress_zstd(size_t *size, char *out, size_t room, keel_datum image,
-                                 const struct ascending_arrays *arrays, struct scratch *scratch)
+static keel_status compress_zstd(size_t *size, char *out, size_t room,
+                                 const struct prepared *prepared, struct scratch *scratch)
 {
-    ZSTD_compressionParameters largest = ZSTD_getCParams(ZSTD_LEVEL, ZSTD_CONTENTSIZE_UNKNOWN, 0);
-    largest.hashLog = ZSTD_TABLE_BITS;
-    size_t bytes = ZSTD_estimateCCtxSize_usingCParams(largest);
+    keel_datum image = prepared->image;
+    size_t bytes = ZSTD_estimateCCtxSize(ZSTD_LEVEL);
     void *memory = take_context(scratch, bytes);
     if (!memory)
         return KEEL_E_MEMORY;
     ZSTD_CCtx *context = ZSTD_initStaticCCtx(memory, bytes);
-    (void)ZSTD_CCtx_setParameter(context, ZSTD_c_compressionLevel, ZSTD_LEVEL);
-    (void)ZSTD_CCtx_setParameter(context, ZSTD_c_hashLog, ZSTD_TABLE_BITS);
     *size = 0;
     for (size_t at = 0, end = 0; at < image.size; at = end) {
-        end = frame_end(arrays, at, image.size);
-        size_t result = ZSTD_compress2(context, out + *size, room - *size,
-                                       (const char *)image.data + at, end - at);
+        end = frame_end(prepared, at);
+        size_t result = ZSTD_compressCCtx(context, out + *size, room - *size,
+                                          (const char *)image.data + at, end - at, ZSTD_LEVEL);
         if (ZSTD_isError(result)) {
             *size = 0;
             break;
@@ -68,26 +106,15 @@ static keel_status compress_zstd(size_t *size, char *out, size_t room, keel_datu
 static keel_status compress(struct compression *compression, char *out, const struct shape *shape,
                             keel_datum image, uint32_t rows, struct scratch *scratch)
 {
-    struct ascending_arrays arrays;
-    delta_list(&arrays, shape, image.data, image.size, rows);
-    if (arrays.count != 0) {
-        TRY(scratch_expect(scratch, FRAME_BYTES + image.size));
-        char *copy = scratch_take(scratch, image.size);
-        if (!copy)
-            return KEEL_E_MEMORY;
-        memcpy(copy, image.data, image.size);
-        for (const struct ascending_array *array = arrays.items;
-             array < arrays.items + arrays.count; array++)
-            delta_encode(copy + array->at, image_at(image.data, array->at), *array);
-        image.data = copy;
-    }
+    struct prepared prepared;
+    TRY(prepare(&prepared, shape, image, rows, scratch));
     size_t room = image.size - image.size / SAVED_SHARE;
     size_t size = 0;
     if (shape->compression == KEEL_COMPRESSION_ZSTD)
-        TRY(compress_zstd(&size, out, room, image, &arrays, scratch));
+        TRY(compress_zstd(&size, out, room, &prepared, scratch));
     else
-        size = (size_t)LZ4_compress_default(image.data, out, (int)image.size, (int)room);
-    *compression = (struct compression){(uint32_t)size, shape->compression, arrays.count != 0};
+        size = (size_t)LZ4_compress_default(prepared.image.data, out, (int)image.size, (int)room);
+    *compression = (struct compression){(uint32_t)size, shape->compression, prepared.transforms};
     return KEEL_OK;
 }
 
@@ -147,14 +174,32 @@ static keel_status undo_deltas(struct decoded *out, const struct shape *shape, u
     return KEEL_OK;
 }
 
+/* The keys' offsets must have been restored. */
+static keel_status undo_key_planes(bool *whole, struct decoded *out, uint32_t rows,
+                                   struct scratch *scratch)
+{
+    struct key_bytes keys;
+    *whole = key_bytes_find(&keys, (const struct column *)out->image, out->size, rows);
+    if (!*whole)
+        return KEEL_OK;
+    uint8_t *bytes = scratch_take(scratch, keys.bytes);
+    if (!bytes)
+        return KEEL_E_MEMORY;
+    key_planes_decode(bytes, &keys);
+    memcpy((char *)out->image + keys.at, bytes, keys.bytes);
+    return KEEL_OK;
+}
+
 keel_status codec_decompress(bool *whole, struct decoded *out, const struct shape *shape,
                              uint32_t rows, struct stored_image in)
 {
     struct scratch scratch;
     scratch_init(&scratch, (struct payer){out->block.account, BLOCK_SETTLED}, NULL, 0);
     keel_status status = decompress(whole, out, in, &scratch);
-    if (status == KEEL_OK && *whole && in.compression.deltas)
+    if (status == KEEL_OK && *whole && in.compression.transforms & TRANSFORM_DELTAS)
         status = undo_deltas(out, shape, rows, &scratch);
+    if (status == KEEL_OK && *whole && in.compression.transforms & TRANSFORM_KEY_PLANES)
+        status = undo_key_planes(whole, out, rows, &scratch);
     scratch_clear(&scratch);
     return status;
 }

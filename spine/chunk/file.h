@@ -4,11 +4,18 @@
 
 #include "spine/chunk/chunk_cache.h"
 
+/* What an image went through before its codec. */
+enum {
+    TRANSFORM_DELTAS = 1,     /* delta.h */
+    TRANSFORM_KEY_PLANES = 2, /* key_planes.h */
+    TRANSFORMS_KNOWN = TRANSFORM_DELTAS | TRANSFORM_KEY_PLANES,
+};
+
 /* All zero for an image that is stored as it is. */
 struct compression {
     uint32_t bytes; /* Before the zeros that pad them to a multiple of 8. */
     uint16_t codec;
-    uint16_t deltas; /* 1 if it went through delta.h first. */
+    uint16_t transforms;
 };
 
 /* What to append to a file for a chunk. */

@@ -62,14 +62,16 @@ void loans_mark_chunk(struct loans *loans, const struct chunk *chunk)
 }
 
 /* An empty cell may point just past its image. */
-void loans_mark_byte(struct loans *loans, const void *byte)
+void loans_mark_cells(struct loans *loans, const keel_datum *cells, size_t count)
 {
     for (size_t i = 0; i < loans_count(loans); i++) {
         struct loan *loan = &loans->list->items[i];
-        if ((uintptr_t)byte - (uintptr_t)loan->decoded->image <= loan->decoded->size) {
-            loan->marked = true;
-            return;
-        }
+        uintptr_t start = (uintptr_t)loan->decoded->image;
+        size_t size = loan->decoded->size;
+        size_t cell = loan->marked ? count : 0;
+        while (cell < count && (uintptr_t)cells[cell].data - start > size)
+            cell++;
+        loan->marked |= cell < count;
     }
 }
 

@@ -9,6 +9,8 @@
 
 #include "spine/chunk/chunk_cache.h"
 
+#include <keel/data.h>
+
 struct chunk;
 
 struct loan {
@@ -40,9 +42,9 @@ const void *loans_find(const struct loans *loans, const struct chunk *chunk);
 /* Takes over the reference to `decoded`, also if it fails. */
 keel_status loans_add(struct loans *loans, const struct chunk *chunk, struct decoded *decoded);
 
-/* These mark the image of a chunk, and the image that `byte` lies in, if that is on loan. */
+/* These mark the image of a chunk, and those that some cells of bytes lie in, if on loan. */
 void loans_mark_chunk(struct loans *loans, const struct chunk *chunk);
-void loans_mark_byte(struct loans *loans, const void *byte);
+void loans_mark_cells(struct loans *loans, const keel_datum *cells, size_t count);
 
 /* Ends the loans that are not marked, apart from the oldest `spared`, and clears the marks. */
 void loans_sweep(struct loans *loans, size_t spared);

@@ -96,7 +96,7 @@ static inline void cursor_sweep_loans(keel_cursor *cursor)
 {
     if (!cursor->loans.grown)
         return;
-    loans_mark_byte(&cursor->loans, cursor->key.data);
+    loans_mark_cells(&cursor->loans, &cursor->key, 1);
     window_sweep_loans(&cursor->window);
 }
 

@@ -291,7 +291,7 @@ static void sweep_loans(keel_join *join)
 {
     for (const struct hit *hit = join->hit; hit < join->prober.hits_end; hit++) {
         loans_mark_chunk(&join->loans, hit->entry->chunk);
-        loans_mark_byte(&join->loans, join->prober.keys[hit->key].data);
+        loans_mark_cells(&join->loans, &join->prober.keys[hit->key], 1);
     }
     loans_sweep(&join->loans, 0);
 }

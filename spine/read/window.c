@@ -232,10 +232,10 @@ void window_sweep_loans(const struct window *window)
 {
     struct loans *loans = window->stream.loans;
     const struct rows *rows = &window->rows;
-    for (unsigned field = 0; field < rows->shape->fields; field++)
-        for (size_t row = 0; shape_is_bytes(rows->shape, field) && row < rows->count; row++)
-            loans_mark_byte(loans, rows_cell(rows, field, row).data);
     merge_stream_mark_loans(&window->stream);
+    for (unsigned field = 0; field < rows->shape->fields; field++)
+        if (shape_is_bytes(rows->shape, field))
+            loans_mark_cells(loans, rows->field[field].bytes, rows->count);
     loans_sweep(loans, 0);
 }
 

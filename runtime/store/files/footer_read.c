@@ -226,7 +226,7 @@ static keel_status check_links(struct loader *loader)
 static bool compression_valid(struct compression compression, uint32_t image_bytes)
 {
     if (compression.codec == KEEL_COMPRESSION_NONE)
-        return compression.bytes == 0 && compression.deltas == 0;
+        return compression.bytes == 0 && compression.transforms == 0;
     return compression.bytes != 0 && compression.bytes < image_bytes &&
            image_bytes <= MAX_COMPRESSED_IMAGE_BYTES;
 }
@@ -253,9 +253,10 @@ static keel_status load_chunk(struct chunk **chunk, struct loader *loader,
 {
     uint64_t link = loader->in.links.at ? take_word(&loader->in.links) : 0;
     struct compression compression = take_compression(&loader->in.codecs);
-    if (compression.codec > KEEL_COMPRESSION_ZSTD || compression.deltas > 1)
-        return FAIL(KEEL_E_FORMAT, "%s needs a newer Keel: it requires the codec %" PRIu32,
-                    loader->footer->name, (uint32_t)compression.deltas << 16 | compression.codec);
+    if (compression.codec > KEEL_COMPRESSION_ZSTD || compression.transforms > TRANSFORMS_KNOWN)
+        return FAIL(KEEL_E_FORMAT,
+                    "%s needs a newer Keel: it requires the codec %d with the transforms %d",
+                    loader->footer->name, compression.codec, compression.transforms);
     if (!entry_valid(loader, entry, link, compression) ||
         (!first && fence_compare(entry[-1].fence, entry->fence) > 0))
         return damaged(loader->footer, "a chunk has an impossible entry");

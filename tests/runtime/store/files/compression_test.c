@@ -480,7 +480,11 @@ static void damaged_bytes_and_unknown_codecs_are_refused(void **state)
     struct forgery forgery = begin_forgery(f, KEEL_COMPRESSION_LZ4);
     ((struct compression *)forge_words(&forgery, SECTION_CODECS))->codec = 9;
     forge_finish(&forgery);
-    assert_read_refused(f, KEEL_E_FORMAT, "codec 9");
+    assert_read_refused(f, KEEL_E_FORMAT, "codec 9 ");
+    forgery = begin_forgery(f, KEEL_COMPRESSION_LZ4);
+    ((struct compression *)forge_words(&forgery, SECTION_CODECS))->transforms = 4;
+    forge_finish(&forgery);
+    assert_read_refused(f, KEEL_E_FORMAT, "transforms 4");
 }
 
 static void keelctl_dumps_and_salvages_a_compressed_store(void **state)

@@ -270,7 +270,8 @@ static void assert_compressed(struct fixture *f, enum sample sample)
     keel_snapshot *snapshot = take_snapshot(spine);
     const struct run *run = keel_snapshot_batch(snapshot, 0)->parts[0].run;
     assert_int_equal(chunk_extent(run->entries[0].chunk).compression.codec, options.compression);
-    assert_true(chunk_extent(run->entries[0].chunk).compression.deltas);
+    assert_int_equal(chunk_extent(run->entries[0].chunk).compression.transforms,
+                     TRANSFORM_DELTAS | TRANSFORM_KEY_PLANES);
     assert_non_null(chunk_key_index(run->entries[0].chunk));
     keel_snapshot_release(snapshot);
     keel_spine_close(spine);
