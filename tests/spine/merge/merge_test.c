@@ -48,6 +48,17 @@ static void hot_key(void **state)
     assert_contents(f);
 }
 
+static void with_no_workers_a_wide_slice_has_65536_updates(void **state)
+{
+    struct fixture *f = *state;
+    uint64_t rows = 40000;
+    open_spine(f, .name = "s");
+    for (uint64_t i = 0; i < DUE_BATCHES; i++)
+        insert(f, .first = i, .count = rows, .step = DUE_BATCHES, .one_key = true);
+    assert_in_range(largest_step(f, 1, DUE_BATCHES * rows), 65536, 65536 + 16384);
+    assert_contents(f);
+}
+
 static void all_cancel(void **state)
 {
     struct fixture *f = *state;
@@ -414,6 +425,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         FIXTURE_TEST(hot_key),
+        FIXTURE_TEST(with_no_workers_a_wide_slice_has_65536_updates),
         FIXTURE_TEST(all_cancel),
         FIXTURE_TEST(no_fuel_buys_no_work),
         FIXTURE_TEST(a_merger_shows_its_progress_and_its_rows),

@@ -109,6 +109,7 @@ enum {
 
 enum spread {
     SPREAD_DENSE,
+    SPREAD_SPARSE, /* A chunk's keys take four bytes each. */
     SPREAD_SCATTERED,
     SPREAD_SKEWED, /* Over every magnitude, and alike in their low bits. */
     SPREAD_TEXT,
@@ -125,7 +126,8 @@ struct keys {
 static void make_keys(struct keys *keys, enum spread spread)
 {
     for (uint64_t i = 0; i < KEYS; i++) {
-        const uint64_t numbers[SPREADS] = {i, rng_mix(i), (i % 256 + 256) << (i / 256 + 16)};
+        const uint64_t numbers[SPREADS] = {i, 1000 * i, rng_mix(i),
+                                           (i % 256 + 256) << (i / 256 + 16)};
         int size = snprintf(keys->text[i], KEY_BYTES, "%0*u", (int)(i % 41), (unsigned)i);
         keys->numbers[i] = numbers[spread];
         keys->datums[i] = spread == SPREAD_TEXT ? keel_bytes(keys->text[i], (size_t)size)
@@ -135,10 +137,10 @@ static void make_keys(struct keys *keys, enum spread spread)
                                          : (keel_column){.u64 = keys->numbers};
 }
 
-/* Some keys always have two values, so even "distinct" keys repeat here and there. */
+/* Some keys always have a few more values, so even "distinct" keys repeat here and there. */
 static uint64_t values_of(size_t key, uint64_t fanout)
 {
-    return key % 2 ? 0 : fanout + (key % 64 == 0);
+    return key % 2 ? 0 : fanout + (key % 64 == 0) * (fanout == 1 ? key / 64 % 6 : 1);
 }
 
 static void search_every_way(struct fixture *f, const struct keys *keys, uint64_t fanout)
