@@ -78,7 +78,7 @@ static size_t enter_leaf(struct hit *hit)
     return leaf_end(leaves, leaf, leaves->offsets[leaf]) - leaves->offsets[leaf];
 }
 
-/* For any hit. It may write ROW_STEP cells too many. */
+/* Copies the first of `hits`, whatever its column. It may write ROW_STEP cells too many. */
 __attribute__((noinline)) static void copy_hit(const struct destination *to, size_t at,
                                                struct hits hits, unsigned field)
 {
@@ -104,6 +104,7 @@ __attribute__((noinline)) static void copy_hit(const struct destination *to, siz
     }
 }
 
+/* A run's entry knows more of the values than of the other fields. */
 SPECIALISED void copy_field(const struct destination *destination, struct hits hits, unsigned field,
                             bool is_val)
 {

@@ -321,7 +321,7 @@ SPECIALISED void find_rows(const struct prober *prober, struct hit *const *pendi
             hit->rows = compare_keys(prober, hit, bytes);
         if (hit->rows.first >= hit->rows.end)
             continue;
-        if (!few || hit->entry->val_width == 0) /* Or else step 4 has. */
+        if (!few || hit->entry->val_width == 0) /* Otherwise step 4 has fetched them. */
             fetch_field(hit, FIELD_VAL, many);
         for (unsigned fields = hit_source(prober, hit)->run->varying >> FIELD_TIME; fields != 0;
              fields &= fields - 1)
