@@ -421,10 +421,11 @@ keel_status merge_stream_next(struct merge_stream *stream, struct rows *out, siz
     if (shape_is_bytes(stream->shape, FIELD_KEY))
         stream->window.shared_key_bytes =
             bytes_shared(least, choice.bounded ? choice.pivot.key : choice.reach.key);
-    /* Tags cost more than pairs to set up and to untie, and less for each level of merging. The
-     * oldest source is usually the largest, and its chunk is grouped if keys repeat. */
-    bool few_levels = largest >= total / 4;
-    if ((entry->starts_at == 0 && !few_levels) || total < WINDOW_ROWS / 16)
+    /* Tags cost less than pairs for each level of merging, but much more where they tie. The oldest
+     * source is usually the largest, and its chunk is grouped if keys repeat much. */
+    bool ties_cost_more =
+        largest >= total / 4 && stream->consolidator.sorter.tie_count >= total / 16;
+    if ((entry->starts_at == 0 && !ties_cost_more) || total < WINDOW_ROWS / 16)
         return consolidate(out, &stream->consolidator, &stream->window, false);
     return consolidate_runs(out, &stream->consolidator, &stream->window, bounds, runs);
 }

@@ -481,7 +481,7 @@ void sorter_order(struct sorter *sorter, const struct rows *rows)
     size_t ties = count - 1;
     if (count > INSERTION_ROWS && count <= MAX_TAGGED_ROWS &&
         make_tags(sorter->tags, &level, &criteria, NULL, count, 0)) {
-        ties = order_by_tags(&criteria, count);
+        ties = sorter->tie_count = order_by_tags(&criteria, count);
         if (ties_are_tangled(&criteria, level, ties, count))
             ties = untangle(&criteria, &level, ties, count);
     } else {

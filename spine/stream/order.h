@@ -11,6 +11,7 @@ struct sorter {
     uint32_t *order; /* The result: the rows, least first. */
     uint32_t *equal; /* And each position whose row has the same key, value and time as the next. */
     size_t equal_count;
+    size_t tie_count; /* Rows that their tags left tied, in the last sort that used tags. */
     bool keys_repeat; /* False only if all the keys differ. */
     uint32_t *list;   /* Free for the caller between sorts. */
     uint64_t *heads;  /* Likewise. */
