@@ -268,6 +268,27 @@ static void work(struct episode *episode, keel_effort effort)
     }
 }
 
+/* The host's sizes leave out the roots of paged images. That is under 1% of a real chunk, but as
+ * much as all the rows of a shrunk one. */
+static uint64_t root_bytes(const struct episode *episode)
+{
+    keel_snapshot *snapshot = NULL;
+    MUST(keel_snapshot_take(&snapshot, episode->host.spine));
+    uint64_t bytes = 0;
+    for (size_t i = 0; snapshot->shape->bytes_fields != 0 && i < snapshot->totals.batches; i++) {
+        const keel_batch *batch = list_at(snapshot, i);
+        for (const struct part *part = batch->parts; part < batch->parts + batch->part_count;
+             part++)
+            for (uint32_t c = 0; c < part->run->count; c++) {
+                const struct chunk *chunk = part->run->entries[c].chunk;
+                if (chunk->file ? chunk_root(chunk) != NULL : image_is_paged(chunk_peek(chunk)))
+                    bytes += paged_root_bytes(snapshot->shape);
+            }
+    }
+    keel_snapshot_release(snapshot);
+    return bytes;
+}
+
 static void pause_input(struct episode *episode)
 {
     const struct host *host = &episode->host;
@@ -275,7 +296,8 @@ static void pause_input(struct episode *episode)
     keel_spine_stats stats = stats_of(episode);
     CHECK(backlog_runs(episode, &stats) <= SETTLED_RUNS,
           "a bound is broken: a settled spine has more than %d runs", SETTLED_RUNS);
-    within("bytes held at rest, in percent of the bound", episode, stats.raw_bytes,
+    within("bytes held at rest, in percent of the bound", episode,
+           stats.raw_bytes - root_bytes(episode),
            2 * (double)(host->live_bytes + host->history_bytes) + slack_bytes(episode, &stats));
     episode->hold_lagged &= host->applied != host->now;
     tally("pauses", 1);
